@@ -1,0 +1,30 @@
+"""The two ways a task ends without a result. Each carries one line for the user."""
+
+
+class PpaiError(Exception):
+    exit_code = 1
+
+
+class InputError(PpaiError):
+    """The input is refused; the message names the cause and the remedy."""
+
+    exit_code = 2
+
+
+class NoConfidentResult(PpaiError):
+    """The input is valid, but the model found nothing that it can stand behind."""
+
+    exit_code = 3
+
+
+def describe(error: BaseException) -> str:
+    """One line for the user, whatever went wrong."""
+    if isinstance(error, PpaiError):
+        text = str(error)
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    elif isinstance(error, MemoryError):
+        text = "The computer ran out of memory. Close other programs or crop the scan."
+    else:
+        text = f"{type(error).__name__}: {error}"
+    return " ".join(text.split())

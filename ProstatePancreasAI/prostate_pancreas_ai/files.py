@@ -1,0 +1,94 @@
+"""Files are written whole or not at all."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+
+_DRAFT_PREFIX = ".ppai-draft-"
+_STALE_SECONDS = 120
+PathLike = str | os.PathLike[str]
+
+
+def check_output(path: Path, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
+    """Refuse an unusable output before any time is spent on the work."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file name for the output.")
+    if not path.exists():
+        return
+    if any(isinstance(source, str | Path) and Path(source).exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is also an input. Choose another name for the output.")
+    if not overwrite:
+        raise InputError(f"{path} already exists. Choose another name or pass --overwrite.")
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a draft with the same name, which replaces `path` only if the block succeeds."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            yield draft
+            with draft.open("rb+") as stream:
+                os.fsync(stream.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another location.") from error
+
+
+def remove_stale_drafts(folder: Path) -> None:
+    """Clear what a killed process left. A young draft may be another process's work in hand."""
+    for draft in folder.glob(f"{_DRAFT_PREFIX}*"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _STALE_SECONDS:
+                shutil.rmtree(draft)
+
+
+def safe_name(text: str) -> str:
+    """The text where it is a safe file name on every system, or else a unique stand-in."""
+    safe = re.sub(r"[^\w.-]", "_", text).strip(".")[:60]
+    if safe == text and not re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?|-.*", safe):
+        return safe
+    return f"_{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole_file(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(value, dict):
+        raise InputError(f"{path} must hold one JSON object.")
+    return value
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    """Read one of our stored formats, refusing one that this release does not know."""
+    value = read_json(path)
+    if value.get("format_version") != version:
+        raise InputError(
+            f"{path} has format_version {value.get('format_version')!r}, and this release reads {version}. "
+            "Update ProstatePancreasAI if the file came from a newer release."
+        )
+    return value

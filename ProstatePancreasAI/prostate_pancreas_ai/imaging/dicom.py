@@ -1,0 +1,215 @@
+"""DICOM folders: find the series, choose one, and stack its slices by position."""
+
+import re
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from pydicom.errors import InvalidDicomError
+
+from ..errors import InputError
+from .itk import itk_cause, quiet_itk
+from .volume import Volume, check_size
+
+MAX_FILES = 50_000
+_SAME_POSITION_MM = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    path: Path
+    position: np.ndarray
+    orientation: np.ndarray
+    pixel_mm: tuple[float, ...]
+    shape: tuple[int, int]
+    frames: int
+    channels: int
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    uid: str
+    number: str
+    description: str
+    modality: str
+    image_type: tuple[str, ...]
+    sequence: str
+    echo_ms: float
+    repetition_ms: float
+    slices: list[Slice]
+
+    @property
+    def normal(self) -> np.ndarray:
+        return np.cross(*self.slices[0].orientation)
+
+    @property
+    def is_axial(self) -> bool:
+        return bool(np.abs(self.normal).argmax() == 2)
+
+    @property
+    def is_diffusion(self) -> bool:
+        words = " ".join((self.description, *self.image_type)).lower()
+        return self.modality == "MR" and bool(re.search("adc|diff|dwi|trace|bval", words))
+
+    @property
+    def is_axial_t2(self) -> bool:
+        words = " ".join((self.description, *self.image_type)).lower()
+        if self.modality != "MR" or not self.is_axial or self.is_diffusion or "EP" in self.sequence:
+            return False
+        if re.search("localizer|scout|survey|(?<![a-z])(loc|map)(?![a-z])", words):
+            return False
+        return "t2" in words or (self.echo_ms >= 60 and self.repetition_ms >= 1000)
+
+    @property
+    def is_axial_ct(self) -> bool:
+        return self.modality == "CT" and self.is_axial and "LOCALIZER" not in self.image_type
+
+    def __str__(self) -> str:
+        return f'{self.number} "{self.description}" ({self.modality}, {len(self.slices)} images)'
+
+
+def _read_header(path: Path) -> tuple[Series, Slice] | None:
+    """None for anything that is not a DICOM image placed in the patient."""
+    try:
+        header = pydicom.dcmread(path, stop_before_pixels=True)
+        frames = int(header.get("NumberOfFrames") or 1)
+        if frames == 1 and not header.get("ImagePositionPatient"):
+            # An image whose header stops before its size was cut short; skipping it would shorten the stack.
+            if "Image Storage" in header.file_meta.MediaStorageSOPClassUID.name and "Rows" not in header:
+                raise EOFError
+            return None
+        image = Slice(
+            path,
+            np.array(header.get("ImagePositionPatient", (0, 0, 0)), float).reshape(3),
+            np.array(header.get("ImageOrientationPatient", (1, 0, 0, 0, 1, 0)), float).reshape(2, 3),
+            tuple(map(float, header.PixelSpacing)) if frames == 1 else (1, 1),
+            (int(header.Rows), int(header.Columns)),
+            frames,
+            int(header.get("SamplesPerPixel") or 1),
+        )
+        series = Series(
+            str(header.get("SeriesInstanceUID")),
+            str(header.get("SeriesNumber") or "?"),
+            str(header.get("SeriesDescription") or ""),
+            str(header.get("Modality") or ""),
+            tuple(np.atleast_1d(header.get("ImageType") or ())),
+            str(header.get("ScanningSequence") or ""),
+            float(header.get("EchoTime") or 0),
+            float(header.get("RepetitionTime") or 0),
+            [],
+        )
+    except InvalidDicomError:
+        if path.suffix.lower() in (".dcm", ".ima"):
+            raise InputError(f"{path} is empty or is not a DICOM file. Copy it again, or remove it.") from None
+        return None
+    except Exception as error:  # pydicom raises many kinds on a damaged header
+        raise InputError(f"{path} is a damaged DICOM file ({type(error).__name__}). Copy it again.") from error
+    return series, image
+
+
+def find_series(folder: Path) -> list[Series]:
+    paths = []
+    for path in folder.rglob("*"):
+        if path.is_file() and not path.name.startswith("."):
+            paths.append(path)
+        if len(paths) > MAX_FILES:
+            raise InputError(f"{folder} holds more than {MAX_FILES:,} files. Give one study's folder.")
+    found: dict[str, Series] = {}
+    with warnings.catch_warnings(action="ignore"):
+        for series, image in filter(None, map(_read_header, sorted(paths))):
+            found.setdefault(series.uid, series).slices.append(image)
+    if not found:
+        raise InputError(f"{folder} holds no DICOM images. Give a DICOM folder, or a NIfTI, NRRD or MetaImage file.")
+    return sorted(found.values(), key=lambda series: series.number.zfill(12))
+
+
+def choose_series(folder: Path, modality: str | None, wanted: str | None) -> Series:
+    """The series the user named, the only one, or the only one that suits `modality`."""
+    everything = find_series(folder)
+    if wanted is not None:
+        kind = f"numbered or named {wanted}"
+        name = wanted.casefold()
+        suited = [
+            one for one in everything if name.lstrip("0") == one.number or name in (one.uid, one.description.casefold())
+        ]
+    elif len(everything) == 1:
+        return everything[0]
+    elif modality == "MR":
+        kind, suited = "of axial T2", [one for one in everything if one.is_axial_t2]
+    elif modality == "CT":
+        kind, suited = "of axial CT", [one for one in everything if one.is_axial_ct]
+    else:
+        kind, suited = "of images", everything
+    if len(suited) == 1:
+        return suited[0]
+    listed = "; ".join(map(str, (suited or everything)[:20]))
+    raise InputError(
+        f"{folder} holds {len(suited) or 'no'} series {kind}. "
+        f"Choose with --series NUMBER, or give that series' own folder: {listed}."
+    )
+
+
+def _ordered_slices(series: Series) -> list[Slice]:
+    first = series.slices[0]
+    if first.frames > 1:
+        raise InputError(f"Series {series} is enhanced multi-frame DICOM. Load it in Slicer or convert it to NIfTI.")
+    if first.channels > 1:
+        raise InputError(f"Series {series} holds RGB images. Choose a grey series.")
+    for other in series.slices:
+        same_plane = np.allclose(
+            [*other.orientation.flat, *other.pixel_mm], [*first.orientation.flat, *first.pixel_mm], atol=2e-3
+        )
+        if other.shape != first.shape or not same_plane:
+            raise InputError(f"Series {series} mixes image sizes or orientations. Give a folder with one stack.")
+    check_size((*first.shape, len(series.slices)), f"Series {series}")
+    at_height = defaultdict(list)
+    for image in series.slices:
+        at_height[round(float(image.position @ series.normal) / _SAME_POSITION_MM)].append(image)
+    if (repeats := max(map(len, at_height.values()))) > 1:
+        raise InputError(
+            f"Series {series} has {repeats} images at the same position (several b-values, echoes or time points, "
+            "or duplicate files). Give a folder with one 3D stack."
+        )
+    return [at_height[height][0] for height in sorted(at_height)]
+
+
+def _slice_step(series: Series, slices: list[Slice]) -> np.ndarray:
+    """The step from slice to slice, which a tilted gantry turns away from the normal."""
+    if len(slices) == 1:
+        return series.normal
+    positions = np.array([image.position for image in slices])
+    gaps = np.diff(positions @ series.normal)
+    usual = np.percentile(gaps, 25)
+    worst = int(np.abs(gaps - usual).argmax())
+    if abs(gaps[worst] - usual) > 0.1 * usual:
+        raise InputError(
+            f"Series {series} has a gap of {gaps[worst]:.1f} mm between {slices[worst].path.name} and "
+            f"{slices[worst + 1].path.name}, where the other slices are {usual:.1f} mm apart. "
+            "A slice is missing or the spacing is uneven: export the whole series again."
+        )
+    step = (positions[-1] - positions[0]) / (len(slices) - 1)
+    along = series.normal * (step @ series.normal)
+    # Rounded positions are not a tilt.
+    return along if np.linalg.norm(step - along) < 0.002 * usual else step
+
+
+def read_series(series: Series) -> Volume:
+    slices = _ordered_slices(series)
+    first = slices[0]
+    affine = np.eye(4)
+    affine[:3, 0] = first.orientation[0] * first.pixel_mm[1]
+    affine[:3, 1] = first.orientation[1] * first.pixel_mm[0]
+    affine[:3, 2] = _slice_step(series, slices)
+    affine[:3, 3] = first.position
+    array = np.empty((len(slices), *first.shape), np.float32)
+    with quiet_itk():
+        for index, image in enumerate(slices):
+            try:
+                array[index] = sitk.GetArrayFromImage(sitk.ReadImage(str(image.path), imageIO="GDCMImageIO"))[0]
+            except RuntimeError as error:
+                raise InputError(f"Cannot decode {image.path} ({itk_cause(error)}). Copy it again.") from error
+    return Volume(array, affine, "MR diffusion" if series.is_diffusion else series.modality or None)

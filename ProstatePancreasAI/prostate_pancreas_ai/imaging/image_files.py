@@ -1,0 +1,117 @@
+"""NIfTI, NRRD and MetaImage files."""
+
+import errno
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..files import whole_file
+from .itk import itk_cause, quiet_itk
+from .suffixes import ITK_READERS, check_image_output, image_suffix
+from .volume import Volume, check_size, swap_lps_ras
+
+
+def _check_nifti_complete(path: Path, header: dict[str, str], voxels: float) -> None:
+    """ITK reads a NIfTI file that was cut short without complaint, and fills the rest with zeros."""
+    needed = float(header["vox_offset"]) + voxels * int(header["bitpix"]) / 8
+    try:
+        with (gzip.open if path.name.lower().endswith(".gz") else open)(path, "rb") as stream:
+            complete = stream.seek(0, io.SEEK_END) >= needed
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        complete = False
+    if not complete:
+        raise InputError(f"{path} is incomplete or damaged, perhaps by a failed copy. Copy it again.")
+
+
+def _is_sheared(affine: np.ndarray) -> bool:
+    axes = affine[:3, :3] / np.maximum(np.linalg.norm(affine[:3, :3], axis=0), 1e-12)
+    return bool(np.abs(axes.T @ axes - np.eye(3)).max() > 2e-4)
+
+
+def _write_sheared_nifti(volume: Volume, path: Path) -> None:
+    """ITK would straighten the grid. The qform holds the nearest straight one, for readers that need it."""
+    import nibabel
+
+    image = nibabel.Nifti1Image(volume.array.T, swap_lps_ras(volume.affine))
+    image.set_qform(image.affine, "scanner", update_affine=False)
+    image.header.set_xyzt_units("mm")
+    nibabel.save(image, path)
+
+
+def _affine(reader: sitk.ImageFileReader, header: dict[str, str]) -> np.ndarray:
+    affine, dimensions = np.eye(4), reader.GetDimension()
+    steps = np.reshape(reader.GetDirection(), (dimensions, dimensions)) * reader.GetSpacing()
+    spatial = min(dimensions, 3)
+    affine[:spatial, :spatial] = steps[:spatial, :spatial]
+    affine[:spatial, 3] = reader.GetOrigin()[:spatial]
+    if int(header.get("sform_code", 0)) > 0:
+        # ITK straightens a sheared NIfTI, such as a gantry-tilted CT, which moves the anatomy.
+        stored = np.eye(4)
+        stored[:3] = [header[f"srow_{axis}"].split() for axis in "xyz"]
+        if _is_sheared(stored):
+            return swap_lps_ras(stored)
+    return affine
+
+
+def read_image_file(path: Path, layers: bool = False) -> tuple[Volume, dict[str, str]]:
+    """The volume and its header. With `layers`, a .seg.nrrd may have a last axis of overlapping layers."""
+    suffix = image_suffix(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if suffix is None:
+        raise InputError(f"{path} is not a NIfTI, NRRD or MetaImage file. For DICOM, give the folder.")
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(ITK_READERS[suffix])
+    try:
+        with quiet_itk():
+            reader.ReadImageInformation()
+            header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+            size, components = reader.GetSize(), reader.GetNumberOfComponents()
+            check_size((*size, components) if components > 1 else size, str(path))
+            _check_single_volume(path, size, 1 if layers and "Segment0_ID" in header else components)
+            if "vox_offset" in header:
+                _check_nifti_complete(path, header, np.prod(size, dtype=float))
+            array = sitk.GetArrayFromImage(reader.Execute())
+    except RuntimeError as error:
+        raise InputError(f"{path} is incomplete or damaged ({itk_cause(error)}). Copy or export it again.") from error
+    affine = _affine(reader, header)
+    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
+        raise InputError(f"{path} has no valid spacing or orientation. Export it again.")
+    shape = (*size, 1)[:3][::-1]
+    return Volume(array.reshape(shape if components == 1 else (*shape, components)), affine), header
+
+
+def _check_single_volume(path: Path, size: tuple[int, ...], components: int) -> None:
+    if components > 1:
+        raise InputError(
+            f"{path} has {components} values per voxel (an RGB image or a sequence). Export one grey 3D volume."
+        )
+    if (frames := int(np.prod(size[3:]))) > 1:
+        raise InputError(f"{path} is a 4D series of {frames} volumes. Export the one 3D volume that you want.")
+
+
+def write_image_file(volume: Volume, path: Path, header: dict[str, str] | None = None, compress: bool = True) -> None:
+    check_image_output(path)
+    image = sitk.GetImageFromArray(volume.array, isVector=volume.array.ndim == 4)
+    spacing = volume.grid.spacing[::-1]
+    image.SetSpacing(spacing.tolist())
+    image.SetOrigin(volume.affine[:3, 3].tolist())
+    image.SetDirection((volume.affine[:3, :3] / spacing).ravel().tolist())
+    for key, value in (header or {}).items():
+        image.SetMetaData(key, value)
+    with whole_file(path) as draft, quiet_itk():
+        try:
+            if path.name.endswith((".nii", ".nii.gz")) and _is_sheared(volume.affine):
+                _write_sheared_nifti(volume, draft)
+            else:
+                sitk.WriteImage(image, str(draft), compress, 1)
+            # Some of ITK's writers do not notice a full disk.
+            read_image_file(draft, layers=True)
+        except (RuntimeError, InputError) as error:
+            raise OSError(errno.EIO, "the file could not be written whole; the disk may be full") from error

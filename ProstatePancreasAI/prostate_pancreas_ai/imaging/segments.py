@@ -1,0 +1,143 @@
+"""Named masks on a grid. Each is stored cut to its own box, so a hundred of them stay small."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..structures import STRUCTURES, Color, key_for_name, key_for_terminology
+from .volume import Box, Grid, bounding_box
+
+PROVENANCE_TAG = "ProstatePancreasAI.Provenance"
+PROBABILITY_TAG = "ProstatePancreasAI.Probability"
+ASSISTED_TAG = "ProstatePancreasAI.Assisted"
+EMPTY_BOX = (slice(0, 0),) * 3
+
+
+def box_shape(box: Box) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)
+
+
+def relative_box(inner: Box, outer: Box) -> Box:
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
+
+
+def enclosing_box(boxes: Iterable[Box]) -> Box:
+    filled = [box for box in boxes if all(box_shape(box))]
+    if not filled:
+        return EMPTY_BOX
+    return tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in zip(*filled, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    box: Box
+    voxels: np.ndarray
+
+    @classmethod
+    def of(cls, array: np.ndarray, within: Box | None = None) -> "Mask":
+        """The non-zero voxels of an array that covers the whole grid, or only `within`."""
+        box = bounding_box(array) if array.size else None
+        if box is None:
+            return cls(EMPTY_BOX, np.zeros((0, 0, 0), bool))
+        offsets = [part.start for part in within] if within else [0, 0, 0]
+        placed = tuple(slice(part.start + at, part.stop + at) for part, at in zip(box, offsets, strict=True))
+        return cls(placed, array[box] != 0)
+
+    @classmethod
+    def union(cls, masks: Iterable["Mask"]) -> "Mask":
+        filled = [mask for mask in masks if mask.voxels.size]
+        box = enclosing_box(mask.box for mask in filled)
+        voxels = np.zeros(box_shape(box), bool)
+        for mask in filled:
+            voxels[relative_box(mask.box, box)] |= mask.voxels
+        return cls(box, voxels)
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.voxels))
+
+    def over(self, box: Box) -> np.ndarray:
+        """The mask as an array that covers `box`."""
+        array = np.zeros(box_shape(box), bool)
+        shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(self.box, box, strict=True))
+        if min(box_shape(shared)) > 0:
+            array[relative_box(shared, box)] = self.voxels[relative_box(shared, self.box)]
+        return array
+
+    def relative_to(self, box: Box) -> "Mask":
+        return Mask(relative_box(self.box, box), self.voxels) if self.voxels.size else self
+
+    def on(self, grid: Grid) -> np.ndarray:
+        return self.over(tuple(slice(0, size) for size in grid.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    name: str
+    """Empty for an unnamed label."""
+    mask: Mask
+    value: int | None = None
+    terminology: str = ""
+    color: Color | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def known(cls, key: str, mask: Mask, value: int | None = None) -> "Segment":
+        structure = STRUCTURES[key]
+        return cls(structure.title, mask, value, structure.terminology, structure.color)
+
+    @property
+    def key(self) -> str | None:
+        """The structure that this segment stands for, if we know it."""
+        return key_for_terminology(self.terminology) or key_for_name(self.name)
+
+    @property
+    def label(self) -> str:
+        return self.name or str(self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    grid: Grid
+    segments: tuple[Segment, ...]
+
+    @classmethod
+    def from_label_map(cls, labels: np.ndarray, grid: Grid, keys: Iterable[str]) -> "Segmentation":
+        """Values 1, 2, ... are the structures `keys`."""
+        filled = bounding_box(labels) or EMPTY_BOX
+        return cls(
+            grid,
+            tuple(
+                Segment.known(key, Mask.of(labels[filled] == value, filled), value) for value, key in enumerate(keys, 1)
+            ),
+        )
+
+    def named(self, names: Mapping[int, str]) -> "Segmentation":
+        """Give unnamed labels the names of their values."""
+        segments = (replace(one, name=one.name or names.get(one.value or 0, "")) for one in self.segments)
+        return replace(self, segments=tuple(segments))
+
+    def tagged(self, tags: Mapping[str, str]) -> "Segmentation":
+        return replace(self, segments=tuple(replace(one, tags={**one.tags, **tags}) for one in self.segments))
+
+    def mask(self, *keys: str) -> Mask:
+        """The union of the structures `keys`, or of everything."""
+        return Mask.union(one.mask for one in self.segments if not keys or one.key in keys)
+
+    def over(self, box: Box) -> "Segmentation":
+        """The same segments on the part of the lattice that `box` covers, which must hold them all."""
+        return Segmentation(
+            self.grid.region(box), tuple(replace(one, mask=one.mask.relative_to(box)) for one in self.segments)
+        )
+
+    def cropped(self) -> "Segmentation":
+        return self.over(self.mask().box)
+
+    def label_map(self) -> np.ndarray:
+        """Where segments overlap, the later one wins."""
+        values = [one.value or index for index, one in enumerate(self.segments, 1)]
+        labels = np.zeros(self.grid.shape, np.min_scalar_type(max(values, default=1)))
+        for value, segment in zip(values, self.segments, strict=True):
+            labels[segment.mask.box][segment.mask.voxels] = value
+        return labels
