@@ -1,0 +1,43 @@
+"""Small operations on masks and probabilities that the pipelines share."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..imaging.volume import Box
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """A pipeline's answer: label values over one box of the axial scan."""
+
+    box: Box
+    labels: np.ndarray
+    confidence: float
+    notes: list[str] = field(default_factory=list)
+
+
+def components(mask: np.ndarray) -> np.ndarray:
+    # SimpleITK is loaded already; importing scipy.ndimage would add a fifth to a whole prostate run.
+    return sitk.GetArrayFromImage(sitk.ConnectedComponent(sitk.GetImageFromArray(mask.astype(np.uint8))))
+
+
+def strongest_component(probability: np.ndarray, threshold: float) -> np.ndarray:
+    """The connected region with the most probability above the threshold."""
+    mask = probability > threshold
+    if not mask.any():
+        return mask
+    regions = components(mask)
+    return regions == np.bincount(regions[mask], probability[mask] - threshold).argmax()
+
+
+def dice(first: np.ndarray, second: np.ndarray) -> float:
+    """1 when both are empty."""
+    total = np.count_nonzero(first) + np.count_nonzero(second)
+    return 2 * np.count_nonzero(first & second) / total if total else 1.0
+
+
+def expected_dice(probability: np.ndarray, mask: np.ndarray) -> float:
+    """The Dice that the mask would score if the model's probabilities were the truth."""
+    return float(2 * probability[mask].sum() / max(probability.sum() + mask.sum(), 1e-9))

@@ -1,0 +1,35 @@
+"""The whole organ, from the user's own mask or else from our model."""
+
+from ..errors import InputError
+from ..files import PathLike
+from ..imaging.alignment import on_lattice
+from ..imaging.segment_files import read_segmentation
+from ..imaging.segments import Mask, Segmentation
+from ..imaging.volume import Volume
+from ..progress import Progress, silent
+from ..structures import ORGANS
+from .segment import segment
+
+
+def organ_mask(
+    organ: str, scan: Volume, given: PathLike | Segmentation | None, progress: Progress = silent
+) -> tuple[Mask, str]:
+    """The mask on the scan's grid, and where it came from."""
+    if given is None:
+        result = segment(organ, scan, progress=progress)
+        return result.segmentation.mask(), result.provenance["models"][0]["name"]
+    drawn = on_lattice(read_segmentation(given), scan.grid)
+    keys = (ORGANS[organ].whole, *ORGANS[organ].parts)
+    named = any(one.key in keys and one.key != "tumor" for one in drawn.segments)
+    if not named and (len(drawn.segments) > 2 or any(one.key not in (None, "tumor") for one in drawn.segments)):
+        labels = ", ".join(one.label for one in drawn.segments[:10])
+        raise InputError(f"The mask holds {labels}, and none is named {organ}. Name that segment, or give it alone.")
+    mask = drawn.mask(*keys) if named else drawn.mask()
+    within = tuple(
+        slice(max(p.start, 0), max(min(p.stop, size), p.start, 0))
+        for p, size in zip(mask.box, scan.grid.shape, strict=True)
+    )
+    visible = Mask.of(mask.over(within), within)
+    if not visible.count:
+        raise InputError("The mask is empty or lies outside the scan. Check that they belong together.")
+    return visible, "given by the user"
