@@ -1,0 +1,102 @@
+"""The figures and curves of any yes-or-no classifier, with intervals by patient."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from ..errors import InputError
+from ..files import whole_file
+from ..statistics import bootstrap, interval
+
+METRICS = ("auc", "pr_auc", "sensitivity", "specificity", "ppv", "npv", "accuracy", "f1", "brier")
+
+
+def roc_auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The rank form, which is quick enough to resample thousands of times. NaN with one class."""
+    positives = int(labels.sum())
+    pairs = positives * (len(labels) - positives)
+    return (rankdata(scores)[labels == 1].sum() - positives * (positives + 1) / 2) / pairs if pairs else np.nan
+
+
+def _confusion(labels: np.ndarray, called: np.ndarray) -> np.ndarray:
+    return np.bincount(2 * labels + called, minlength=4)
+
+
+def _figures(labels: np.ndarray, scores: np.ndarray, called: np.ndarray) -> list[float]:
+    tn, fp, fn, tp = _confusion(labels, called).astype(float)
+    positives = scores[labels == 1]
+    precision_at_each_hit = rankdata(-positives, "max") / rankdata(-scores, "max")[labels == 1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return [
+            roc_auc(labels, scores),
+            precision_at_each_hit.sum() / (tp + fn),
+            tp / (tp + fn),
+            tn / (tn + fp),
+            tp / (tp + fp),
+            tn / (tn + fn),
+            (tp + tn) / len(labels),
+            2 * tp / (2 * tp + fp + fn),
+            float(np.mean((scores - labels) ** 2)),
+        ]
+
+
+def auc_estimate(
+    labels: np.ndarray, scores: np.ndarray, patients: np.ndarray, minus: np.ndarray | None = None
+) -> dict[str, Any]:
+    """The AUC, or with `minus` its paired difference from the AUC of those scores."""
+
+    def statistic(rows: np.ndarray) -> float:
+        return roc_auc(labels[rows], scores[rows]) - (0 if minus is None else roc_auc(labels[rows], minus[rows]))
+
+    return interval(statistic(np.arange(len(labels))), bootstrap(statistic, patients))
+
+
+def classifier_report(
+    labels: np.ndarray, probabilities: np.ndarray, patients: np.ndarray, threshold: float | np.ndarray
+) -> dict[str, Any]:
+    from sklearn.calibration import calibration_curve
+    from sklearn.metrics import precision_recall_curve, roc_curve
+
+    labels = labels.astype(int)
+    if len(set(labels)) < 2:
+        raise InputError("The test rows hold only one class, so a classifier cannot be scored on them.")
+    called = probabilities >= threshold
+    resampled = bootstrap(lambda rows: _figures(labels[rows], probabilities[rows], called[rows]), patients)
+    values = _figures(labels, probabilities, called)
+    metrics = {name: interval(value, column) for name, value, column in zip(METRICS, values, resampled.T, strict=True)}
+    observed, predicted = calibration_curve(labels, probabilities, n_bins=5, strategy="quantile")
+    precision, recall, _ = precision_recall_curve(labels, probabilities, drop_intermediate=True)
+    return {
+        "auc": metrics["auc"]["value"],
+        "patients": len(set(patients)),
+        "samples": len(labels),
+        "metrics": metrics,
+        "confusion": dict(zip(("tn", "fp", "fn", "tp"), _confusion(labels, called).tolist(), strict=True)),
+        "calibration": {"predicted": predicted.tolist(), "observed": observed.tolist()},
+        "curves": {
+            "roc": [part.tolist() for part in roc_curve(labels, probabilities)[:2]],
+            "pr": [recall.tolist(), precision.tolist()],
+        },
+    }
+
+
+def draw_classifier_curves(reports: Mapping[str, dict[str, Any]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(12, 4), layout="constrained")
+    roc, pr, calibration = figure.subplots(1, 3)
+    for name, report in reports.items():
+        roc.plot(*report["curves"]["roc"], label=f"{name} (AUC {report['auc']:.2f})")
+        pr.plot(*report["curves"]["pr"], drawstyle="steps-post")
+        calibration.plot(report["calibration"]["predicted"], report["calibration"]["observed"], "o-")
+    for axes in (roc, calibration):
+        axes.plot([0, 1], [0, 1], ":", color="grey")
+    roc.set(title="ROC", xlabel="1 - specificity", ylabel="Sensitivity")
+    pr.set(title="Precision and recall", xlabel="Sensitivity", ylabel="PPV", ylim=(0, 1.02))
+    calibration.set(title="Calibration, in fifths", xlabel="Predicted probability", ylabel="Observed share")
+    roc.legend(fontsize=8)
+    with whole_file(path) as draft:
+        figure.savefig(draft, dpi=90, format="png")

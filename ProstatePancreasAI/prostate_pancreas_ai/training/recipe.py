@@ -1,0 +1,62 @@
+"""What every recipe is given and gives back."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from ..errors import InputError
+from ..models.card import ModelCard
+from .loop import Lesson
+
+
+@dataclass(frozen=True)
+class Options:
+    data: Path
+    seed: int
+    validation_fraction: float
+    pretrained: bool
+    also: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+
+    def allow(self, also: bool = False, without: tuple[str, ...] = ()) -> None:
+        """Refuse the options that a recipe would otherwise ignore."""
+        if self.also and not also:
+            raise InputError("This recipe takes no extra data. Leave out --also.")
+        if unknown := set(self.without) - set(without):
+            raise InputError(f"This recipe has no part named {min(unknown)}; it has: {', '.join(without) or 'none'}.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    lesson: Lesson
+    card: ModelCard
+    patients: list[str]
+    """Everyone whose images reach the network."""
+    free_axes: dict[int, str]
+    """The axes of the network's input that may have any size."""
+    finish: Callable[[nn.Module, ModelCard], ModelCard] | None = None
+    """Fits whatever comes after the loop, on training and validation patients."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def validation_patients(patients: Iterable[str], options: Options) -> set[str]:
+    everyone = sorted(set(patients))
+    count = min(int(np.ceil(options.validation_fraction * len(everyone))), len(everyone) - 1)
+    return {everyone[index] for index in np.random.default_rng(options.seed).permutation(len(everyone))[:count]}
+
+
+class TorchModel:
+    """Lets validation run the very pipeline that users get, on a network in training."""
+
+    def __init__(self, network: nn.Module, card: ModelCard) -> None:
+        self.network, self.card = network, card
+
+    def run(self, inputs: np.ndarray) -> list[np.ndarray]:
+        with torch.no_grad():
+            answer = self.network(torch.from_numpy(inputs.copy()).to(next(self.network.parameters()).device))
+        return [part.cpu().numpy() for part in (answer if isinstance(answer, tuple) else (answer,))]
