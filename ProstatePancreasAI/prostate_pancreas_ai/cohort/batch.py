@@ -1,0 +1,140 @@
+"""What every batch task shares: one record for each case, resuming, and failing alone."""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..errors import InputError, NoConfidentResult, describe
+from ..files import read_versioned, remove_stale_drafts, write_json
+from ..progress import Progress
+from .cases import Case
+from .workers import run_all
+
+FORMAT_VERSION = 1
+Record = dict[str, Any]
+
+
+class Task(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def settings(self, case: Case) -> Any:
+        """Everything that the case's result depends on, as JSON."""
+
+    def outputs(self, case: Case) -> list[Path]:
+        """Files that a person may have edited since, which only --overwrite replaces."""
+
+    def run(self, case: Case) -> Record: ...
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    records: list[Record]
+    folder: Path
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def failures(self) -> list[Record]:
+        return [record for record in self.records if record["status"] == "failed"]
+
+    def summary(self) -> dict[str, Any]:
+        counts = Counter(record["status"] for record in self.records)
+        return {
+            "output": str(self.folder),
+            **{status: counts[status] for status in ("ok", "declined", "failed")},
+            "reused": sum(bool(record.get("reused")) for record in self.records),
+            "cases": [{key: record.get(key) for key in ("case", "status", "message")} for record in self.records],
+            **self.details,
+        }
+
+
+def stamp(path: Path | None) -> list[int] | None:
+    """Tells whether a file or folder has changed, without reading it."""
+    if path is None or not path.exists():
+        return None
+    states = [one.stat() for one in (path.rglob("*") if path.is_dir() else [path]) if one.is_file()]
+    return [sum(state.st_size for state in states), max((state.st_mtime_ns for state in states), default=0)]
+
+
+def relative_path(path: Path | None, folder: Path) -> str:
+    """For a table in `folder`, so that it survives moving the two together."""
+    if path is None:
+        return ""
+    return (
+        Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() if path.drive == folder.drive else str(path)
+    )
+
+
+def without_paths(message: str, case: Case, *others: Path | None) -> str:
+    """Folder names often hold patients' names, and these messages go into reports."""
+    for role, path in (("scan", case.image), ("manual mask", case.mask), *(("prediction", other) for other in others)):
+        message = message.replace(str(path), f"The {role}") if path else message
+    return message
+
+
+def record_path(folder: Path, case: Case) -> Path:
+    return folder / "records" / f"{case.file_stem}.json"
+
+
+def read_record(folder: Path, case: Case) -> Record | None:
+    path = record_path(folder, case)
+    return read_versioned(path, FORMAT_VERSION) if path.exists() else None
+
+
+def _run_case(task: Task, folder: Path, overwrite: bool, case: Case) -> Record:
+    try:
+        key = hashlib.sha256(json.dumps([task.name, task.settings(case)], default=str).encode()).hexdigest()
+        earlier = None if overwrite else read_record(folder, case)
+        present = [path for path in task.outputs(case) if path.exists()]
+        same = earlier is not None and earlier["key"] == key
+        if (
+            earlier
+            and same
+            and (earlier["status"] == "declined" or (earlier["status"] == "ok" and present == task.outputs(case)))
+        ):
+            return earlier | {"reused": True}
+        if present and not overwrite and not (earlier and same and earlier["status"] == "started"):
+            raise InputError(f"{present[0].name} exists from other input or settings. Pass --overwrite to replace it.")
+        start = {"format_version": FORMAT_VERSION, "key": key}
+        # This marks the outputs as ours, should the process die between writing them and their record.
+        write_json(record_path(folder, case), start | {"status": "started"})
+        try:
+            record = start | {"status": "ok"} | task.run(case)
+        except NoConfidentResult as error:
+            record = start | {"status": "declined", "message": describe(error)}
+        write_json(record_path(folder, case), record)
+        return record
+    except Exception as error:  # whatever is wrong with one case, the others go on
+        return {"status": "failed", "message": without_paths(describe(error), case)}
+
+
+def run_batch(
+    task: Task, cases: list[Case], folder: Path, jobs: int, scheduler: str | None, overwrite: bool, progress: Progress
+) -> list[Record]:
+    marker = folder / "batch.json"
+    if marker.exists() and (other := read_versioned(marker, FORMAT_VERSION)["task"]) != task.name:
+        raise InputError(f"{folder} holds the results of batch {other}. Choose another folder.")
+    if (
+        not marker.exists()
+        and not overwrite
+        and (
+            taken := [
+                name for name in ("cases.csv", "results.csv", "summary.csv", "report.html") if (folder / name).exists()
+            ]
+        )
+    ):
+        raise InputError(f"{folder / taken[0]} already exists. Choose another folder or pass --overwrite.")
+    write_json(marker, {"format_version": FORMAT_VERSION, "task": task.name})
+    for place in (folder, *filter(Path.is_dir, folder.iterdir())):
+        remove_stale_drafts(place)
+    records: dict[int, Record] = {}
+    progress(0.0, f"0 of {len(cases)} cases")
+    for index, record in run_all(partial(_run_case, task, folder, overwrite), cases, jobs, scheduler):
+        records[index] = {"case": cases[index].id} | record
+        progress(len(records) / len(cases), f"{len(records)} of {len(cases)} cases")
+    return [records[index] for index in range(len(cases))]

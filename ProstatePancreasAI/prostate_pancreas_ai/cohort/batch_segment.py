@@ -1,0 +1,120 @@
+"""Segment a whole cohort."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..files import PathLike
+from ..imaging.reading import read_volume
+from ..models.runner import load_model
+from ..progress import Progress, silent
+from ..segmentation.segment import segment, segmentation_models
+from ..segmentation.suitability import has_hounsfield_units
+from .batch import BatchResult, Record, relative_path, run_batch, stamp
+from .cases import Case, Cohort, read_cohort
+from .table import write_table
+
+
+def scan_of(case: Case) -> Path:
+    if case.image is None:
+        raise InputError("It has no image. Add a column named image.")
+    return case.image
+
+
+def organ_for(cohort: Cohort, organ: str | None, model: PathLike | None) -> str:
+    """The organ given, the model's, or the one that suits the first readable scans: MRI prostate, CT pancreas."""
+    if organ or model:
+        return organ or load_model(model or "").card.organ
+    votes: Counter[str] = Counter()
+    for case in cohort.cases[:20]:
+        for modality in ("MR", "CT"):
+            with suppress(InputError):
+                votes[
+                    "pancreas"
+                    if has_hounsfield_units(read_volume(scan_of(case), modality, case.series).array)
+                    else "prostate"
+                ] += 1
+                break
+        if max(votes.values(), default=0) == 2:
+            break
+    return votes.most_common(1)[0][0] if votes else "prostate"
+
+
+def check_not_source(cohort: Cohort, folder: Path) -> None:
+    if cohort.source.resolve() in (
+        folder.resolve(),
+        *((folder / name).resolve() for name in ("cases.csv", "results.csv")),
+    ):
+        raise InputError(f"{folder} holds the cohort itself. Choose another folder for the results.")
+
+
+@dataclass(frozen=True)
+class SegmentTask:
+    organ: str
+    model: str | None
+    checksums: tuple[str, ...]
+    folder: Path
+    suffix: str
+    name = "segment"
+
+    def settings(self, case: Case) -> Any:
+        return [self.checksums, stamp(case.image), case.series]
+
+    def outputs(self, case: Case) -> list[Path]:
+        return [self.folder / f"{case.file_stem}{self.suffix}"]
+
+    def run(self, case: Case) -> Record:
+        output = self.outputs(case)[0]
+        return segment(
+            self.organ, scan_of(case), output, model=self.model, series=case.series, overwrite=True
+        ).summary()
+
+
+def _row(case: Case, record: Record, task: SegmentTask) -> dict[str, Any]:
+    row = {
+        "case": case.id,
+        "patient": case.patient,
+        "image": relative_path(case.image, task.folder),
+        "series": case.series,
+        "mask": relative_path(case.mask, task.folder),
+        "prediction": task.outputs(case)[0].name if record["status"] == "ok" else "",
+        **({"split": case.split} if case.split else {}),
+        "status": record["status"],
+        "message": record.get("message") or " ".join(record.get("notes", [])),
+        "confidence": record.get("confidence"),
+    }
+    row |= {f"{name}_ml": volume for name, volume in record.get("volumes_ml", {}).items()}
+    return row | {key: record[key] for key in ("tumor_diameter_mm",) if key in record}
+
+
+def batch_segment(
+    cohort: PathLike,
+    output: PathLike,
+    *,
+    organ: str | None = None,
+    model: PathLike | None = None,
+    suffix: str = ".seg.nrrd",
+    only: Iterable[str] = (),
+    jobs: int = 1,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> BatchResult:
+    """Write one mask for each case, and cases.csv with the volumes. A second call does only what is missing."""
+    everyone, folder = read_cohort(cohort), Path(output).absolute()
+    check_not_source(everyone, folder)
+    cases = everyone.named(only)
+    organ = organ_for(everyone, organ, model)
+    checksums = tuple(one.card.sha256 for one in segmentation_models(organ, model))
+    located = str(Path(model).absolute() if Path(model).exists() else model) if model else None
+    task = SegmentTask(organ, located, checksums, folder, suffix)
+    records = run_batch(task, cases, folder, jobs, scheduler, overwrite, progress)
+    if len(cases) == len(everyone.cases):
+        write_table(
+            folder / "cases.csv", [_row(case, record, task) for case, record in zip(cases, records, strict=True)]
+        )
+    return BatchResult(records, folder, {"organ": organ})

@@ -1,0 +1,150 @@
+"""A cohort: a table, a folder of scans or DICOM studies, or an nnU-Net or Decathlon data set."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import InputError
+from ..files import PathLike, read_json, safe_name
+from ..imaging.suffixes import image_stem, image_suffix
+from .table import MAX_ROWS, Row, check_split_by_patient, read_table
+
+_MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
+_FOLDER_PAIRS = (("images", "masks"), ("images", "labels"), ("imagesTr", "labelsTr"), ("imagesTs", "labelsTs"))
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    image: Path | None = None
+    mask: Path | None = None
+    prediction: Path | None = None
+    split: str = ""
+    patient: str = ""
+    series: str | None = None
+
+    @property
+    def person(self) -> str:
+        return self.patient or self.id
+
+    @property
+    def file_stem(self) -> str:
+        return safe_name(self.id)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    source: Path
+    cases: list[Case]
+    label_names: dict[int, str] = field(default_factory=dict)
+    """What the values in its masks mean, where the data set says so."""
+
+    def named(self, ids: Iterable[str]) -> list[Case]:
+        """These cases, or all of them when none is named."""
+        wanted = set(ids)
+        if unknown := wanted - {case.id for case in self.cases}:
+            raise InputError(f"{self.source} has no case {min(unknown)}.")
+        return [case for case in self.cases if not wanted or case.id in wanted]
+
+    def rows(self, split: str) -> list[Case]:
+        """The cases of a split that have an image and a mask. Without splits, every case serves."""
+        cases = [case for case in self.cases if case.split in (split, "")]
+        if not cases:
+            raise InputError(f"{self.source} has no rows with split {split}.")
+        if lacking := next((case for case in cases if not (case.image and case.mask)), None):
+            raise InputError(f"{self.source}: case {lacking.id} needs both an image and a mask.")
+        return cases
+
+
+def _case_of_row(row: Row) -> Case:
+    image, mask, prediction = row.path("image"), row.path("mask"), row.path("prediction")
+    first = image or mask or prediction
+    if first is None:
+        raise row.refuse("it names no image and no mask.")
+    name = row.text("case") or row.text("patient") or image_stem(first)
+    return Case(name, image, mask, prediction, row.split, row.text("patient"), row.text("series") or None)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith(".")) if folder.is_dir() else []
+
+
+def image_files(folder: Path) -> dict[str, Path]:
+    """A folder's image files by their names without the suffix."""
+    files: dict[str, Path] = {}
+    for path in filter(image_suffix, _entries(folder)):
+        if (other := files.setdefault(image_stem(path), path)) != path:
+            raise InputError(
+                f"{folder} holds both {other.name} and {path.name}. Keep one, or list the cases in a table."
+            )
+    return files
+
+
+def _paired_folders(folder: Path) -> list[Case]:
+    cases: dict[str, Case] = {}
+    for images, labels in _FOLDER_PAIRS:
+        masks = image_files(folder / labels)
+        for stem, image in image_files(folder / images).items():
+            # nnU-Net ends each name in its channel; the first is the anatomical scan.
+            channel = re.fullmatch(r"(.+)_(\d{4})", stem) if images != "images" and stem not in masks else None
+            if channel and channel[2] != "0000" and next((folder / images).glob(f"{channel[1]}_0000.*"), None):
+                continue
+            name = channel[1] if channel and channel[2] == "0000" else stem
+            if name not in cases or not cases[name].mask:
+                cases[name] = Case(name, image, masks.get(name))
+    return list(cases.values())
+
+
+def _loose_scans(folder: Path) -> list[Case]:
+    """Files and study folders, each with the mask that is named after it."""
+    files = [path for path in _entries(folder) if image_suffix(path)]
+    folders = [path for path in _entries(folder) if path.is_dir() and not is_our_output(path)]
+    masks = {
+        _MASK_ENDING.sub("", image_stem(path)): path
+        for path in files
+        if _MASK_ENDING.search(image_stem(path)) or image_suffix(path) == ".seg.nrrd"
+    }
+    cases = [Case(image_stem(path), path, masks.get(image_stem(path))) for path in files if path not in masks.values()]
+    for child in folders:
+        inside = _loose_scans(child) if any(map(image_suffix, _entries(child))) else []
+        one = inside[0] if len(inside) == 1 else Case(child.name, child)
+        cases.append(Case(child.name, one.image, one.mask or masks.get(child.name)))
+    return cases
+
+
+def is_our_output(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("batch.json", "review.json"))
+
+
+def _label_names(folder: Path) -> dict[int, str]:
+    if not (folder / "dataset.json").exists():
+        return {}
+    labels = read_json(folder / "dataset.json").get("labels", {})
+    if not isinstance(labels, dict):
+        raise InputError(f"{folder / 'dataset.json'}: labels must map names to values.")
+    # The Decathlon maps values to names, and nnU-Net names to values.
+    pairs = [(key, name) if key.isdigit() else (str(name), key) for key, name in labels.items()]
+    return {int(value): str(name) for value, name in pairs if value.isdigit() and int(value)}
+
+
+def read_cohort(source: PathLike) -> Cohort:
+    path = Path(source).absolute()
+    if path.name == "dataset.json":
+        path = path.parent
+    if (path / "cases.csv").is_file():
+        path = path / "cases.csv"
+    if path.is_dir():
+        cohort = Cohort(path, _paired_folders(path) or _loose_scans(path), _label_names(path))
+    else:
+        rows = read_table(path, ("image", "mask", "prediction"))
+        cohort = Cohort(path, [_case_of_row(row) for row in rows])
+    if not 0 < len(cohort.cases) <= MAX_ROWS:
+        raise InputError(f"{path} holds {len(cohort.cases)} scans or DICOM study folders; give 1 to {MAX_ROWS:,}.")
+    seen = set()
+    for case in cohort.cases:
+        if case.id.casefold() in seen:
+            raise InputError(f"{path} lists case {case.id} twice. Give each case its own id in a column named case.")
+        seen.add(case.id.casefold())
+    check_split_by_patient(((case.person, case.split) for case in cohort.cases), path)
+    return cohort
