@@ -1,0 +1,57 @@
+"""The `ppai` command. Each command's module declares its arguments and imports the engine only when it runs."""
+
+import json
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import __version__
+from ..errors import describe
+from . import assist, batch, classify, compare, models, segment
+from .arguments import Parser
+from .console import progress_display
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="ppai", description="Prostate MRI and pancreas CT. For research only.")
+    parser.add_argument("--version", action="version", version=f"ppai {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in (segment, assist, compare, classify, batch, models):
+        module.register(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    try:
+        options = build_parser().parse_args(words or ["--help"])
+        with progress_display(options.long_running) as progress:
+            answer = options.handler(options, progress)
+    except KeyboardInterrupt:
+        print("ppai: interrupted.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if os.environ.get("PPAI_DEBUG"):
+            traceback.print_exc()
+        code = getattr(error, "exit_code", 2 if isinstance(error, OSError) else 1)
+        print(f"ppai: {describe(error)}", file=sys.stderr)
+        if "--json" in words:
+            print(json.dumps({"error": describe(error), "exit_code": code}))
+        return code
+    print(json.dumps(answer.data, allow_nan=False) if options.json else "\n".join(answer.lines))
+    if answer.problem:
+        print(f"ppai: {answer.problem}", file=sys.stderr)
+    return 2 if answer.problem else 0
+
+
+def run() -> None:
+    """The entry point of a process."""
+    if not os.environ.get("PPAI_DEBUG"):
+        # ITK's file libraries print their complaints from C; the user gets our one line instead.
+        sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+        with Path(os.devnull).open("wb") as sink:
+            os.dup2(sink.fileno(), 2)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(main())

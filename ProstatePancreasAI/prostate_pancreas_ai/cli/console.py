@@ -1,0 +1,53 @@
+"""Progress on standard error, and plain tables."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ..progress import Progress, silent
+
+_LOG_EVERY_SECONDS = 10
+
+
+def _as_json(fraction: float, message: str) -> None:
+    print(json.dumps({"progress": fraction, "message": message}), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_display(long_running: bool) -> Iterator[Progress]:
+    """A bar on a terminal, JSON lines for Slicer, and an occasional line in a long job's log."""
+    last = time.monotonic()
+
+    def log(fraction: float, message: str) -> None:
+        nonlocal last
+        if fraction >= 1 or time.monotonic() - last > _LOG_EVERY_SECONDS:
+            last = time.monotonic()
+            print(f"{fraction:4.0%} {message}", file=sys.stderr, flush=True)
+
+    if os.environ.get("PPAI_PROGRESS") == "json":
+        yield _as_json
+    elif not sys.stderr.isatty():
+        yield log if long_running else silent
+    else:
+        from tqdm import tqdm
+
+        with tqdm(total=1.0, leave=False, bar_format="{percentage:3.0f}% |{bar:30}| {remaining} {desc}") as bar:
+
+            def show(fraction: float, message: str) -> None:
+                bar.set_description_str(message, refresh=False)
+                bar.update(fraction - bar.n)
+
+            yield show
+
+
+def table(rows: Sequence[Sequence[Any]]) -> list[str]:
+    cells = [
+        ["-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value) for value in row]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]

@@ -1,0 +1,83 @@
+"""ppai models, ppai train and ppai evaluate."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..files import check_output
+from ..progress import Progress
+from ..training.recipes import RECIPES
+from .arguments import Answer, Options, command, pick
+from .console import table
+
+
+def _models(options: Options, progress: Progress) -> Answer:
+    from ..models.catalogue import list_models
+
+    cards = list_models()
+    lines = [line for card in cards for line in (f"{card.name}: {card.description}", f"    {card.performance}")]
+    return Answer({"models": [asdict(card) for card in cards]}, lines)
+
+
+def _train(options: Options, progress: Progress) -> Answer:
+    from ..training.train import train
+
+    settings = pick(options, "steps", "seed", "validation_fraction", "pretrained", "also", "without", "overwrite")
+    card = train(options.recipe, options.data, options.output, progress=progress, **settings)
+    return Answer(
+        asdict(card),
+        [f"Wrote {options.output}. Measure it with: ppai evaluate {options.output} --data {options.data} --record"],
+    )
+
+
+def _evaluate(options: Options, progress: Progress) -> Answer:
+    from ..evaluation.evaluate import evaluate
+    from ..statistics import format_estimate
+
+    if options.curves:
+        check_output(options.curves, options.overwrite, (options.data,))
+    results = evaluate(options.model, options.data, record=options.record, progress=progress)
+    lines = [results["summary"]]
+    if "dice" in results:
+        baseline = results["baseline"]
+        rows = [(name, dice, baseline["dice"].get(name)) for name, dice in results["dice"].items()]
+        lines += table([("structure", "dice", f"baseline: {baseline['name']}"), *rows])
+    lines += table([(name, format_estimate(entry)) for name, entry in results.get("metrics", {}).items()])
+    if options.curves:
+        from ..evaluation.classifier import draw_classifier_curves
+
+        if "curves" not in results:
+            raise InputError(f"{results['model']} is not a classifier, so it has no curves. Leave out --curves.")
+        draw_classifier_curves({results["model"]: results}, options.curves)
+    return Answer(results, lines)
+
+
+def register(commands: Any) -> None:
+    command(commands, "models", "List the shipped models and their measured results", _models)
+
+    train = command(
+        commands, "train", "Train a model on a cohort's train rows; running again resumes", _train, long_running=True
+    )
+    train.add_argument("recipe", metavar="RECIPE", choices=RECIPES, help=", ".join(RECIPES))
+    train.add_argument("--data", metavar="COHORT", type=Path, required=True)
+    train.add_output("MODEL_FOLDER", "where the model goes")
+    train.add_argument("--steps", type=int, help="default: as for the shipped model")
+    train.add_argument("--seed", type=int, default=0)
+    train.add_argument(
+        "--validation-fraction", type=float, default=0.15, metavar="SHARE", help="of the train patients (default 0.15)"
+    )
+    train.add_argument(
+        "--no-pretrained", dest="pretrained", action="store_false", help="start from random weights; needs no download"
+    )
+    train.add_argument("--also", action="append", default=[], metavar="DATA", help="extra data that the recipe accepts")
+    train.add_argument("--without", action="append", default=[], metavar="PART", help="leave out a part of the method")
+
+    evaluate = command(commands, "evaluate", "Score a model on a cohort's test rows", _evaluate, long_running=True)
+    evaluate.add_argument("model", metavar="MODEL")
+    evaluate.add_argument("--data", metavar="COHORT", type=Path, required=True)
+    evaluate.add_argument("--record", action="store_true", help="write the figures into the model's card")
+    evaluate.add_argument(
+        "--curves", metavar="FILE.png", type=Path, help="draw a classifier's ROC, PR and calibration curves"
+    )
+    evaluate.add_argument("--overwrite", action="store_true", help="replace existing output")

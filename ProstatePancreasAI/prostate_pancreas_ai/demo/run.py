@@ -1,0 +1,44 @@
+"""The whole workflow on synthetic phantoms, with no data and no download."""
+
+from pathlib import Path
+from typing import Any
+
+from ..cohort.batch_compare import batch_compare
+from ..errors import InputError
+from ..files import whole_file
+from ..imaging.image_files import write_image_file
+from ..imaging.segment_files import write_segmentation
+from ..progress import Progress, part_of
+from ..report.figures import overlay
+from ..segmentation.segment import segment
+from .phantom import prostate_phantom
+
+_PHANTOMS = 4
+
+
+def run_demo(folder: Path, overwrite: bool, progress: Progress) -> dict[str, Any]:
+    mask, picture, cohort = (
+        folder / "synthetic-mask.seg.nrrd",
+        folder / "synthetic-overlay.png",
+        folder / "synthetic-cohort",
+    )
+    if not overwrite and any(path.exists() for path in (mask, picture, cohort, folder / "report")):
+        raise InputError(f"{folder} already holds a demo. Choose another folder with -o, or pass --overwrite.")
+    for seed in range(_PHANTOMS):
+        progress(0.4 * seed / _PHANTOMS, "Drawing synthetic phantoms")
+        scan, drawn = prostate_phantom(seed)
+        write_image_file(scan, cohort / "images" / f"synthetic-{seed + 1}.nii.gz")
+        write_segmentation(drawn, cohort / "masks" / f"synthetic-{seed + 1}.seg.nrrd")
+    result = segment("prostate", scan, mask, overwrite=True)
+    outlines = [(one.mask, one.color) for one in result.segmentation.segments]
+    with whole_file(picture) as draft:
+        draft.write_bytes(overlay(scan, scan.grid, outlines, caption="Synthetic phantom"))
+    title = "Demo on synthetic phantoms, not patients"
+    report = batch_compare(cohort, folder / "report", overwrite=True, title=title, progress=part_of(progress, 0.5, 1))
+    return {
+        "synthetic": True,
+        "mask": str(mask),
+        "picture": str(picture),
+        "report": report.details["report"],
+        **result.summary(),
+    }

@@ -1,0 +1,54 @@
+"""A 3D box that fits the prostate or the pancreas is better served by the models that know those organs."""
+
+from contextlib import suppress
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..errors import PpaiError
+from ..imaging.segments import Mask, box_shape
+from ..imaging.volume import Box, Volume
+from ..models.runner import load_model
+from ..segmentation.pancreas_organ import segment_organ
+from ..segmentation.prostate import segment_prostate
+from ..structures import ORGANS
+
+_LEAST_INSIDE, _LEAST_SPAN, _LEAST_FILL = 0.9, 0.55, 0.33
+_SEARCH_MARGIN_MM = 15
+# A fatty or unenhanced pancreas falls below the model's window until the whole scan is lifted.
+_LIFTS_HU = (0, 40, 80)
+
+
+def _fits(mask: Mask, box: Box) -> Mask | None:
+    """The box is the evidence: the organ must lie inside it and reach across it."""
+    inside = Mask.of(mask.over(box), box)
+    spans = np.divide(box_shape(inside.box), box_shape(box))
+    fits = inside.count >= _LEAST_INSIDE * mask.count and spans.min() >= _LEAST_SPAN and spans.prod() >= _LEAST_FILL
+    return inside if fits else None
+
+
+def organ_in_box(scan: Volume, box: Box, is_ct: bool) -> tuple[Mask, dict[str, str]] | None:
+    """The organ and the model that found it, or None if the box holds something else."""
+    model = load_model(ORGANS["pancreas" if is_ct else "prostate"].default_model)
+    margins = np.ceil(_SEARCH_MARGIN_MM / scan.grid.spacing).astype(int)
+    around = tuple(
+        slice(max(p.start - extra, 0), min(p.stop + extra, size))
+        for p, extra, size in zip(box, margins, scan.grid.shape, strict=True)
+    )
+    allowed = Volume(np.ones(box_shape(around), bool), scan.grid.region(around).affine)
+    doubts = {"min_confidence": 0, "min_mean_hu": -1000} if is_ct else {}
+    lenient: Any = SimpleNamespace(
+        card=replace(model.card, plausibility=model.card.plausibility | doubts), run=model.run
+    )
+    candidates = []
+    for lift in _LIFTS_HU if is_ct else (0,):
+        with suppress(PpaiError):
+            lifted = scan.with_array(scan.array + lift) if lift else scan
+            found = (segment_organ if is_ct else segment_prostate)(lifted, lenient, model.card.threshold, allowed)
+            if mask := _fits(Mask.of(found.labels, found.box), box):
+                candidates.append((found.confidence, mask))
+                if found.confidence >= model.card.plausibility["min_confidence"]:
+                    break
+    return (max(candidates, key=lambda one: one[0])[1], model.card.identity) if candidates else None
