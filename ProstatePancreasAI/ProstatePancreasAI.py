@@ -1,0 +1,67 @@
+"""The module's entry. Slicer runs this file at startup, so everything else is imported when first needed."""
+
+from typing import Any
+
+import slicer
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+
+class ProstatePancreasAI(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        ScriptedLoadableModule.__init__(self, parent)
+        parent.title = "Prostate and Pancreas AI"
+        parent.categories = ["Segmentation"]
+        parent.dependencies = ["Segmentations", "SegmentEditor", "Terminologies", "Markups"]
+        parent.contributors = ["The ProstatePancreasAI contributors"]
+        parent.helpText = (
+            "Segment the prostate on MRI and the pancreas on CT, correct the masks, compare them with manual ones, "
+            "and score suspected cancer. Scans stay on this computer. For research only."
+        )
+        parent.acknowledgementText = "Each model's card credits the public data that it was trained on."
+        # A saved scene needs our zone codes even if the panel is never opened.
+        slicer.app.connect("startupCompleted()", self.loadTerminology)
+
+    def loadTerminology(self) -> None:
+        slicer.modules.terminologies.logic().LoadTerminologyFromFile(
+            self.resourcePath("Terminology/ProstatePancreasAI.term.json")
+        )
+
+
+class ProstatePancreasAILogic(ScriptedLoadableModuleLogic):
+    """Every task's logic, for the panels and for the Python console."""
+
+    def __init__(self) -> None:
+        from ProstatePancreasAILib import logic
+
+        ScriptedLoadableModuleLogic.__init__(self)
+        self.segmentation = logic.SegmentationLogic()
+        self.assist = logic.AssistLogic()
+        self.comparison = logic.ComparisonLogic()
+        self.review = logic.ReviewLogic()
+        self.classification = logic.ClassificationLogic()
+
+
+class ProstatePancreasAIWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        from ProstatePancreasAILib.panels.tabs import Tabs
+
+        ScriptedLoadableModuleWidget.setup(self)
+        slicer.modules.ProstatePancreasAIInstance.loadTerminology()
+        self.logic = ProstatePancreasAILogic()
+        self.tabs = Tabs(self.logic)
+        self.layout.addWidget(self.tabs.widget)
+
+    def cleanup(self) -> None:
+        self.tabs.cleanup()
+
+
+class ProstatePancreasAITest(ScriptedLoadableModuleTest):
+    def test_segmentAndCompareAPhantom(self) -> None:
+        from ProstatePancreasAILib.selftest import runSelfTest
+
+        runSelfTest(self)

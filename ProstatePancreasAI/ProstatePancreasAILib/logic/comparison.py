@@ -1,0 +1,86 @@
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.imaging.segment_files import read_segmentation
+
+from ..scene.provenance import recordProvenance
+from ..scene.segmentations import addSegmentationNode, exportSegmentation, showOnlySegments
+from ..scene.tables import addPlotNode, addTableNode
+from ..scene.views import jumpSlices
+from .job import Job, Result
+from .runtime import Runtime
+
+
+class ComparisonLogic:
+    def __init__(self) -> None:
+        self.runtime = Runtime()
+
+    def start(
+        self,
+        reference: Any,
+        prediction: Any,
+        pairs: Iterable[str] = (),
+        toleranceMm: float = 2.0,
+        percentile: float = 95.0,
+    ) -> Job:
+        """Compare two segmentation or labelmap nodes. The result holds a table, the differences and a plot."""
+
+        def arguments(folder: Path) -> list[Any]:
+            masks = [
+                exportSegmentation(node, folder / f"{at}.seg.nrrd") for at, node in enumerate((reference, prediction))
+            ]
+            options = ["--tolerance", toleranceMm, "--percentile", percentile, *(f"--pair={pair}" for pair in pairs)]
+            return ["compare", *masks, *options, "--differences", folder / "differences.seg.nrrd"]
+
+        def finish(summary: dict[str, Any], folder: Path) -> Result:
+            name, structures = f"{prediction.GetName()} against {reference.GetName()}", summary["structures"]
+            differences = addSegmentationNode(
+                read_segmentation(folder / "differences.seg.nrrd"), f"{name}: differences", surface=False
+            )
+            table = addTableNode(
+                name, [one | {f"lesion_{k}": n for k, n in one.get("lesions", {}).items()} for one in structures]
+            )
+            recordProvenance(table, {key: summary[key] for key in ("tolerance_mm", "percentile")})
+            plot = addPlotNode(
+                f"{name}: Dice per slice", {one["name"]: one["slices"] for one in structures}, "dice", "Dice"
+            )
+            result = Result(table, summary, {"differences": differences, "plot": plot})
+            self.showStructure(result, len(structures) - 1)
+            return result
+
+        return self.runtime.start(arguments, finish, [reference, prediction])
+
+    def run(self, *arguments: Any, **keywords: Any) -> Result:
+        """`start`, blocking, for scripts."""
+        return self.start(*arguments, **keywords).wait()
+
+    def showStructure(self, result: Result, index: int) -> None:
+        showOnlySegments(result.nodes["differences"], f"{result.summary['structures'][index]['name']}: ")
+
+    def jumpToWorst(self, result: Result, index: int) -> None:
+        structure = result.summary["structures"][index]
+        if structure["worst_position_lps"] is None:
+            raise InputError(f"{structure['name']} is empty in both masks, so there is nowhere to go.")
+        self.showStructure(result, index)
+        jumpSlices(structure["worst_position_lps"])
+
+    def startAgreement(self, readers: Sequence[Any], ai: Any = None, toleranceMm: float = 2.0) -> Job:
+        """The result holds a table of every pair, and the readers' STAPLE consensus."""
+        names: dict[str, str] = {}
+
+        def arguments(folder: Path) -> list[Any]:
+            masks = [exportSegmentation(node, folder / f"{at}.seg.nrrd") for at, node in enumerate(readers)]
+            names.update({str(path): node.GetName() for path, node in zip(masks, readers, strict=True)})
+            beside = ["--ai", exportSegmentation(ai, folder / "ai.seg.nrrd")] if ai else []
+            return ["agree", *masks, *beside, "--tolerance", toleranceMm, "-o", folder / "consensus.seg.nrrd"]
+
+        def finish(summary: dict[str, Any], folder: Path) -> Result:
+            for row in summary["pairs"]:
+                row.update({side: names.get(row[side], row[side]) for side in ("first", "second")})
+            consensus = addSegmentationNode(read_segmentation(folder / "consensus.seg.nrrd"), "STAPLE consensus")
+            recordProvenance(consensus, {"method": "STAPLE", "readers": list(names.values())})
+            return Result(addTableNode("Reader agreement", summary["pairs"]), summary, {"consensus": consensus})
+
+        return self.runtime.start(arguments, finish, [*readers, ai])

@@ -1,0 +1,152 @@
+"""Labelled controls, each with a tooltip and a place in the scene's settings."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import ctk
+import qt
+import slicer
+
+from .settings import Settings
+
+VOLUMES = ("vtkMRMLScalarVolumeNode",)
+SEGMENTATIONS = ("vtkMRMLSegmentationNode",)
+MASKS = (*SEGMENTATIONS, "vtkMRMLLabelMapVolumeNode")
+BOXES = ("vtkMRMLMarkupsROINode",)
+POINTS = ("vtkMRMLMarkupsFiducialNode",)
+
+
+def plainLabel() -> Any:
+    """Names and messages come from users' files, so they are never read as markup."""
+    label = qt.QLabel()
+    label.textFormat = qt.Qt.PlainText
+    label.wordWrap = True
+    label.textInteractionFlags = qt.Qt.TextSelectableByMouse
+    return label
+
+
+def fillTable(table: Any, rows: Sequence[Sequence[Any]]) -> None:
+    table.rowCount = len(rows)
+    for row, values in enumerate(rows):
+        for column, value in enumerate(values):
+            text = "" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
+            table.setItem(row, column, qt.QTableWidgetItem(text))
+    table.resizeColumnsToContents()
+    table.visible = bool(rows)
+
+
+def setAvailable(button: Any, reasonWhyNot: str) -> None:
+    """A disabled button's tooltip says why it is disabled."""
+    button.enabled = not reasonWhyNot
+    button.toolTip = reasonWhyNot or button.statusTip
+
+
+class Form:
+    def __init__(
+        self, parent: Any, settings: Settings, guard: Callable[[Callable[[], Any]], Callable[[], None]]
+    ) -> None:
+        self.widget, self.layout, self._settings, self._guard = parent, qt.QFormLayout(parent), settings, guard
+        self.layout.fieldGrowthPolicy = qt.QFormLayout.AllNonFixedFieldsGrow
+
+    def add(self, label: str, widget: Any, tip: str = "") -> Any:
+        widget.toolTip = tip
+        self.layout.addRow(*([f"{label}:"] if label else []), widget)
+        return widget
+
+    def section(self, title: str, collapsed: bool = True) -> "Form":
+        box = ctk.ctkCollapsibleButton()
+        box.text = title
+        form = Form(self.add("", box), self._settings, self._guard)
+        box.collapsed = collapsed
+        return form
+
+    def node(self, label: str, key: str, types: Iterable[str], tip: str, none: str = "", canAdd: bool = False) -> Any:
+        selector = slicer.qMRMLNodeComboBox()
+        selector.nodeTypes = list(types)
+        selector.showChildNodeTypes = selector.removeEnabled = False
+        selector.addEnabled, selector.noneEnabled, selector.noneDisplay = canAdd, bool(none), none
+        selector.setMRMLScene(slicer.mrmlScene)
+        self._settings.bindNode(key, selector)
+        return self.add(label, selector, tip)
+
+    def choice(self, label: str, key: str, options: dict[str, str], tip: str) -> Any:
+        box = qt.QComboBox()
+        box.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
+        for value, text in options.items():
+            box.addItem(text, value)
+        if key:
+            self._settings.bindText(
+                key,
+                box,
+                "currentIndexChanged(int)",
+                lambda: box.currentData,
+                lambda value: box.setCurrentIndex(max(box.findData(value), 0)),
+            )
+        return self.add(label, box, tip)
+
+    def number(
+        self,
+        label: str,
+        key: str,
+        value: float,
+        limits: tuple[float, float],
+        step: float,
+        tip: str,
+        atMinimum: str = "",
+    ) -> Any:
+        box = qt.QDoubleSpinBox()
+        box.setRange(*limits)
+        box.decimals = 0 if step >= 1 else 2
+        box.singleStep, box.value, box.specialValueText = step, value, atMinimum
+        self._settings.bindText(
+            key, box, "valueChanged(double)", lambda: box.value, lambda text: box.setValue(float(text))
+        )
+        return self.add(label, box, tip)
+
+    def flag(self, text: str, key: str, tip: str) -> Any:
+        box = qt.QCheckBox(text)
+        self._settings.bindText(
+            key, box, "toggled(bool)", lambda: box.checked, lambda value: box.setChecked(value == "True")
+        )
+        return self.add("", box, tip)
+
+    def text(self, label: str, key: str, tip: str, example: str = "") -> Any:
+        line = qt.QLineEdit()
+        line.placeholderText = example
+        if key:
+            self._settings.bindText(key, line, "textChanged(QString)", lambda: line.text, line.setText)
+        return self.add(label, line, tip)
+
+    def path(self, label: str, key: str, tip: str, folder: bool) -> Any:
+        line = ctk.ctkPathLineEdit()
+        line.filters = ctk.ctkPathLineEdit.Dirs if folder else ctk.ctkPathLineEdit.Files
+        line.showHistoryButton = False
+        line.sizeAdjustPolicy = ctk.ctkPathLineEdit.AdjustToMinimumContentsLength
+        if key:
+            self._settings.bindText(
+                key, line, "currentPathChanged(QString)", lambda: line.currentPath, line.setCurrentPath
+            )
+        return self.add(label, line, tip)
+
+    def buttons(self, *described: tuple[str, str, Callable[[], Any]]) -> list[Any]:
+        """One row of (text, tooltip, action)."""
+        row, made = qt.QHBoxLayout(), []
+        for text, tip, action in described:
+            button = qt.QPushButton(text)
+            button.toolTip = button.statusTip = tip
+            button.connect("clicked()", self._guard(action))
+            row.addWidget(button)
+            made.append(button)
+        self.layout.addRow(row)
+        return made
+
+    def table(self, columns: list[str], tip: str) -> Any:
+        table = qt.QTableWidget()
+        table.columnCount = len(columns)
+        table.setHorizontalHeaderLabels(columns)
+        table.editTriggers = qt.QTableWidget.NoEditTriggers
+        table.selectionBehavior, table.selectionMode = qt.QTableWidget.SelectRows, qt.QTableWidget.SingleSelection
+        table.verticalHeader().visible = table.visible = False
+        table.horizontalHeader().stretchLastSection = True
+        table.maximumHeight = 160
+        return self.add("", table, tip)

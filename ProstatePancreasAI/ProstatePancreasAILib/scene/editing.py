@@ -1,0 +1,44 @@
+"""Change one segment, as one undo step, leaving every other segment as it was."""
+
+from typing import Any
+
+import slicer
+import vtk
+from vtkmodules.util import numpy_support
+
+from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.imaging.segments import ASSISTED_TAG
+
+from .segmentations import LABELMAP, tagOf
+from .views import segmentEditor
+
+
+def changeSegment(node: Any, segmentId: str, source: Any, operation: str, volume: Any) -> str:
+    """`source` is a segmentation node with one segment."""
+    logic, segmentation = slicer.vtkSlicerSegmentationsModuleLogic, node.GetSegmentation()
+    if segmentId and segmentation.GetSegment(segmentId) is None:
+        raise InputError(f"{node.GetName()} has no segment {segmentId}.")
+    if segmentation.GetSourceRepresentationName() != LABELMAP:
+        raise InputError(
+            f"{node.GetName()} is held as a surface. Convert it to a labelmap in the Segment Editor first."
+        )
+    drawn = source.GetSegmentation().GetNthSegment(0)
+    image, between = slicer.vtkOrientedImageData(), vtk.vtkGeneralTransform()
+    image.DeepCopy(drawn.GetRepresentation(LABELMAP))
+    if source.GetParentTransformNode() is not node.GetParentTransformNode():
+        slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
+            source.GetParentTransformNode(), node.GetParentTransformNode(), between
+        )
+        slicer.vtkOrientedImageDataResample.TransformOrientedImage(image, between)
+
+    segmentEditor(node, volume).saveStateForUndo()
+    segmentId = segmentId or segmentation.AddEmptySegment()
+    # On a shared layer, a voxel given to this segment would be taken from another.
+    segmentation.SeparateSegmentLabelmap(segmentId)
+    segment = segmentation.GetSegment(segmentId)
+    voxels = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars())
+    voxels[:] = ((voxels == 0) if operation == "subtract" else (voxels != 0)) * segment.GetLabelValue()
+    mode = {"add": logic.MODE_MERGE_MAX, "subtract": logic.MODE_MERGE_MIN, "replace": logic.MODE_REPLACE}[operation]
+    segment.SetTag(ASSISTED_TAG, tagOf(drawn, ASSISTED_TAG))
+    logic.SetBinaryLabelmapToSegment(image, node, segmentId, mode)
+    return segmentId

@@ -1,0 +1,47 @@
+"""Table and plot nodes."""
+
+import math
+from typing import Any
+
+import slicer
+import vtk
+
+from prostate_pancreas_ai.cohort.table import inert
+
+from .frames import addNode
+
+_LINE_COLORS = ((0.0, 0.45, 0.7), (0.9, 0.62, 0.0), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65), (0.84, 0.37, 0.0))
+
+
+def addTableNode(name: str, rows: list[dict[str, Any]]) -> Any:
+    """Lists and nested entries are left out. An undefined number is NaN."""
+    node = addNode("vtkMRMLTableNode", name)
+    nested = {key for row in rows for key, value in row.items() if isinstance(value, list | dict)}
+    for column in dict.fromkeys(key for row in rows for key in row if key not in nested):
+        values = [row.get(column) for row in rows]
+        isText = any(isinstance(value, str) for value in values)
+        array = vtk.vtkStringArray() if isText else vtk.vtkDoubleArray()
+        array.SetName(column)
+        for value in values:
+            array.InsertNextValue(inert(value or "") if isText else math.nan if value is None else value)
+        node.AddColumn(array)
+    node.SetUseColumnTitleAsColumnHeader(True)
+    return node
+
+
+def addPlotNode(name: str, lines: dict[str, list[dict[str, Any]]], column: str, title: str) -> Any:
+    """One line for each list of slices, on a scale of 0 to 1."""
+    chart = addNode("vtkMRMLPlotChartNode", name)
+    chart.SetXAxisTitle("Slice position (mm, superior)")
+    chart.SetYAxisTitle(title)
+    chart.SetYAxisRangeAuto(False)
+    chart.SetYAxisRange(0, 1)
+    for index, (label, rows) in enumerate(item for item in lines.items() if item[1]):
+        series = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", label)
+        series.SetAndObserveTableNodeID(addTableNode(f"{name} ({label})", rows).GetID())
+        series.SetXColumnName("superior_mm")
+        series.SetYColumnName(column)
+        series.SetPlotType(series.PlotTypeScatter)
+        series.SetColor(*_LINE_COLORS[index % len(_LINE_COLORS)])
+        chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    return chart

@@ -1,0 +1,42 @@
+"""Volume nodes to and from the engine."""
+
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.volume import Volume
+
+from .frames import WORLD, Frame, addNode
+
+
+def volumeFromNode(node: Any, frame: Frame) -> Volume:
+    if node.GetImageData().GetNumberOfScalarComponents() > 1:
+        raise InputError(f"{node.GetName()} has several values per voxel (RGB or a series). Choose a grey 3D volume.")
+    return Volume(slicer.util.arrayFromVolume(node), frame.affineOf(node))
+
+
+def exportVolume(node: Any, path: Path, frame: Frame) -> Path:
+    write_image_file(volumeFromNode(node, frame), path, compress=False)
+    return path
+
+
+def addVolumeNode(volume: Volume, name: str, frame: Frame = WORLD) -> Any:
+    node = addNode("vtkMRMLScalarVolumeNode", name)
+    node.SetIJKToRASMatrix(frame.ijkToRas(volume.affine))
+    slicer.util.updateVolumeFromArray(node, volume.array)
+    node.CreateDefaultDisplayNodes()
+    frame.adopt(node)
+    return node
+
+
+def displayAsHeatMap(node: Any) -> None:
+    """A fixed scale of 0 to 1, so that a low score never looks like a high one."""
+    display = node.GetDisplayNode()
+    display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeIron")
+    display.SetAutoWindowLevel(False)
+    display.SetWindowLevelMinMax(0, 1)
+    display.SetThreshold(0.05, 2)
+    display.SetApplyThreshold(True)
