@@ -1,0 +1,71 @@
+import json
+import os
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from prostate_pancreas_ai.cli import main
+from Testing.helpers import DATA
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"The real scans are not at {DATA}; set PPAI_DATA.")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def t2_path(data):
+    return data / "prostate_t2/images/Case01.nii.gz"
+
+
+@pytest.fixture(scope="session")
+def study(data):
+    return data / "prostate_dicom/ProstateX-0000"
+
+
+@pytest.fixture(scope="session")
+def ct_slab(data):
+    """The pancreas's body and tail, as a few slices."""
+    from prostate_pancreas_ai import read_volume
+
+    return read_volume(data / "abdomen_ct/cb001_dicom").cropped((slice(21, 27), slice(0, 512), slice(0, 512)))
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    from prostate_pancreas_ai.demo.phantom import prostate_phantom
+
+    return prostate_phantom()
+
+
+@pytest.fixture
+def ppai(capsys):
+    """Runs the command with --json, and checks that a refusal is one line with no traceback."""
+
+    def run(*words, code=0):
+        capsys.readouterr()
+        exit_code = main([*map(str, words), "--json"])
+        printed = capsys.readouterr()
+        assert exit_code == code, printed.err
+        complaints = [line for line in printed.err.splitlines() if "% " not in line[:5]]
+        assert len(complaints) == (1 if code else 0), printed.err
+        return SimpleNamespace(**json.loads(printed.out))
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def sam():
+    from prostate_pancreas_ai import InputError
+    from prostate_pancreas_ai.models.hub import SAM
+
+    try:
+        return SAM.folder(download=True)
+    except InputError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))

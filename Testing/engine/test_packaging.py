@@ -1,0 +1,91 @@
+import ast
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import prostate_pancreas_ai as api
+from prostate_pancreas_ai.models.runner import load_model
+from Testing.helpers import ROOT
+
+MODULE = ROOT / "ProstatePancreasAI"
+# Like Slicer's own macro: listed files are copied into one build folder, and that whole folder is installed.
+SLICER_CONFIG = """
+set(Slicer_QTSCRIPTEDMODULES_LIB_DIR lib/qt-scripted-modules)
+file(WRITE ${CMAKE_BINARY_DIR}/empty.cmake "")
+foreach(name USE_FILE EXTENSION_GENERATE_CONFIG EXTENSION_CPACK)
+  set(Slicer_${name} ${CMAKE_BINARY_DIR}/empty.cmake)
+endforeach()
+macro(slicerMacroBuildScriptedModule)
+  cmake_parse_arguments(GIVEN "WITH_GENERIC_TESTS" "NAME" "SCRIPTS;RESOURCES" ${ARGN})
+  foreach(file ${GIVEN_SCRIPTS} ${GIVEN_RESOURCES})
+    configure_file(${file} ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}/${file} COPYONLY)
+  endforeach()
+  install(DIRECTORY ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}/ DESTINATION modules)
+endmacro()
+"""
+
+
+def files_under(folder):
+    return {
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+
+
+def test_cmake_installs_every_file_and_the_installed_worker_finds_its_models(tmp_path):
+    if not shutil.which("cmake"):
+        pytest.skip("CMake is not installed.")
+    (tmp_path / "SlicerConfig.cmake").write_text(SLICER_CONFIG)
+    subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path / "build", f"-DSlicer_DIR={tmp_path}"], check=True)
+    subprocess.run(["cmake", "--install", tmp_path / "build", "--prefix", tmp_path], check=True, capture_output=True)
+    models = {f"prostate_pancreas_ai/shipped_models/{name}" for name in files_under(ROOT / "models")}
+    assert files_under(tmp_path / "modules") == (files_under(MODULE) - {"CMakeLists.txt"}) | models
+    shutil.rmtree(tmp_path / "modules/prostate_pancreas_ai/shipped_models/pancreas-meita")
+    listed = subprocess.check_output(
+        [sys.executable, tmp_path / "modules/ProstatePancreasAILib/worker.py", "", "models"], text=True
+    )
+    assert "prostate-zones" in listed and "pancreas-meita" not in listed
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield (node.module or "").split(".")[0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("prostate_pancreas_ai", {"slicer", "qt", "ctk", "vtk", "ProstatePancreasAILib"}),
+        ("ProstatePancreasAILib/scene", {"logic", "panels", "qt"}),
+        ("ProstatePancreasAILib/logic", {"panels", "ctk"}),
+    ],
+)
+def test_imports_go_one_way(folder, forbidden):
+    assert [
+        (path.name, name) for path in (MODULE / folder).rglob("*.py") for name in imports_of(path) if name in forbidden
+    ] == []
+
+
+def test_the_slicer_side_needs_only_what_slicer_bundles(tmp_path):
+    script = (
+        "import sys, pathlib; sys.modules.update(dict.fromkeys('onnxruntime skimage sklearn jinja2 tqdm loky torch "
+        "surface_distance nibabel'.split()));"
+        f"sys.path.insert(0, {str(ROOT)!r}); from Testing.host.application import Host;"
+        f"host = Host(pathlib.Path({str(tmp_path)!r})); host.open_module(); import "
+        "ProstatePancreasAILib.selftest; host.close_module()"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=MODULE).returncode == 0
+    assert [path.name for path in MODULE.glob("*.py")] == ["ProstatePancreasAI.py"]
+
+
+def test_every_shipped_model_is_whole_measured_credited_and_within_the_budget():
+    for card in api.list_models():
+        assert load_model(card.name).card == card
+        assert card.results["summary"] and card.licence and card.limits and "doi:" in card.training_data, card.name
+    assert sum(path.stat().st_size for path in (ROOT / "models").rglob("*")) < 60e6

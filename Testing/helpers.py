@@ -1,0 +1,55 @@
+"""Small builders that many tests share."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
+from prostate_pancreas_ai.imaging.volume import Grid
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("PPAI_DATA", ROOT.parent / "shared" / "data"))
+
+
+def dice(first, second):
+    return 2 * np.count_nonzero(np.logical_and(first, second)) / (np.count_nonzero(first) + np.count_nonzero(second))
+
+
+def box(*ranges, shape=(30, 30, 30), value=1):
+    array = np.zeros(shape, np.uint8)
+    array[tuple(slice(*part) for part in ranges)] = value
+    return array
+
+
+def save(array, path, spacing=(1, 1, 1), origin=(0, 0, 0), like=None):
+    """Written by SimpleITK alone, so that our own writer takes no part."""
+    image = sitk.GetImageFromArray(array)
+    image.SetSpacing(spacing)
+    image.SetOrigin(origin)
+    if like is not None:
+        image.CopyInformation(like)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    sitk.WriteImage(image, str(path))
+    return path
+
+
+def load(path):
+    return sitk.GetArrayFromImage(sitk.ReadImage(str(path)))
+
+
+def geometry(image):
+    return np.array([*image.GetSize(), *image.GetOrigin(), *image.GetSpacing(), *image.GetDirection()])
+
+
+def read_dicom(folder):
+    return sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
+
+
+def named(masks, affine=None):
+    """A segmentation from {name: array}."""
+    grid = Grid(next(iter(masks.values())).shape, np.eye(4) if affine is None else affine)
+    return Segmentation(
+        grid, tuple(Segment(name, Mask.of(mask), at) for at, (name, mask) in enumerate(masks.items(), 1))
+    )

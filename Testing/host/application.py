@@ -1,0 +1,224 @@
+"""Supplies what `slicer-core` lacks: the application, `qt`, `ctk`, the scripted module bases and the Segment Editor."""
+
+import os
+import sys
+import time
+import types
+import unittest
+from pathlib import Path
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkOSOpenGLRenderWindow")
+
+import slicer
+import vtk
+from PySide6 import QtCore, QtGui, QtWidgets
+
+from . import pythonqt, widgets
+from .pythonqt import ALLOWED, ProxyClass, unwrap, wrap
+
+MODULE_FOLDER = Path(__file__).resolve().parents[2] / "ProstatePancreasAI"
+
+
+class SegmentEditor:
+    """The Segment Editor's widget, on the real editor logic."""
+
+    def __init__(self):
+        self.logic = slicer.vtkSlicerSegmentEditorLogic()
+        self.logic.SetMRMLScene(slicer.mrmlScene)
+        self.logic.SetSegmentEditorNode(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode"))
+        self.logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
+        self.setSegmentationNode = self.logic.SetSegmentationNode
+        self.setSourceVolumeNode = self.logic.SetSourceVolumeNode
+        self.segmentationNode, self.sourceVolumeNode = self.logic.GetSegmentationNode, self.logic.GetSourceVolumeNode
+        self.saveStateForUndo, self.undo, self.redo = self.logic.SaveStateForUndo, self.logic.Undo, self.logic.Redo
+
+
+class ScriptedLoadableModule:
+    def __init__(self, parent):
+        self.parent = parent
+
+    def resourcePath(self, filename):
+        return str(Path(sys.modules[type(self).__module__].__file__).parent / "Resources" / filename)
+
+
+class ScriptedLoadableModuleWidget:
+    def __init__(self, parent):
+        self.parent, self.layout = parent, wrap(QtWidgets.QVBoxLayout(unwrap(parent)))
+
+    def setup(self):
+        pass
+
+
+class ScriptedLoadableModuleLogic:
+    def __init__(self):
+        self.moduleName = type(self).__name__.removesuffix("Logic")
+
+    def getParameterNode(self):
+        node = slicer.mrmlScene.GetSingletonNode(self.moduleName, "vtkMRMLScriptedModuleNode")
+        if node is None:
+            node = slicer.vtkMRMLScriptedModuleNode()
+            node.SetSingletonTag(self.moduleName)
+            node.SetAttribute("ModuleName", self.moduleName)
+            node = slicer.mrmlScene.AddNode(node)
+        return node
+
+
+class ScriptedLoadableModuleTest(unittest.TestCase):
+    def delayDisplay(self, message):
+        pass
+
+
+class ModuleDescription:
+    __slots__ = ("acknowledgementText", "categories", "contributors", "dependencies", "helpText", "title")
+
+
+class Host:
+    """One for each process. `reset` starts a test; `dialogs` and `answer` stand for the user."""
+
+    def __init__(self, folder):
+        self.application = QtWidgets.QApplication([])
+        self._start_scene(folder)
+        self._provide_modules()
+        self.window = None
+        self.reset(folder)
+
+    def _start_scene(self, folder):
+        scene = slicer.mrmlScene = slicer.vtkMRMLScene()
+        cache, data = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+        cache.SetRemoteCacheDirectory(str(folder))
+        data.SetCacheManager(cache)
+        scene.SetDataIOManager(data)
+        self.logic = slicer.vtkSlicerApplicationLogic()
+        self.logic.SetMRMLScene(scene)
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
+        slicer.modules = types.SimpleNamespace()
+        classes = {"Colors": "Color", "Segmentations": "SegmentationsModule", "Terminologies": "TerminologiesModule"}
+        for name in ("Colors", "Volumes", "Markups", "Segmentations", "Terminologies"):
+            logic = getattr(slicer, f"vtkSlicer{classes.get(name, name)}Logic")()
+            logic.SetMRMLApplicationLogic(self.logic)
+            self.logic.SetModuleLogic(name, logic)
+            logic.SetMRMLScene(scene)
+            setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda logic=logic: logic))
+        self.view = slicer.vtkMRMLSliceLogic()
+        self.view.SetMRMLApplicationLogic(self.logic)
+        self.view.SetMRMLScene(scene)
+        self.view.AddSliceNode("Red")
+
+    def _provide_modules(self):
+        qt, ctk = types.ModuleType("qt"), types.ModuleType("ctk")
+        for name in ALLOWED:
+            source = next(module for module in (widgets, QtWidgets, QtGui, QtCore) if hasattr(module, name))
+            setattr({"ct": ctk, "qM": slicer}.get(name[:2], qt), name, ProxyClass(getattr(source, name)))
+        qt.Qt = pythonqt.Qt
+        qt.QSettings = lambda: wrap(QtCore.QSettings(slicer.app.slicerUserSettingsFilePath, QtCore.QSettings.IniFormat))
+        qt.QDesktopServices = types.SimpleNamespace(openUrl=lambda url: self.opened.append(unwrap(url).toLocalFile()))
+        bases = types.ModuleType("slicer.ScriptedLoadableModule")
+        vars(bases).update({name: value for name, value in globals().items() if name.startswith("ScriptedLoadable")})
+        sys.modules.update({"qt": qt, "ctk": ctk, bases.__name__: bases})
+
+        def dialog(kind):
+            return lambda text: (self.dialogs.append((kind, text)), self.answer)[1]
+
+        for kind in ("error", "warning", "confirmOkCancel", "confirmYesNo"):
+            setattr(slicer.util, f"{kind}Display", dialog(kind))
+        slicer.util.startupEnvironment = lambda: dict(os.environ)
+        slicer.util.mainWindow = lambda: wrap(self.window)
+        slicer.util.showStatusMessage = lambda message: None
+        slicer.util.selectModule = lambda name: setattr(self, "module", name)
+        slicer.util.getModuleWidget = lambda name: {"SegmentEditor": types.SimpleNamespace(editor=self.editor)}[name]
+
+    def reset(self, folder):
+        slicer.mrmlScene.Clear(0)
+        self.view.GetSliceNode().SetOrientation("Axial")
+        (folder / "temporary").mkdir(exist_ok=True)
+        self.dialogs, self.opened, self.answer, self.module = [], [], True, "ProstatePancreasAI"
+        self.editor = SegmentEditor()
+        slicer.app = types.SimpleNamespace(
+            temporaryPath=str(folder / "temporary"),
+            slicerUserSettingsFilePath=str(folder / "Slicer.ini"),
+            layoutManager=lambda: None,
+            applicationLogic=lambda: self.logic,
+            connect=lambda signal, slot: {"startupCompleted()": slot}[signal](),
+        )
+
+    def open_module(self):
+        import ProstatePancreasAI as entry
+
+        slicer.modules.ProstatePancreasAIInstance = entry.ProstatePancreasAI(ModuleDescription())
+        self.window = QtWidgets.QWidget()
+        self.widget = entry.ProstatePancreasAIWidget(wrap(self.window))
+        self.widget.setup()
+        self.window.resize(440, 560)
+        self.window.show()
+        self.window.activateWindow()
+        self.application.processEvents()
+        return self.widget
+
+    def close_module(self):
+        self.widget.cleanup()
+        for selector in self.window.findChildren(widgets.qMRMLNodeComboBox):
+            selector.setMRMLScene(None)
+        self.window.close()
+
+    def wait_until(self, condition, seconds=180):
+        """Run the event loop, as Slicer does while the user waits."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, "the panel never finished"
+            self.application.processEvents()
+            time.sleep(0.01)
+
+    def press(self, panel, button):
+        assert button.enabled, button.toolTip
+        button.click()
+        self.wait_until(lambda: panel.job is None)
+
+    def type_keys(self, keys):
+        from PySide6.QtTest import QTest
+
+        QTest.keySequence(self.window, QtGui.QKeySequence(keys))
+
+    def render_slice(self, path, size=560):
+        node = self.view.GetSliceNode()
+        renderer, window, interactor = vtk.vtkRenderer(), vtk.vtkRenderWindow(), vtk.vtkRenderWindowInteractor()
+        window.SetOffScreenRendering(1)
+        window.SetSize(size, size)
+        window.AddRenderer(renderer)
+        interactor.SetRenderWindow(window)
+        factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
+        factory.SetMRMLApplicationLogic(self.logic)
+        factory.RegisterDisplayableManager("vtkMRMLSegmentationsDisplayableManager2D")
+        managers = factory.InstantiateDisplayableManagers(renderer)
+        managers.SetMRMLDisplayableNode(node)
+        self.view.ResizeSliceNode(size, size)
+        node.SetFieldOfView(170, 170, 1)
+        mapper, actor = vtk.vtkImageMapper(), vtk.vtkActor2D()
+        mapper.SetColorWindow(255)
+        mapper.SetColorLevel(127.5)
+        mapper.SetInputConnection(self.view.GetImageDataConnection())
+        actor.SetMapper(mapper)
+        actor.GetProperty().SetDisplayLocationToBackground()
+        renderer.AddViewProp(actor)
+        window.Render()
+        grab, writer = vtk.vtkWindowToImageFilter(), vtk.vtkPNGWriter()
+        grab.SetInput(window)
+        grab.ReadFrontBufferOff()
+        writer.SetInputConnection(grab.GetOutputPort())
+        writer.SetFileName(str(path))
+        writer.Write()
+        managers.SetMRMLDisplayableNode(None)
+        window.Finalize()
+
+    def screenshot(self, path):
+        """The panel, with the red slice view beside it."""
+        from PIL import Image
+
+        self.application.processEvents()
+        self.window.grab().save(str(path))
+        panel = Image.open(path).convert("RGB")
+        self.render_slice(path, panel.height)
+        both = Image.new("RGB", (panel.width + panel.height, panel.height))
+        both.paste(panel)
+        both.paste(Image.open(path), (panel.width, 0))
+        both.save(path)

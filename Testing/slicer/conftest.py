@@ -1,0 +1,51 @@
+import os
+import sys
+
+import pytest
+
+from Testing.host import pythonqt
+from Testing.host.application import Host
+
+
+def pytest_configure(config):
+    # The Slicer-side code imports `qt`, so the host must be there before the tests are collected.
+    import tempfile
+    from pathlib import Path
+
+    config.host_folder = tempfile.TemporaryDirectory()
+    config.host = Host(Path(config.host_folder.name))
+
+
+@pytest.fixture(autouse=True)
+def host(request, tmp_path, monkeypatch, capfd):
+    """A fresh scene, a launcher named PythonSlicer, and an installed runtime that borrows the tests' packages."""
+    from ProstatePancreasAILib.logic import Runtime
+
+    home = tmp_path / "Müller 病人"
+    home.mkdir()
+    request.config.host.reset(home)
+    launcher = home / "PythonSlicer"
+    # Like the real launcher, it stays as the interpreter's parent.
+    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
+    Runtime().folder.mkdir(parents=True)
+    yield request.config.host
+    errors, pythonqt.swallowed_errors[:] = list(pythonqt.swallowed_errors), []
+    if errors:
+        raise errors[0]
+    # VTK only prints what an observer raises.
+    assert "Traceback" not in capfd.readouterr().err
+
+
+@pytest.fixture
+def tabs(host):
+    yield host.open_module().tabs
+    host.close_module()
+
+
+@pytest.fixture
+def volume(phantom):
+    from ProstatePancreasAILib.scene.volumes import addVolumeNode
+
+    return addVolumeNode(phantom[0], "Phantom")

@@ -1,0 +1,58 @@
+"""The stand-ins must refuse what real PythonQt would get wrong."""
+
+import re
+
+import ctk
+import pytest
+import qt
+from PySide6 import QtWidgets
+
+from Testing.host import pythonqt
+from Testing.host.members import MEMBERS
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: qt.QLabel().text(),
+        lambda: qt.QComboBox().count(),
+        lambda: qt.QLabel(text="keyword"),
+        lambda: setattr(qt.QWidget(), "mine", 1),
+        lambda: setattr(qt.QLabel(), "text", None),
+        lambda: ctk.ctkCollapsibleButton().setCollapsed(True),
+        lambda: qt.QPushButton().connect("clicked(int)", print),
+        lambda: qt.QTableWidgetItem(5),
+        lambda: qt.Qt.AlignmentFlag.AlignLeft,
+        lambda: qt.Qt.AlignLeft.value,
+    ],
+)
+def test_pyside_habits_fail(mistake):
+    with pytest.raises((TypeError, AttributeError, ValueError)):
+        mistake()
+
+
+def test_a_slot_gets_the_arguments_it_declares_and_its_errors_are_caught():
+    box, seen = qt.QCheckBox(), []
+    box.connect("toggled(bool)", lambda default="mine": seen.append(default))
+    box.connect("toggled(bool)", lambda: 1 / 0)
+    box.checked = True
+    assert seen == [True] and isinstance(pythonqt.swallowed_errors.pop(), ZeroDivisionError)
+
+
+def test_every_allowed_member_is_in_the_api_notes(data):
+    notes = data.parent / "slicer_api.md"
+    if not notes.exists():
+        pytest.skip("The API notes are not beside the data.")
+    sections = dict(re.findall(r"^### (\w+).*\n((?:- .*\n)+)", notes.read_text(), re.MULTILINE))
+    for name, members in MEMBERS.items():
+        for wanted, kinds in zip(members, ("Properties", "Methods|Slots|Invokable methods", "Signals"), strict=True):
+            listed = " ".join(re.findall(rf"\*\*(?:{kinds})\*\*: (.*)", sections[name]))
+            assert set(wanted.split()) <= set(re.findall(r"\w+", listed)), name
+
+
+def test_every_control_has_a_tooltip_and_the_panel_fits_slicers_width(host, tabs):
+    kinds = (QtWidgets.QPushButton, QtWidgets.QCheckBox, QtWidgets.QComboBox, QtWidgets.QLineEdit)
+    controls = [one for kind in kinds for one in host.window.findChildren(kind)]
+    assert len(controls) > 30
+    assert [one for one in controls if not (one.toolTip() or one.parent().toolTip())] == []
+    assert host.window.minimumSizeHint().width() <= 440

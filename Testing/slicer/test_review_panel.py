@@ -1,0 +1,121 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import slicer
+
+import prostate_pancreas_ai as ppai
+from prostate_pancreas_ai.cohort.review import Review
+from prostate_pancreas_ai.imaging.image_files import write_image_file
+from ProstatePancreasAILib.logic import ReviewLogic
+from Testing.host.actions import nodes, paint, segment_array
+
+STROKE = np.s_[2:4, 5:9, 5:9]
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory, phantom):
+    """Two scans, the second blurred by noise, with their AI masks made once for all these tests."""
+    folder = tmp_path_factory.mktemp("prepared")
+    scan = phantom[0]
+    write_image_file(scan, folder / "scans/a.nii.gz")
+    noise = np.random.default_rng(0).normal(0, 70, scan.array.shape)
+    write_image_file(scan.with_array(np.abs(scan.array + noise).astype(np.int16)), folder / "scans/b.nii.gz")
+    ppai.batch_segment(folder / "scans", folder / "review/ai")
+    return folder
+
+
+@pytest.fixture
+def folder(prepared, tmp_path):
+    return shutil.copytree(prepared, tmp_path / "study")
+
+
+def opened(folder, reader="Ann", **options):
+    logic = ReviewLogic()
+    logic.open(folder / "review", reader, folder / "scans", **options)
+    logic.wait()
+    return logic
+
+
+def test_a_reader_goes_from_a_folder_to_a_report_by_keyboard(host, tabs, folder):
+    shutil.rmtree(folder / "review")
+    panel = tabs.review
+    panel.cohortFolder.currentPath, panel.folder.currentPath = str(folder / "scans"), str(folder / "review")
+    assert panel.openButton.toolTip == "Give your name."
+    panel.reader.text = "Ann"
+    panel.openButton.click()
+    host.wait_until(lambda: panel.acceptButton.enabled)
+    host.wait_until((folder / "review/ai/b.seg.nrrd").exists)
+    original = (folder / "review/ai/a.seg.nrrd").read_bytes()
+
+    current = panel.logic.current
+    host.type_keys("Ctrl+Shift+E")
+    assert (host.module, host.editor.segmentationNode()) == ("SegmentEditor", current.segmentation)
+    paint(host.editor, current.segmentation, "central_gland", current.volume, STROKE)
+    panel.comment.text = "=1+1"
+    host.type_keys("Alt+4")
+    host.type_keys("Ctrl+Return")
+    host.wait_until(lambda: panel.logic.current and panel.logic.current.case.id == "b" and panel.acceptButton.enabled)
+    assert len(nodes("Segmentation")) == len(nodes("ScalarVolume")) == 1
+    assert (panel.comment.text, panel.rating.currentIndex) == ("", 0)
+    host.type_keys("Ctrl+Shift+Return")
+    assert panel.heading.text == "Case 2 of 2. 1 accepted, 1 rejected."
+
+    review = Review(folder / "review", "ann")
+    verdict = review.verdict(review.cohort.cases[0])
+    assert (verdict.status, verdict.rating, verdict.comment, verdict.removed_ml) == ("accepted", 4, "=1+1", 0)
+    assert verdict.added_ml == pytest.approx(32 * 3.3 * 0.7 * 0.7 / 1000) and verdict.editing_seconds > 0
+    assert (folder / "review/ai/a.seg.nrrd").read_bytes() == original
+    host.press(panel, panel.reportButton)
+    assert "1 case of" in Path(host.opened[0]).read_text() and host.dialogs == []
+    assert "'=1+1" in (folder / "review/readers/ann/verdicts.csv").read_text()
+
+
+def test_edits_survive_a_crash_a_closed_scene_and_d3_new_cases(host, folder, monkeypatch):
+    monkeypatch.setattr("ProstatePancreasAILib.logic.review.AUTOSAVE_SECONDS", 0)
+    logic = opened(folder)
+    paint(host.editor, logic.current.segmentation, "central_gland", logic.current.volume, STROKE)
+    logic.poll()
+
+    again = opened(folder)
+    assert segment_array(again.current.segmentation, "central_gland", again.current.volume)[STROKE].all()
+    again.decide(True)
+    paint(host.editor, again.wait().segmentation, "peripheral_zone", again.current.volume, STROKE)
+    slicer.mrmlScene.Clear(0)
+    again.poll()
+
+    shutil.copy(folder / "scans/a.nii.gz", folder / "scans/c.nii.gz")
+    later = opened(folder)
+    assert [later.review.verdict(case).status for case in later.cases] == ["accepted", "started", "new"]
+    assert segment_array(later.current.segmentation, "peripheral_zone", later.current.volume)[STROKE].all()
+    later.goTo(0)
+    assert segment_array(later.wait().segmentation, "central_gland", later.current.volume)[STROKE].all()
+    later.close()
+
+
+def test_blind_mode_keeps_the_ai_out_of_the_scene_until_the_manual_mask_is_saved(host, folder):
+    logic = opened(folder, blind=True)
+    current = logic.current
+    assert nodes("Segmentation") == [current.segmentation]
+    assert not segment_array(current.segmentation, "central_gland", current.volume).any()
+    paint(host.editor, current.segmentation, "central_gland", current.volume, STROKE)
+    logic.decide(True)
+    assert logic.current is current and segment_array(current.revealed, "central_gland", current.volume).sum() > 1000
+    paint(host.editor, current.segmentation, "central_gland", current.volume, np.s_[8:9, 5:9, 5:9])
+    logic.decide(True)
+    counts = [
+        ppai.read_segmentation(path(current.case)).mask().count
+        for path in (logic.review.blind_path, logic.review.own_path)
+    ]
+    assert counts == [32, 48]
+
+
+def test_the_least_confident_case_comes_first_and_a_broken_one_fails_alone(folder):
+    (folder / "scans/z.nii.gz").write_bytes(b"broken")
+    logic = opened(folder, leastConfidentFirst=True)
+    confidences = [logic.review.confidence(case) for case in logic.cases]
+    assert confidences == sorted(confidences) and len(set(confidences)) == 3
+    assert logic.current is None and "Case z cannot be loaded" in logic.problem
+    logic.goTo(1)
+    assert logic.wait().case is logic.cases[1]

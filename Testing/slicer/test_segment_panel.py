@@ -1,0 +1,161 @@
+import json
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import slicer
+from PIL import Image
+
+import prostate_pancreas_ai as ppai
+from prostate_pancreas_ai.models.runner import load_model
+from ProstatePancreasAILib.logic import SegmentationLogic
+from ProstatePancreasAILib.scene.provenance import provenanceOf
+from ProstatePancreasAILib.scene.segmentations import tagOf
+from ProstatePancreasAILib.scene.volumes import addVolumeNode
+from Testing.helpers import dice
+from Testing.host.actions import load_dicom, move, nodes, paint, segment_array, shift, warp
+
+
+def test_one_button_turns_a_dicom_series_into_editable_zones_that_survive_saving(host, tabs, study, tmp_path):
+    panel = tabs.segment
+    assert not panel.runButton.enabled and panel.runButton.toolTip == "Load a scan first."
+    volume = load_dicom(study / "04-t2_tse_tra")
+    host.press(panel, panel.runButton)
+    assert host.dialogs == []
+
+    (node,) = nodes("Segmentation")
+    expected = ppai.segment("prostate", study).segmentation.label_map()
+    for value, key in enumerate(("peripheral_zone", "central_gland"), 1):
+        assert dice(segment_array(node, key, volume), expected == value) > 0.999
+        assert node.GetClosedSurfaceInternalRepresentation(key).GetNumberOfPoints() > 100
+    zone = node.GetSegmentation().GetSegment("peripheral_zone")
+    assert zone.GetName() == "Peripheral zone"
+    entry = slicer.vtkSlicerTerminologyEntry()
+    assert slicer.modules.terminologies.logic().DeserializeTerminologyEntry(tagOf(zone, "TerminologyEntry"), entry)
+    assert entry.GetTypeObject().GetCodeValue() == "279706003"
+    assert "Peripheral zone:" in panel.status.text
+    assert list(Path(slicer.app.temporaryPath).iterdir()) == []
+
+    host.screenshot(tmp_path / "segment.png")
+    view = np.asarray(Image.open(tmp_path / "segment.png"), int)[:, 440:]
+    assert ((view[..., 0] - view[..., 2]) > 60).mean() > 0.005, "the central gland should show in orange"
+
+    panel.editButton.click()
+    assert (host.module, host.editor.segmentationNode(), host.editor.sourceVolumeNode()) == (
+        "SegmentEditor",
+        node,
+        volume,
+    )
+
+    panel.threshold.value = 0.3
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    slicer.mrmlScene.Clear(0)
+    assert panel.threshold.value == 0 and not panel.editButton.enabled
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"))
+    (node,) = nodes("Segmentation")
+    assert provenanceOf(node)["models"][0]["sha256"] == load_model("prostate-zones").card.sha256
+    assert provenanceOf(node)["parameters"]["threshold"] == 0.5
+    assert dice(segment_array(node, "central_gland", panel.volume.currentNode()), expected == 2) > 0.999
+    assert panel.threshold.value == 0.3 and panel.editButton.enabled
+
+
+@pytest.mark.parametrize("transform", [lambda node: move(node, shift(40, -9, 15)), warp])
+def test_g5_the_result_follows_the_volumes_transform(volume, phantom, transform):
+    transform(volume)
+    node = SegmentationLogic().run(volume, "prostate").node
+    assert (
+        dice(
+            segment_array(node, "central_gland", volume),
+            ppai.segment("prostate", phantom[0]).segmentation.label_map() == 2,
+        )
+        > 0.999
+    )
+
+
+def test_g5_a_scan_stored_on_its_side_and_turned_upright_by_a_transform_is_segmented(volume, phantom):
+    turn = np.array([[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1.0]])
+    volume.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(turn))
+    move(volume, np.linalg.inv(turn))
+    node = SegmentationLogic().run(volume, "prostate").node
+    assert dice(segment_array(node, "central_gland", volume), phantom[1].label_map() == 2) > 0.75
+
+
+def test_l2_running_again_never_touches_painted_voxels(host, volume):
+    first = SegmentationLogic().run(volume, "prostate").node
+    before = segment_array(first, "central_gland", volume)
+    paint(host.editor, first, "central_gland", volume, np.s_[2:4, 5:9, 5:9])
+    second = SegmentationLogic().run(volume, "prostate").node
+    assert second is not first and second.GetName() != first.GetName()
+    assert segment_array(first, "central_gland", volume).sum() == before.sum() + 32
+    host.editor.undo()
+    assert np.array_equal(segment_array(first, "central_gland", volume), before)
+
+
+@pytest.fixture
+def slow_worker(tmp_path, monkeypatch):
+    script = tmp_path / "slow.py"
+    progress = json.dumps({"progress": 0.25, "message": "Working"})
+    script.write_text(f"import os, time\nos.write(2, b'M\\xfcller\\n{progress}\\n')\ntime.sleep(30)\n")
+    monkeypatch.setattr("ProstatePancreasAILib.logic.runtime._WORKER", script)
+
+
+@pytest.mark.parametrize(
+    ("interrupt", "message"),
+    [
+        (lambda panel, volume, worker: panel.cancelButton.click(), "Cancelled"),
+        (lambda panel, volume, worker: slicer.mrmlScene.Clear(0), "removed from the scene"),
+        (lambda panel, volume, worker: slicer.mrmlScene.RemoveNode(volume), "removed from the scene"),
+        (lambda panel, volume, worker: os.kill(worker.pid, signal.SIGKILL), "The worker stopped"),
+    ],
+)
+def test_r3_r4_a_long_job_shows_progress_and_ends_cleanly(host, tabs, volume, slow_worker, interrupt, message):
+    panel = tabs.segment
+    panel.runButton.click()
+    host.wait_until(lambda: panel.progress.value == 25)
+    assert panel.status.text == "Working" and not panel.runButton.enabled
+    (worker,) = psutil.Process(panel.job.process.pid).children()
+    interrupt(panel, volume, worker)
+    host.wait_until(lambda: panel.job is None, seconds=20)
+    host.wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, seconds=20)
+    assert message in panel.status.text
+    assert nodes("Segmentation") == [] and list(Path(slicer.app.temporaryPath).iterdir()) == []
+
+
+def test_a_declined_scan_gets_the_offer_of_an_roi(host, tabs, phantom):
+    addVolumeNode(
+        phantom[0].with_array(np.random.default_rng(0).integers(1, 900, (20, 200, 200)).astype(np.int16)), "Noise"
+    )
+    host.press(tabs.segment, tabs.segment.runButton)
+    ((kind, text),) = host.dialogs
+    assert kind == "confirmYesNo" and "No plausible prostate" in text
+    assert nodes("Segmentation") == [] and tabs.segment.roi.currentNode() is nodes("MarkupsROI")[0]
+    assert host.logic.GetSelectionNode().GetActivePlaceNodeID() == nodes("MarkupsROI")[0].GetID()
+
+
+def test_d1_an_rgb_volume_is_refused():
+    rgb = slicer.util.addVolumeFromArray(np.ones((4, 8, 8, 3), np.uint8), nodeClassName="vtkMRMLVectorVolumeNode")
+    with pytest.raises(ppai.InputError, match="RGB"):
+        SegmentationLogic().run(rgb, "prostate")
+
+
+def test_the_pancreas_is_segmented_inside_an_roi(host, tabs, ct_slab):
+    volume = addVolumeNode(ct_slab, "CT")
+    roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+    roi.SetCenter(*(ct_slab.grid.positions([2.5, 235, 270]) * [-1, -1, 1]))
+    roi.SetSize(60 * ct_slab.grid.spacing[2], 100, 30)
+    panel = tabs.segment
+    panel.model.currentIndex = panel.model.findData("pancreas-organ")
+    panel.roi.setCurrentNode(roi)
+    host.press(panel, panel.runButton)
+    columns = np.nonzero(segment_array(nodes("Segmentation")[0], "pancreas", volume))[2]
+    assert len(columns) > 1000 and columns.min() >= 240 and columns.max() <= 300
+
+
+def test_the_self_test_passes(tabs):
+    from ProstatePancreasAI import ProstatePancreasAITest
+
+    result = ProstatePancreasAITest("test_segmentAndCompareAPhantom").run()
+    assert (result.testsRun, result.errors, result.failures) == (1, [], [])
