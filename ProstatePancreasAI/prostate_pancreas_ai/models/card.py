@@ -1,0 +1,76 @@
+"""model.json: everything that the engine knows about a model."""
+
+import hashlib
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..errors import InputError
+from ..files import read_versioned, write_json
+
+FORMAT_VERSION = 1
+CARD_NAME = "model.json"
+Settings = TypeVar("Settings")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    name: str
+    description: str
+    task: str
+    organ: str
+    pipeline: str
+    """Which of the engine's procedures feeds the network and reads its answer."""
+    inputs: list[str]
+    labels: list[str]
+    """The meaning of each output channel."""
+    preprocessing: dict[str, Any]
+    threshold: float
+    weights: str = "model.onnx"
+    sha256: str = ""
+    plausibility: dict[str, Any] = field(default_factory=dict)
+    followed_by: str = ""
+    """A second model that works inside this one's result."""
+    licence: str = ""
+    training_data: str = ""
+    training: dict[str, Any] = field(default_factory=dict)
+    results: dict[str, Any] = field(default_factory=dict)
+    limits: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, folder: Path) -> "ModelCard":
+        path = folder / CARD_NAME
+        stored = read_versioned(path, FORMAT_VERSION)
+        for entry in fields(cls):
+            if entry.name not in stored:
+                if entry.default is MISSING and entry.default_factory is MISSING:
+                    raise InputError(f"{path} lacks the entry {entry.name!r}.")
+                continue
+            kind: Any = getattr(entry.type, "__origin__", entry.type)
+            if not isinstance(stored[entry.name], (int, float) if kind is float else kind):
+                raise InputError(f"{path}: the entry {entry.name!r} must be a {kind.__name__}.")
+        return cls(**{entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored})
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / CARD_NAME, {"format_version": FORMAT_VERSION, **asdict(self)})
+
+    def settings(self, kind: type[Settings]) -> Settings:
+        """The preprocessing and plausibility entries, as the dataclass that a pipeline declares."""
+        try:
+            return kind(**self.preprocessing, **self.plausibility)
+        except TypeError as error:
+            raise InputError(f"The model.json of {self.name} does not suit {self.pipeline}: {error}.") from error
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {"name": self.name, "sha256": self.sha256, "performance": self.performance}
+
+    @property
+    def performance(self) -> str:
+        """The measured results in one sentence, which travels with every output."""
+        return str(self.results.get("summary", "Not measured on held-out patients."))
