@@ -41,6 +41,7 @@ class ProstatePancreasAILogic(ScriptedLoadableModuleLogic):
         ScriptedLoadableModuleLogic.__init__(self)
         self.segmentation = logic.SegmentationLogic()
         self.assist = logic.AssistLogic()
+        self.biasCorrection = logic.BiasCorrectionLogic()
         self.comparison = logic.ComparisonLogic()
         self.review = logic.ReviewLogic()
         self.classification = logic.ClassificationLogic()

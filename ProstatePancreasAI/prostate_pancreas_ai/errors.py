@@ -28,3 +28,8 @@ def describe(error: BaseException) -> str:
     else:
         text = f"{type(error).__name__}: {error}"
     return " ".join(text.split())
+
+
+def as_json(error: BaseException) -> dict[str, str | int]:
+    exit_code = getattr(error, "exit_code", 2 if isinstance(error, OSError) else 1)
+    return {"error": describe(error), "exit_code": exit_code, "kind": type(error).__name__}

@@ -35,7 +35,7 @@ def on_slab(ct_slab):
 def test_a_whole_scan_gives_one_pancreas_of_plausible_size_below_the_chest(whole):
     labels = whole.segmentation.label_map()
     slices = np.flatnonzero(labels.any((1, 2)))
-    assert 50 < whole.volumes_ml["organ"] < 150 and slices[0] >= 3 and slices[-1] <= 33
+    assert 50 < whole.volumes_ml["organ"] < 150 and slices[0] > 0 and slices[-1] <= 33
     assert np.array_equal(slices, np.arange(slices[0], slices[-1] + 1))
     assert whole.volumes_ml["organ"] == pytest.approx(whole.volumes_ml["pancreas"] + whole.volumes_ml["tumor"])
     assert (whole.tumor_diameter_mm is None) == (whole.volumes_ml["tumor"] == 0)

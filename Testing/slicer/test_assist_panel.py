@@ -23,7 +23,6 @@ ON_SLICE = DISC & box((2, 3), shape=SHAPE).astype(bool)
 
 @pytest.fixture
 def scan(sam):
-    AssistLogic().runtime.folder.mkdir()
     noise = np.random.default_rng(0).normal(0, 10, SHAPE)
     return addVolumeNode(ppai.Volume((100 + 150 * DISC + noise).astype(np.int16), np.diag([-1.0, -1, 3, 1])), "Rod")
 

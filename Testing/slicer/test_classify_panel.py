@@ -1,11 +1,14 @@
 import numpy as np
+import pytest
 import slicer
 
 import prostate_pancreas_ai as ppai
+from prostate_pancreas_ai.hybrid.simulated import simulate_case
+from prostate_pancreas_ai.imaging.markups import Markups, Point
 from ProstatePancreasAILib.scene.provenance import provenanceOf
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
 from Testing.helpers import box
-from Testing.host.actions import draw, move, shift
+from Testing.host.actions import draw, load_dicom, move, nodes, shift
 
 
 def test_the_pancreas_is_scored_inside_the_users_mask_as_from_python(host, tabs, ct_slab):
@@ -14,6 +17,7 @@ def test_the_pancreas_is_scored_inside_the_users_mask_as_from_python(host, tabs,
     drawn = draw(volume, "Mine", Pancreas=mask)
     drawn.SetAndObserveTransformNodeID(move(volume, shift(30, 0, 9)).GetID())
     panel = tabs.classify
+    panel.model.currentIndex = panel.model.findData("pancreas-meita")
     panel.mask.setCurrentNode(drawn)
     panel.steps.checked = True
     host.press(panel, panel.runButton)
@@ -30,3 +34,48 @@ def test_the_pancreas_is_scored_inside_the_users_mask_as_from_python(host, tabs,
         slicer.util.arrayFromTableColumn(table, "score"), [row["score"] for row in expected.slices], atol=1e-4
     )
     assert provenanceOf(table)["models"][0]["performance"] in panel.status.text
+
+
+def test_a_marked_finding_is_scored_as_from_python_and_an_unmarked_gland_is_scanned(host, tabs, study):
+    panel = tabs.classify
+    t2, adc, high_b = (
+        load_dicom(next(study.glob(f"{number}-*")), name)
+        for number, name in (("04", "T2"), ("07", "ADC"), ("08", "DWI"))
+    )
+    assert panel.runButton.toolTip == "Choose a volume for each sequence or map."
+    panel.adc.setCurrentNode(adc)
+    panel.highB.setCurrentNode(high_b)
+    host.press(panel, panel.runButton)
+    assert (
+        "Exploratory" in panel.status.text
+        and slicer.util.getNode("T2 candidates").GetSegmentation().GetNumberOfSegments() == panel.table.rowCount > 0
+    )
+
+    # The ADC is stored elsewhere and put right by a transform, which must change nothing.
+    adc.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(shift(50, 0, 0)))
+    move(adc, shift(-50, 0, 0))
+    panel.markButton.click()
+    panel.findings.currentNode().AddControlPoint(-25.746, -31.871, -38.511)
+    host.press(panel, panel.runButton)
+    marked = Markups(points=(Point("", np.array([25.746, 31.871, -38.511])),))
+    expected = ppai.classify_prostate(study, findings=marked).details["patient_score"]
+    assert slicer.util.arrayFromTableColumn(nodes("Table")[-1], "probability") == pytest.approx([expected], abs=1e-4)
+    assert host.view.GetSliceCompositeNode().GetForegroundVolumeID() == slicer.util.getNode("T2 occlusion").GetID()
+
+    panel.enhancement.text = "threshold, morphology"
+    host.press(panel, panel.previewButton)
+    assert set(np.unique(slicer.util.arrayFromVolume(slicer.util.getNode("T2 threshold morphology")))) == {0, 1}
+    assert panel.volume.currentNode() is t2 and host.dialogs == []
+
+
+def test_tissue_maps_go_to_hbr_which_says_that_it_was_trained_on_simulated_data(host, tabs, volume, phantom):
+    panel = tabs.classify
+    panel.model.currentIndex = panel.model.findData("prostate-hbr")
+    assert "trained on simulated data" in panel.about.text
+    made = simulate_case(phantom[0], phantom[1].label_map(), np.random.default_rng(1), cancer=True)
+    for (name, selector), one in zip(panel.maps.items(), made.maps, strict=True):
+        selector.setCurrentNode(addVolumeNode(one, name))
+    host.press(panel, panel.runButton)
+    assert all(words in panel.status.text for words in ("trained on simulated data", "Network:", "lumen rule:"))
+    probability = slicer.util.arrayFromVolume(slicer.util.getNode("epithelium_fraction probability"))
+    assert probability[made.lesions].mean() > 2 * probability[made.gland].mean()

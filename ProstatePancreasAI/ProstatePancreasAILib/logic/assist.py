@@ -19,9 +19,7 @@ from ..scene.segmentations import addSegmentationNode, segmentationFromNode
 from ..scene.volumes import exportVolume
 from .job import Cancelled, Pending, Result, errorFrom, stoppedError, workFolder
 from .process import ChildProcess, lastJsonLine
-from .runtime import BASE_PACKAGES, Runtime
-
-ASSIST_PACKAGES = (*BASE_PACKAGES, "torch>=2.5", "transformers>=5")
+from .runtime import torchRuntime
 
 
 class Request(Pending):
@@ -55,7 +53,7 @@ class Request(Pending):
 
 class AssistLogic:
     def __init__(self) -> None:
-        self.runtime = Runtime(ASSIST_PACKAGES, "about 500 MB; several GB on Linux")
+        self.runtime = torchRuntime()
         self.modelFolder = ""
         self.mayDownload = False
         """Set this once the user has agreed to fetch the model."""

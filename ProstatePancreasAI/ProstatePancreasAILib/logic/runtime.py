@@ -122,6 +122,10 @@ class Runtime:
         )
 
 
+def torchRuntime() -> Runtime:
+    return Runtime((*BASE_PACKAGES, "torch>=2.5", "transformers>=5"), "about 500 MB; several GB on Linux")
+
+
 def _slicerPython() -> str:
     python = shutil.which("PythonSlicer")
     if python is None:

@@ -21,7 +21,15 @@ class SegmentationLogic:
     def models(self) -> list[ModelCard]:
         return [card for card in list_models() if card.task == "segmentation"]
 
-    def start(self, volume: Any, organ: str, model: str = "", threshold: float | None = None, roi: Any = None) -> Job:
+    def start(
+        self,
+        volume: Any,
+        organ: str,
+        model: str = "",
+        threshold: float | None = None,
+        roi: Any = None,
+        correctBias: bool = False,
+    ) -> Job:
         """The job's result holds a new segmentation node."""
         frame = Frame.of(volume)
 
@@ -34,6 +42,7 @@ class SegmentationLogic:
                 folder / "mask.seg.nrrd",
             ]
             words += ["--model", model] if model else []
+            words += ["--correct-bias=hadamard"] if correctBias else []
             words += ["--threshold", threshold] if threshold is not None else []
             return words + (["--roi", exportMarkups(folder / "roi.mrk.json", frame, [roi])] if roi else [])
 

@@ -53,6 +53,12 @@ class Form:
         self.layout.addRow(*([f"{label}:"] if label else []), widget)
         return widget
 
+    def group(self) -> "Form":
+        """Rows that are shown and hidden together."""
+        form = Form(self.add("", qt.QWidget()), self._settings, self._guard)
+        form.layout.setContentsMargins(0, 0, 0, 0)
+        return form
+
     def section(self, title: str, collapsed: bool = True) -> "Form":
         box = ctk.ctkCollapsibleButton()
         box.text = title

@@ -35,6 +35,9 @@ class SegmentPanel(Panel):
             "The probability at the organ's edge. Lower gives larger masks.",
             "The model's own",
         )
+        self.correctBias = advanced.flag(
+            "Correct the MRI's bias first", "Segment.CorrectBias", "With the Hadamard U-Net. The volume is not changed."
+        )
         self.folder = advanced.path(
             "Own model", "Segment.Folder", "A folder with a model.json, used instead of the model above.", folder=True
         )
@@ -63,6 +66,7 @@ class SegmentPanel(Panel):
             model,
             self.threshold.value or None,
             self.roi.currentNode(),
+            self.correctBias.checked,
         )
 
         def show(result: Result) -> None:

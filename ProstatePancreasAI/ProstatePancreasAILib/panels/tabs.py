@@ -5,6 +5,7 @@ from typing import Any
 import qt
 
 from .assist import AssistPanel
+from .bias import BiasCorrectionPanel
 from .classify import ClassifyPanel
 from .compare import ComparePanel
 from .review import ReviewPanel
@@ -20,8 +21,9 @@ class Tabs:
         self.assist = AssistPanel(logic.assist, self.settings)
         self.compare = ComparePanel(logic.comparison, self.settings)
         self.review = ReviewPanel(logic.review, self.settings)
+        self.bias = BiasCorrectionPanel(logic.biasCorrection, self.settings)
         self.classify = ClassifyPanel(logic.classification, self.settings)
-        self.panels = [self.segment, self.assist, self.compare, self.review, self.classify]
+        self.panels = [self.segment, self.assist, self.compare, self.review, self.bias, self.classify]
         for panel in self.panels:
             self.widget.addTab(panel.widget, panel.title)
         self.widget.connect("currentChanged(int)", self._tabChanged)

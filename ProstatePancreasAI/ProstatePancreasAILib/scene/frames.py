@@ -28,6 +28,17 @@ class Frame:
             return cls(parent)
         return cls(parent, slicer.util.arrayFromTransformMatrix(parent, toWorld=True))
 
+    @property
+    def warped(self) -> bool:
+        return self.transformNode is not None and not self.transformNode.IsTransformToWorldLinear()
+
+    def beside(self, volume: Any) -> "Frame":
+        """The frame of another volume that the engine must see in this same space."""
+        other = Frame.of(volume)
+        if (self.warped or other.warped) and other.transformNode is not self.transformNode:
+            raise InputError(f"{volume.GetName()} is warped against the other volumes. Harden that transform first.")
+        return other
+
     def affineOf(self, volume: Any) -> np.ndarray:
         return swap_lps_ras(self.toEngine @ matrixFrom(volume.GetIJKToRASMatrix))
 
@@ -36,10 +47,9 @@ class Frame:
 
     def transformFrom(self, transformNode: Any) -> Any:
         """From the space under `transformNode`, or from the world if that is None, to the engine's RAS."""
-        warped = self.transformNode is not None and not self.transformNode.IsTransformToWorldLinear()
         transform = vtk.vtkGeneralTransform()
         slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
-            transformNode, self.transformNode if warped else None, transform
+            transformNode, self.transformNode if self.warped else None, transform
         )
         return transform
 

@@ -32,11 +32,11 @@ def addVolumeNode(volume: Volume, name: str, frame: Frame = WORLD) -> Any:
     return node
 
 
-def displayAsHeatMap(node: Any) -> None:
-    """A fixed scale of 0 to 1, so that a low score never looks like a high one."""
+def displayAsHeatMap(node: Any, top: float) -> None:
+    """A fixed scale, so that a low score never looks like a high one."""
     display = node.GetDisplayNode()
     display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeIron")
     display.SetAutoWindowLevel(False)
-    display.SetWindowLevelMinMax(0, 1)
-    display.SetThreshold(0.05, 2)
+    display.SetWindowLevelMinMax(0, top)
+    display.SetThreshold(0.05 * top, 2)
     display.SetApplyThreshold(True)

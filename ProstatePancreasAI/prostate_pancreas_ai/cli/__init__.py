@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..errors import describe
-from . import assist, batch, classify, compare, models, segment
+from ..errors import as_json, describe
+from . import assist, batch, classify, compare, models, prepare, segment
 from .arguments import Parser
 from .console import progress_display
 
@@ -18,7 +18,7 @@ def build_parser() -> Parser:
     parser = Parser(prog="ppai", description="Prostate MRI and pancreas CT. For research only.")
     parser.add_argument("--version", action="version", version=f"ppai {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (segment, assist, compare, classify, batch, models):
+    for module in (segment, assist, compare, prepare, classify, batch, models):
         module.register(commands)
     return parser
 
@@ -35,11 +35,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("PPAI_DEBUG"):
             traceback.print_exc()
-        code = getattr(error, "exit_code", 2 if isinstance(error, OSError) else 1)
         print(f"ppai: {describe(error)}", file=sys.stderr)
         if "--json" in words:
-            print(json.dumps({"error": describe(error), "exit_code": code}))
-        return code
+            print(json.dumps(as_json(error)))
+        return int(as_json(error)["exit_code"])
     print(json.dumps(answer.data, allow_nan=False) if options.json else "\n".join(answer.lines))
     if answer.problem:
         print(f"ppai: {answer.problem}", file=sys.stderr)

@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..progress import Progress
 
 ORGAN_NAMES = ("prostate", "pancreas")
+BIAS_METHODS = ("n4", "hadamard")
 Options = argparse.Namespace
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..errors import describe
+from ..errors import as_json
 from ..progress import Progress
 from .arguments import Answer, Options, command, pick
 
@@ -61,11 +61,7 @@ def _serve(options: Options, progress: Progress) -> Answer:
             write_segmentation(result.segmentation.cropped(), Path(request["output"]))
             answer = result.summary()
         except Exception as error:  # the next request may well be a good one
-            answer = {
-                "error": describe(error),
-                "exit_code": getattr(error, "exit_code", 1),
-                "kind": type(error).__name__,
-            }
+            answer = as_json(error)
         print(json.dumps({"request": request["request"], **answer}), flush=True)
     return Answer({}, [])
 

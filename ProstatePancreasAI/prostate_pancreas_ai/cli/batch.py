@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..progress import Progress
-from .arguments import ORGAN_NAMES, Answer, Options, Parser, command, pick
+from .arguments import BIAS_METHODS, ORGAN_NAMES, Answer, Options, Parser, command, pick
 from .compare import add_metric_options, metric_options
 from .console import table
 
@@ -61,7 +61,16 @@ def _classify(options: Options, progress: Progress) -> Answer:
     from ..cohort.batch_classify import batch_classify
 
     return _answer(
-        batch_classify(options.cohort, options.output, progress=progress, **pick(options, *_SHARED, "model")), []
+        batch_classify(options.cohort, options.output, progress=progress, **pick(options, *_SHARED, "organ", "model")),
+        [],
+    )
+
+
+def _correct_bias(options: Options, progress: Progress) -> Answer:
+    from ..cohort.batch_bias import batch_correct_bias
+
+    return _answer(
+        batch_correct_bias(options.cohort, options.output, progress=progress, **pick(options, *_SHARED, "method")), []
     )
 
 
@@ -100,4 +109,9 @@ def register(commands: Any) -> None:
     compare.add_model(action="append", default=[])
     add_metric_options(compare)
 
-    _task(tasks, "classify", "Score every case", _classify).add_model()
+    classify = _task(tasks, "classify", "Score every case", _classify)
+    classify.add_argument("--organ", choices=ORGAN_NAMES, help="default: prostate for MRI, pancreas for CT")
+    classify.add_model()
+    _task(tasks, "correct-bias", "Correct every case's bias field", _correct_bias).add_argument(
+        "--method", choices=BIAS_METHODS, default="n4"
+    )

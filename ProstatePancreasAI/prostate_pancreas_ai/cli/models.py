@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import InputError
 from ..files import check_output
 from ..progress import Progress
-from ..training.recipes import RECIPES
+from ..training.recipes import PATCH_RECIPES, RECIPES
 from .arguments import Answer, Options, command, pick
 from .console import table
 
@@ -23,8 +23,22 @@ def _models(options: Options, progress: Progress) -> Answer:
 def _train(options: Options, progress: Progress) -> Answer:
     from ..training.train import train
 
-    settings = pick(options, "steps", "seed", "validation_fraction", "pretrained", "also", "without", "overwrite")
-    card = train(options.recipe, options.data, options.output, progress=progress, **settings)
+    if options.data is None and options.recipe != "tissue-autoencoder":
+        raise InputError(f"The recipe {options.recipe} needs a cohort. Give it with --data.")
+    settings = pick(
+        options,
+        "steps",
+        "seed",
+        "validation_fraction",
+        "pretrained",
+        "also",
+        "without",
+        "enhance",
+        "unfreeze",
+        "grid",
+        "overwrite",
+    )
+    card = train(options.recipe, options.data or Path(), options.output, progress=progress, **settings)
     return Answer(
         asdict(card),
         [f"Wrote {options.output}. Measure it with: ppai evaluate {options.output} --data {options.data} --record"],
@@ -59,8 +73,8 @@ def register(commands: Any) -> None:
     train = command(
         commands, "train", "Train a model on a cohort's train rows; running again resumes", _train, long_running=True
     )
-    train.add_argument("recipe", metavar="RECIPE", choices=RECIPES, help=", ".join(RECIPES))
-    train.add_argument("--data", metavar="COHORT", type=Path, required=True)
+    train.add_argument("recipe", metavar="RECIPE", help=", ".join([*RECIPES, *PATCH_RECIPES]))
+    train.add_argument("--data", metavar="COHORT", type=Path, help="every recipe but tissue-autoencoder needs one")
     train.add_output("MODEL_FOLDER", "where the model goes")
     train.add_argument("--steps", type=int, help="default: as for the shipped model")
     train.add_argument("--seed", type=int, default=0)
@@ -72,6 +86,15 @@ def register(commands: Any) -> None:
     )
     train.add_argument("--also", action="append", default=[], metavar="DATA", help="extra data that the recipe accepts")
     train.add_argument("--without", action="append", default=[], metavar="PART", help="leave out a part of the method")
+    train.add_argument(
+        "--enhance", nargs="+", default=[], metavar="STEP", help="finding and gland recipes: see ppai enhance"
+    )
+    train.add_argument(
+        "--unfreeze", type=int, default=0, metavar="BLOCKS", help="ViT and Swin: train up to this many last blocks"
+    )
+    train.add_argument(
+        "--grid", type=int, nargs=3, metavar="N", help="prostate-vit: slices, rows, columns (default 96 128 128)"
+    )
 
     evaluate = command(commands, "evaluate", "Score a model on a cohort's test rows", _evaluate, long_running=True)
     evaluate.add_argument("model", metavar="MODEL")

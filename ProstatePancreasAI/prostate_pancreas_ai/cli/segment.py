@@ -5,7 +5,7 @@ from typing import Any
 
 from ..progress import Progress
 from ..wording import result_lines
-from .arguments import ORGAN_NAMES, Answer, Options, command, pick
+from .arguments import BIAS_METHODS, ORGAN_NAMES, Answer, Options, command, pick
 
 
 def _demo(options: Options, progress: Progress) -> Answer:
@@ -22,7 +22,7 @@ def _demo(options: Options, progress: Progress) -> Answer:
 def _segment(options: Options, progress: Progress) -> Answer:
     from ..segmentation.segment import segment
 
-    settings = pick(options, "model", "roi", "threshold", "series", "overwrite")
+    settings = pick(options, "model", "roi", "threshold", "correct_bias", "adc", "high_b", "series", "overwrite")
     summary = segment(options.organ, options.image, options.output, progress=progress, **settings).summary()
     return Answer({"output": str(options.output), **summary}, [*result_lines(summary), f"Wrote {options.output}"])
 
@@ -36,6 +36,15 @@ def register(commands: Any) -> None:
     segment.add_image()
     segment.add_output("OUT", ".seg.nrrd with names and colours, or a label map: .nii.gz, .nrrd, .mha")
     segment.add_model()
+    segment.add_argument(
+        "--correct-bias",
+        nargs="?",
+        const="hadamard",
+        choices=BIAS_METHODS,
+        help="correct an MRI first (default hadamard)",
+    )
+    for sequence in ("--adc", "--high-b"):
+        segment.add_argument(sequence, type=Path, help="for a model of your own that was trained with it")
     segment.add_argument("--roi", metavar="BOX.mrk.json", type=Path, help="search only inside this Markups ROI")
     segment.add_argument(
         "--threshold", type=float, help="the probability at the organ's edge; lower gives larger masks"

@@ -70,6 +70,17 @@ def relative_path(path: Path | None, folder: Path) -> str:
     )
 
 
+def case_columns(case: Case, folder: Path) -> dict[str, Any]:
+    """A case as a row of a cohort table in `folder`."""
+    paths = {
+        name: relative_path(path, folder)
+        for name, path in {"image": case.image, "mask": case.mask, **case.others}.items()
+    }
+    return {"case": case.id, "patient": case.patient, **paths, "series": case.series} | (
+        {"split": case.split} if case.split else {}
+    )
+
+
 def without_paths(message: str, case: Case, *others: Path | None) -> str:
     """Folder names often hold patients' names, and these messages go into reports."""
     for role, path in (("scan", case.image), ("manual mask", case.mask), *(("prediction", other) for other in others)):

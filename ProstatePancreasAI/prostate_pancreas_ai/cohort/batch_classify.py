@@ -4,42 +4,56 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..classification import pancreas, prostate
 from ..classification.outputs import RESULT_NAME
-from ..classification.pancreas import DEFAULT_MODEL, classify_pancreas
 from ..files import PathLike
-from ..models.runner import load_model
+from ..models.card import ModelCard
+from ..models.catalogue import model_folder
 from ..progress import Progress, silent
 from .batch import BatchResult, Record, run_batch, stamp
-from .batch_segment import check_not_source, scan_of
+from .batch_segment import check_not_source, organ_for, scan_of
 from .cases import Case, read_cohort
 from .table import write_table
 
 
 @dataclass(frozen=True)
 class ClassifyTask:
-    model: str
-    checksum: str
+    model: Path
+    card: ModelCard
     folder: Path
     name = "classify"
 
     def settings(self, case: Case) -> Any:
-        return [self.checksum, stamp(case.image), stamp(case.mask), case.series]
+        return [
+            self.card.identity,
+            case.series,
+            *map(stamp, (case.image, case.mask, case.findings, *case.others.values())),
+        ]
 
     def outputs(self, case: Case) -> list[Path]:
         return [self.folder / "cases" / case.file_stem / RESULT_NAME]
 
     def run(self, case: Case) -> Record:
-        folder = self.outputs(case)[0].parent
-        result = classify_pancreas(
-            scan_of(case), folder, mask=case.mask, model=self.model, series=case.series, overwrite=True
-        )
-        return {"score": result.score, "model": result.details["models"][0]}
+        folder, scan = self.outputs(case)[0].parent, scan_of(case)
+        shared: dict[str, Any] = {"mask": case.mask, "model": self.model, "series": case.series, "overwrite": True}
+        if self.card.organ == "pancreas":
+            return {"score": pancreas.classify_pancreas(scan, folder, **shared).score}
+        inputs: dict[str, Any] = {"study": scan} if scan.is_dir() else {"t2": scan}
+        details = prostate.classify_prostate(
+            output=folder, findings=case.findings, **inputs, **case.others, **shared
+        ).details
+        return {
+            "score": details.get("patient_score"),
+            "message": " ".join(details["notes"]),
+            **details.get("patient", {}),
+        }
 
 
 def batch_classify(
     cohort: PathLike,
     output: PathLike,
     *,
+    organ: str | None = None,
     model: PathLike | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
@@ -49,12 +63,14 @@ def batch_classify(
     """Write each case's maps, and results.csv with the scores. A case's mask, if it has one, is its organ."""
     everyone, folder = read_cohort(cohort), Path(output).absolute()
     check_not_source(everyone, folder)
-    classifier = load_model(model or DEFAULT_MODEL, pipeline="meita-windows")
-    task = ClassifyTask(str(classifier.folder), classifier.card.sha256, folder)
+    located = model_folder(
+        model or (pancreas if organ_for(everyone, organ, None) == "pancreas" else prostate).DEFAULT_MODEL
+    )
+    task = ClassifyTask(located, ModelCard.read(located), folder)
     records = run_batch(task, everyone.cases, folder, jobs, scheduler, overwrite, progress)
-    rows = [
-        {key: record.get(key) for key in ("case", "status", "message", "score")} | record.get("model", {})
-        for record in records
+    columns = [
+        key for key in ("case", "status", "score", "positive", "message") if any(key in record for record in records)
     ]
-    write_table(folder / "results.csv", rows)
+    about = {"model": task.card.name, "performance": task.card.performance}
+    write_table(folder / "results.csv", [{key: record.get(key) for key in columns} | about for record in records])
     return BatchResult(records, folder)

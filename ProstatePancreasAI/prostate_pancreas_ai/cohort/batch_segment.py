@@ -14,7 +14,7 @@ from ..models.runner import load_model
 from ..progress import Progress, silent
 from ..segmentation.segment import segment, segmentation_models
 from ..segmentation.suitability import has_hounsfield_units
-from .batch import BatchResult, Record, relative_path, run_batch, stamp
+from .batch import BatchResult, Record, case_columns, run_batch, stamp
 from .cases import Case, Cohort, read_cohort
 from .table import write_table
 
@@ -59,6 +59,7 @@ class SegmentTask:
     checksums: tuple[str, ...]
     folder: Path
     suffix: str
+    inputs: list[str]
     name = "segment"
 
     def settings(self, case: Case) -> Any:
@@ -69,20 +70,15 @@ class SegmentTask:
 
     def run(self, case: Case) -> Record:
         output = self.outputs(case)[0]
+        others: dict[str, Any] = {name: path for name, path in case.others.items() if name in self.inputs}
         return segment(
-            self.organ, scan_of(case), output, model=self.model, series=case.series, overwrite=True
+            self.organ, scan_of(case), output, model=self.model, **others, series=case.series, overwrite=True
         ).summary()
 
 
 def _row(case: Case, record: Record, task: SegmentTask) -> dict[str, Any]:
-    row = {
-        "case": case.id,
-        "patient": case.patient,
-        "image": relative_path(case.image, task.folder),
-        "series": case.series,
-        "mask": relative_path(case.mask, task.folder),
+    row = case_columns(case, task.folder) | {
         "prediction": task.outputs(case)[0].name if record["status"] == "ok" else "",
-        **({"split": case.split} if case.split else {}),
         "status": record["status"],
         "message": record.get("message") or " ".join(record.get("notes", [])),
         "confidence": record.get("confidence"),
@@ -109,9 +105,9 @@ def batch_segment(
     check_not_source(everyone, folder)
     cases = everyone.named(only)
     organ = organ_for(everyone, organ, model)
-    checksums = tuple(one.card.sha256 for one in segmentation_models(organ, model))
+    cards = [one.card for one in segmentation_models(organ, model)]
     located = str(Path(model).absolute() if Path(model).exists() else model) if model else None
-    task = SegmentTask(organ, located, checksums, folder, suffix)
+    task = SegmentTask(organ, located, tuple(card.sha256 for card in cards), folder, suffix, cards[0].inputs)
     records = run_batch(task, cases, folder, jobs, scheduler, overwrite, progress)
     if len(cases) == len(everyone.cases):
         write_table(

@@ -23,6 +23,9 @@ class Case:
     split: str = ""
     patient: str = ""
     series: str | None = None
+    others: dict[str, Path] = field(default_factory=dict)
+    """Further sequences: adc and high_b."""
+    findings: Path | None = None
 
     @property
     def person(self) -> str:
@@ -47,23 +50,40 @@ class Cohort:
             raise InputError(f"{self.source} has no case {min(unknown)}.")
         return [case for case in self.cases if not wanted or case.id in wanted]
 
-    def rows(self, split: str) -> list[Case]:
+    def rows(self, split: str, masks: bool = True) -> list[Case]:
         """The cases of a split that have an image and a mask. Without splits, every case serves."""
         cases = [case for case in self.cases if case.split in (split, "")]
         if not cases:
             raise InputError(f"{self.source} has no rows with split {split}.")
-        if lacking := next((case for case in cases if not (case.image and case.mask)), None):
-            raise InputError(f"{self.source}: case {lacking.id} needs both an image and a mask.")
+        if lacking := next((case for case in cases if not case.image or (masks and not case.mask)), None):
+            raise InputError(
+                f"{self.source}: case {lacking.id} needs {'both an image and a mask' if masks else 'an image'}."
+            )
         return cases
 
 
 def _case_of_row(row: Row) -> Case:
-    image, mask, prediction = row.path("image"), row.path("mask"), row.path("prediction")
+    image, mask, prediction = (
+        row.path("image") or row.path("t2") or row.path("study"),
+        row.path("mask"),
+        row.path("prediction"),
+    )
     first = image or mask or prediction
     if first is None:
         raise row.refuse("it names no image and no mask.")
+    others = {column: path for column in ("adc", "high_b") if (path := row.path(column))}
     name = row.text("case") or row.text("patient") or image_stem(first)
-    return Case(name, image, mask, prediction, row.split, row.text("patient"), row.text("series") or None)
+    return Case(
+        name,
+        image,
+        mask,
+        prediction,
+        row.split,
+        row.text("patient"),
+        row.text("series") or None,
+        others,
+        row.path("findings"),
+    )
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -137,7 +157,7 @@ def read_cohort(source: PathLike) -> Cohort:
     if path.is_dir():
         cohort = Cohort(path, _paired_folders(path) or _loose_scans(path), _label_names(path))
     else:
-        rows = read_table(path, ("image", "mask", "prediction"))
+        rows = read_table(path, ("image", "mask", "prediction", "t2", "study"))
         cohort = Cohort(path, [_case_of_row(row) for row in rows])
     if not 0 < len(cohort.cases) <= MAX_ROWS:
         raise InputError(f"{path} holds {len(cohort.cases)} scans or DICOM study folders; give 1 to {MAX_ROWS:,}.")

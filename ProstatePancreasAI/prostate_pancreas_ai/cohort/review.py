@@ -18,7 +18,7 @@ from ..imaging.alignment import on_lattice
 from ..imaging.segment_files import read_segmentation, write_segmentation
 from ..imaging.segments import Mask, Segmentation, enclosing_box
 from ..structures import ORGANS
-from .batch import read_record, relative_path, stamp
+from .batch import case_columns, read_record, relative_path, stamp
 from .cases import Case, read_cohort
 from .table import write_table
 
@@ -159,15 +159,11 @@ class Review:
             [{"case": case.id, "reader": self.reader, **asdict(one)} for case, one in verdicts],
         )
         accepted = [
-            {
-                "case": case.id,
-                "patient": case.patient,
-                "image": relative_path(case.image, self._own),
-                "series": case.series,
+            case_columns(case, self._own)
+            | {
                 # A blind mask is the fair reference, since the reader had not seen the AI's.
                 "mask": relative_path(self.blind_path(case) if one.blind else self.own_path(case), self._own),
                 "prediction": relative_path(self.ai_path(case), self._own) if self.ai_path(case).exists() else "",
-                **({"split": case.split} if case.split else {}),
             }
             for case, one in verdicts
             if one.status == "accepted"

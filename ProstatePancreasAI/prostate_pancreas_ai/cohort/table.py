@@ -54,6 +54,10 @@ class Row:
             raise self.refuse(f"{column} is {self.text(column)!r}, which is not a number.") from None
 
     @property
+    def person(self) -> str:
+        return self.text("patient") or self.text("case")
+
+    @property
     def split(self) -> str:
         split = self.text("split").lower()
         if "split" in self.cells and split not in SPLITS:

@@ -1,35 +1,48 @@
 """Score any model on a cohort's `test` rows."""
 
-from dataclasses import replace
+import importlib
 from pathlib import Path
 from typing import Any
 
 from ..cohort.slices import is_slice_table
 from ..errors import InputError
 from ..files import PathLike
-from ..models.runner import load_model
+from ..models.card import ModelCard
+from ..models.catalogue import model_folder
+from ..models.runner import OnnxModel, load_model
 from ..progress import Progress, silent
 from .segmenters import evaluate_crops, evaluate_slices, evaluate_volumes
 
-_TOO_DETAILED_FOR_A_CARD = ("per_patient", "curves", "declined")
+_EVALUATORS = {
+    "meita-windows": ("meita", "evaluate_meita"),
+    "hadamard-field": ("bias", "evaluate_bias"),
+    "tissue-signals": ("hybrid", "evaluate_autoencoder"),
+    "hbr-patches": ("hybrid", "evaluate_hbr"),
+}
+
+
+def _measure(model: OnnxModel, table: Path, progress: Progress) -> dict[str, Any]:
+    card = model.card
+    if card.pipeline in _EVALUATORS:
+        module, function = _EVALUATORS[card.pipeline]
+        return getattr(importlib.import_module(f".{module}", __package__), function)(model, table, progress)
+    if not is_slice_table(table):
+        return evaluate_volumes(model, table, progress)
+    if card.organ != "pancreas":
+        raise InputError(f"{table} lists CT slices, and {card.name} is not a model for those. Give it volumes.")
+    return (evaluate_crops if card.pipeline == "inside-box" else evaluate_slices)(model, table, progress)
 
 
 def evaluate(model: PathLike, data: PathLike, *, record: bool = False, progress: Progress = silent) -> dict[str, Any]:
     """With `record`, the figures are also written into the model's card, and then travel with its results."""
-    loaded, table = load_model(model), Path(data)
-    if loaded.card.pipeline == "meita-windows":
-        from .meita import evaluate_meita
+    folder = model_folder(model)
+    card = ModelCard.read(folder)
+    if card.pipeline == "patch-features":
+        from .findings import evaluate_findings
 
-        results = evaluate_meita(loaded, table, progress)
-    elif not is_slice_table(table):
-        results = evaluate_volumes(loaded, table, progress)
-    elif loaded.card.organ != "pancreas":
-        raise InputError(f"{table} lists CT slices, and {loaded.card.name} is not a model for those. Give it volumes.")
-    elif loaded.card.pipeline == "inside-box":
-        results = evaluate_crops(loaded, table, progress)
+        results = evaluate_findings(folder, Path(data), progress)
     else:
-        results = evaluate_slices(loaded, table, progress)
+        results = _measure(load_model(folder), Path(data), progress)
     if record:
-        kept = {name: value for name, value in results.items() if name not in _TOO_DETAILED_FOR_A_CARD}
-        replace(loaded.card, results=kept).write(loaded.folder)
-    return {"model": loaded.card.name, **results}
+        card.with_results(results).write(folder)
+    return {"model": card.name, **results}

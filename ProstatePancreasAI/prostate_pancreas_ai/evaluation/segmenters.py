@@ -77,8 +77,11 @@ def evaluate_volumes(model: OnnxModel, data: Path, progress: Progress) -> dict[s
     for index, case in enumerate(cases):
         progress(index / len(cases), f"Case {case.id}")
         scan, manual = read_labelled(case, cohort, organ)
+        others: dict[str, Any] = {
+            name: case.others.get(name) for name in model.card.inputs if name in ("adc", "high_b")
+        }
         try:
-            answers = [(tally, segment(organ, scan, model=model.folder).segmentation.label_map())]
+            answers = [(tally, segment(organ, scan, model=model.folder, **others).segmentation.label_map())]
         except NoConfidentResult:
             answers = [(tally, np.zeros_like(manual))]
             declined.append(case.id)
@@ -89,7 +92,7 @@ def evaluate_volumes(model: OnnxModel, data: Path, progress: Progress) -> dict[s
             answers.append((baseline, (usual.sum(0) > 0.4) * (usual.argmax(0) + 1)))
         for scores, labels in answers:
             scores.add(ORGANS[organ].whole, case.person, manual > 0, labels > 0)
-            for value, part in enumerate(ORGANS[organ].parts, 1):
+            for value, part in enumerate(() if ORGANS[organ].whole in model.card.labels else ORGANS[organ].parts, 1):
                 scores.add(part, case.person, manual == value, labels == value)
     extra = f" {len(declined)} declined, and scored 0." if declined else ""
     return _report(tally, baseline, "the mean training mask at the centre of the scan", extra) | {"declined": declined}

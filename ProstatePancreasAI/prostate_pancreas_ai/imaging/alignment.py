@@ -38,3 +38,9 @@ def on_own_region(segmentation: Segmentation) -> Segmentation:
         slice(min(p.start, 0), max(p.stop, size)) for p, size in zip(filled, segmentation.grid.shape, strict=True)
     )
     return segmentation.over(box)
+
+
+def on_grid(segmentation: Segmentation, grid: Grid) -> Segmentation:
+    """On exactly this grid, without what lies outside it."""
+    moved = on_lattice(segmentation, grid).segments
+    return Segmentation(grid, tuple(replace(one, mask=one.mask.within(grid)) for one in moved))

@@ -51,6 +51,10 @@ class Series:
         return bool(np.abs(self.normal).argmax() == 2)
 
     @property
+    def has_repeats(self) -> bool:
+        return len({tuple(image.position.round(1)) for image in self.slices}) < len(self.slices)
+
+    @property
     def is_diffusion(self) -> bool:
         words = " ".join((self.description, *self.image_type)).lower()
         return self.modality == "MR" and bool(re.search("adc|diff|dwi|trace|bval", words))

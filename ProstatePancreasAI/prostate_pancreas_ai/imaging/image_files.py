@@ -58,7 +58,7 @@ def _affine(reader: sitk.ImageFileReader, header: dict[str, str]) -> np.ndarray:
     return affine
 
 
-def read_image_file(path: Path, layers: bool = False) -> tuple[Volume, dict[str, str]]:
+def read_image_file(path: Path, layers: bool = False, frames: bool = False) -> tuple[Volume, dict[str, str]]:
     """The volume and its header. With `layers`, a .seg.nrrd may have a last axis of overlapping layers."""
     suffix = image_suffix(path)
     if not path.exists():
@@ -74,7 +74,8 @@ def read_image_file(path: Path, layers: bool = False) -> tuple[Volume, dict[str,
             header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
             size, components = reader.GetSize(), reader.GetNumberOfComponents()
             check_size((*size, components) if components > 1 else size, str(path))
-            _check_single_volume(path, size, 1 if layers and "Segment0_ID" in header else components)
+            if not frames:
+                _check_single_volume(path, size, 1 if layers and "Segment0_ID" in header else components)
             if "vox_offset" in header:
                 _check_nifti_complete(path, header, np.prod(size, dtype=float))
             array = sitk.GetArrayFromImage(reader.Execute())
@@ -84,7 +85,14 @@ def read_image_file(path: Path, layers: bool = False) -> tuple[Volume, dict[str,
     if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
         raise InputError(f"{path} has no valid spacing or orientation. Export it again.")
     shape = (*size, 1)[:3][::-1]
-    return Volume(array.reshape(shape if components == 1 else (*shape, components)), affine), header
+    stacked = array.reshape(*shape, -1) if components > 1 else np.moveaxis(array.reshape(-1, *shape), 0, -1)
+    return Volume(stacked if stacked.shape[3] > 1 or frames else stacked[..., 0], affine), header
+
+
+def read_frames(path: Path) -> list[Volume]:
+    """The 3D volumes of a 4D series."""
+    series = read_image_file(path, frames=True)[0]
+    return [series.with_array(frame) for frame in np.moveaxis(series.array, 3, 0)]
 
 
 def _check_single_volume(path: Path, size: tuple[int, ...], components: int) -> None:

@@ -65,6 +65,13 @@ class Mask:
             array[relative_box(shared, box)] = self.voxels[relative_box(shared, self.box)]
         return array
 
+    def within(self, grid: Grid) -> "Mask":
+        box = tuple(
+            slice(max(p.start, 0), max(min(p.stop, size), p.start, 0))
+            for p, size in zip(self.box, grid.shape, strict=True)
+        )
+        return Mask.of(self.over(box), box)
+
     def relative_to(self, box: Box) -> "Mask":
         return Mask(relative_box(self.box, box), self.voxels) if self.voxels.size else self
 

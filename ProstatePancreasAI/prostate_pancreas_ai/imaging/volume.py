@@ -66,6 +66,13 @@ class Grid:
         affine[:3, 3] = self.positions(np.array([part.start for part in box]))
         return Grid(tuple(int(part.stop - part.start) for part in box), affine)
 
+    def with_pixels(self, pixel_mm: float) -> "Grid":
+        """The same slices and field of view, with another pixel size."""
+        steps = np.array([1, *(pixel_mm / self.spacing[1:])])
+        affine = self.affine @ np.diag([*steps[::-1], 1])
+        affine[:3, 3] = self.positions((steps - 1) / 2)
+        return Grid(tuple(max(round(size), 1) for size in self.shape / steps), affine)
+
     def box_around(self, positions: np.ndarray) -> Box:
         """The voxels that cover `positions`, not limited to this grid."""
         indices = self.indices(positions)

@@ -1,7 +1,7 @@
 """model.json: everything that the engine knows about a model."""
 
 import hashlib
-from dataclasses import MISSING, asdict, dataclass, field, fields
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from ..files import read_versioned, write_json
 
 FORMAT_VERSION = 1
 CARD_NAME = "model.json"
+_PER_PATIENT = ("per_patient", "per_case", "declined", "curves")
 Settings = TypeVar("Settings")
 
 
@@ -36,6 +37,7 @@ class ModelCard:
     plausibility: dict[str, Any] = field(default_factory=dict)
     followed_by: str = ""
     """A second model that works inside this one's result."""
+    simulated: bool = False
     licence: str = ""
     training_data: str = ""
     training: dict[str, Any] = field(default_factory=dict)
@@ -59,6 +61,10 @@ class ModelCard:
     def write(self, folder: Path) -> None:
         write_json(folder / CARD_NAME, {"format_version": FORMAT_VERSION, **asdict(self)})
 
+    def with_results(self, results: dict[str, Any]) -> "ModelCard":
+        """A card may be shared, so it keeps no figure of a single patient."""
+        return replace(self, results={name: value for name, value in results.items() if name not in _PER_PATIENT})
+
     def settings(self, kind: type[Settings]) -> Settings:
         """The preprocessing and plausibility entries, as the dataclass that a pipeline declares."""
         try:
@@ -73,4 +79,5 @@ class ModelCard:
     @property
     def performance(self) -> str:
         """The measured results in one sentence, which travels with every output."""
-        return str(self.results.get("summary", "Not measured on held-out patients."))
+        measured = self.results.get("summary", "Not measured on held-out patients.")
+        return f"This model was trained on simulated data. {measured}" if self.simulated else str(measured)

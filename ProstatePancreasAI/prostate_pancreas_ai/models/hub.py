@@ -34,6 +34,7 @@ class HubModel:
     megabytes: int
     sha256: str
     licence: str
+    offline_advice: str = " It is fetched only once."
 
     @property
     def consent_text(self) -> str:
@@ -52,9 +53,12 @@ class HubModel:
         elif download:
             weights = self._download(progress)
         else:
-            raise DownloadNeeded(f"{self.consent_text} Pass --download to fetch it, or --model FOLDER if you have it.")
+            raise DownloadNeeded(f"{self.consent_text} Pass --download to fetch it.{self.offline_advice}")
         if sha256_of(weights) != self.sha256:
-            raise InputError(f"{weights} is not the file that we tested. Delete it to fetch it again, or give its folder with --model.")
+            raise InputError(
+                f"{weights} is not the file that we tested. Delete it to fetch it again, or give its folder "
+                "with --model."
+            )
         return weights.parent
 
     def _download(self, progress: Progress) -> Path:
@@ -77,9 +81,28 @@ class HubModel:
             return [Path(hf_hub_download(self.name, name, tqdm_class=Bar)) for name in _FILES][-1]
         except Exception as error:  # the hub client passes on its HTTP library's own errors
             raise InputError(
-                f"Cannot download {self.name} from huggingface.co ({type(error).__name__}). Without a network, copy its "
-                f"{' and '.join(_FILES)} into a folder, and give that as the model: --model FOLDER."
+                f"Cannot download {self.name} from huggingface.co ({type(error).__name__}).{self.offline_advice}"
             ) from error
 
 
-SAM = HubModel("facebook/sam2.1-hiera-tiny", 156, "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7", "Apache-2.0")
+SAM = HubModel(
+    "facebook/sam2.1-hiera-tiny",
+    156,
+    "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7",
+    "Apache-2.0",
+    " Without a network, copy its two files, config.json and model.safetensors, and give --model FOLDER.",
+)
+BACKBONES = {
+    "vit": HubModel(
+        "google/vit-base-patch16-224",
+        346,
+        "1cea07110a4a47edc51420b2dda6f3b8b58e7256e8f44b4ea6aa9696162ccb5d",
+        "Apache-2.0",
+    ),
+    "swin": HubModel(
+        "microsoft/swin-tiny-patch4-window7-224",
+        113,
+        "a941acf68a76b365d67738d6c6dce4f0db3ea5224b7cff856d3f8f3753502d29",
+        "Apache-2.0",
+    ),
+}

@@ -24,12 +24,7 @@ def organ_mask(
     if not named and (len(drawn.segments) > 2 or any(one.key not in (None, "tumor") for one in drawn.segments)):
         labels = ", ".join(one.label for one in drawn.segments[:10])
         raise InputError(f"The mask holds {labels}, and none is named {organ}. Name that segment, or give it alone.")
-    mask = drawn.mask(*keys) if named else drawn.mask()
-    within = tuple(
-        slice(max(p.start, 0), max(min(p.stop, size), p.start, 0))
-        for p, size in zip(mask.box, scan.grid.shape, strict=True)
-    )
-    visible = Mask.of(mask.over(within), within)
+    visible = (drawn.mask(*keys) if named else drawn.mask()).within(scan.grid)
     if not visible.count:
         raise InputError("The mask is empty or lies outside the scan. Check that they belong together.")
     return visible, "given by the user"

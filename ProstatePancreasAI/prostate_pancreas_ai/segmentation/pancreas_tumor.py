@@ -1,6 +1,7 @@
 """Look for a tumor inside the pancreas's box on each slice."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,16 @@ class Settings:
 
 
 def tumor_probabilities(crops: list[np.ndarray], model: Model) -> list[np.ndarray]:
-    """For crops in HU, each cut to the pancreas: the mean over each crop and its mirror image."""
+    """For crops in HU, each cut to the pancreas: the mean over its eight turned and mirrored views."""
     settings, channel = model.card.settings(Settings), model.card.labels.index("tumor")
     answers: list[np.ndarray] = []
     for first in range(0, len(crops), _CROPS_PER_RUN):
         some = crops[first : first + _CROPS_PER_RUN]
         stack = np.stack([resize(window(crop, *settings.hu_window), tuple(settings.shape)) for crop in some])
-        mirrors = [np.flip(class_probabilities(model, np.flip(stack, axes))[channel], axes) for axes in ((), (2,))]
+        mirrors = []
+        for turns, side in product(range(4), (1, -1)):
+            answer = class_probabilities(model, np.rot90(stack[..., ::side], turns, (1, 2)))[channel]
+            mirrors.append(np.rot90(answer, -turns, (1, 2))[..., ::side])
         answers += [resize(answer, crop.shape) for answer, crop in zip(np.mean(mirrors, 0), some, strict=True)]
     return answers
 

@@ -54,8 +54,9 @@ def segmentation_models(organ: str, model: PathLike | None) -> list[OnnxModel]:
         raise InputError(
             f"{chosen.card.name} is for {chosen.card.organ} {chosen.card.task}. Choose a {organ} segmentation model."
         )
+    whole_only = chosen.card.labels[1:] == [ORGANS[organ].whole] and chosen.card.pipeline == "whole-volume"
     needed = {"tumor"} if chosen.card.task == "refinement" else set(ORGANS[organ].parts) - {"tumor"}
-    if chosen.card.labels[:1] != ["background"] or not needed <= set(chosen.card.labels):
+    if chosen.card.labels[:1] != ["background"] or not (whole_only or needed <= set(chosen.card.labels)):
         raise InputError(
             f"The labels of {chosen.card.name} must start with background and include {', '.join(sorted(needed))}."
         )
@@ -71,13 +72,19 @@ def _search_region(roi: PathLike | Markups, scan: Volume) -> Volume:
     return boxes[0].mask(scan.grid)
 
 
-def _find(scan: Volume, models: list[OnnxModel], threshold: float, allowed: Volume | None, progress: Progress) -> Found:
+def _find(
+    scans: list[Volume], models: list[OnnxModel], threshold: float, allowed: Volume | None, progress: Progress
+) -> Found:
     # Imported here, since a prostate run would spend a fifth of its time loading what the pancreas needs.
-    pipeline = models[0].card.pipeline
+    pipeline, scan = models[0].card.pipeline, scans[0]
     if pipeline == "locate-then-refine":
         from .prostate import segment_prostate
 
         found = segment_prostate(scan, models[0], threshold, allowed, progress)
+    elif pipeline == "whole-volume":
+        from .prostate_vit import segment_with_vit
+
+        found = segment_with_vit(scans, models[0], threshold)
     elif pipeline == "slice-search":
         from .pancreas_organ import segment_organ
 
@@ -103,6 +110,9 @@ def segment(
     model: PathLike | None = None,
     roi: PathLike | Markups | None = None,
     threshold: float | None = None,
+    correct_bias: str | None = None,
+    adc: PathLike | Volume | None = None,
+    high_b: PathLike | Volume | None = None,
     series: str | int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -120,17 +130,29 @@ def segment(
     check_scan(volume, organ)
     scan = to_axial(volume)
     allowed = None if roi is None else _search_region(roi, scan)
-    found = _find(scan, models, threshold, allowed, part_of(progress, 0.1, 0.95))
+    others = {"adc": adc, "high_b": high_b}
+    if {name for name, source in others.items() if source is not None} != set(models[0].card.inputs[1:]):
+        raise InputError(
+            f"{models[0].card.name} takes {', '.join(models[0].card.inputs)}. Give exactly those, with --adc "
+            "and --high-b."
+        )
+    scans = [scan, *(read_volume(others[name] or "") for name in models[0].card.inputs[1:])]
+    if correct_bias:
+        from ..bias.correct import correct_bias as corrected
+
+        scans[0] = corrected(scan, method=correct_bias).corrected
+    found = _find(scans, models, threshold, allowed, part_of(progress, 0.1, 0.95))
 
     labels = np.zeros(volume.array.shape, np.uint8)
     AxialView(volume.grid).apply(labels)[found.box] = found.labels
     provenance = {
         "software": f"ProstatePancreasAI {__version__}",
         "models": [one.card.identity for one in models],
-        "parameters": {"threshold": threshold, "roi": roi is not None},
+        "parameters": {"threshold": threshold, "roi": roi is not None, "correct_bias": correct_bias},
         "device": models[0].device,
     }
-    parts, voxel_ml = ORGANS[organ].parts, volume.grid.voxel_ml
+    voxel_ml = volume.grid.voxel_ml
+    parts = (ORGANS[organ].whole,) if ORGANS[organ].whole in models[0].card.labels else ORGANS[organ].parts
     segmentation = Segmentation.from_label_map(labels, volume.grid, parts).tagged(
         {PROVENANCE_TAG: json.dumps(provenance)}
     )

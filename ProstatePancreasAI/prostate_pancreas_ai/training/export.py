@@ -44,10 +44,10 @@ def _store_compactly(model: onnx.ModelProto, stored: dict[str, tuple[np.ndarray,
         )
 
 
-def export_onnx(network: nn.Module, example: Tensor, free_axes: dict[int, str], path: Path) -> float:
+def export_onnx(network: nn.Module, example: Tensor, free_axes: dict[int, str], path: Path, quantise: bool) -> float:
     """Write the file and return its largest difference from torch. Weights keep their torch names."""
     network.eval()
-    stored = _quantise(network)
+    stored = _quantise(network) if quantise else {}
     buffer = io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         # The fused transformer kernels have no ONNX form.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,25 +34,49 @@ class Lesson:
     learning_rate: float
     validate: Callable[[nn.Module], float] | None = None
     weight_decay: float = 0.02
+    patience: int = 0
+    """Stop after this many validations without a gain, and keep the best weights. Only for runs with no checkpoint."""
+    warm_up: float = 0.04
+    final_rate: float | None = None
+    accumulation: int = 1
 
 
-def _rate_factor(step: int, steps: int) -> float:
-    warm_up = min(1.0, (step + 1) / max(1, 0.04 * steps))
-    return warm_up * (0.01 + 0.99 * (1 + math.cos(math.pi * step / steps)) / 2)
+def _rate(lesson: Lesson, step: int, steps: int) -> float:
+    floor = lesson.final_rate or 0.01 * lesson.learning_rate
+    warm_up = min(1.0, (step + 1) / max(1, lesson.warm_up * steps))
+    return warm_up * (floor + (lesson.learning_rate - floor) * (1 + math.cos(math.pi * step / steps)) / 2)
+
+
+def _step(lesson: Lesson, optimiser: torch.optim.Optimizer, random: np.random.Generator, device: torch.device) -> float:
+    optimiser.zero_grad()
+    total = 0.0
+    for _ in range(lesson.accumulation):
+        inputs, *targets = (tensor.to(device) for tensor in lesson.batch(random))
+        with fast_precision(device):
+            outputs = lesson.network(inputs)
+        loss = lesson.loss(outputs, *targets) / lesson.accumulation
+        loss.backward()
+        total += loss.item()
+    nn.utils.clip_grad_norm_(lesson.network.parameters(), 2.0, error_if_nonfinite=True)
+    optimiser.step()
+    return total
 
 
 def fit(
-    lesson: Lesson, steps: int, seed: int, checkpoint: Path, run: str, progress: Progress
+    lesson: Lesson, steps: int, seed: int, checkpoint: Path | None, run: str, progress: Progress
 ) -> tuple[nn.Module, Curve]:
     """Train, and return the running average of the weights. `run` identifies the settings that a checkpoint is for."""
     device = best_device()
-    network = lesson.network.to(device, memory_format=torch.channels_last)
+    network = lesson.network.to(device)
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            module.to(memory_format=torch.channels_last)
     decay = 1 - 1 / max(1.0, 0.04 * steps)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True).eval()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=lesson.weight_decay, fused=True)
     stateful: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
     curve: Curve = []
-    if checkpoint.exists():
+    if checkpoint and checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device, weights_only=True)
         if saved["run"] != run:
             raise InputError(
@@ -63,6 +88,7 @@ def fit(
         curve = saved["curve"]
 
     losses, score = [], ""
+    best: tuple[float, int, Any] | None = None
     for step in range(curve[-1]["step"] if curve else 0, steps):
         # Each step has its own seed, so a resumed run ends with the same weights as an unbroken one.
         random = np.random.default_rng([seed, step])
@@ -74,26 +100,28 @@ def fit(
                 if isinstance(module, nn.BatchNorm2d):
                     module.eval()
         for group in optimiser.param_groups:
-            group["lr"] = lesson.learning_rate * _rate_factor(step, steps)
-        inputs, *targets = (tensor.to(device) for tensor in lesson.batch(random))
-        with fast_precision(device):
-            outputs = network(inputs)
-        loss = lesson.loss(outputs, *targets)
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0, error_if_nonfinite=True)
-        optimiser.step()
+            group["lr"] = _rate(lesson, step, steps)
+        losses.append(_step(lesson, optimiser, random, device))
         average.update_parameters(network)
-        losses.append(loss.item())
 
         done = step + 1
         if done % max(1, min(steps // _CHECKPOINTS_PER_RUN, 250)) == 0 or done == steps:
-            due = done == steps or len(curve) % 4 == 3
+            due = lesson.patience or done == steps or len(curve) % 4 == 3
             validation = lesson.validate(average.module) if lesson.validate and due else None
             score = score if validation is None else f", validation {validation:.3f}"
             curve.append({"step": done, "loss": float(np.mean(losses)), "validation": validation})
             losses = []
-            with whole_file(checkpoint) as draft:
-                torch.save({"run": run, "curve": curve} | {k: part.state_dict() for k, part in stateful.items()}, draft)
-        progress(done / steps, f"Step {done} of {steps}, loss {curve[-1]['loss'] if curve else loss.item():.3f}{score}")
-    return average.module.cpu().to(memory_format=torch.contiguous_format), curve
+            if lesson.patience and validation is not None and (best is None or validation > best[0]):
+                best = validation, len(curve), deepcopy(average.state_dict())
+            if best and len(curve) - best[1] >= lesson.patience:
+                break
+            if checkpoint:
+                with whole_file(checkpoint) as draft:
+                    torch.save(
+                        {"run": run, "curve": curve} | {name: part.state_dict() for name, part in stateful.items()},
+                        draft,
+                    )
+        progress(done / steps, f"Step {done} of {steps}, loss {curve[-1]['loss'] if curve else losses[-1]:.3f}{score}")
+    if best:
+        average.load_state_dict(best[2])
+    return average.module.cpu(), curve

@@ -55,7 +55,7 @@ def _view(random: Generator, crop: CtSlice, surroundings: CtSlice) -> tuple[Tens
     size = np.array(crop.hu.shape)
     looseness = random.choice([0.04, 0.2], p=[0.65, 0.35])
     low, high = size * random.uniform(-0.6 * looseness, looseness, (2, 2))
-    offsets = augment.warp(random, _SHAPE, 100 * looseness + 4, 3.0, mirror=False, stretch=1.0)
+    offsets = augment.warp(random, _SHAPE, 100 * looseness + 4, 5.0, mirror=False, stretch=1.0)
     steps, centre = (size + low + high) / _SHAPE, (size - 1 + high - low) / 2
     positions = offsets * torch.tensor(steps).view(2, 1, 1) + torch.tensor(centre).view(2, 1, 1)
     labels = np.zeros(crop.hu.shape, np.uint8) if crop.labels is None else crop.labels
@@ -72,14 +72,15 @@ def _view(random: Generator, crop: CtSlice, surroundings: CtSlice) -> tuple[Tens
     # The normal crops are the noisier ones; noise must not give the answer away.
     if crop.labels is None and random.random() < 0.7:
         hu = augment.blur(hu, random.uniform(0.5, 1.3) / float(steps.mean()))
-    hu = augment.add_noise(random, augment.change_sharpness(random, hu, 1.3), 16)
+    hu = augment.add_noise(random, augment.change_sharpness(random, hu, 1.5), 22)
     wanted = ((organ > 0.5).long() + (tumor > 0.5)) * (inside > 0.5)
     pair = (
         torch.from_numpy(window(hu.numpy(), *SETTINGS.hu_window)),
         wanted.fill_(UNKNOWN) if crop.labels is None else wanted,
     )
-    mirrored = [2] if random.random() < 0.3 else []
-    return pair[0].flip(mirrored), pair[1].flip(mirrored)
+    # With so few patients, turning crops every way gains more than their anatomical direction does.
+    mirrored, turns = [2] if random.random() < 0.5 else [], int(random.integers(4))
+    return pair[0].flip(mirrored).rot90(turns, (1, 2)), pair[1].flip(mirrored).rot90(turns, (1, 2))
 
 
 def _loss(logits: Tensor, labels: Tensor) -> Tensor:

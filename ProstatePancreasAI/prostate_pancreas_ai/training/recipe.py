@@ -1,5 +1,6 @@
 """What every recipe is given and gives back."""
 
+import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,8 +10,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..cohort.batch import stamp
+from ..cohort.cases import Case
 from ..errors import InputError
+from ..files import whole_file
 from ..models.card import ModelCard
+from ..progress import Progress
 from .loop import Lesson
 
 
@@ -22,9 +27,27 @@ class Options:
     pretrained: bool
     also: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
+    cache: Path | None = None
+    grid: tuple[int, ...] = ()
 
-    def allow(self, also: bool = False, without: tuple[str, ...] = ()) -> None:
+    def remembered(self, case: Case, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """Slow preparation of a case, kept until the run has finished."""
+        if self.cache is None:
+            return compute()
+        path = (
+            self.cache
+            / f"{hashlib.sha256(repr((case.id, case.series, stamp(case.image))).encode()).hexdigest()[:16]}.npy"
+        )
+        if not path.exists():
+            values = compute()
+            with whole_file(path) as draft:
+                np.save(draft, values)
+        return np.load(path)
+
+    def allow(self, also: bool = False, without: tuple[str, ...] = (), grid: bool = False) -> None:
         """Refuse the options that a recipe would otherwise ignore."""
+        if self.grid and not grid:
+            raise InputError("This recipe has no grid to set. Leave out --grid.")
         if self.also and not also:
             raise InputError("This recipe takes no extra data. Leave out --also.")
         if unknown := set(self.without) - set(without):
@@ -42,6 +65,12 @@ class Plan:
     finish: Callable[[nn.Module, ModelCard], ModelCard] | None = None
     """Fits whatever comes after the loop, on training and validation patients."""
     details: dict[str, Any] = field(default_factory=dict)
+    cross_validate: Callable[[int, Path, str, Progress], dict[str, Any]] | None = None
+    """Given the steps, a folder for checkpoints, the run and a progress, it returns the card's results."""
+    steps: int = 0
+    """The default, where it depends on the cohort."""
+    quantise: bool = True
+    """Store large weights in 8 bits. Small networks that regress values do without."""
 
 
 def validation_patients(patients: Iterable[str], options: Options) -> set[str]:

@@ -1,8 +1,27 @@
-"""Each recipe's module and default number of steps. This file needs no torch."""
+"""The recipes by name. This file needs no torch."""
 
+# Recipes that run the training loop: the module, and the default steps unless the recipe works them out.
 RECIPES = {
     "prostate-zones": ("prostate_zones", 5000),
+    "prostate-vit": ("prostate_vit", None),
     "pancreas-organ": ("pancreas_organ", 4000),
-    "pancreas-tumor": ("pancreas_tumor", 2500),
+    "pancreas-tumor": ("pancreas_tumor", 2000),
     "pancreas-meita": ("pancreas_meita", 700),
+    "hadamard-bias": ("hadamard_bias", 2500),
+    "tissue-autoencoder": ("tissue_autoencoder", 10000),
+    "prostate-hbr": ("prostate_hbr", 500),
+    "prostate-hbr-simulated": ("prostate_hbr_simulated", 500),
 }
+# Recipes that score patches: the features, the learner, augmented copies of each sample, and a title.
+PATCH_RECIPES = {
+    "prostate-findings": ("intensity", "logistic", 0, "Logistic regression on intensities and zone"),
+    "texture-svm": ("texture", "svm", 1, "SVM on texture"),
+    "texture-bayes": ("texture", "bayes", 1, "Naive Bayes on texture"),
+    "texture-tree": ("texture", "tree", 1, "Decision tree on texture"),
+    "texture-rusboost": ("texture", "rusboost", 1, "RUSBoost on texture"),
+    "findings-vit": ("vit", "head", 1, "ViT-Base/16"),
+    "findings-swin": ("swin", "head", 1, "Swin"),
+    "findings-ensemble": ("", "mean", 0, "The mean of several models"),
+    "findings-hbr": ("pixels", "hbr", 2, "Single-slice HBR-Net-18"),
+}
+PATCH_STEPS = 200

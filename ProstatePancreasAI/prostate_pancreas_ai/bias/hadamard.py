@@ -1,0 +1,48 @@
+"""Run the Hadamard U-Net slice by slice, and join its fields smoothly across the slices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ..imaging.resample import resize
+from ..imaging.volume import bounding_box
+from ..models.runner import Model
+
+_SLICES_PER_RUN = 16
+
+
+@dataclass(frozen=True)
+class Settings:
+    pixels: int
+    across_slices_mm: float
+
+
+def tissue_mask(image: np.ndarray) -> np.ndarray:
+    """Everything but air. Otsu's threshold would keep only fat and urine on a pelvic T2."""
+    sample = image[..., ::2, ::2]
+    return image > 0.04 * np.percentile(sample[sample > 0], 99) if (sample > 0).any() else image > 0
+
+
+def network_input(stack: np.ndarray) -> np.ndarray:
+    """Log intensity relative to the whole scan, in which a field is a plain offset, and where there is tissue."""
+    tissue = tissue_mask(stack)
+    level = np.log(stack[tissue]).mean() if tissue.any() else 0.0
+    return np.stack([np.log(np.maximum(stack / np.exp(level), 0.05)) * tissue, tissue], 1).astype(np.float32)
+
+
+def hadamard_log_field(image: np.ndarray, slice_mm: float, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The log field at the latent's mean, and its standard deviation over the latent. Slices are the first axis."""
+    settings = model.card.settings(Settings)
+    # Padding is not part of the field of view that the network knows.
+    box = bounding_box(image > 0) or tuple(slice(0, size) for size in image.shape)
+    inputs = network_input(resize(image[box], (len(image[box]), settings.pixels, settings.pixels)))
+    answers = [model.run(inputs[at : at + _SLICES_PER_RUN]) for at in range(0, len(inputs), _SLICES_PER_RUN)]
+    maps = []
+    for parts in zip(*answers, strict=True):
+        coarse = ndimage.gaussian_filter1d(
+            np.concatenate(parts), settings.across_slices_mm / slice_mm, axis=0, mode="nearest"
+        )
+        margins = [(part.start, size - part.stop) for part, size in zip(box, image.shape, strict=True)]
+        maps.append(np.pad(resize(coarse, image[box].shape), margins, "edge"))
+    return maps[0], maps[1]

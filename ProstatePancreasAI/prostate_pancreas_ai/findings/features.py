@@ -1,0 +1,59 @@
+"""Features of a patch that need no network."""
+
+import numpy as np
+from skimage.feature import graycomatrix, graycoprops
+from skimage.measure import shannon_entropy
+
+from ..classification.study import SEQUENCES
+from ..imaging.resample import resize
+from .patches import Patch
+
+_CO_OCCURRENCE = ("contrast", "correlation", "energy", "homogeneity", "dissimilarity")
+_LEVELS = 16
+
+
+def _middle(picture: np.ndarray) -> np.ndarray:
+    quarter = len(picture) // 4
+    return picture[quarter:-quarter, quarter:-quarter]
+
+
+def low_adc(patch: Patch) -> float:
+    """The baseline: the lower the mean ADC of the central half, the more suspicious."""
+    return -float(_middle(patch.pictures[1]).mean())
+
+
+def intensity_features(patch: Patch) -> dict[str, float]:
+    """With so few cancers to learn from, richer features scored no better."""
+    means = {
+        f"{name}_middle_mean": float(_middle(one).mean()) for name, one in zip(SEQUENCES, patch.pictures, strict=True)
+    }
+    return means | {"anterior": float(patch.anterior)}
+
+
+def texture_features(patch: Patch) -> dict[str, float]:
+    """First-order statistics and grey-level co-occurrence, averaged over four directions."""
+    features = {}
+    for name, picture in zip(SEQUENCES, patch.pictures, strict=True):
+        levels = np.minimum(picture * _LEVELS, _LEVELS - 1).astype(np.uint8)
+        matrix = graycomatrix(levels, [1], np.arange(4) * np.pi / 4, _LEVELS, symmetric=True, normed=True)
+        values = {
+            "mean": picture.mean(),
+            "middle_mean": _middle(picture).mean(),
+            "deviation": picture.std(),
+            "entropy": shannon_entropy(levels),
+        }
+        values |= {kind: graycoprops(matrix, kind).mean() for kind in _CO_OCCURRENCE}
+        values["co_occurrence_entropy"] = -(matrix * np.log2(matrix + 1e-12)).sum((0, 1)).mean()
+        features |= {f"{name}_{kind}": float(value) for kind, value in values.items()}
+    return features
+
+
+def pixel_features(patch: Patch) -> dict[str, float]:
+    """The 11 by 11 pixels that HBR-Net-18 takes."""
+    return {
+        f"pixel_{index}": float(value)
+        for index, value in enumerate(np.ravel([resize(one, (11, 11)) for one in patch.pictures]))
+    }
+
+
+EXTRACTORS = {"pixels": pixel_features, "intensity": intensity_features, "texture": texture_features}

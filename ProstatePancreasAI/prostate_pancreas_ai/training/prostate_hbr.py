@@ -1,0 +1,129 @@
+"""HBR-Net-18's patch classifier, on six tissue maps or on T2, ADC and high b."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import nn
+
+from ..bias.correct import DEFAULT_MODEL as BIAS_MODEL
+from ..classification.study import SEQUENCES
+from ..errors import InputError
+from ..evaluation.classifier import roc_auc
+from ..evaluation.hybrid import glands_report, scored
+from ..hybrid.cohort import LabelledGland, lesion_rows, real_glands
+from ..hybrid.patches import Settings, cut_patches, patch_probabilities
+from ..hybrid.signal import MAPS
+from ..models.card import ModelCard
+from ..networks.hbr import HbrNet, focal_loss
+from ..progress import Progress, part_of
+from .loop import Batch, Lesson, fit
+from .recipe import Options, Plan, TorchModel, validation_patients
+
+_BATCH, _FOLDS = 48, 5
+
+
+def hbr_card(options: Options, routine: bool) -> ModelCard:
+    options.allow(without=("stage-one", "neighbours", "folds"))
+    return ModelCard(
+        name="",
+        description=f"HBR-Net-18: cancer probability from {'T2, ADC and high b' if routine else 'six tissue maps'}",
+        task="classification",
+        organ="prostate",
+        pipeline="hbr-patches",
+        inputs=list(SEQUENCES if routine else MAPS),
+        labels=["cancer"],
+        preprocessing={
+            "pixel_mm": 1.5,
+            "patch_pixels": 11,
+            "stride": 2,
+            "slices": 1 if "neighbours" in options.without else 3,
+            "stage_one": "" if "stage-one" in options.without else BIAS_MODEL,
+            "relative": routine,
+        },
+        threshold=0.5,
+        plausibility={"min_ml": 0.5},
+    )
+
+
+def patch_lesson(draw: Any, example: np.ndarray, validate: Any = None) -> Lesson:
+    """`draw` gives patches and labels for a generator; `example` sets the scale of each channel."""
+
+    def batch(random: Generator) -> Batch:
+        patches, labels = draw(random)
+        turned = np.rot90(np.flip(patches, 4) if random.random() < 0.5 else patches, random.integers(4), (3, 4))
+        gain = np.exp(random.normal(0, 0.03, (len(patches), 1, patches.shape[2], 1, 1)))
+        return torch.from_numpy((turned * gain).astype(np.float32)), torch.tensor(labels, dtype=torch.float32)
+
+    pixels = torch.from_numpy(example)
+    network = HbrNet(pixels.mean((0, 1, 3, 4)), pixels.std((0, 1, 3, 4)) + 1e-6, example.shape[1])
+    return Lesson(network, batch, focal_loss, 5e-4, validate)
+
+
+def _lesson(training: list[LabelledGland], validation: list[LabelledGland], card: ModelCard) -> Lesson:
+    settings = card.settings(Settings)
+
+    def spots(glands: list[LabelledGland], cancer: bool) -> list[tuple[LabelledGland, np.ndarray]]:
+        found = [(one, np.argwhere(one.gland.mask & (one.lesions == cancer))) for one in glands]
+        return [pair for pair in found if len(pair[1])]
+
+    def sampler(glands: list[LabelledGland], count: int) -> Any:
+        kinds = [spots(glands, False), spots(glands, True)]
+        # A third are cancer: enough to learn from, without calling every doubtful patch positive.
+        labels = [int(at % 3 == 0) for at in range(count)]
+
+        def draw(random: Generator) -> tuple[np.ndarray, list[int]]:
+            chosen = [kinds[label][random.integers(len(kinds[label]))] for label in labels]
+            return np.concatenate(
+                [cut_patches(one.gland.channels, random.choice(where, 1), settings) for one, where in chosen]
+            ), labels
+
+        return draw if all(kinds) else None
+
+    if (draw := sampler(training, _BATCH)) is None:
+        raise InputError(
+            "The training patients, and those of every fold, need lesions inside the gland. Give more patients."
+        )
+    held_out = sampler(validation, 600)
+
+    def validate(network: nn.Module) -> float:
+        patches, labels = held_out(np.random.default_rng(0))
+        return roc_auc(np.array(labels), patch_probabilities(patches, TorchModel(network, card)))
+
+    return patch_lesson(draw, sampler(training, 600)(np.random.default_rng(0))[0], validate if held_out else None)
+
+
+def hbr_plan(glands: list[LabelledGland], card: ModelCard, options: Options) -> Plan:
+    ill = {one.patient for one in glands if one.lesions.any()}
+    order = sorted(
+        np.random.default_rng(options.seed).permutation(sorted({one.patient for one in glands})), key=ill.__contains__
+    )
+    held_out = validation_patients(order, options)
+
+    def cross_validate(steps: int, folder: Path, run: str, progress: Progress) -> dict[str, Any]:
+        if len(order) < _FOLDS:
+            raise InputError(
+                f"Five folds need at least five patients, not {len(order)}. Give more, or pass --without folds."
+            )
+        results = []
+        for fold in range(_FOLDS):
+            torch.manual_seed(options.seed)
+            apart = set(order[fold::_FOLDS])
+            lesson = _lesson([one for one in glands if one.patient not in apart], [], card)
+            share = part_of(progress, fold / _FOLDS, (fold + 1) / _FOLDS)
+            network = fit(lesson, steps, options.seed, folder / f"fold-{fold}.pt", run, share)[0]
+            results += [scored(one, TorchModel(network, card)) for one in glands if one.patient in apart]
+        return glands_report(results, card, "patients in five-fold cross-validation")
+
+    lesson = _lesson(*([one for one in glands if (one.patient in held_out) == side] for side in (False, True)), card)  # type: ignore[call-arg]
+    made = Plan(lesson, card, sorted(set(order) - held_out), {0: "patches"}, details={"without": list(options.without)})
+    return made if "folds" in options.without else replace(made, cross_validate=cross_validate)
+
+
+def plan(options: Options) -> Plan:
+    rows = lesion_rows(options.data, "train")
+    card = hbr_card(options, routine="maps" not in rows[0].cells)
+    return hbr_plan(list(real_glands(rows, card.settings(Settings))), card, options)

@@ -1,0 +1,48 @@
+"""The tissue autoencoder, on simulated signals. It needs no cohort."""
+
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from ..hybrid.signal import PUBLISHED_PROTOCOL, simulate
+from ..models.card import ModelCard
+from ..networks.tissue_autoencoder import TissueAutoencoder
+from .loop import Batch, Lesson
+from .recipe import Options, Plan
+
+CARD = ModelCard(
+    name="",
+    description="Tissue fractions, diffusivities and T2 from hybrid multidimensional MRI",
+    task="tissue maps",
+    organ="prostate",
+    pipeline="tissue-signals",
+    inputs=["multi-b, multi-echo MRI"],
+    labels=[
+        f"{part}_{what}" for what in ("fraction", "diffusivity", "t2") for part in ("epithelium", "stroma", "lumen")
+    ],
+    preprocessing={"protocol": PUBLISHED_PROTOCOL.tolist()},
+    threshold=0.0,
+    simulated=True,
+)
+_BATCH = 512
+
+
+def plan(options: Options) -> Plan:
+    options.allow()
+    network = TissueAutoencoder()
+
+    def batch(random: Generator) -> Batch:
+        return tuple(
+            torch.from_numpy(part).float() for part in simulate(random, _BATCH, 0.06 * random.random((_BATCH, 1)))
+        )
+
+    def loss(found: Tensor, truth: Tensor) -> Tensor:
+        """Many parameter sets fit one noisy signal; the simulated truth picks the likeliest among them."""
+        physics = (network.decode(found) - network.decode(truth)).square().mean()
+        return (
+            10 * physics
+            + (found - truth)[:, :3].abs().mean()
+            + 0.3 * ((found - truth)[:, 3:] / network.span).square().mean()
+        )
+
+    return Plan(Lesson(network, batch, loss, 3e-3, weight_decay=0.0), CARD, [], {0: "voxels"}, quantise=False)

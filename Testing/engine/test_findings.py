@@ -1,0 +1,315 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+import SimpleITK as sitk
+
+import prostate_pancreas_ai as api
+from prostate_pancreas_ai.classification.study import read_study
+from prostate_pancreas_ai.findings.learning import Fitted, cross_validate
+from prostate_pancreas_ai.findings.patches import PatchCutter
+from prostate_pancreas_ai.findings.samples import read_samples
+from prostate_pancreas_ai.imaging.enhancement import apply_steps
+from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
+from prostate_pancreas_ai.training.prostate_vit import bce_and_dice
+from Testing.helpers import geometry, load, named, read_dicom
+
+CANCER, OPPOSITE = np.array([25.746, 31.871, -38.511]), np.array([-8.0, 28.0, -36.0])
+FINDINGS = Markups(points=(Point("opposite", OPPOSITE), Point("=cancer", CANCER)))
+
+
+@pytest.fixture(scope="module")
+def exam(study):
+    return read_study(study)
+
+
+@pytest.fixture(scope="module")
+def inputs(exam):
+    return {
+        "t2": exam.t2,
+        "adc": exam.adc,
+        "high_b": exam.high_b,
+        "mask": api.segment("prostate", exam.t2).segmentation,
+    }
+
+
+def test_patches_cut_at_inference_reproduce_the_check_rows(data):
+    stored = np.load(data / "prostate_findings/patches.npz")
+    rows = [
+        row
+        for row in csv.DictReader((data / "prostate_findings/findings.csv").read_text().splitlines())
+        if row["fold"] == "check"
+    ]
+    assert len(rows) == 5
+    for row in rows:
+        position, errors = np.array([float(row[f"{axis}_mm"]) for axis in "lps"]), []
+        for series in (6, 10) if row["patient"].endswith("1") else (None,):
+            patch = PatchCutter(read_study(data / "prostate_dicom" / row["patient"], series=series)).at(position)
+            errors.append(
+                max(
+                    np.abs(one - stored[name][int(row["row"])]).max()
+                    for one, name in zip(patch.pictures, ("t2", "adc", "high_b"), strict=True)
+                )
+            )
+        assert min(errors) < (0.02 if row["patient"].endswith("4") else 1e-3), row
+
+
+def test_a_study_gives_scores_in_the_order_marked_without_torch(study, tmp_path):
+    write_markups(FINDINGS, tmp_path / "a.mrk.json")
+    script = (
+        "import sys; sys.modules.update(torch=None, transformers=None); from prostate_pancreas_ai.cli import run; run()"
+    )
+    words = [
+        "classify",
+        "prostate",
+        study,
+        "--findings",
+        tmp_path / "a.mrk.json",
+        "--psa",
+        "8",
+        "--features",
+        "-o",
+        tmp_path,
+        "--json",
+    ]
+    answer = json.loads(subprocess.check_output([sys.executable, "-c", script, *words]))
+    opposite, cancer = answer["findings"]
+    assert (opposite["label"], cancer["label"]) == ("opposite", "=cancer") and 0 < opposite["probability"] < cancer[
+        "probability"
+    ] < 1
+    assert (
+        answer["patient_score"] == cancer["probability"] and answer["psa_density"] == 8 / answer["volumes_ml"]["gland"]
+    )
+    assert (
+        "'=cancer" in (tmp_path / "findings.csv").read_text()
+        and "adc_middle_mean" in (tmp_path / "features.csv").read_text()
+    )
+    occlusion = sitk.ReadImage(str(tmp_path / "occlusion.nii.gz"))
+    assert np.allclose(geometry(occlusion), geometry(read_dicom(study / "04-t2_tse_tra")), atol=1e-3)
+    assert occlusion[occlusion.TransformPhysicalPointToIndex(CANCER.tolist())] > 0
+
+
+def test_g3_sequences_are_aligned_by_position_and_a_segment_counts_as_its_point(exam, inputs):
+    def score(**changes):
+        return api.classify_prostate(**{**inputs, "findings": FINDINGS, **changes}).details["findings"][-1][
+            "probability"
+        ]
+
+    rolled = api.Volume(
+        np.roll(exam.adc.array, (2, 7), (0, 1)), exam.adc.grid.region(np.s_[-2:17, -7:121, 0:84]).affine
+    )
+    assert score(adc=rolled) == pytest.approx(score())
+    ball = (
+        np.linalg.norm(
+            (np.moveaxis(np.indices(exam.t2.array.shape), 0, -1) - exam.t2.grid.indices(CANCER).round())
+            * [3, 0.5, 0.5],
+            axis=-1,
+        )
+        < 4
+    )
+    assert score(findings=named({"Lesion": ball}, exam.t2.affine)) == pytest.approx(score(), abs=0.03)
+
+
+def test_without_findings_the_gland_is_scanned_and_marked_exploratory(inputs, exam, tmp_path):
+    details = api.classify_prostate(output=tmp_path, **inputs).details
+    scores = [row["probability"] for row in details["candidates"]]
+    assert (
+        details["exploratory"]
+        and scores == sorted(scores, reverse=True)
+        and details["patient_score"] == pytest.approx(scores[0])
+    )
+    assert min(np.linalg.norm([row["l_mm"], row["p_mm"], row["s_mm"]] - CANCER) for row in details["candidates"]) < 10
+    assert all("exploratory" in one.name for one in api.read_segmentation(tmp_path / "candidates.seg.nrrd").segments)
+    assert load(tmp_path / "probability.nii.gz").shape == exam.t2.array.shape
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda exam: {"adc": None}, "ADC volume is missing"),
+        (lambda exam: {"adc": exam.high_b, "high_b": exam.adc}, "look swapped"),
+        (lambda exam: {"t2": exam.adc, "adc": exam.t2}, "look swapped"),
+        (lambda exam: {"high_b": exam.adc}, "the same image"),
+        (
+            lambda exam: {"adc": api.Volume(exam.adc.array, exam.adc.grid.region(np.s_[90:99, 0:9, 0:9]).affine)},
+            "does not overlap",
+        ),
+        (
+            lambda exam: {"findings": Markups(points=(Point("F-1", CANCER + np.array([45, 0, 0])),))},
+            "F-1 lies .* outside the gland",
+        ),
+    ],
+)
+def test_a_wrong_input_gets_its_cause_and_no_score(inputs, exam, change, cause):
+    with pytest.raises(api.InputError, match=cause):
+        api.classify_prostate(**inputs | change(exam))
+
+
+def test_every_shipped_model_scores_side_by_side(inputs):
+    (row,) = api.classify_prostate(
+        **inputs, findings=Markups(points=FINDINGS.points[1:]), model="all", download=True
+    ).details["findings"]
+    assert row["probability"] == row["prostate-findings"] and all(
+        0 < row[f"texture-{kind}"] < 1 for kind in ("svm", "bayes", "tree", "rusboost")
+    )
+    assert row["findings-ensemble"] == pytest.approx((row["findings-vit"] + row["findings-swin"]) / 2)
+
+
+def test_no_fold_is_scored_by_a_model_that_saw_its_patients(data):
+    samples = read_samples(data / "prostate_findings/findings.csv", test=False)
+
+    class Memoriser:
+        def fit(self, training):
+            seen = {one.patient for one in training}
+            return Fitted(lambda some: np.array([9.0 * (one.patient in seen) for one in some]), None, [1, 0], 0.5, {})
+
+    assert len(samples) == 289 and set(cross_validate(Memoriser(), samples, 0, lambda *_: None)[0]) == {0.5}
+
+
+def test_the_default_models_card_holds_what_evaluate_measures_and_shuffled_labels_give_chance(ppai, data, tmp_path):
+    table = data / "prostate_findings/findings.csv"
+    answer = ppai("evaluate", "prostate-findings", "--data", table, "--curves", tmp_path / "curves.png")
+    assert answer.auc == pytest.approx(
+        next(card for card in api.list_models() if card.name == "prostate-findings").results["auc"], abs=1e-3
+    )
+    assert answer.baseline_auc["mean ADC"]["value"] == pytest.approx(0.743, abs=1e-3)
+    rows = [line.split(",") for line in table.read_text().splitlines()]
+    for row, label in zip(rows[1:], np.random.default_rng(0).permutation([row[6] for row in rows[1:]]), strict=True):
+        row[6] = label
+    (tmp_path / "findings.csv").write_text("\n".join(map(",".join, rows)))
+    shutil.copy(table.with_name("patches.npz"), tmp_path)
+    assert (
+        ppai("train", "texture-bayes", "--data", tmp_path / "findings.csv", "-o", tmp_path / "model").results["auc"]
+        < 0.6
+    )
+
+
+def test_a_gland_level_recipe_learns_from_patients_grades(ppai, exam, inputs, tmp_path):
+    near = np.s_[6:12, 120:270, 120:280]
+    write_image_file(exam.t2.cropped(near), tmp_path / "t2.nrrd")
+    write_image_file(exam.t2.with_array(inputs["mask"].label_map()).cropped(near), tmp_path / "mask.nrrd")
+    write_image_file(exam.high_b, tmp_path / "high_b.nrrd")
+    inside, lines = (
+        np.linalg.norm(
+            exam.adc.grid.positions(np.moveaxis(np.indices(exam.adc.array.shape), 0, -1)) - [8, 20, -36], axis=-1
+        )
+        < 14,
+        ["case,t2,adc,high_b,mask,ISUP"],
+    )
+    for case in range(16):
+        noise = np.random.default_rng(case).uniform(0.9, 1.1, inside.shape)
+        write_image_file(
+            exam.adc.with_array(exam.adc.array * noise * (1 - 0.6 * inside * (case % 2))), tmp_path / f"{case}.nrrd"
+        )
+        lines.append(f"{case},t2.nrrd,{case}.nrrd,high_b.nrrd,mask.nrrd,{case % 2 * 4}")
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    card = ppai(
+        "train", "texture-bayes", "--data", tmp_path / "a.csv", "-o", tmp_path / "model", "--without", "augmentation"
+    )
+    assert card.results["auc"] > 0.9 and card.preprocessing["enhance"] and card.preprocessing["level"] == "gland"
+    files = {name: tmp_path / f"{name}.nrrd" for name in ("t2", "high_b", "mask")}
+    healthy, ill = (
+        api.classify_prostate(**files, adc=tmp_path / f"{case}.nrrd", model=tmp_path / "model").details["patient_score"]
+        for case in (0, 1)
+    )
+    assert healthy < 0.5 < ill
+
+
+def test_unfreezing_changes_only_the_last_block_and_the_saved_model_scores_the_same(data, tmp_path, monkeypatch):
+    from safetensors.numpy import load_file
+
+    from prostate_pancreas_ai.findings.scorers import feature_table
+    from prostate_pancreas_ai.training.patch_classifiers import PatchRun
+
+    gains = iter(range(1000))
+    monkeypatch.setattr("prostate_pancreas_ai.training.patch_networks._likelihood", lambda *_: next(gains))
+    everyone = read_samples(data / "prostate_findings/findings.csv", test=False)
+    samples = [
+        one
+        for label in (0, 1)
+        for one in list({one.patient: one for one in everyone if one.label == label}.values())[label * 9 :][:4]
+    ]
+    run = PatchRun("findings-swin", 8, 0, without=("augmentation",), unfreeze=1)
+    settings = run.settings("finding")
+    fitted = run.learner(settings).fit(samples)
+    fitted.export(tmp_path)
+    assert (
+        len(
+            {
+                name.partition("blocks.")[0] + name.partition("blocks.")[2][0]
+                for name in load_file(tmp_path / "backbone.safetensors")
+            }
+        )
+        == 1
+    )
+    tuned, frozen = (
+        feature_table(samples[0].patches, settings, path)[0] for path in (tmp_path / "backbone.safetensors", None)
+    )
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert not np.array_equal(tuned, frozen) and session.run(None, {"input": tuned})[0] == pytest.approx(
+        fitted.score(samples[:1]), abs=0.02
+    )
+
+
+def test_the_vit_recipe_takes_three_channels_and_drops_dice_for_an_empty_mask(ppai, exam, inputs, tmp_path):
+    import torch
+
+    logits = torch.zeros(1, 2, 2, 2)
+    assert bce_and_dice(logits, torch.zeros_like(logits)) == pytest.approx(np.log(2))
+    assert bce_and_dice(logits, torch.ones_like(logits)) == pytest.approx(np.log(2) + 1 / 3, abs=1e-5)
+    for name, volume in {**inputs, "mask": exam.t2.with_array(inputs["mask"].label_map())}.items():
+        write_image_file(volume, tmp_path / f"{name}.nrrd")
+    (tmp_path / "a.csv").write_text("case,t2,adc,high_b,mask\na,t2.nrrd,adc.nrrd,high_b.nrrd,mask.nrrd\n")
+    card = ppai(
+        "train",
+        "prostate-vit",
+        "--data",
+        tmp_path / "a.csv",
+        "-o",
+        tmp_path / "model",
+        "--steps",
+        1,
+        "--grid",
+        8,
+        32,
+        32,
+    )
+    assert card.inputs == ["t2", "adc", "high_b"]
+    assert ppai("evaluate", tmp_path / "model", "--data", tmp_path / "a.csv").dice.keys() == {"gland"}
+    assert (
+        "--adc"
+        in ppai(
+            "segment",
+            "prostate",
+            tmp_path / "t2.nrrd",
+            "--model",
+            tmp_path / "model",
+            "-o",
+            tmp_path / "a.nrrd",
+            code=2,
+        ).error
+    )
+
+
+def test_the_shipped_vit_outlines_the_whole_gland(data, t2_path):
+    result = api.segment("prostate", t2_path, model="prostate-vit")
+    assert [one.name for one in result.segmentation.segments] == ["Prostate"]
+    assert api.compare(data / "prostate_t2/masks/Case01.nii.gz", result.segmentation)["gland"]["dice"] > 0.7
+
+
+def test_enhancement_steps_follow_their_formulas():
+    ramp = np.linspace(0, 1, 101)[None]
+    assert apply_steps(ramp / 2, ["gamma=2"])[0, 50] == pytest.approx(0.125)
+    assert apply_steps(ramp, ["stretch"])[0, [5, 50, 95]] == pytest.approx([0, 0.5, 1], abs=1e-6)
+    assert apply_steps(ramp, ["brightness=1"])[0, [2, 46, 90]] == pytest.approx([0, 0.5, 1], abs=1e-6)
+    spots = np.zeros((30, 30))
+    spots[5:10, 5:10] = spots[20, 20] = 1
+    assert (apply_steps(spots, ["threshold"]).sum(), apply_steps(spots, ["threshold", "morphology"]).sum()) == (26, 25)
+    with pytest.raises(api.InputError, match="gama"):
+        apply_steps(ramp, ["gama"])
