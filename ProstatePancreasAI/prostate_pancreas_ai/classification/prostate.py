@@ -51,7 +51,7 @@ class ProstateScores:
 
 
 def _models(model: PathLike | Sequence[PathLike] | None, from_maps: bool) -> list[PathLike]:
-    given = [model] if isinstance(model, str | Path) else list(model or ())  # type: ignore[arg-type]
+    given: list[PathLike] = [model] if isinstance(model, str | Path) else list(model or ())  # type: ignore[arg-type]
     if given == [ALL_FINDING_MODELS]:
         return [*sorted(finding_models(), key=lambda name: name != DEFAULT_MODEL)]
     return given or [DEFAULT_MAPS_MODEL if from_maps else DEFAULT_MODEL]

@@ -62,12 +62,9 @@ def _from_folder(folder: Path, name: str) -> Volume:
 
 
 def _looks_like_adc(adc: Volume, high_b: Volume) -> bool:
-    """Free water is brightest on ADC and dark at high b, while what is brightest at high b still has a middling ADC."""
-    pair = [adc.array.astype(np.float32), resample(high_b, adc.grid).astype(np.float32)]
-    tails = [
-        np.percentile(values, 99.9) / max(np.percentile(values[values > 0], 90), 1e-9) if values.any() else 0
-        for values in pair
-    ]
+    """An ADC ends at that of free water, while a high-b image has a long tail of bright voxels."""
+    pair = [adc.array, resample(high_b, adc.grid)]
+    tails = [np.divide(*np.percentile(values[values > 0], [99.9, 85])) if (values > 0).any() else 0 for values in pair]
     return bool(tails[0] <= tails[1])
 
 

@@ -23,8 +23,6 @@ def _models(options: Options, progress: Progress) -> Answer:
 def _train(options: Options, progress: Progress) -> Answer:
     from ..training.train import train
 
-    if options.data is None and options.recipe != "tissue-autoencoder":
-        raise InputError(f"The recipe {options.recipe} needs a cohort. Give it with --data.")
     settings = pick(
         options,
         "steps",
@@ -38,10 +36,10 @@ def _train(options: Options, progress: Progress) -> Answer:
         "grid",
         "overwrite",
     )
-    card = train(options.recipe, options.data or Path(), options.output, progress=progress, **settings)
+    card = train(options.recipe, options.data, options.output, progress=progress, **settings)
     return Answer(
         asdict(card),
-        [f"Wrote {options.output}. Measure it with: ppai evaluate {options.output} --data {options.data} --record"],
+        [f"Wrote {options.output}. Measure it with: ppai evaluate --record"],
     )
 
 
@@ -98,7 +96,7 @@ def register(commands: Any) -> None:
 
     evaluate = command(commands, "evaluate", "Score a model on a cohort's test rows", _evaluate, long_running=True)
     evaluate.add_argument("model", metavar="MODEL")
-    evaluate.add_argument("--data", metavar="COHORT", type=Path, required=True)
+    evaluate.add_argument("--data", metavar="COHORT", type=Path, help="every model but tissue-autoencoder needs one")
     evaluate.add_argument("--record", action="store_true", help="write the figures into the model's card")
     evaluate.add_argument(
         "--curves", metavar="FILE.png", type=Path, help="draw a classifier's ROC, PR and calibration curves"

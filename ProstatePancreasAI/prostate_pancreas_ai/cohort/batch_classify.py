@@ -38,10 +38,8 @@ class ClassifyTask:
         shared: dict[str, Any] = {"mask": case.mask, "model": self.model, "series": case.series, "overwrite": True}
         if self.card.organ == "pancreas":
             return {"score": pancreas.classify_pancreas(scan, folder, **shared).score}
-        inputs: dict[str, Any] = {"study": scan} if scan.is_dir() else {"t2": scan}
-        details = prostate.classify_prostate(
-            output=folder, findings=case.findings, **inputs, **case.others, **shared
-        ).details
+        inputs: dict[str, Any] = {"study" if scan.is_dir() else "t2": scan, **case.others}
+        details = prostate.classify_prostate(output=folder, findings=case.findings, **inputs, **shared).details
         return {
             "score": details.get("patient_score"),
             "message": " ".join(details["notes"]),

@@ -51,13 +51,13 @@ def prostate_phantom(seed: int = 0) -> tuple[Volume, Segmentation]:
         (rectum < 1, 150 + 20 * fine),
         (rectum < 0.75, 330 + 60 * nodules),
         (rectum < 0.45, 40),
-        (gland < 1.05, 190),
-        (gland < 1, 620 + 55 * fine + 45 * nodules),
-        ((central < 1.06) & (gland < 1), 210),
-        ((central < 1) & (gland < 1), 360 + 75 * nodules + 45 * fine),
+        (gland < 1.04, 260 + 60 * fine),
+        (gland < 1, 500 + 65 * fine + 50 * nodules),
+        ((central < 1.06) & (gland < 1), 230 + 40 * fine),
+        ((central < 1) & (gland < 1), 310 + 55 * nodules + 55 * fine),
         (ellipsoid((-3, -16 * size, 0), (18, 4, 9)) < 1, 140 + 20 * fine),
     ]
-    image = 680 + 45 * fine - 300 * (texture(5, 1.2, 1.2) > 1.5)
+    image = 680 + 35 * fine - 300 * (texture(5, 1.2, 1.2) > 1.7)
     for where, signal in tissues:
         image = np.where(where, signal, image)
     image = ndimage.gaussian_filter(image, (0.3, 0.7, 0.7)) * np.exp(0.06 * texture(30, 30, 30))

@@ -33,16 +33,20 @@ def _measure(model: OnnxModel, table: Path, progress: Progress) -> dict[str, Any
     return (evaluate_crops if card.pipeline == "inside-box" else evaluate_slices)(model, table, progress)
 
 
-def evaluate(model: PathLike, data: PathLike, *, record: bool = False, progress: Progress = silent) -> dict[str, Any]:
+def evaluate(
+    model: PathLike, data: PathLike | None = None, *, record: bool = False, progress: Progress = silent
+) -> dict[str, Any]:
     """With `record`, the figures are also written into the model's card, and then travel with its results."""
     folder = model_folder(model)
     card = ModelCard.read(folder)
+    if data is None and card.pipeline != "tissue-signals":
+        raise InputError(f"Measuring {card.name} needs a cohort. Give it with --data.")
     if card.pipeline == "patch-features":
         from .findings import evaluate_findings
 
-        results = evaluate_findings(folder, Path(data), progress)
+        results = evaluate_findings(folder, Path(data or ""), progress)
     else:
-        results = _measure(load_model(folder), Path(data), progress)
+        results = _measure(load_model(folder), Path(data or ""), progress)
     if record:
         card.with_results(results).write(folder)
     return {"model": card.name, **results}

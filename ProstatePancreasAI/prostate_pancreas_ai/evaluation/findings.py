@@ -59,4 +59,4 @@ def evaluate_findings(folder: Path, data: Path, progress: Progress) -> dict[str,
         return findings_report(samples, probabilities, np.full(len(samples), scorer.card.threshold), "on test rows")
     samples = read_samples(data, test=False, guided=settings.guided)
     answers = out_of_fold(PatchRun.of(scorer.card), settings.level, samples, scorer.members, progress)
-    return findings_report(samples, *answers, "out of fold")
+    return findings_report(samples, answers[0], answers[1], "out of fold")

@@ -43,7 +43,7 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
     calls = {"network": [probability >= card.threshold for _, probability in results]}
     if not settings.relative:
         calls["rule"] = [one.rule for one, _ in results if one.rule is not None]
-    metrics = {}
+    metrics: dict[str, Any] = {}
     for method, masks in calls.items():
         rows = list(zip((one for one, _ in results), masks, centres, strict=True))
         levels = {

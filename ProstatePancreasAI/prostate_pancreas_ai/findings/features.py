@@ -1,6 +1,7 @@
 """Features of a patch that need no network."""
 
 import numpy as np
+from scipy.special import ndtri
 from skimage.feature import graycomatrix, graycoprops
 from skimage.measure import shannon_entropy
 
@@ -24,15 +25,15 @@ def low_adc(patch: Patch) -> float:
 
 def intensity_features(patch: Patch) -> dict[str, float]:
     """With so few cancers to learn from, richer features scored no better."""
-    means = {
-        f"{name}_middle_mean": float(_middle(one).mean()) for name, one in zip(SEQUENCES, patch.pictures, strict=True)
-    }
-    return means | {"anterior": float(patch.anterior)}
+    _, adc, high_b = map(_middle, patch.pictures)
+    # Equalised values are ranks; as a normal score, the bright end of high b is no longer squeezed together.
+    peak = ndtri(np.clip(np.percentile(high_b, 90), 0.002, 0.998))
+    return {"adc_middle_mean": float(adc.mean()), "high_b_peak": float(peak), "anterior": float(patch.anterior)}
 
 
 def texture_features(patch: Patch) -> dict[str, float]:
     """First-order statistics and grey-level co-occurrence, averaged over four directions."""
-    features = {}
+    features: dict[str, float] = {}
     for name, picture in zip(SEQUENCES, patch.pictures, strict=True):
         levels = np.minimum(picture * _LEVELS, _LEVELS - 1).astype(np.uint8)
         matrix = graycomatrix(levels, [1], np.arange(4) * np.pi / 4, _LEVELS, symmetric=True, normed=True)

@@ -105,7 +105,8 @@ def _scan(cutter: PatchCutter, gland: Volume, scorers: list[Scorer], progress: P
             scorers[0].probabilities([cutter.at(position) for position in grid.positions(centres[start : start + 64])])
         )
     probability = spread(centres, np.concatenate(scores), inside, grid)
-    free, regions = inside.copy(), []
+    free = inside.copy()
+    regions: list[np.ndarray] = []
     places = np.moveaxis(np.indices(grid.shape), 0, -1) * grid.spacing
     for peak in map(tuple, peak_local_max(probability, threshold_abs=scorers[0].card.threshold, exclude_border=False)):
         distance = np.linalg.norm(places - places[peak], axis=-1)

@@ -173,11 +173,10 @@ def segment_organ(
     confidence = expected_dice(probability * nearby, organ)
     kept = bounding_box(nearby) or ()
     box = Lattice.around(close.extent(kept)[0], close.step, tuple(p.stop - p.start for p in kept)).reach(hu.shape)
-    mask = close.paste(probability * nearby, box) > threshold
-    _check_plausible(scan, Found(box, mask, confidence), settings, partial=is_slab or allowed is not None)
-    notes = []
-    if (box[0].start == 0 and mask[0].any()) or (box[0].stop == len(hu) and mask[-1].any()):
-        notes.append("The pancreas reaches the end of the scan, so its volume may be too small.")
+    mask = close.paste(probability * (organ | (nearby & (probability <= threshold))), box) > threshold
+    cut_off = (box[0].start == 0 and mask[0].any()) or (box[0].stop == len(hu) and mask[-1].any())
+    _check_plausible(scan, Found(box, mask, confidence), settings, partial=is_slab or cut_off or allowed is not None)
+    notes = ["The pancreas reaches the end of the scan, so its volume may be too small."] if cut_off else []
     return Found(box, mask.astype(np.uint8), confidence, notes)
 
 

@@ -24,7 +24,7 @@ class Settings:
     shape: list[int]
     min_ml: float
     min_peak: float
-    """Some of a tumor must be this probable, once its neighbouring slices have had their say."""
+    """A slice holds tumor only if it or a neighbour is this sure of some of it."""
 
 
 def tumor_probabilities(crops: list[np.ndarray], model: Model) -> list[np.ndarray]:
@@ -52,9 +52,12 @@ def add_tumor(scan: Volume, organ: Found, model: Model, progress: Progress = sil
     for box, answer in zip(boxes, tumor_probabilities([hu[box] for box in boxes], model), strict=True):
         probability[box] = answer
     probability = ndimage.gaussian_filter1d(probability, 2.5 / spacing[0], axis=0, mode="nearest")
-    tumor = strongest_component(probability, model.card.threshold)
+    # Nearly every training crop held a tumor, so the network is lukewarm about healthy slices too.
+    convinced = ndimage.maximum_filter1d(probability.max((1, 2)), 2 * round(3 / spacing[0]) + 1) >= settings.min_peak
+    tumor = strongest_component(probability * convinced[:, None, None], model.card.threshold)
     labels = organ.labels.copy()
-    large_enough = tumor.sum() * scan.grid.voxel_ml >= settings.min_ml
-    if large_enough and labels[tumor].any() and probability[tumor].max() >= settings.min_peak:
+    if tumor.sum() * scan.grid.voxel_ml >= settings.min_ml and labels[tumor].any():
         labels[tumor] = 2
+        notes = [*organ.notes, "The tumor is a candidate to check: healthy or inflamed pancreas is often marked too."]
+        return Found(organ.box, labels, organ.confidence, notes)
     return Found(organ.box, labels, organ.confidence, organ.notes)

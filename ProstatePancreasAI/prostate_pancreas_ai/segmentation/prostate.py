@@ -25,6 +25,8 @@ class Settings:
     refine_pixels: int
     refine_margin: float
     """The window's side over the gland's widest extent."""
+    peripheral_weight: float
+    """The network gives doubtful voxels to the larger zone too readily; this evens that out."""
     min_ml: float
     max_ml: float
     min_confidence: float
@@ -136,4 +138,6 @@ def segment_prostate(
     for end, index in (("lowest", scanned[0].start), ("highest", scanned[0].stop - 1)):
         if box[0].start <= index < box[0].stop and areas[index - box[0].start] > 0.4 * areas.max():
             notes.append(f"The gland reaches the {end} slice, so its volume may be too small.")
-    return Found(box, ((zones.argmax(0) + 1) * gland).astype(np.uint8), confidence, notes)
+    return Found(
+        box, ((1 + (zones[1] > settings.peripheral_weight * zones[0])) * gland).astype(np.uint8), confidence, notes
+    )

@@ -32,7 +32,7 @@ CARD = ModelCard(
     threshold=0.0,
 )
 _SIZE, _COARSE = CARD.settings(Settings).pixels, 64
-_SCANS, _SLICES = 4, 2
+_SCANS, _DRAWN = 4, 3
 
 
 def _teacher(case: Case, options: Options) -> np.ndarray:
@@ -49,8 +49,8 @@ def _teacher(case: Case, options: Options) -> np.ndarray:
 
 def _views(random: Generator, example: np.ndarray) -> tuple[Tensor, ...]:
     count = example.shape[1]
-    # The intensity level comes from the whole scan, so a few more slices are drawn than are trained on.
-    chosen = random.permutation((np.arange(2 * _SLICES) + random.random()) * count / (2 * _SLICES)).astype(int)
+    # The intensity level comes from the whole scan, so several slices are drawn, and one is trained on.
+    chosen = random.permutation((np.arange(_DRAWN) + random.random()) * count / _DRAWN).astype(int)
     zoom = random.uniform(0.75, 1.0) if random.random() < 0.4 else 1.0
     offsets = augment.warp(random, (_SIZE, _SIZE), 8, 3.0, mirror=True, stretch=1.05) * zoom
     positions = (
@@ -65,7 +65,7 @@ def _views(random: Generator, example: np.ndarray) -> tuple[Tensor, ...]:
     wanted = field + added_fine
     wanted -= wanted[inputs[:, 1] > 0].mean()
     coarse = functional.avg_pool2d(torch.stack([wanted, inputs[:, 1], inputs[:, 0].exp()], 1), _SIZE // _COARSE)
-    return inputs[:_SLICES], *coarse[:_SLICES].unbind(1)
+    return inputs[:1], *coarse[:1].unbind(1)
 
 
 def _loss(network: HadamardUNet, answer: tuple[Tensor, ...], wanted: Tensor, tissue: Tensor, image: Tensor) -> Tensor:

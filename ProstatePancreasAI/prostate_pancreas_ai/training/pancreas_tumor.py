@@ -1,5 +1,6 @@
 """The tumor inside a box around the pancreas, trained to cope with loose boxes and to say "none"."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from ..cohort.slices import CtSlice, by_patient, read_slices
 from ..errors import InputError
 from ..imaging.intensity import window
+from ..imaging.resample import resize
 from ..imaging.volume import bounding_box
 from ..models.card import ModelCard
 from ..networks.slice_unet import SliceUNet
@@ -29,8 +31,8 @@ CARD = ModelCard(
     inputs=["contrast-enhanced abdominal CT", "pancreas mask"],
     labels=["background", "pancreas", "tumor"],
     preprocessing={"hu_window": [-100, 240], "shape": [96, 96]},
-    threshold=0.35,
-    plausibility={"min_ml": 0.3, "min_peak": 0.8},
+    threshold=0.3,
+    plausibility={"min_ml": 0.3, "min_peak": 0.75},
 )
 SETTINGS = CARD.settings(Settings)
 _SHAPE = (SETTINGS.shape[0], SETTINGS.shape[1])
@@ -49,6 +51,13 @@ def _beside_tumor(crop: CtSlice) -> CtSlice | None:
     if box is None or min(part.stop - part.start for part in box) * crop.pixel_mm < 14:
         return None
     return CtSlice(crop.patient, crop.hu[side][box], crop.labels[side][box], crop.pixel_mm)
+
+
+def _thickened(crops: list[CtSlice]) -> list[CtSlice]:
+    """Normal crops are thin and noisy. Means of three neighbours look like the thick slices that hold the tumors."""
+    runs = [crops[at : at + 3] for at in range(len(crops) - 2)]
+    alike = [run for run in runs if np.ptp([one.hu.shape for one in run], axis=0).max() <= 5]
+    return [replace(run[1], hu=np.mean([resize(one.hu, run[1].hu.shape) for one in run], 0)) for run in alike]
 
 
 def _view(random: Generator, crop: CtSlice, surroundings: CtSlice) -> tuple[Tensor, Tensor]:
@@ -109,7 +118,9 @@ def plan(options: Options) -> Plan:
     validation = [one for one in crops if one.patient in held_out and one.labels is not None]
     masked = list(by_patient([one for one in training if one.labels is not None]).values())
     beside = list(by_patient(list(filter(None, map(_beside_tumor, training)))).values())
-    normal = list(by_patient([one for one in training if one.labels is None]).values()) or beside
+    normal = [
+        [*crops, *_thickened(crops)] for crops in by_patient([one for one in training if one.labels is None]).values()
+    ] or beside
     if not masked or not normal:
         raise InputError(f"{options.data} needs training crops with a tumor mask, and tumor-free pancreas too.")
 

@@ -75,9 +75,10 @@ class PatchRun:
 
     @classmethod
     def of(cls, card: ModelCard) -> "PatchRun":
-        return cls(
-            **{name: tuple(value) if isinstance(value, list) else value for name, value in card.training["run"].items()}
-        )
+        stored: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in card.training["run"].items()
+        }
+        return cls(**stored)
 
 
 def out_of_fold(
@@ -111,7 +112,7 @@ def train_patch_classifier(run: PatchRun, data: Path, folder: Path, progress: Pr
         (folder / TUNED_WEIGHTS).unlink(missing_ok=True)
         fitted.export(folder)
         threshold, calibration, details = fitted.threshold, fitted.calibration, fitted.choices
-    report = findings_report(samples, *answers, "out of fold")
+    report = findings_report(samples, answers[0], answers[1], "out of fold")
     card = ModelCard(
         name=folder.absolute().name,
         description=(

@@ -92,10 +92,10 @@ class HeadLearner:
             Head(values), batch, functional.binary_cross_entropy_with_logits, 5e-4, validate, 0.0, _PATIENCE
         )
         head, curve = fit(lesson, self._steps, self._seed, None, "", silent)
-        features, backbone = self._store.of, None
-        if self._unfreeze:
-            backbone, head = self._tune(head, training, validation, labels, shift)
-            features = lambda some: self._features(backbone, some)  # noqa: E731
+        backbone, head = self._tune(head, training, validation, labels, shift) if self._unfreeze else (None, head)
+
+        def features(some: list[Sample]) -> np.ndarray:
+            return self._store.of(some) if backbone is None else self._features(backbone, some)
 
         def export(folder: Path) -> None:
             export_onnx(head, torch.from_numpy(values[:3]), {0: "patches"}, folder / "model.onnx", quantise=False)

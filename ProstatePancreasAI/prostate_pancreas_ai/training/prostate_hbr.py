@@ -54,7 +54,7 @@ def patch_lesson(draw: Any, example: np.ndarray, validate: Any = None) -> Lesson
 
     def batch(random: Generator) -> Batch:
         patches, labels = draw(random)
-        turned = np.rot90(np.flip(patches, 4) if random.random() < 0.5 else patches, random.integers(4), (3, 4))
+        turned = np.rot90(np.flip(patches, 4) if random.random() < 0.5 else patches, int(random.integers(4)), (3, 4))
         gain = np.exp(random.normal(0, 0.03, (len(patches), 1, patches.shape[2], 1, 1)))
         return torch.from_numpy((turned * gain).astype(np.float32)), torch.tensor(labels, dtype=torch.float32)
 
@@ -118,7 +118,8 @@ def hbr_plan(glands: list[LabelledGland], card: ModelCard, options: Options) -> 
             results += [scored(one, TorchModel(network, card)) for one in glands if one.patient in apart]
         return glands_report(results, card, "patients in five-fold cross-validation")
 
-    lesson = _lesson(*([one for one in glands if (one.patient in held_out) == side] for side in (False, True)), card)  # type: ignore[call-arg]
+    training, validation = ([one for one in glands if (one.patient in held_out) == side] for side in (False, True))
+    lesson = _lesson(training, validation, card)
     made = Plan(lesson, card, sorted(set(order) - held_out), {0: "patches"}, details={"without": list(options.without)})
     return made if "folds" in options.without else replace(made, cross_validate=cross_validate)
 

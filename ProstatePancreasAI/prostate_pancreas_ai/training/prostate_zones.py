@@ -30,9 +30,15 @@ CARD = ModelCard(
     pipeline="locate-then-refine",
     inputs=["axial T2 MRI"],
     labels=["background", "peripheral_zone", "central_gland"],
-    preprocessing={"slice_mm": 3.3, "locate_mm": 1.5, "refine_pixels": 128, "refine_margin": 1.7},
+    preprocessing={
+        "slice_mm": 3.3,
+        "locate_mm": 1.5,
+        "refine_pixels": 128,
+        "refine_margin": 1.7,
+        "peripheral_weight": 2.5,
+    },
     threshold=0.5,
-    plausibility={"min_ml": 5, "max_ml": 600, "min_confidence": 0.85, "min_agreement": 0.75},
+    plausibility={"min_ml": 5, "max_ml": 600, "min_confidence": 0.8, "min_agreement": 0.65},
 )
 SETTINGS = CARD.settings(Settings)
 _STACKS, _SLICES, _PIXEL_MM = 3, 8, 0.6

@@ -14,7 +14,7 @@ RECIPES = {
 }
 # Recipes that score patches: the features, the learner, augmented copies of each sample, and a title.
 PATCH_RECIPES = {
-    "prostate-findings": ("intensity", "logistic", 0, "Logistic regression on intensities and zone"),
+    "prostate-findings": ("intensity", "logistic", 0, "Logistic regression on ADC, high b and zone"),
     "texture-svm": ("texture", "svm", 1, "SVM on texture"),
     "texture-bayes": ("texture", "bayes", 1, "Naive Bayes on texture"),
     "texture-tree": ("texture", "tree", 1, "Decision tree on texture"),

@@ -37,7 +37,7 @@ def _draw_curve(curve: list[dict], path: Path) -> None:
 
 def train(
     recipe: str,
-    data: PathLike,
+    data: PathLike | None,
     output: PathLike,
     *,
     steps: int | None = None,
@@ -58,6 +58,9 @@ def train(
         raise InputError(f"There is no recipe {recipe}. Choose one of {', '.join([*RECIPES, *PATCH_RECIPES])}.")
     if (steps is not None and steps < 1) or seed < 0 or not 0 <= validation_fraction < 1:
         raise InputError("Give at least 1 step, a seed of 0 or more, and a validation fraction from 0 to under 1.")
+    if data is None and recipe != "tissue-autoencoder":
+        raise InputError(f"The recipe {recipe} needs a cohort. Give it with --data.")
+    cohort = Path(data or "")
     if folder.is_file() or ((folder / CARD_NAME).exists() and not overwrite):
         raise InputError(f"{folder} already holds a model or is a file. Choose another folder or pass --overwrite.")
     if recipe in PATCH_RECIPES and not grid:
@@ -66,7 +69,7 @@ def train(
         run_settings = PatchRun(
             recipe, steps or PATCH_STEPS, seed, tuple(without), tuple(enhance), unfreeze, tuple(map(str, also))
         )
-        return train_patch_classifier(run_settings, Path(data), folder, progress)
+        return train_patch_classifier(run_settings, cohort, folder, progress)
     if recipe in PATCH_RECIPES or enhance or unfreeze:
         raise InputError(
             "--enhance and --unfreeze are for the recipes that score findings or glands, and --grid for prostate-vit."
@@ -84,7 +87,7 @@ def train(
     progress(0.0, "Reading the cohort")
     torch.manual_seed(seed)
     options = Options(
-        Path(data),
+        cohort,
         seed,
         validation_fraction,
         pretrained,

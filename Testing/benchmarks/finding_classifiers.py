@@ -1,0 +1,51 @@
+"""Every finding classifier out of fold, as Markdown tables. A folder as argument gets the per-case table and curves."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from prostate_pancreas_ai.cohort.table import write_table
+from prostate_pancreas_ai.evaluation.classifier import METRICS, draw_classifier_curves
+from prostate_pancreas_ai.evaluation.findings import findings_report
+from prostate_pancreas_ai.findings.samples import read_samples
+from prostate_pancreas_ai.progress import silent
+from prostate_pancreas_ai.statistics import format_estimate
+from prostate_pancreas_ai.training.patch_classifiers import PatchRun, out_of_fold
+from prostate_pancreas_ai.training.recipes import PATCH_RECIPES, PATCH_STEPS
+from Testing.helpers import DATA
+
+samples = read_samples(DATA / "prostate_findings/findings.csv", test=False)
+answers = {}
+for name in PATCH_RECIPES:
+    if name == "findings-ensemble":
+        answers[name] = (answers["findings-vit"] + answers["findings-swin"]) / 2
+    else:
+        answers[name] = out_of_fold(PatchRun(name, PATCH_STEPS, 0), "finding", samples, [], silent)
+reports = {name: findings_report(samples, *answer, "out of fold") for name, answer in answers.items()}
+
+for level in ("metrics", "patient_metrics"):
+    extra = ["auc_minus_baseline"] if level == "metrics" else []
+    print("\n| Model | " + " | ".join([*METRICS[:-1], *extra]) + " |\n" + "|---" * (len(METRICS) + len(extra)) + "|")
+    for name, report in reports.items():
+        cells = [*(report[level][metric] for metric in METRICS[:-1]), *(report[key] for key in extra)]
+        print(f"| `{name}` | " + " | ".join(format_estimate(cell, 2) for cell in cells) + " |")
+print("\nMean ADC:", format_estimate(reports["prostate-findings"]["baseline_auc"]["mean ADC"]))
+cases = [
+    {
+        "patient": vit["patient"],
+        "significant": vit["label"],
+        "vit": vit["probability"],
+        "swin": swin["probability"],
+        "vit_right": vit["right"],
+        "swin_right": swin["right"],
+    }
+    for vit, swin in zip(reports["findings-vit"]["per_case"], reports["findings-swin"]["per_case"], strict=True)
+]
+print(
+    "Right: neither, Swin only, ViT only, both:",
+    np.bincount([2 * case["vit_right"] + case["swin_right"] for case in cases]),
+)
+for folder in map(Path, sys.argv[1:]):
+    write_table(folder / "vit_against_swin.csv", cases)
+    draw_classifier_curves(reports, folder / "curves.png")

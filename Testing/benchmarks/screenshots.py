@@ -1,0 +1,68 @@
+"""Draw each panel after a real run, in the test host, into the folder given."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import slicer
+
+from Testing.helpers import DATA, ROOT
+from Testing.host.actions import load_dicom
+from Testing.host.application import Host
+
+
+def main(home, pictures):
+    sys.path.insert(0, str(ROOT / "ProstatePancreasAI"))
+    host = Host(home)
+    tabs = host.open_module().tabs
+    tabs.segment.python.currentPath = sys.executable
+
+    def shoot(panel, button=None, name=None):
+        tabs.widget.setCurrentWidget(panel.widget)
+        if button:
+            host.press(panel, button)
+        host.screenshot(pictures / f"{name or panel.title.lower()}.png")
+
+    study = DATA / "prostate_dicom/ProstateX-0002"
+    t2, adc, high_b = (
+        load_dicom(next(study.glob(f"{number}-*")), name)
+        for number, name in (("04", "T2"), ("07", "ADC"), ("08", "High b"))
+    )
+    host.view.GetSliceNode().RotateToVolumePlane(t2)
+    shoot(tabs.segment, tabs.segment.runButton)
+    tabs.compare.reference.setCurrentNode(tabs.segment.logic.run(t2, "prostate", threshold=0.05).node)
+    shoot(tabs.compare, tabs.compare.runButton)
+    tabs.compare.result.nodes["differences"].SetDisplayVisibility(False)
+    tabs.classify.adc.setCurrentNode(adc)
+    tabs.classify.highB.setCurrentNode(high_b)
+    shoot(tabs.classify, tabs.classify.runButton)
+    slicer.util.getNode("T2 candidates").SetDisplayVisibility(False)
+    tabs.bias.method.currentIndex = 1
+    shoot(tabs.bias, tabs.bias.runButton)
+    tabs.assist.includeButton.click()
+    tabs.assist.prompts["include"].AddControlPoint(
+        *(host.view.GetSliceNode().GetSliceToRAS().GetElement(row, 3) for row in range(3))
+    )
+    host.wait_until(lambda: tabs.assist.addButton.enabled)
+    shoot(tabs.assist)
+
+    slicer.mrmlScene.Clear(0)
+    host.view.GetSliceNode().SetOrientation("Axial")
+    review = tabs.review
+    review.cohortTable.currentPath, review.folder.currentPath = (
+        str(DATA / "prostate_t2/cases.csv"),
+        str(home / "review"),
+    )
+    review.reader.text = "Ann"
+    review.openButton.click()
+    host.wait_until(lambda: review.acceptButton.enabled)
+    shoot(review)
+    review.logic.close()
+    load_dicom(DATA / "abdomen_ct/cb001_dicom", "CT").GetDisplayNode().SetWindowLevel(400, 50)
+    tabs.segment.model.currentIndex = tabs.segment.model.findData("pancreas-organ")
+    shoot(tabs.segment, tabs.segment.runButton, "pancreas")
+    host.close_module()
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    main(Path(scratch), Path(sys.argv[1]))
