@@ -1,6 +1,9 @@
 """Small builders that many tests share."""
 
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -53,3 +56,11 @@ def named(masks, affine=None):
     return Segmentation(
         grid, tuple(Segment(name, Mask.of(mask), at) for at, (name, mask) in enumerate(masks.items(), 1))
     )
+
+
+def without_torch(*words):
+    """Run the command in a process of its own, which fails if anything imported torch."""
+    script = "import sys; from prostate_pancreas_ai.cli import main; sys.exit(main() or 'torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, *words, "--json"], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    return json.loads(done.stdout)

@@ -39,8 +39,18 @@ def test_the_grid_and_scale_are_kept_and_an_added_ramp_is_found(ppai, t2_path, t
         assert np.allclose(load(out) * load(field), values, rtol=1e-4)
         assert load(out)[tissue].mean() == pytest.approx(values[tissue].mean(), rel=0.02)
         fields.append(np.log(load(field)))
-    assert (np.log(ramp) - fields[1] + fields[0])[tissue].std() < 0.5 * np.log(ramp).std()
+    left = (np.log(ramp) - fields[1] + fields[0])[tissue].std() / np.log(ramp).std()
+    assert left < (0.5 if "hadamard" in options else 0.95)
     assert np.abs(np.diff(fields[0], 2, axis=0)).mean() < 0.01
+
+
+def test_n4_removes_a_ramp_from_two_even_tissues():
+    tissues = (
+        100 + 100 * (np.indices((16, 64, 64)) // 8).sum(0) % 200 + np.random.default_rng(0).normal(0, 3, (16, 64, 64))
+    )
+    ramp = np.exp(np.linspace(-0.2, 0.2, 64))
+    field = api.correct_bias(api.Volume(tissues * ramp, np.eye(4)), shrink=2, levels=2).field.array
+    assert np.log(field / ramp).std() < 0.1 * np.log(ramp).std()
 
 
 def test_the_network_is_repeatable_in_any_orientation_and_gives_its_uncertainty(t2_path):

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.models.runner import OnnxModel
-from Testing.helpers import ROOT, dice, geometry, load, read_dicom, save
+from Testing.helpers import ROOT, dice, geometry, load, read_dicom, save, without_torch
 
 
 @pytest.fixture(scope="module")
@@ -171,17 +171,8 @@ def test_r2_when_a_listed_gpu_fails_the_cpu_finishes_and_the_result_says_so(t2_p
 
 
 def test_the_demo_needs_no_torch_and_no_data_and_ends_with_a_report(tmp_path):
-    script = (
-        "import sys; sys.modules.update(torch=None, monai=None, onnx=None); from prostate_pancreas_ai.cli import "
-        "run; run()"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script, "demo", "-o", tmp_path / "Müller 病人", "--json"],
-        capture_output=True,
-        check=True,
-    )
-    answer = json.loads(done.stdout)
-    assert answer["synthetic"] and 20 < answer["volumes_ml"]["gland"] < 70 and done.stderr == b""
+    answer = without_torch("demo", "-o", tmp_path / "Müller 病人")
+    assert answer["synthetic"] and 20 < answer["volumes_ml"]["gland"] < 70
     assert [one.name for one in api.read_segmentation(answer["mask"]).segments] == ["Peripheral zone", "Central gland"]
     assert "synthetic phantoms, not patients" in (tmp_path / "Müller 病人/report/report.html").read_text()
 

@@ -27,7 +27,7 @@ class CtSlice:
 def is_slice_table(path: Path) -> bool:
     if not path.is_file() or path.suffix.lower() == ".json":
         return False
-    return read_table(path, ("image",))[0].text("image").lower().endswith((".png", ".jpg", ".jpeg"))
+    return read_table(path, ("image", "t2", "study"))[0].text("image").lower().endswith((".png", ".jpg", ".jpeg"))
 
 
 def _picture(row: Row, column: str) -> np.ndarray:

@@ -28,7 +28,7 @@ CARD = ModelCard(
     pipeline="hadamard-field",
     inputs=["axial T2 MRI"],
     labels=["log_field", "log_field_deviation"],
-    preprocessing={"pixels": 256, "across_slices_mm": 4.0},
+    preprocessing={"pixels": 256, "across_slices_mm": 6.0},
     threshold=0.0,
 )
 _SIZE, _COARSE = CARD.settings(Settings).pixels, 64

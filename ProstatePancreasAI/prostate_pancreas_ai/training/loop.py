@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from ..errors import InputError
+from ..errors import InputError, PpaiError
 from ..files import whole_file
 from ..networks.devices import best_device, fast_precision
 from ..progress import Progress
@@ -57,8 +57,11 @@ def _step(lesson: Lesson, optimiser: torch.optim.Optimizer, random: np.random.Ge
         loss = lesson.loss(outputs, *targets) / lesson.accumulation
         loss.backward()
         total += loss.item()
-    nn.utils.clip_grad_norm_(lesson.network.parameters(), 2.0, error_if_nonfinite=True)
-    optimiser.step()
+    if not math.isfinite(total):
+        raise PpaiError("The loss is no longer a number, so training stopped. Check the scans for extreme values.")
+    # As is usual in mixed precision, a step whose gradient is not finite is left out.
+    if nn.utils.clip_grad_norm_(lesson.network.parameters(), 2.0).isfinite():
+        optimiser.step()
     return total
 
 
