@@ -9,6 +9,7 @@ import pytest
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi, write_markups
+from prostate_pancreas_ai.prompted.proposals import organ_in_box
 from prostate_pancreas_ai.prompted.session import AssistSession
 from Testing.helpers import box, dice, load, named, save
 
@@ -138,3 +139,11 @@ def test_with_no_network_the_message_says_how_to_give_a_folder_and_that_works(pp
     assert done.returncode == 2 and len(done.stderr.splitlines()) == 1 and "--model FOLDER" in done.stderr
     assert "lacks config.json" in ppai(*words, "--model", tmp_path, code=2).error
     assert ppai(*words, "--model", sam).volume_ml == pytest.approx(BALL[5].sum() * 0.004, rel=0.15)
+
+
+def test_only_a_box_around_the_pancreas_goes_to_the_pancreas_model_even_without_contrast(data):
+    scan = api.read_volume(data / "abdomen_ct/cb001_dicom")
+    plain = scan.with_array(np.where((scan.array > 35) & (scan.array < 300), 35 + (scan.array - 35) * 0.12, scan.array))
+    assert 50 < organ_in_box(plain, np.s_[2:32, 205:280, 220:350], True)[0].count * scan.grid.voxel_ml < 150
+    head, stomach = np.s_[19:25, 205:240, 225:260], np.s_[20:42, 175:250, 280:360]
+    assert organ_in_box(scan, head, True) is None and organ_in_box(scan, stomach, True) is None

@@ -1,6 +1,7 @@
 """HBR-Net-18 beside the simple rule, and the tissue autoencoder beside least squares."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,29 @@ from ..statistics import bootstrap, estimate, format_estimate, interval
 from .classifier import roc_auc
 
 _TEST_VERSIONS = 4
-Scored = tuple[LabelledGland, np.ndarray]
+Scored = tuple[LabelledGland, np.ndarray, float]
+"""A gland, its probabilities, and the threshold of the model that gave them."""
 
 
 def scored(labelled: LabelledGland, model: Model) -> Scored:
-    return labelled, probability_map(labelled.gland, model)
+    return labelled, probability_map(labelled.gland, model), model.card.threshold
+
+
+def with_threshold(model: Model, validation: list[LabelledGland]) -> ModelCard:
+    """The card with the threshold that best parts these patients. A patch's own 0.5 calls nearly every gland
+    positive.
+    """
+    ill = np.array([one.lesions.any() for one in validation])
+    if len(set(ill)) < 2:
+        return model.card
+    min_ml, maps = (
+        model.card.settings(Settings).min_ml,
+        [(probability_map(one.gland, model), one.gland.grid) for one in validation],
+    )
+    levels = np.arange(50, 96, 2.5) / 100
+    called = np.array([[bool(regions_of(values >= level, grid, min_ml)) for values, grid in maps] for level in levels])
+    youden = called[:, ill].mean(1) - called[:, ~ill].mean(1)
+    return replace(model.card, threshold=float(np.median(levels[youden == youden.max()])))
 
 
 def _rates(counts: np.ndarray, patients: list[str]) -> dict[str, Any]:
@@ -38,14 +57,14 @@ def _rates(counts: np.ndarray, patients: list[str]) -> dict[str, Any]:
 
 
 def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str, Any]:
-    settings, patients = card.settings(Settings), [one.patient for one, _ in results]
-    centres = [tuple(one.gland.centres(settings.stride).T) for one, _ in results]
-    calls = {"network": [probability >= card.threshold for _, probability in results]}
+    settings, patients = card.settings(Settings), [one.patient for one, *_ in results]
+    centres = [tuple(one.gland.centres(settings.stride).T) for one, *_ in results]
+    calls = {"network": [probability >= threshold for _, probability, threshold in results]}
     if not settings.relative:
-        calls["rule"] = [one.rule for one, _ in results if one.rule is not None]
+        calls["rule"] = [one.rule for one, *_ in results if one.rule is not None]
     metrics: dict[str, Any] = {}
     for method, masks in calls.items():
-        rows = list(zip((one for one, _ in results), masks, centres, strict=True))
+        rows = list(zip((one for one, *_ in results), masks, centres, strict=True))
         levels = {
             "patch": [2 * one.lesions[at] + mask[at] for one, mask, at in rows],
             "patient": [
@@ -56,7 +75,7 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
         for level, outcomes in levels.items():
             rates = _rates(np.array([np.bincount(outcome, minlength=4) for outcome in outcomes]), patients)
             metrics |= {f"{method}_{level}_{name}": entry for name, entry in rates.items()}
-    pairs = [(one.lesions[at], probability[at]) for (one, probability), at in zip(results, centres, strict=True)]
+    pairs = [(one.lesions[at], probability[at]) for (one, probability, _), at in zip(results, centres, strict=True)]
     auc = roc_auc(*(np.concatenate(part) for part in zip(*pairs, strict=True)))
     summary = (
         f"Per patient (95% interval), on {len(results)} {who}: sensitivity "

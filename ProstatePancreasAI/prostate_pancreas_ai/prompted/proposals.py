@@ -15,23 +15,32 @@ from ..segmentation.pancreas_organ import segment_organ
 from ..segmentation.prostate import segment_prostate
 from ..structures import ORGANS
 
-_LEAST_INSIDE, _LEAST_SPAN, _LEAST_FILL = 0.9, 0.55, 0.33
+_LEAST_INSIDE, _LARGEST_BOX_ML = 0.8, 3000
+# The share of the box that the organ's own box must fill. SAM cannot follow a pancreas from a box alone, so there
+# even a part that the organ model finds is the better start.
+_LEAST_FILL = {"prostate": 0.33, "pancreas": 0.12}
+_GOOD_ENOUGH = 0.72
 _SEARCH_MARGIN_MM = 15
 # A fatty or unenhanced pancreas falls below the model's window until the whole scan is lifted.
 _LIFTS_HU = (0, 40, 80)
 
 
-def _fits(mask: Mask, box: Box) -> Mask | None:
+def _fill(mask: Mask, box: Box) -> float:
     """The box is the evidence: the organ must lie inside it and reach across it."""
     inside = Mask.of(mask.over(box), box)
-    spans = np.divide(box_shape(inside.box), box_shape(box))
-    fits = inside.count >= _LEAST_INSIDE * mask.count and spans.min() >= _LEAST_SPAN and spans.prod() >= _LEAST_FILL
-    return inside if fits else None
+    return (
+        float(np.divide(box_shape(inside.box), box_shape(box)).prod())
+        if inside.count >= _LEAST_INSIDE * mask.count
+        else 0.0
+    )
 
 
 def organ_in_box(scan: Volume, box: Box, is_ct: bool) -> tuple[Mask, dict[str, str]] | None:
     """The organ and the model that found it, or None if the box holds something else."""
-    model = load_model(ORGANS["pancreas" if is_ct else "prostate"].default_model)
+    if np.prod(box_shape(box)) * scan.grid.voxel_ml > _LARGEST_BOX_ML:
+        return None
+    organ = "pancreas" if is_ct else "prostate"
+    model = load_model(ORGANS[organ].default_model)
     margins = np.ceil(_SEARCH_MARGIN_MM / scan.grid.spacing).astype(int)
     around = tuple(
         slice(max(p.start - extra, 0), min(p.stop + extra, size))
@@ -47,8 +56,9 @@ def organ_in_box(scan: Volume, box: Box, is_ct: bool) -> tuple[Mask, dict[str, s
         with suppress(PpaiError):
             lifted = scan.with_array(scan.array + lift) if lift else scan
             found = (segment_organ if is_ct else segment_prostate)(lifted, lenient, model.card.threshold, allowed)
-            if mask := _fits(Mask.of(found.labels, found.box), box):
-                candidates.append((found.confidence, mask))
-                if found.confidence >= model.card.plausibility["min_confidence"]:
+            mask = Mask.of(found.labels, found.box)
+            if (fill := _fill(mask, box)) >= _LEAST_FILL[organ]:
+                candidates.append((found.confidence * fill ** (1 / 3), Mask.of(mask.over(box), box)))
+                if candidates[-1][0] >= _GOOD_ENOUGH:
                     break
     return (max(candidates, key=lambda one: one[0])[1], model.card.identity) if candidates else None

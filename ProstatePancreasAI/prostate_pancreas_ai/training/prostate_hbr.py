@@ -13,7 +13,7 @@ from ..bias.correct import DEFAULT_MODEL as BIAS_MODEL
 from ..classification.study import SEQUENCES
 from ..errors import InputError
 from ..evaluation.classifier import roc_auc
-from ..evaluation.hybrid import glands_report, scored
+from ..evaluation.hybrid import glands_report, scored, with_threshold
 from ..hybrid.cohort import LabelledGland, lesion_rows, real_glands
 from ..hybrid.patches import Settings, cut_patches, patch_probabilities
 from ..hybrid.signal import MAPS
@@ -112,15 +112,24 @@ def hbr_plan(glands: list[LabelledGland], card: ModelCard, options: Options) -> 
         for fold in range(_FOLDS):
             torch.manual_seed(options.seed)
             apart = set(order[fold::_FOLDS])
-            lesson = _lesson([one for one in glands if one.patient not in apart], [], card)
+            inner = validation_patients(set(order) - apart, options)
+            lesson = _lesson([one for one in glands if one.patient not in apart | inner], [], card)
             share = part_of(progress, fold / _FOLDS, (fold + 1) / _FOLDS)
             network = fit(lesson, steps, options.seed, folder / f"fold-{fold}.pt", run, share)[0]
-            results += [scored(one, TorchModel(network, card)) for one in glands if one.patient in apart]
+            tuned = with_threshold(TorchModel(network, card), [one for one in glands if one.patient in inner])
+            results += [scored(one, TorchModel(network, tuned)) for one in glands if one.patient in apart]
         return glands_report(results, card, "patients in five-fold cross-validation")
 
     training, validation = ([one for one in glands if (one.patient in held_out) == side] for side in (False, True))
     lesson = _lesson(training, validation, card)
-    made = Plan(lesson, card, sorted(set(order) - held_out), {0: "patches"}, details={"without": list(options.without)})
+    made = Plan(
+        lesson,
+        card,
+        sorted(set(order) - held_out),
+        {0: "patches"},
+        lambda network, planned: with_threshold(TorchModel(network, planned), validation),
+        details={"without": list(options.without)},
+    )
     return made if "folds" in options.without else replace(made, cross_validate=cross_validate)
 
 
