@@ -10,7 +10,7 @@ from prostate_pancreas_ai.hybrid.simulated import simulate_case
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Segmentation
 from prostate_pancreas_ai.structures import ORGANS
-from Testing.helpers import load, save
+from Testing.helpers import dice, load, save
 
 PUBLISHED = [(b, echo) for echo in (57, 70, 150, 200) for b in (1500, 0, 150, 1000)]
 CANCER, NORMAL = (0.49, 0.37, 0.14), (0.23, 0.51, 0.26)
@@ -91,10 +91,7 @@ def test_hbr_finds_a_planted_lesion_and_says_that_it_was_trained_on_simulated_da
     assert answer.patient["positive"] and answer.simple_rule["positive"]
     assert "trained on simulated data" in answer.models[0]["performance"]
     first = api.read_segmentation(tmp_path / "out/candidates.seg.nrrd").segments[0]
-    assert (
-        "trained on simulated data" in first.name
-        and (first.mask.on(made.maps[0].grid) & lesion).sum() > 0.6 * (lesion & made.gland).sum()
-    )
+    assert "trained on simulated data" in first.name and dice(first.mask.on(made.maps[0].grid), lesion) > 0.5
     assert not load(tmp_path / "out/probability.nii.gz")[~made.gland].any()
     save(100 * made.maps[0].array, tmp_path / "epithelium_fraction.nrrd", (1.5, 1.5, 3.3))
     assert (

@@ -119,3 +119,14 @@ def test_the_least_confident_case_comes_first_and_a_broken_one_fails_alone(folde
     assert logic.current is None and "Case z cannot be loaded" in logic.problem
     logic.goTo(1)
     assert logic.wait().case is logic.cases[1]
+
+
+def test_after_a_conflict_the_reader_can_go_on_under_another_name(host, folder):
+    first, second = opened(folder), opened(folder)
+    first.current.update(comment="mine")
+    first.current.save()
+    paint(host.editor, second.current.segmentation, "central_gland", second.current.volume, STROKE)
+    with pytest.raises(ppai.InputError, match="Someone else saved"):
+        second.decide(True)
+    second.open(folder / "review", "Bo")
+    assert second.wait().case.id == "a" and len(list(folder.glob("review/readers/ann/conflicts/*"))) == 1

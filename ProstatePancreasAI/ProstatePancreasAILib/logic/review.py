@@ -7,7 +7,7 @@ from typing import Any
 import slicer
 
 from prostate_pancreas_ai.cohort.cases import Case
-from prostate_pancreas_ai.cohort.review import DECISIONS, Review, Verdict
+from prostate_pancreas_ai.cohort.review import DECISIONS, Review, SavedAside, Verdict
 from prostate_pancreas_ai.errors import InputError, describe
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
@@ -63,9 +63,14 @@ class OpenCase:
     def save(self) -> None:
         if self.unsavedSince is not None:
             verdict = replace(self.verdict, status="started") if self.verdict.status == "new" else self.verdict
-            self.verdict = self._review.save(
-                self.case, segmentationFromNode(self.segmentation, grid=self._grid), verdict
-            )
+            try:
+                self.verdict = self._review.save(
+                    self.case, segmentationFromNode(self.segmentation, grid=self._grid), verdict
+                )
+            except SavedAside:
+                # Trying again would only hold the reader on this case.
+                self.unsavedSince = None
+                raise
             self.unsavedSince = None
 
     def reveal(self) -> None:

@@ -24,7 +24,8 @@ Predictions = dict[str, dict[str, Path | None]]
 
 @dataclass(frozen=True)
 class CompareTask:
-    predictions: Predictions
+    sources: tuple[str, ...]
+    """Each case carries its own predictions in `others`, so that a worker is sent only those."""
     options: CompareOptions
     nothing: tuple[Segment, ...]
     name = "compare"
@@ -33,7 +34,7 @@ class CompareTask:
         return [
             asdict(self.options),
             stamp(case.mask),
-            {source: stamp(files[case.id]) for source, files in self.predictions.items()},
+            {source: stamp(case.others.get(source)) for source in self.sources},
         ]
 
     def outputs(self, case: Case) -> list[Path]:
@@ -43,7 +44,7 @@ class CompareTask:
         """A prediction that is absent or unusable is scored as empty, so that failing never improves a summary."""
         if case.mask is None:
             raise InputError("It has no manual mask.")
-        reference, path = read_segmentation(case.mask), self.predictions[source][case.id]
+        reference, path = read_segmentation(case.mask), case.others.get(source)
         problem = "There is no prediction."
         try:
             if path is not None:
@@ -56,15 +57,13 @@ class CompareTask:
 
     def run(self, case: Case) -> Record:
         sources: dict[str, Any] = {}
-        for source in self.predictions:
+        for source in self.sources:
             comparison, problem = self.comparison(case, source)
             structures = [
                 {key: value for key, value in one.items() if key != "slices"} for one in comparison.structures
             ]
             sources[source] = {"structures": structures, "problem": problem, "made_by": comparison.made_by}
-        unusable = [
-            one["problem"] for source, one in sources.items() if one["problem"] and self.predictions[source][case.id]
-        ]
+        unusable = [one["problem"] for source, one in sources.items() if one["problem"] and case.others.get(source)]
         return {"sources": sources} | ({"status": "failed", "message": unusable[0]} if unusable else {})
 
 
@@ -132,12 +131,14 @@ def batch_compare(
         )
         if not any(list(sources.values())[-1].values()) and not to_run:
             raise InputError(f"{place} holds no file named after a case, such as {everyone.cases[0].file_stem}.nii.gz.")
-    task = CompareTask(sources, settings, _named_template(sources))
-    records = run_batch(
-        task, everyone.cases, folder, jobs, scheduler, overwrite, part_of(progress, 0.8 * bool(to_run), 0.95)
-    )
+    cases = [
+        replace(case, others={name: path for name, files in sources.items() if (path := files[case.id])})
+        for case in everyone.cases
+    ]
+    task = CompareTask(tuple(sources), settings, _named_template(sources))
+    records = run_batch(task, cases, folder, jobs, scheduler, overwrite, part_of(progress, 0.8 * bool(to_run), 0.95))
     progress(0.95, "Writing the report")
-    rows = result_rows(everyone.cases, records)
+    rows = result_rows(cases, records)
     summary = summarise(rows, records)
     write_table(
         folder / "results.csv",
@@ -147,7 +148,7 @@ def batch_compare(
     write_report(
         folder / "report.html",
         title,
-        everyone.cases,
+        cases,
         records,
         rows,
         summary,

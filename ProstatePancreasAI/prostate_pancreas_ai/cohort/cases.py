@@ -24,7 +24,7 @@ class Case:
     patient: str = ""
     series: str | None = None
     others: dict[str, Path] = field(default_factory=dict)
-    """Further sequences: adc and high_b."""
+    """Further files by name, such as adc and high_b."""
     findings: Path | None = None
 
     @property

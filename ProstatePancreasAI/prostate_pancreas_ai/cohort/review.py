@@ -26,6 +26,10 @@ FORMAT_VERSION = 1
 DECISIONS = ("accepted", "rejected")
 
 
+class SavedAside(InputError):
+    """The work is safe, but not where it was meant to go."""
+
+
 @dataclass(frozen=True)
 class Verdict:
     status: str = "new"
@@ -134,7 +138,7 @@ class Review:
         if stamp(path) != self._seen.get(case.id):
             aside = self._own / "conflicts" / f"{case.file_stem}-{time.time_ns()}.seg.nrrd"
             write_segmentation(mask, aside)
-            raise InputError(
+            raise SavedAside(
                 f"Someone else saved case {case.id} as {self.reader} meanwhile. Theirs is kept, and yours is "
                 f"in {aside}. "
                 "Open the review again under a name of your own."
