@@ -53,4 +53,10 @@ def run() -> None:
         with Path(os.devnull).open("wb") as sink:
             os.dup2(sink.fileno(), 2)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main())
+    try:
+        code = main()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough; Python would complain again on closing.
+        os._exit(141)
+    sys.exit(code)
