@@ -45,16 +45,14 @@ def with_clicks(scan, wanted):
     for _ in range(4):
         seconds, mask = timed(drawn, session, Markups((box,), points))
         steps.append((dice(mask, wanted), seconds))
+        at = wanted.any((1, 2)).argmax()
         errors = [
-            ndimage.distance_transform_edt(np.pad(error, ((0, 0), (1, 1), (1, 1))))[:, 1:-1, 1:-1]
-            for error in (mask & ~wanted, wanted & ~mask)
+            ndimage.distance_transform_edt(np.pad(error, 1))[1:-1, 1:-1]
+            for error in (mask[at] & ~wanted[at], wanted[at] & ~mask[at])
         ]
         include = errors[1].max() >= errors[0].max()
-        points += (
-            Point(
-                "", scan.grid.positions(np.array(np.unravel_index(errors[int(include)].argmax(), mask.shape))), include
-            ),
-        )
+        place = np.array([at, *np.unravel_index(errors[int(include)].argmax(), mask.shape[1:])])
+        points += (Point("", scan.grid.positions(place), include),)
     return np.array(steps)
 
 
