@@ -81,7 +81,7 @@ def test_r6_an_mri_a_head_and_a_chest_get_a_cause_and_no_mask(ppai, ct, t2_path,
 def test_classify_writes_maps_on_the_inputs_grid_and_scores_a_dark_mass_higher(ppai, ct, tmp_path):
     slab = ct.cropped(np.s_[12:16, 0:512, 0:512])
     write_image_file(slab, tmp_path / "ct.nrrd")
-    healthy = ppai("classify", "pancreas", tmp_path / "ct.nrrd", "-o", tmp_path / "out", "--steps")
+    plain = ppai("classify", "pancreas", tmp_path / "ct.nrrd", "-o", tmp_path / "out", "--steps")
     probability = sitk.ReadImage(str(tmp_path / "out/probability.nii.gz"))
     assert np.allclose(geometry(probability), geometry(sitk.ReadImage(str(tmp_path / "ct.nrrd"))), atol=1e-4)
     organ = load(tmp_path / "out/organ.seg.nrrd") > 0
@@ -97,7 +97,11 @@ def test_classify_writes_maps_on_the_inputs_grid_and_scores_a_dark_mass_higher(p
         slab.with_array(slab.array - 55 * ndimage.gaussian_filter(mass.astype(np.float32), 1)), tmp_path / "ct.nrrd"
     )
     ill = ppai("classify", "pancreas", tmp_path / "ct.nrrd", "--mask", own_mask, "-o", tmp_path / "out", "--overwrite")
-    assert ill.score > healthy.score + 0.05 and not (tmp_path / "out/gradient.nii.gz").exists()
+    before, after = (
+        one[:, mass].mean() for one in (sitk.GetArrayFromImage(probability), load(tmp_path / "out/probability.nii.gz"))
+    )
+    assert after > before + 0.05 and ill.score > plain.score
+    assert not (tmp_path / "out/gradient.nii.gz").exists()
     elsewhere = save(box((1, 5)), tmp_path / "far.nrrd", origin=(900, 0, 0))
     assert (
         "outside the scan"

@@ -136,9 +136,12 @@ def test_nothing_is_overwritten_unasked_and_the_input_never(ppai, tmp_path):
 def test_a_model_folder_is_data(ppai, t2_path, usual, tmp_path):
     folder = shutil.copytree(ROOT / "models/prostate-zones", tmp_path / "mine")
     card = json.loads((folder / "model.json").read_text())
-    (folder / "model.json").write_text(
-        json.dumps(card | {"labels": ["background", "central_gland", "peripheral_zone"]})
-    )
+    weight = {"peripheral_weight": 1 / card["preprocessing"]["peripheral_weight"]}
+    swapped = {
+        "labels": ["background", "central_gland", "peripheral_zone"],
+        "preprocessing": card["preprocessing"] | weight,
+    }
+    (folder / "model.json").write_text(json.dumps(card | swapped))
     assert np.array_equal(api.segment("prostate", t2_path, model=folder).segmentation.label_map() == 1, usual == 2)
     for change, cause in (
         ({"sha256": "0"}, "checksum"),

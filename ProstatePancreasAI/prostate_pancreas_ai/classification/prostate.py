@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..cohort.table import write_table
 from ..errors import InputError
 from ..files import PathLike
@@ -125,10 +123,7 @@ def classify_prostate(
         result = ProstateScores(details, pictures, candidates)
     else:
         result = ProstateScores(*score_study(exam, gland, findings, models, features, download, progress))
-    result.maps = {
-        name: given.with_array(resample(one, given.grid, nearest=one.array.dtype == np.uint8))
-        for name, one in result.maps.items()
-    }
+    result.maps = {name: given.with_array(resample(one, given.grid, nearest=True)) for name, one in result.maps.items()}
     if result.candidates is not None:
         result.candidates = on_grid(result.candidates, given.grid)
     millilitres = float(gland.array.sum() * gland.grid.voxel_ml)
