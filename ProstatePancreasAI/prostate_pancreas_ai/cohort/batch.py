@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..errors import InputError, NoConfidentResult, describe
-from ..files import read_versioned, remove_stale_drafts, write_json
+from ..files import PathLike, read_versioned, remove_stale_drafts, write_json
 from ..progress import Progress
-from .cases import Case
+from .cases import Case, Cohort, read_cohort
 from .workers import run_all
 
 FORMAT_VERSION = 1
@@ -51,6 +51,17 @@ class BatchResult:
             "cases": [{key: record.get(key) for key in ("case", "status", "message")} for record in self.records],
             **self.details,
         }
+
+
+def open_batch(source: PathLike, output: PathLike) -> tuple[Cohort, Path]:
+    """The cohort, and a folder for the results that will not overwrite it."""
+    cohort, folder = read_cohort(source), Path(output).absolute()
+    if cohort.source.resolve() in (
+        folder.resolve(),
+        *((folder / name).resolve() for name in ("cases.csv", "results.csv")),
+    ):
+        raise InputError(f"{folder} holds the cohort itself. Choose another folder for the results.")
+    return cohort, folder
 
 
 def stamp(path: Path | None) -> list[int] | None:

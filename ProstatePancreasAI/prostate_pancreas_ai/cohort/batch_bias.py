@@ -7,9 +7,9 @@ from typing import Any
 from ..bias.correct import correct_bias
 from ..files import PathLike
 from ..progress import Progress, silent
-from .batch import BatchResult, Record, case_columns, run_batch, stamp
-from .batch_segment import check_not_source, scan_of
-from .cases import Case, read_cohort
+from .batch import BatchResult, Record, case_columns, open_batch, run_batch, stamp
+from .batch_segment import scan_of
+from .cases import Case
 from .table import write_table
 
 
@@ -42,8 +42,7 @@ def batch_correct_bias(
     progress: Progress = silent,
 ) -> BatchResult:
     """Write each corrected image, and cases.csv: the same cohort on those images."""
-    everyone, folder = read_cohort(cohort), Path(output).absolute()
-    check_not_source(everyone, folder)
+    everyone, folder = open_batch(cohort, output)
     task = BiasTask(method, folder)
     records = run_batch(task, everyone.cases, folder, jobs, scheduler, overwrite, progress)
     done = [case for case, record in zip(everyone.cases, records, strict=True) if record["status"] == "ok"]

@@ -10,9 +10,9 @@ from ..files import PathLike
 from ..models.card import ModelCard
 from ..models.catalogue import model_folder
 from ..progress import Progress, silent
-from .batch import BatchResult, Record, run_batch, stamp
-from .batch_segment import check_not_source, organ_for, scan_of
-from .cases import Case, read_cohort
+from .batch import BatchResult, Record, open_batch, run_batch, stamp
+from .batch_segment import organ_for, scan_of
+from .cases import Case
 from .table import write_table
 
 
@@ -59,8 +59,7 @@ def batch_classify(
     progress: Progress = silent,
 ) -> BatchResult:
     """Write each case's maps, and results.csv with the scores. A case's mask, if it has one, is its organ."""
-    everyone, folder = read_cohort(cohort), Path(output).absolute()
-    check_not_source(everyone, folder)
+    everyone, folder = open_batch(cohort, output)
     located = model_folder(
         model or (pancreas if organ_for(everyone, organ, None) == "pancreas" else prostate).DEFAULT_MODEL
     )

@@ -13,9 +13,9 @@ from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
 from ..progress import Progress, part_of, silent
 from ..report.summary import result_rows, summarise, summary_rows
-from .batch import BatchResult, Record, run_batch, stamp, without_paths
-from .batch_segment import batch_segment, check_not_source
-from .cases import Case, Cohort, image_files, read_cohort
+from .batch import BatchResult, Record, open_batch, run_batch, stamp, without_paths
+from .batch_segment import batch_segment
+from .cases import Case, Cohort, image_files
 from .table import write_table
 
 Predictions = dict[str, dict[str, Path | None]]
@@ -102,8 +102,7 @@ def batch_compare(
     """
     from ..report.page import write_report
 
-    everyone, folder = read_cohort(cohort), Path(output).absolute()
-    check_not_source(everyone, folder)
+    everyone, folder = open_batch(cohort, output)
     settings = CompareOptions(reference_names=everyone.label_names, **options)
     if not any(case.mask for case in everyone.cases):
         raise InputError(f"{everyone.source} has no manual masks. Add a column named mask, or a folder named masks.")

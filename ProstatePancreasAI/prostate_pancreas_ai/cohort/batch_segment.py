@@ -14,8 +14,8 @@ from ..models.runner import load_model
 from ..progress import Progress, silent
 from ..segmentation.segment import segment, segmentation_models
 from ..segmentation.suitability import has_hounsfield_units
-from .batch import BatchResult, Record, case_columns, run_batch, stamp
-from .cases import Case, Cohort, read_cohort
+from .batch import BatchResult, Record, case_columns, open_batch, run_batch, stamp
+from .cases import Case, Cohort
 from .table import write_table
 
 
@@ -42,14 +42,6 @@ def organ_for(cohort: Cohort, organ: str | None, model: PathLike | None) -> str:
         if max(votes.values(), default=0) == 2:
             break
     return votes.most_common(1)[0][0] if votes else "prostate"
-
-
-def check_not_source(cohort: Cohort, folder: Path) -> None:
-    if cohort.source.resolve() in (
-        folder.resolve(),
-        *((folder / name).resolve() for name in ("cases.csv", "results.csv")),
-    ):
-        raise InputError(f"{folder} holds the cohort itself. Choose another folder for the results.")
 
 
 @dataclass(frozen=True)
@@ -101,8 +93,7 @@ def batch_segment(
     progress: Progress = silent,
 ) -> BatchResult:
     """Write one mask for each case, and cases.csv with the volumes. A second call does only what is missing."""
-    everyone, folder = read_cohort(cohort), Path(output).absolute()
-    check_not_source(everyone, folder)
+    everyone, folder = open_batch(cohort, output)
     cases = everyone.named(only)
     organ = organ_for(everyone, organ, model)
     cards = [one.card for one in segmentation_models(organ, model)]
