@@ -20,7 +20,7 @@ class ProstatePancreasAI(ScriptedLoadableModule):
         parent.contributors = ["The ProstatePancreasAI contributors"]
         parent.helpText = (
             "Segment the prostate on MRI and the pancreas on CT, correct the masks, compare them with manual ones, "
-            "and score suspected cancer. Scans stay on this computer. For research only."
+            "train on them, and score suspected cancer. Scans stay on this computer. For research only."
         )
         parent.acknowledgementText = "Each model's card credits the public data that it was trained on."
         # A saved scene needs our zone codes even if the panel is never opened.
@@ -44,6 +44,7 @@ class ProstatePancreasAILogic(ScriptedLoadableModuleLogic):
         self.biasCorrection = logic.BiasCorrectionLogic()
         self.comparison = logic.ComparisonLogic()
         self.review = logic.ReviewLogic()
+        self.training = logic.TrainingLogic()
         self.classification = logic.ClassificationLogic()
 
 

@@ -12,6 +12,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    """The list of added models is the test's own, and never the user's."""
+    monkeypatch.setenv("PPAI_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.delenv("PPAI_DEVICE", raising=False)
+
+
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():
@@ -27,6 +34,11 @@ def t2_path(data):
 @pytest.fixture(scope="session")
 def study(data):
     return data / "prostate_dicom/ProstateX-0000"
+
+
+@pytest.fixture(scope="session")
+def t2_series(study):
+    return next(study.glob("04-*"))
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +70,26 @@ def ppai(capsys):
         return SimpleNamespace(**json.loads(printed.out))
 
     return run
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A local stand-in for huggingface.co, and empty caches, for this process and its children."""
+    from huggingface_hub import constants
+
+    from Testing.hub import Hub
+
+    with Hub() as server:
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("HF_ENDPOINT", server.address)
+        monkeypatch.setattr(constants, "ENDPOINT", server.address)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.address + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        for name in ("HF_HUB_CACHE", "HF_ASSETS_CACHE"):
+            monkeypatch.setenv(name, str(tmp_path / "cache"))
+            monkeypatch.setattr(constants, name, str(tmp_path / "cache"))
+        yield server
 
 
 @pytest.fixture(scope="session")

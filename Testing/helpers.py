@@ -7,12 +7,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import SimpleITK as sitk
 
+from prostate_pancreas_ai.cohort.review import Review, Verdict
+from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid
 
 ROOT = Path(__file__).resolve().parents[1]
+BIN = Path(sys.executable).parent
 DATA = Path(os.environ.get("PPAI_DATA", ROOT.parent / "shared" / "data"))
 
 
@@ -56,6 +60,25 @@ def named(masks, affine=None):
     return Segmentation(
         grid, tuple(Segment(name, Mask.of(mask), at) for at, (name, mask) in enumerate(masks.items(), 1))
     )
+
+
+def copy_series(source, folder, change=lambda dataset: None):
+    folder.mkdir(parents=True)
+    for path in sorted(source.iterdir()):
+        dataset = pydicom.dcmread(path)
+        change(dataset)
+        dataset.save_as(folder / path.name)
+    return folder
+
+
+def reviewed(folder, pairs, organ="prostate", reader="Ann"):
+    """A review of {case: (scan, mask)} in which the reader has accepted every mask."""
+    for name, (scan, _) in pairs.items():
+        write_image_file(scan, folder / "scans" / f"{name}.nrrd", compress=False)
+    review = Review(folder / "review", reader, folder / "scans", organ)
+    for case in review.cohort.named(pairs):
+        review.save(case, pairs[case.id][1], Verdict("accepted"))
+    return review
 
 
 def without_torch(*words):

@@ -6,7 +6,7 @@ Names load on first use, so that importing the package costs nothing and needs o
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "InputError": "errors",
@@ -15,6 +15,9 @@ _HOMES = {
     "read_volume": "imaging.reading",
     "read_segmentation": "imaging.segment_files",
     "list_models": "models.catalogue",
+    "on_device": "models.device",
+    "convert": "imaging.convert",
+    "export_nnunet": "cohort.nnunet_export",
     "segment": "segmentation.segment",
     "assist": "prompted.session",
     "compare": "comparison.compare",

@@ -1,5 +1,8 @@
 """The two ways a task ends without a result. Each carries one line for the user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PpaiError(Exception):
     exit_code = 1
@@ -15,6 +18,17 @@ class NoConfidentResult(PpaiError):
     """The input is valid, but the model found nothing that it can stand behind."""
 
     exit_code = 3
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional set of packages."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f'{purpose} needs {error.name}. In the project folder, run: pip install ".[{extra}]"'
+        ) from error
 
 
 def describe(error: BaseException) -> str:

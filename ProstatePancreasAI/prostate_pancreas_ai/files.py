@@ -14,15 +14,24 @@ from typing import Any
 
 from .errors import InputError
 
-_DRAFT_PREFIX = ".ppai-draft-"
+DRAFT_PREFIX = ".ppai-draft-"
 _STALE_SECONDS = 120
+MAX_JSON_BYTES = 100_000_000
 PathLike = str | os.PathLike[str]
+
+
+def check_folder_writable(folder: Path) -> None:
+    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        cause = "is read-only" if existing.is_dir() else "is a file, not a folder"
+        raise InputError(f"Cannot write into {folder}: {existing} {cause}. Choose another location.")
 
 
 def check_output(path: Path, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     """Refuse an unusable output before any time is spent on the work."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a file name for the output.")
+    check_folder_writable(path.parent)
     if not path.exists():
         return
     if any(isinstance(source, str | Path) and Path(source).exists() and path.samefile(source) for source in inputs):
@@ -36,7 +45,7 @@ def whole_file(path: Path) -> Iterator[Path]:
     """Yield a draft with the same name, which replaces `path` only if the block succeeds."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=path.parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
             draft = Path(folder, path.name)
             yield draft
             with draft.open("rb+") as stream:
@@ -48,10 +57,18 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 def remove_stale_drafts(folder: Path) -> None:
     """Clear what a killed process left. A young draft may be another process's work in hand."""
-    for draft in folder.glob(f"{_DRAFT_PREFIX}*"):
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
         with suppress(OSError):
             if time.time() - draft.stat().st_mtime > _STALE_SECONDS:
                 shutil.rmtree(draft)
+
+
+def stamp(path: Path | None) -> list[int] | None:
+    """Tells whether a file or folder has changed, without reading it."""
+    if path is None or not path.exists():
+        return None
+    states = [one.stat() for one in (path.rglob("*") if path.is_dir() else [path]) if one.is_file()]
+    return [sum(state.st_size for state in states), max((state.st_mtime_ns for state in states), default=0)]
 
 
 def safe_name(text: str) -> str:
@@ -62,9 +79,13 @@ def safe_name(text: str) -> str:
     return f"_{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with whole_file(path) as draft:
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -73,10 +94,12 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise InputError(f"{path} is larger than {MAX_JSON_BYTES // 10**6} MB, the limit for a JSON file.")
         value = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(value, dict):
         raise InputError(f"{path} must hold one JSON object.")

@@ -71,11 +71,13 @@ class Organ:
     """In the order of their values in a plain label map, from 1."""
     modality: str
     default_model: str
+    published_model: str
+    """Offered when ours declines a scan."""
 
 
 ORGANS = {
-    "prostate": Organ("gland", ("peripheral_zone", "central_gland"), "MR", "prostate-zones"),
-    "pancreas": Organ("organ", ("pancreas", "tumor"), "CT", "pancreas-organ"),
+    "prostate": Organ("gland", ("peripheral_zone", "central_gland"), "MR", "prostate-zones", "monai-prostate"),
+    "pancreas": Organ("organ", ("pancreas", "tumor"), "CT", "pancreas-organ", "monai-pancreas"),
 }
 
 

@@ -4,11 +4,8 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 from prostate_pancreas_ai.statistics import estimate, format_estimate
-
-BIN = Path(sys.executable).parent
 
 
 def measure(*command):

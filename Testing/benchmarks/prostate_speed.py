@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from Testing.benchmarks.common import BIN, measure
-from Testing.helpers import DATA, dice, load
+from Testing.benchmarks.common import measure
+from Testing.helpers import BIN, DATA, dice, load
 
 rows = []
 for case in read_cohort(DATA / "prostate_t2").rows("test")[: int(sys.argv[1]) if sys.argv[1:] else None]:

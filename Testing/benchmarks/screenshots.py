@@ -15,10 +15,10 @@ def main(home, pictures):
     sys.path.insert(0, str(ROOT / "ProstatePancreasAI"))
     host = Host(home)
     tabs = host.open_module().tabs
-    tabs.segment.python.currentPath = sys.executable
+    tabs.computer.python.currentPath = sys.executable
 
     def shoot(panel, button=None, name=None):
-        tabs.widget.setCurrentWidget(panel.widget)
+        tabs.pages.setCurrentWidget(panel.widget)
         if button:
             host.press(panel, button)
         host.screenshot(pictures / f"{name or panel.title.lower()}.png")
@@ -59,7 +59,7 @@ def main(home, pictures):
     shoot(review)
     review.logic.close()
     load_dicom(DATA / "abdomen_ct/cb001_dicom", "CT").GetDisplayNode().SetWindowLevel(400, 50)
-    tabs.segment.model.currentIndex = tabs.segment.model.findData("pancreas-organ")
+    tabs.segment.model.box.currentIndex = tabs.segment.model.box.findData("pancreas-organ")
     shoot(tabs.segment, tabs.segment.runButton, "pancreas")
     host.close_module()
 

@@ -14,8 +14,8 @@ from prostate_pancreas_ai.hybrid.simulated import simulate_case
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
 from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels
-from Testing.benchmarks.common import BIN, measure, timed
-from Testing.helpers import DATA
+from Testing.benchmarks.common import measure, timed
+from Testing.helpers import BIN, DATA
 
 
 def report(title, *words):

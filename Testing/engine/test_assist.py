@@ -127,6 +127,7 @@ def test_with_no_network_the_message_says_how_to_give_a_folder_and_that_works(pp
         closed.bind(("127.0.0.1", 0))
         offline = {
             "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "HF_HOME": str(tmp_path / "hub"),
             "HF_HUB_CACHE": str(tmp_path / "hub"),
             "no_proxy": "127.0.0.1",
         }

@@ -86,6 +86,7 @@ def test_the_slicer_side_needs_only_what_slicer_bundles(tmp_path):
 
 def test_every_shipped_model_is_whole_measured_credited_and_within_the_budget():
     for card in api.list_models():
-        assert not card.weights or load_model(card.name).card == card
+        assert card.source or not card.weights or load_model(card.name).card == card
+        assert card.sha256 or not card.weights or "Not yet run with the published weights" in card.performance
         assert card.results["summary"] and card.licence and card.limits and "doi:" in card.training_data, card.name
     assert sum(path.stat().st_size for path in (ROOT / "models").rglob("*")) < 60e6

@@ -167,7 +167,7 @@ def test_r2_when_a_listed_gpu_fails_the_cpu_finishes_and_the_result_says_so(t2_p
 
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(onnxruntime, "InferenceSession", session)
-    monkeypatch.setattr("prostate_pancreas_ai.models.runner._cached", lambda folder, _: OnnxModel(folder))
+    monkeypatch.setattr("prostate_pancreas_ai.models.runner._cached", lambda folder, *_: OnnxModel(folder))
     result = api.segment("prostate", t2_path)
     assert result.provenance["device"] == "CPU, because the GPU failed"
     assert np.array_equal(result.segmentation.label_map(), usual)

@@ -28,7 +28,7 @@ MEMBERS = {
     "QListWidget": ("count selectionMode", "addItem item clear", "itemSelectionChanged"),
     "QListWidgetItem": ("", "text isSelected setSelected", ""),
     "QHeaderView": ("stretchLastSection", "", ""),
-    "QVBoxLayout": ("", "addWidget addStretch", ""),
+    "QVBoxLayout": ("", "addWidget addStretch setContentsMargins", ""),
     "QHBoxLayout": ("", "addWidget", ""),
     "QFormLayout": ("fieldGrowthPolicy", "addRow setContentsMargins", ""),
     "QTimer": ("interval active", "start stop", "timeout"),

@@ -19,7 +19,7 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def host(request, tmp_path, monkeypatch, capfd):
     """A fresh scene, a launcher named PythonSlicer, and an installed runtime that borrows the tests' packages."""
-    from ProstatePancreasAILib.logic.runtime import Runtime, torchRuntime
+    from ProstatePancreasAILib.logic.runtime import Runtime, runtimeWith
 
     home = tmp_path / "Müller 病人"
     home.mkdir()
@@ -29,7 +29,7 @@ def host(request, tmp_path, monkeypatch, capfd):
     launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
     launcher.chmod(0o755)
     monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
-    for runtime in (Runtime(), torchRuntime()):
+    for runtime in (Runtime(), runtimeWith("torch"), runtimeWith("nnunet")):
         runtime.folder.mkdir(parents=True)
     yield request.config.host
     errors, pythonqt.swallowed_errors[:] = list(pythonqt.swallowed_errors), []

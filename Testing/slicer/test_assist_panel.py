@@ -39,7 +39,7 @@ def test_l2_g5_a_click_previews_and_each_change_is_one_undo_step_that_spares_oth
     target.GetSegmentation().CollapseBinaryLabelmaps(False)
     target.SetAndObserveTransformNodeID(move(scan, shift(40, -9, 15)).GetID())
     panel, workers = tabs.assist, set()
-    tabs.widget.setCurrentWidget(panel.widget)
+    tabs.pages.setCurrentWidget(panel.widget)
     panel.segmentation.setCurrentNode(target)
     for keys, expected in (
         ("Alt+A", np.logical_or),
@@ -85,10 +85,11 @@ def test_g5_r4_a_warped_volume_is_prompted_where_it_shows_and_a_killed_worker_is
 
 
 def test_the_model_is_not_downloaded_without_consent(host, tabs, scan, tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    for name in ("HF_HOME", "HF_HUB_CACHE"):
+        monkeypatch.setenv(name, str(tmp_path / "hub"))
     host.answer = False
     tabs.assist.includeButton.click()
     tabs.assist.prompts["include"].AddControlPoint(70, 50, 6)
     host.wait_until(lambda: host.dialogs)
     assert "156 MB" in host.dialogs[0][1] and "under Advanced" in tabs.assist.status.text
-    assert not (tmp_path / "hub").exists()
+    assert not any(path.is_file() for path in (tmp_path / "hub").rglob("*"))

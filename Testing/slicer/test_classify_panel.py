@@ -17,7 +17,7 @@ def test_the_pancreas_is_scored_inside_the_users_mask_as_from_python(host, tabs,
     drawn = draw(volume, "Mine", Pancreas=mask)
     drawn.SetAndObserveTransformNodeID(move(volume, shift(30, 0, 9)).GetID())
     panel = tabs.classify
-    panel.model.currentIndex = panel.model.findData("pancreas-meita")
+    panel.model.box.currentIndex = panel.model.box.findData("pancreas-meita")
     panel.mask.setCurrentNode(drawn)
     panel.steps.checked = True
     host.press(panel, panel.runButton)
@@ -70,7 +70,7 @@ def test_a_marked_finding_is_scored_as_from_python_and_an_unmarked_gland_is_scan
 
 def test_tissue_maps_go_to_hbr_which_says_that_it_was_trained_on_simulated_data(host, tabs, volume, phantom):
     panel = tabs.classify
-    panel.model.currentIndex = panel.model.findData("prostate-hbr")
+    panel.model.box.currentIndex = panel.model.box.findData("prostate-hbr")
     assert "trained on simulated data" in panel.about.text
     made = simulate_case(phantom[0], phantom[1].label_map(), np.random.default_rng(1), cancer=True)
     for (name, selector), one in zip(panel.maps.items(), made.maps, strict=True):

@@ -73,6 +73,15 @@ def test_an_external_python_needs_no_install(wheels):
         wheels.start(lambda _: ["models"])
 
 
+def test_r2_the_device_setting_reaches_the_worker_and_outlives_the_panel(host, tabs, volume):
+    tabs.computer.device.currentIndex = tabs.computer.device.findData("gpu")
+    host.press(tabs.segment, tabs.segment.runButton)
+    assert "Ran on the CPU, because no GPU was found." in tabs.segment.status.text
+    assert Runtime().device == "gpu" and len(nodes("Segmentation")) == 1
+
+
 def test_slicer_installs_what_pip_users_get():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert list(runtime.BASE_PACKAGES) == project["dependencies"]
+    for extra, packages in runtime.EXTRA_PACKAGES.items():
+        assert list(packages) == project["optional-dependencies"][extra]

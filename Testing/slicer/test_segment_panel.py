@@ -147,7 +147,7 @@ def test_the_pancreas_is_segmented_inside_an_roi(host, tabs, ct_slab):
     roi.SetCenter(*(ct_slab.grid.positions([2.5, 235, 270]) * [-1, -1, 1]))
     roi.SetSize(60 * ct_slab.grid.spacing[2], 100, 30)
     panel = tabs.segment
-    panel.model.currentIndex = panel.model.findData("pancreas-organ")
+    panel.model.box.currentIndex = panel.model.box.findData("pancreas-organ")
     panel.roi.setCurrentNode(roi)
     host.press(panel, panel.runButton)
     columns = np.nonzero(segment_array(nodes("Segmentation")[0], "pancreas", volume))[2]

@@ -2,16 +2,20 @@ from .assist import AssistLogic
 from .bias import BiasCorrectionLogic
 from .classification import ClassificationLogic
 from .comparison import ComparisonLogic
+from .dicom import DicomLogic
 from .review import ReviewLogic
 from .runtime import Runtime
 from .segmentation import SegmentationLogic
+from .training import TrainingLogic
 
 __all__ = [
     "AssistLogic",
     "BiasCorrectionLogic",
     "ClassificationLogic",
     "ComparisonLogic",
+    "DicomLogic",
     "ReviewLogic",
     "Runtime",
     "SegmentationLogic",
+    "TrainingLogic",
 ]

@@ -19,7 +19,7 @@ from ..scene.segmentations import addSegmentationNode, segmentationFromNode
 from ..scene.volumes import exportVolume
 from .job import Cancelled, Pending, Result, errorFrom, stoppedError, workFolder
 from .process import ChildProcess, lastJsonLine
-from .runtime import torchRuntime
+from .runtime import runtimeWith
 
 
 class Request(Pending):
@@ -53,7 +53,7 @@ class Request(Pending):
 
 class AssistLogic:
     def __init__(self) -> None:
-        self.runtime = torchRuntime()
+        self.runtime = runtimeWith("torch")
         self.modelFolder = ""
         self.mayDownload = False
         """Set this once the user has agreed to fetch the model."""

@@ -2,19 +2,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from prostate_pancreas_ai.classification.names import DEFAULT_FINDINGS_MODEL
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation
-from prostate_pancreas_ai.models.card import ModelCard
-from prostate_pancreas_ai.models.catalogue import backbones_of, list_models
+from prostate_pancreas_ai.models.catalogue import Entry, listed_models
 
 from ..scene.frames import Frame
 from ..scene.markups import exportMarkups
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import addSegmentationNode, exportSegmentation
 from ..scene.tables import addPlotNode, addTableNode
-from ..scene.volumes import addVolumeNode, displayAsHeatMap, exportVolume
+from ..scene.volumes import addVolumeNode, displayAsHeatMap, exportSequences, exportVolume
 from .job import Job, Result
-from .runtime import Runtime, torchRuntime
+from .runtime import Runtime, runtimeFor
 
 # Each heat map, and the value shown in its hottest colour.
 HEAT_MAPS = {"probability": 1.0, "attention": 1.0, "occlusion": 0.25}
@@ -35,11 +35,9 @@ class ClassificationLogic:
     def __init__(self) -> None:
         self.runtime = Runtime()
 
-    def models(self) -> list[ModelCard]:
-        return [card for card in list_models() if card.task == "classification"]
-
-    def runtimeFor(self, model: str) -> Runtime:
-        return torchRuntime() if model and backbones_of(model) else self.runtime
+    def models(self) -> list[Entry]:
+        entries = [one for one in listed_models() if one.card.task == "classification"]
+        return sorted(entries, key=lambda one: (one.key != DEFAULT_FINDINGS_MODEL, one.is_shipped, one.card.pipeline))
 
     def startPancreas(self, volume: Any, mask: Any = None, model: str = "", steps: bool = False) -> Job:
         """The result holds a table of the slices, a plot, and a volume for each map."""
@@ -79,11 +77,7 @@ class ClassificationLogic:
 
         def arguments(folder: Path) -> list[Any]:
             words = ["classify", "prostate", "-o", folder / "result"]
-            words += [
-                f"--{name}={exportVolume(node, folder / f'{name}.nrrd', frame.beside(node))}"
-                for name, node in sequences.items()
-                if node
-            ]
+            words += exportSequences(sequences, folder, frame)
             for name, node in (maps or {}).items():
                 exportVolume(node, folder / "maps" / f"{name}.nrrd", frame.beside(node))
             words += ["--maps", folder / "maps"] if maps else []
@@ -108,7 +102,7 @@ class ClassificationLogic:
             recordProvenance(table, summary)
             return Result(table, summary, nodes)
 
-        return self.runtimeFor(model).start(arguments, finish, [main])
+        return runtimeFor(model, self.runtime).start(arguments, finish, [main])
 
     def startTissueMaps(self, series: str, table: str) -> Job:
         """Fit the six maps to a 4D file. The result's nodes are the maps."""

@@ -9,6 +9,7 @@ from ..scene.provenance import recordProvenance
 from ..scene.segmentations import addSegmentationNode, exportSegmentation, showOnlySegments
 from ..scene.tables import addPlotNode, addTableNode
 from ..scene.views import jumpSlices
+from .dicom import DicomLogic
 from .job import Job, Result
 from .runtime import Runtime
 
@@ -16,6 +17,7 @@ from .runtime import Runtime
 class ComparisonLogic:
     def __init__(self) -> None:
         self.runtime = Runtime()
+        self.dicom = DicomLogic()
 
     def start(
         self,

@@ -11,13 +11,14 @@ from prostate_pancreas_ai.cohort.review import DECISIONS, Review, SavedAside, Ve
 from prostate_pancreas_ai.errors import InputError, describe
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
+from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.structures import ORGANS
 
 from ..scene.segmentations import addSegmentationNode, segmentationFromNode
 from ..scene.views import showCase
 from ..scene.volumes import addVolumeNode
 from .job import Job
-from .runtime import Runtime
+from .runtime import Runtime, runtimeFor
 
 AUTOSAVE_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 60
@@ -36,10 +37,13 @@ class OpenCase:
         # A case stays as it began: one that started from the AI's mask can never count as blind.
         self.verdict = review.verdict(case) if own else Verdict(blind=blind)
         empty = Segmentation(scan.grid, tuple(Segment.known(part, Mask.union([])) for part in organ.parts))
-        start = own or (None if blind else review.ai_mask(case)) or empty
+        start = own or (None if blind else review.ai_mask(case, scan.grid)) or empty
         self.volume = addVolumeNode(scan, case.id)
         self.segmentation = addSegmentationNode(start, f"{case.id} by {review.reader}", self.volume, surface=False)
         self.revealed: Any = None
+        self.earlier: Any = None
+        """The manual mask that the cohort came with, as outlines."""
+        self.problem = ""
         self.unsavedSince: float | None = None
         self._lastEdit = time.monotonic()
         events = ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved", "SegmentModified")
@@ -74,16 +78,27 @@ class OpenCase:
             self.unsavedSince = None
 
     def reveal(self) -> None:
-        """In blind mode the AI's mask enters the scene only once the manual one is saved."""
-        due = self.verdict.blind and self.verdict.status in DECISIONS and self.revealed is None
-        if due and (original := self._review.ai_mask(self.case)):
-            self.revealed = addSegmentationNode(original, f"{self.case.id} (AI)", self.volume, surface=False)
-            self.revealed.GetDisplayNode().SetVisibility2DFill(False)
+        """In blind mode other masks enter the scene only once the reader's own is saved."""
+        if self.verdict.blind and self.verdict.status not in DECISIONS:
+            return
+        if self.verdict.blind and self.revealed is None:
+            self.revealed = self._addOutlines(self._review.ai_mask(self.case, self._grid), "AI")
+        try:
+            self.earlier = self.earlier or self._addOutlines(self._review.earlier_mask(self.case, self._grid), "manual")
+        except InputError as error:
+            self.problem = f"The cohort's manual mask cannot be shown: {error}"
+
+    def _addOutlines(self, mask: Segmentation | None, whose: str) -> Any:
+        if mask is None:
+            return None
+        node = addSegmentationNode(mask.coded(), f"{self.case.id} ({whose})", self.volume, surface=False)
+        node.GetDisplayNode().SetVisibility2DFill(False)
+        return node
 
     def remove(self) -> None:
         for observer in self._observers:
             self._observed.RemoveObserver(observer)
-        for node in (self.revealed, self.segmentation, self.volume):
+        for node in (self.earlier, self.revealed, self.segmentation, self.volume):
             if node is not None and slicer.mrmlScene.IsNodePresent(node):
                 slicer.mrmlScene.RemoveNode(node)
 
@@ -118,10 +133,11 @@ class ReviewLogic:
         organ: str = "prostate",
         blind: bool = False,
         leastConfidentFirst: bool = False,
+        model: str = "",
     ) -> None:
         """Start or resume, at the first case without a decision. Then call `poll` regularly, or `wait`."""
         self.close()
-        self._review = Review(folder, reader, cohort, organ)
+        self._review = Review(folder, reader, cohort, find_model(model).card.organ if model else organ, model)
         self.cases, self._blind, self._toSort = list(self.review.cohort.cases), blind, leastConfidentFirst
         self._attempted, self._aiProblems = set(), {}
         self.goTo(self._nextUndecided(0) or 0)
@@ -215,7 +231,7 @@ class ReviewLogic:
             self.problem = f"Case {case.id} cannot be loaded: {error}"
             return
         reason = self.review.ai_refusal(case) or self._aiProblems.get(case.id)
-        self.problem = f"There is no AI mask. {reason}" if reason and not self._blind else ""
+        self.problem = f"There is no AI mask. {reason}" if reason and not self._blind else self.current.problem
 
     def _compute(self, cases: list[Case]) -> bool:
         """See to these cases' AI masks, and say whether any is still to come."""
@@ -229,7 +245,7 @@ class ReviewLogic:
         words = ["batch", "segment", review.cohort.source, "-o", review.ai_folder, "--organ", review.organ]
         words += [f"--only={self._computing[0].id}"] if len(self._computing) == 1 else []
         words += ["--model", review.model] if review.model else []
-        self.job = self.runtime.start(lambda _: words)
+        self.job = runtimeFor(review.model, self.runtime).start(lambda _: words)
         return True
 
     def _lacksAi(self, case: Case) -> bool:

@@ -13,6 +13,7 @@ import qt
 import slicer
 
 from prostate_pancreas_ai.errors import InputError, PpaiError
+from prostate_pancreas_ai.models.catalogue import extra_for
 
 from .job import Job, Result, answerOf
 from .process import ChildProcess
@@ -22,24 +23,36 @@ BASE_PACKAGES = (
     "scipy>=1.13",
     "SimpleITK>=2.4",
     "pydicom>=2.4",
+    "highdicom>=0.22",
     "nibabel>=5.2",
     "onnxruntime>=1.19",
     "surface-distance>=0.1",
-    "matplotlib>=3.8",
     "jinja2>=3.1",
     "tqdm>=4.66",
     "loky>=3.4",
-    "pillow>=10",
-    "scikit-image>=0.24",
-    "scikit-learn>=1.5",
+    "pillow>=10.1",
 )
-EXTERNAL_PYTHON_SETTING = "ProstatePancreasAI/ExternalPython"
+EXTRA_PACKAGES = {
+    "torch": (
+        "torch>=2.6",
+        "monai>=1.4",
+        "onnx>=1.17",
+        "safetensors",
+        "huggingface_hub>=1.2",
+        "transformers>=5",
+        "scikit-learn>=1.5",
+        "imbalanced-learn",
+        "skl2onnx",
+    ),
+    "nnunet": ("torch>=2.6", "nnunetv2>=2.5"),
+}
+EXTERNAL_PYTHON_SETTING, DEVICE_SETTING = "ProstatePancreasAI/ExternalPython", "ProstatePancreasAI/Device"
 _WORKER = Path(__file__).resolve().parents[1] / "worker.py"
 _NETWORK_SIGNS = ("NewConnectionError", "ConnectTimeout", "ProxyError", "SSLError", "Connection refused")
 
 
 class Runtime:
-    def __init__(self, packages: tuple[str, ...] = BASE_PACKAGES, size: str = "about 200 MB") -> None:
+    def __init__(self, packages: tuple[str, ...] = BASE_PACKAGES, size: str = "about 160 MB") -> None:
         self.packages, self._size = packages, size
 
     @property
@@ -50,6 +63,15 @@ class Runtime:
     @externalPython.setter
     def externalPython(self, path: str) -> None:
         qt.QSettings().setValue(EXTERNAL_PYTHON_SETTING, path)
+
+    @property
+    def device(self) -> str:
+        """auto, cpu or gpu."""
+        return str(qt.QSettings().value(DEVICE_SETTING) or "auto")
+
+    @device.setter
+    def device(self, name: str) -> None:
+        qt.QSettings().setValue(DEVICE_SETTING, name)
 
     @property
     def folder(self) -> Path:
@@ -106,7 +128,7 @@ class Runtime:
                 f"The external Python {self.externalPython} is not a program. Correct or clear that setting."
             )
         python, packages = (self.externalPython, "") if self.externalPython else (_slicerPython(), str(self.folder))
-        return [python, str(_WORKER), packages, *map(str, arguments), "--json"]
+        return [python, str(_WORKER), packages, *map(str, arguments), f"--device={self.device}", "--json"]
 
     def start(
         self,
@@ -122,8 +144,13 @@ class Runtime:
         )
 
 
-def torchRuntime() -> Runtime:
-    return Runtime((*BASE_PACKAGES, "torch>=2.5", "transformers>=5"), "about 500 MB; several GB on Linux")
+def runtimeWith(extra: str) -> Runtime:
+    return Runtime((*BASE_PACKAGES, *EXTRA_PACKAGES[extra]), "about 500 MB; several GB on Linux")
+
+
+def runtimeFor(model: str, base: Runtime) -> Runtime:
+    """`base`, unless the model needs more."""
+    return runtimeWith(extra) if model and (extra := extra_for(model)) else base
 
 
 def _slicerPython() -> str:

@@ -1,25 +1,36 @@
 from pathlib import Path
 from typing import Any
 
+from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation
-from prostate_pancreas_ai.models.card import ModelCard
-from prostate_pancreas_ai.models.catalogue import list_models
+from prostate_pancreas_ai.models.catalogue import Entry, listed_models
+from prostate_pancreas_ai.structures import ORGANS
 
 from ..scene.frames import Frame
 from ..scene.markups import exportMarkups
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import addSegmentationNode
-from ..scene.volumes import exportVolume
+from ..scene.volumes import addVolumeNode, exportSequences, exportVolume
+from .dicom import DicomLogic
 from .job import Job, Result
-from .runtime import Runtime
+from .runtime import Runtime, runtimeFor
 
 
 class SegmentationLogic:
     def __init__(self) -> None:
         self.runtime = Runtime()
+        self.dicom = DicomLogic()
 
-    def models(self) -> list[ModelCard]:
-        return [card for card in list_models() if card.task == "segmentation"]
+    def models(self) -> list[Entry]:
+        """The defaults, then the user's own, then the rest."""
+        defaults = [organ.default_model for organ in ORGANS.values()]
+        entries = [one for one in listed_models() if one.card.task == "segmentation"]
+        return sorted(
+            entries, key=lambda one: ([*defaults, one.key].index(one.key), one.is_shipped, bool(one.card.source))
+        )
+
+    def addSample(self) -> Any:
+        return addVolumeNode(prostate_phantom()[0], "Synthetic phantom")
 
     def start(
         self,
@@ -29,6 +40,9 @@ class SegmentationLogic:
         threshold: float | None = None,
         roi: Any = None,
         correctBias: bool = False,
+        download: bool = False,
+        adc: Any = None,
+        highB: Any = None,
     ) -> Job:
         """The job's result holds a new segmentation node."""
         frame = Frame.of(volume)
@@ -42,6 +56,8 @@ class SegmentationLogic:
                 folder / "mask.seg.nrrd",
             ]
             words += ["--model", model] if model else []
+            words += ["--download"] if download else []
+            words += exportSequences({"adc": adc, "high-b": highB}, folder, frame)
             words += ["--correct-bias=hadamard"] if correctBias else []
             words += ["--threshold", threshold] if threshold is not None else []
             return words + (["--roi", exportMarkups(folder / "roi.mrk.json", frame, [roi])] if roi else [])
@@ -52,7 +68,7 @@ class SegmentationLogic:
             recordProvenance(node, summary)
             return Result(node, summary)
 
-        return self.runtime.start(arguments, finish, [volume])
+        return runtimeFor(model, self.runtime).start(arguments, finish, [volume])
 
     def run(self, *arguments: Any, **keywords: Any) -> Result:
         """`start`, blocking, for scripts."""

@@ -11,8 +11,8 @@ from ..logic.job import Result
 from ..scene.frames import Frame
 from ..scene.markups import addMarkupsNode, markupsFromNodes, startPlacing
 from ..scene.segmentations import addEmptySegmentationNode
-from .form import BOXES, POINTS, SEGMENTATIONS, VOLUMES, Form, setAvailable
-from .panel import Panel
+from .form import BOXES, POINTS, SEGMENTATIONS, VOLUMES, Form, setAvailable, setChoices
+from .panel import NO_SCAN, Panel
 
 _PROMPTS = {
     "box": (BOXES[0], (1.0, 0.85, 0.2)),
@@ -23,6 +23,7 @@ _PROMPTS = {
 
 class AssistPanel(Panel):
     title = "Assist"
+    purpose = "Outline or correct any structure with a box and clicks."
 
     def build(self, form: Form) -> None:
         self.prompts: dict[str, Any] = {}
@@ -48,11 +49,6 @@ class AssistPanel(Panel):
         self.refine = form.flag(
             "Start from this segment", "Assist.Refine", "Clicks then correct the segment; finish with Replace."
         )
-        self.addButton, self.subtractButton, self.replaceButton = form.buttons(
-            ("Add", "Add the preview to the segment (Alt+A).", lambda: self.apply("add")),
-            ("Subtract", "Take the preview out of the segment (Alt+S).", lambda: self.apply("subtract")),
-            ("Replace", "Make the segment equal to the preview (Alt+R).", lambda: self.apply("replace")),
-        )
         advanced = form.section("Advanced")
         self.view = advanced.choice(
             "View",
@@ -66,7 +62,12 @@ class AssistPanel(Panel):
             "By default, a box that fits the prostate or pancreas goes to its own model.",
         )
         self.folder = advanced.path(
-            "Model folder", "Assist.Folder", f"A copy of {SAM.name}, for computers without a network.", folder=True
+            "Own model", "Assist.Folder", f"A copy of {SAM.name}, for computers without a network.", folder=True
+        )
+        self.addButton, self.subtractButton, self.replaceButton = form.buttons(
+            ("Add", "Add the preview to the segment (Alt+A).", lambda: self.apply("add")),
+            ("Subtract", "Take the preview out of the segment (Alt+S).", lambda: self.apply("subtract")),
+            ("Replace", "Make the segment equal to the preview (Alt+R).", lambda: self.apply("replace")),
         )
         for flag in (self.oneSlice, self.refine, self.samOnly):
             flag.connect("toggled(bool)", self._promptsChanged)
@@ -89,25 +90,28 @@ class AssistPanel(Panel):
         )
 
     def _listSegments(self, *_: Any) -> None:
-        node, chosen = self.segmentation.currentNode(), self.segment.currentData
+        node = self.segmentation.currentNode()
         if node is not self._observed:
             self.settings.removeObservers(self._listSegments)
-            self._observed, chosen = node, None
+            self._observed = node
+            self.segment.clear()
             for event in ("SegmentAdded", "SegmentRemoved", "SegmentModified") if node else ():
                 self.settings.addObserver(node, getattr(slicer.vtkSegmentation, event), self._listSegments)
-        self.segment.clear()
-        for segmentId in node.GetSegmentation().GetSegmentIDs() if node else ():
-            self.segment.addItem(node.GetSegmentation().GetSegment(segmentId).GetName(), segmentId)
-        self.segment.addItem("A new segment", "")
-        self.segment.currentIndex = max(self.segment.findData(chosen), 0) if chosen is not None else 0
+        segments = node.GetSegmentation() if node else None
+        names = {one: segments.GetSegment(one).GetName() for one in segments.GetSegmentIDs()} if segments else {}
+        setChoices(self.segment, names | {"": "A new segment"})
 
     def refresh(self) -> None:
         if self.segmentation.currentNode() is not self._observed or not self.segment.count:
             self._listSegments()
         for button in (self.boxButton, self.includeButton, self.excludeButton):
-            setAvailable(button, "" if self.volume.currentNode() else "Load a scan first.")
+            setAvailable(button, "" if self.volume.currentNode() else NO_SCAN)
         for button in (self.addButton, self.subtractButton, self.replaceButton):
-            self.allow(button, (self.logic.hasPreview() and not self._stale, "Place a box or a point first."))
+            self.allowMain(
+                button,
+                (self.volume.currentNode(), NO_SCAN),
+                (self.logic.hasPreview() and not self._stale, "Place a box or a point first."),
+            )
 
     def place(self, kind: str) -> None:
         def begin() -> None:

@@ -3,18 +3,19 @@ from prostate_pancreas_ai.wording import result_lines
 from ..logic.job import Result
 from ..scene.views import showCase
 from .form import MASKS, VOLUMES, Form
-from .panel import Panel
+from .panel import NO_SCAN, Panel
 
 METHODS = {"n4": "N4, for any MRI", "hadamard": "Hadamard U-Net, for axial prostate MRI"}
 
 
 class BiasCorrectionPanel(Panel):
     title = "Bias"
+    purpose = "Even out the brightness of an MRI."
 
     def build(self, form: Form) -> None:
         self.volume = form.node("Volume", "Volume", VOLUMES, "An MRI.")
         self.method = form.choice("Method", "Bias.Method", METHODS, "The network is many times faster.")
-        self.advanced = advanced = form.section("Advanced: N4")
+        self.advanced = advanced = form.section("Advanced")
         self.mask = advanced.node("Mask", "Bias.Mask", MASKS, "Estimate the field only here.", "All tissue")
         self.n4 = {
             "shrink": advanced.number("Shrink factor", "Bias.Shrink", 4, (1, 16), 1, "Larger is faster."),
@@ -27,7 +28,7 @@ class BiasCorrectionPanel(Panel):
 
     def refresh(self) -> None:
         self.advanced.widget.visible = self.method.currentData == "n4"
-        self.allow(self.runButton, (self.volume.currentNode(), "Load a scan first."))
+        self.allowMain(self.runButton, (self.volume.currentNode(), NO_SCAN))
 
     def run(self) -> None:
         volume, method = self.volume.currentNode(), self.method.currentData

@@ -1,41 +1,29 @@
 from collections.abc import Callable
 
-import slicer
-
 from prostate_pancreas_ai.classification.names import DEFAULT_FINDINGS_MODEL, TISSUE_MAPS
-from prostate_pancreas_ai.errors import InputError
 from prostate_pancreas_ai.models.card import ModelCard
-from prostate_pancreas_ai.models.catalogue import ALL_FINDING_MODELS, model_folder
-from prostate_pancreas_ai.models.hub import DownloadNeeded
+from prostate_pancreas_ai.models.catalogue import ALL_FINDING_MODELS
 from prostate_pancreas_ai.wording import result_lines, scored_rows
 
 from ..logic.job import Job, Result
+from ..logic.runtime import runtimeFor
 from ..scene.markups import addMarkupsNode, startPlacing
 from ..scene.views import showCase, showPlot
-from .form import MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form, fillTable, plainLabel
-from .panel import Panel
+from .form import MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form, fillTable
+from .model_choice import ModelChoice, modelTitles
+from .panel import NO_SCAN, Panel
 
 
 class ClassifyPanel(Panel):
     title = "Classify"
+    purpose = "Score suspected cancer. For research only; not a diagnosis."
 
     def build(self, form: Form) -> None:
-        self._mayDownload = False
-        cards = sorted(
-            self.logic.models(), key=lambda card: (card.name != DEFAULT_FINDINGS_MODEL, card.pipeline, card.name)
-        )
-        self._cards = {card.name: card for card in cards}
-        choices = {card.name: f"{card.organ.capitalize()}: {card.description}" for card in cards}
-        self.model = form.choice(
-            "Model",
-            "Classify.Model",
-            choices | {ALL_FINDING_MODELS: "Prostate: every finding model, side by side"},
-            "What to score, and how.",
-        )
-        self.about = form.add("", plainLabel())
+        self._card: ModelCard | None = None
         self.volume = form.node(
             "Volume", "Volume", VOLUMES, "The axial T2 of the prostate, or a contrast-enhanced abdominal CT."
         )
+        self.model = ModelChoice(form, self.settings, "Classify", self._choices, "What to score, and how.")
         self.mask = form.node(
             "Organ", "Classify.Mask", MASKS, "Your own mask of the whole gland or pancreas.", "Found by the AI"
         )
@@ -83,9 +71,7 @@ class ClassifyPanel(Panel):
 
         advanced = form.section("Advanced")
         self.steps = advanced.flag("Pancreas: keep each preprocessing step", "Classify.Steps", "Each becomes a volume.")
-        self.folder = advanced.path(
-            "Own model", "Classify.Folder", "A folder with a model.json, used instead of the model above.", folder=True
-        )
+        self.model.addFolderRow(advanced, "A folder with a classifier's model.json.")
         self.enhancement = advanced.text(
             "Enhancement",
             "Classify.Enhancement",
@@ -98,26 +84,25 @@ class ClassifyPanel(Panel):
         (self.runButton,) = form.buttons(("Classify", "Make new maps and a table of scores.", self.run))
         self.table = form.table([], "Each finding's probability of significant cancer.")
 
-    def _card(self) -> ModelCard:
-        if self.folder.currentPath:
-            return ModelCard.read(model_folder(self.folder.currentPath))
-        return self._cards.get(self.model.currentData, self._cards[DEFAULT_FINDINGS_MODEL])
+    def _choices(self) -> dict[str, str]:
+        entries = self.logic.models()
+        titles = {one.key: f"{one.card.organ.capitalize()}: {modelTitles([one])[one.key]}" for one in entries}
+        return titles | {ALL_FINDING_MODELS: "Prostate: every finding model, side by side"}
+
+    def listModels(self) -> None:
+        self.model.relist()
 
     def refresh(self) -> None:
-        try:
-            card = self._card()
-        except InputError as error:
-            self.about.text = str(error)
-            self.allow(self.runButton, (None, str(error)))
-            return
-        self.about.text = "" if self.model.currentData == ALL_FINDING_MODELS else card.performance
-        routine, hybrid = "adc" in card.inputs, TISSUE_MAPS[0] in card.inputs
+        self._card = self.model.describe(DEFAULT_FINDINGS_MODEL if self.model.chosen == ALL_FINDING_MODELS else "")
+        inputs = self._card.inputs if self._card else []
+        routine, hybrid = "adc" in inputs, TISSUE_MAPS[0] in inputs
         self.routine.widget.visible, self.hybrid.widget.visible = routine, hybrid
-        scan = (self.volume.currentNode(), "Load a scan first.")
+        scan = (self.volume.currentNode(), NO_SCAN)
         needed = [self.adc, self.highB] if routine else self.maps.values() if hybrid else []
-        self.allow(
+        self.allowMain(
             self.runButton,
             scan,
+            (self._card, "Choose a usable model."),
             (all(one.currentNode() for one in needed), "Choose a volume for each sequence or map."),
         )
         self.allow(self.markButton, scan)
@@ -127,16 +112,17 @@ class ClassifyPanel(Panel):
         )
 
     def _start(self, start: Callable[[], Job], then: Callable[[Result], None], model: str = "") -> None:
-        self.withRuntime(self.logic.runtimeFor(model), lambda: self.watch(start(), then))
+        self.withRuntime(runtimeFor(model, self.logic.runtime), lambda: self.watch(start(), then))
 
     def mark(self) -> None:
         if not (self.findings.currentNode() and self.findings.currentNode().IsA(POINTS[0])):
             self.findings.setCurrentNode(addMarkupsNode(POINTS[0], "Finding"))
         startPlacing(self.findings.currentNode())
 
-    def run(self) -> None:
-        card, volume, mask = self._card(), self.volume.currentNode(), self.mask.currentNode()
-        model = self.folder.currentPath or self.model.currentData
+    def run(self, download: bool = False) -> None:
+        assert self._card
+        card, volume, mask = self._card, self.volume.currentNode(), self.mask.currentNode()
+        model = self.model.chosen
 
         def start() -> Job:
             if card.organ == "pancreas":
@@ -146,7 +132,7 @@ class ClassifyPanel(Panel):
                 return self.logic.startProstate(None if mask else volume, mask=mask, model=model, maps=maps)
             sequences = (volume, self.adc.currentNode(), self.highB.currentNode())
             return self.logic.startProstate(
-                *sequences, self.findings.currentNode(), mask, model, self.psa.value or None, download=self._mayDownload
+                *sequences, self.findings.currentNode(), mask, model, self.psa.value or None, download=download
             )
 
         def show(result: Result) -> None:
@@ -159,19 +145,12 @@ class ClassifyPanel(Panel):
             self.table.columnCount = len(heading)
             self.table.setHorizontalHeaderLabels(heading)
             fillTable(self.table, rows)
-            self.status.text = "\n".join(result_lines(result.summary))
+            self.status.text = "\n".join(result_lines(result.summary, with_models=model == ALL_FINDING_MODELS))
 
         self._start(start, show, model)
 
-    def report(self, error: Exception) -> None:
-        if not isinstance(error, DownloadNeeded):
-            super().report(error)
-        elif slicer.util.confirmOkCancelDisplay(
-            f"{str(error).partition(' Pass ')[0]} Download what the chosen models need?"
-        ):
-            self._mayDownload = True
-            self.run()
-        self.refresh()
+    def agreedToDownload(self) -> None:
+        self.run(download=True)
 
     def fitMaps(self) -> None:
         def show(result: Result) -> None:

@@ -3,12 +3,13 @@ import slicer
 
 from ..logic.job import Result
 from ..scene.views import showPlot
-from .form import MASKS, Form, fillTable
+from .form import MASKS, VOLUMES, Form, fillTable
 from .panel import Panel
 
 
 class ComparePanel(Panel):
     title = "Compare"
+    purpose = "Measure how well an AI's mask agrees with a manual one."
 
     def build(self, form: Form) -> None:
         self.result: Result | None = None
@@ -46,6 +47,11 @@ class ComparePanel(Panel):
             ("Agreement and consensus", "Compare every pair, and make a STAPLE consensus.", self.agree)
         )
         self.agreement = several.table(["Structure", "Comparison", "Mean Dice"], "The table node lists every pair.")
+
+        dicom = form.section("Load a manual mask from DICOM")
+        self.volume = dicom.node("Volume", "Volume", VOLUMES, "The scan that it was drawn on.")
+        self.dicomFile = dicom.path("File", "Compare.Dicom", "A DICOM SEG or RTSTRUCT.", folder=False)
+        (self.loadButton,) = dicom.buttons(("Load", "Make a segmentation of it, and choose that as Manual.", self.load))
         for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
             self.settings.addObserver(slicer.mrmlScene, event, self.settings.refresh)
 
@@ -70,9 +76,13 @@ class ComparePanel(Panel):
             self.result = None
             fillTable(self.table, [])
         manual, ai = self.reference.currentNode(), self.prediction.currentNode()
-        self.allow(self.runButton, (manual and ai and manual is not ai, "Choose two different segmentations."))
+        self.allowMain(self.runButton, (manual and ai and manual is not ai, "Choose two different segmentations."))
+        self.allow(self.loadButton, (self.dicomFile.currentPath, "Choose a file first."))
         self.allow(self.worstButton, (self.result, "Compare first."))
         self.allow(self.agreeButton, (len(self._chosenReaders()) >= 3, "Select three or more readers."))
+
+    def load(self) -> None:
+        self.reference.setCurrentNode(self.logic.dicom.load(self.dicomFile.currentPath, self.volume.currentNode()))
 
     def run(self) -> None:
         pairs = filter(None, map(str.strip, self.pairs.text.split(";")))

@@ -35,6 +35,17 @@ def fillTable(table: Any, rows: Sequence[Sequence[Any]]) -> None:
     table.visible = bool(rows)
 
 
+def setChoices(box: Any, options: dict[str, str]) -> None:
+    """Replace a list's entries, keeping the choice if it is still there."""
+    chosen = box.currentData
+    box.blockSignals(True)
+    box.clear()
+    for value, text in options.items():
+        box.addItem(text, value)
+    box.currentIndex = max(box.findData(chosen), 0) if chosen is not None else 0
+    box.blockSignals(False)
+
+
 def setAvailable(button: Any, reasonWhyNot: str) -> None:
     """A disabled button's tooltip says why it is disabled."""
     button.enabled = not reasonWhyNot
@@ -66,11 +77,11 @@ class Form:
         box.collapsed = collapsed
         return form
 
-    def node(self, label: str, key: str, types: Iterable[str], tip: str, none: str = "", canAdd: bool = False) -> Any:
+    def node(self, label: str, key: str, types: Iterable[str], tip: str, none: str = "") -> Any:
         selector = slicer.qMRMLNodeComboBox()
         selector.nodeTypes = list(types)
-        selector.showChildNodeTypes = selector.removeEnabled = False
-        selector.addEnabled, selector.noneEnabled, selector.noneDisplay = canAdd, bool(none), none
+        selector.showChildNodeTypes = selector.removeEnabled = selector.addEnabled = False
+        selector.noneEnabled, selector.noneDisplay = bool(none), none
         selector.setMRMLScene(slicer.mrmlScene)
         self._settings.bindNode(key, selector)
         return self.add(label, selector, tip)
@@ -78,8 +89,7 @@ class Form:
     def choice(self, label: str, key: str, options: dict[str, str], tip: str) -> Any:
         box = qt.QComboBox()
         box.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
-        for value, text in options.items():
-            box.addItem(text, value)
+        setChoices(box, options)
         if key:
             self._settings.bindText(
                 key,

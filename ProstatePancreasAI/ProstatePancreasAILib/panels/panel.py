@@ -8,17 +8,19 @@ import qt
 import slicer
 
 from prostate_pancreas_ai.errors import NoConfidentResult, PpaiError, describe
+from prostate_pancreas_ai.models.hub import DownloadNeeded
 
-from ..logic.job import Cancelled, Pending
+from ..logic.job import Cancelled, Pending, Result
 from ..logic.runtime import Runtime
 from .form import Form, plainLabel, setAvailable
 from .settings import Settings
 
 _POLL_MS = 50
+NO_SCAN = "Load a scan first."
 
 
 class Panel:
-    title = ""
+    title = purpose = ""
 
     def __init__(self, logic: Any, settings: Settings) -> None:
         self.logic, self.settings = logic, settings
@@ -34,7 +36,9 @@ class Panel:
         row.addWidget(self.cancelButton)
         self._progressRow.visible = False
         column = qt.QVBoxLayout(self.widget)
-        for part in (top, self._progressRow, self.status):
+        heading, self.hint = plainLabel(), plainLabel()
+        heading.text = self.purpose
+        for part in (heading, top, self.hint, self._progressRow, self.status):
             column.addWidget(part)
         column.addStretch(1)
         self.timer = qt.QTimer()
@@ -44,6 +48,7 @@ class Panel:
         form.layout.setContentsMargins(0, 0, 0, 0)
         self.build(form)
         settings.onChange.append(self.refresh)
+        settings.onNewModels.append(self.listModels)
         self.refresh()
 
     def build(self, form: Form) -> None:
@@ -53,10 +58,19 @@ class Panel:
         """Bring the buttons in line with the selections."""
         raise NotImplementedError
 
+    def listModels(self) -> None:
+        """For panels that offer models, when one has been added."""
+
     def allow(self, button: Any, *needs: tuple[Any, str]) -> None:
         """Enable a button when no job runs and every (thing, what to do without it) is there."""
         lacking = next((advice for thing, advice in needs if not thing), "")
         setAvailable(button, "Wait for the running job, or cancel it." if self.job else lacking)
+
+    def allowMain(self, button: Any, *needs: tuple[Any, str]) -> None:
+        """`allow`, with the reason also written out, since few people hover over a disabled button."""
+        self.allow(button, *needs)
+        self.hint.text = "" if button.enabled or self.job else button.toolTip
+        self.hint.visible = bool(self.hint.text)
 
     def guard(self, action: Callable[[], Any]) -> Callable[[], None]:
         """PythonQt swallows a slot's exceptions, so each is shown here."""
@@ -78,8 +92,20 @@ class Panel:
         self.refresh()
         if isinstance(error, NoConfidentResult):
             self.declined(describe(error))
+        elif isinstance(error, DownloadNeeded):
+            self.status.text = "Nothing was downloaded."
+            if slicer.util.confirmOkCancelDisplay(
+                f"{str(error).partition(' Pass ')[0]} Download all that the model needs?"
+            ):
+                self.agreedToDownload()
         elif not isinstance(error, Cancelled) and not repeated:
             slicer.util.errorDisplay(describe(error))
+
+    def agreedToDownload(self) -> None:
+        raise NotImplementedError
+
+    def showWritten(self, result: Result) -> None:
+        self.status.text = "\n".join([*result.summary.get("notes", []), f"Wrote {result.summary['output']}"])
 
     def declined(self, message: str) -> None:
         slicer.util.warningDisplay(message)

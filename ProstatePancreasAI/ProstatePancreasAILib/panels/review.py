@@ -5,11 +5,14 @@ from typing import Any
 import qt
 import slicer
 
+from prostate_pancreas_ai.models.catalogue import listed_models
 from prostate_pancreas_ai.structures import ORGANS
 
 from ..logic.job import Result
+from ..logic.runtime import runtimeFor
 from ..scene.views import openInSegmentEditor, segmentEditor
-from .form import Form, plainLabel
+from .form import Form, plainLabel, setChoices
+from .model_choice import modelTitles
 from .panel import Panel
 
 _RATINGS = {
@@ -24,6 +27,7 @@ _RATINGS = {
 
 class ReviewPanel(Panel):
     title = "Review"
+    purpose = "Go through a cohort: correct each mask, then accept or reject it."
 
     def build(self, form: Form) -> None:
         self._shown: Any = None
@@ -39,10 +43,12 @@ class ReviewPanel(Panel):
         self.organ = setup.choice(
             "Organ", "Review.Organ", {name: name.capitalize() for name in ORGANS}, "For a new review."
         )
-        self.leastConfident = setup.flag(
+        advanced = setup.section("Advanced")
+        self.model = advanced.choice("Model", "Review.Model", self._models(), "For a new review. It decides the organ.")
+        self.leastConfident = advanced.flag(
             "Least confident cases first", "Review.Sorted", "Segments every case before the first is shown."
         )
-        self.blind = setup.flag(
+        self.blind = advanced.flag(
             "Blind: draw before seeing the AI", "Review.Blind", "The AI's mask appears once yours is saved."
         )
         (self.openButton,) = setup.buttons(("Open", "Start the review, or resume it.", self.open))
@@ -65,8 +71,15 @@ class ReviewPanel(Panel):
             ("Report", "Compare your accepted masks with the AI's originals.", self.makeReport),
         )
 
+    def _models(self) -> dict[str, str]:
+        ready = [one for one in listed_models() if one.card.task == "segmentation" and not one.card.source]
+        return {"": "The organ's default"} | modelTitles(ready)
+
+    def listModels(self) -> None:
+        setChoices(self.model, self._models())
+
     def refresh(self) -> None:
-        self.allow(
+        self.allowMain(
             self.openButton,
             (self.folder.currentPath, "Choose a review folder."),
             (self.reader.text.strip(), "Give your name."),
@@ -89,7 +102,9 @@ class ReviewPanel(Panel):
                 self.organ.currentData,
                 self.blind.checked,
                 self.leastConfident.checked,
+                self.model.currentData,
             )
+            self.settings.node.SetParameter("Train.Review", self.folder.currentPath)
             self.setup.widget.collapsed = True
             buttons = {
                 "Alt+Left": self.previousButton,
@@ -103,7 +118,7 @@ class ReviewPanel(Panel):
             self.timer.start()
             self._showCase()
 
-        self.withRuntime(self.logic.runtime, start)
+        self.withRuntime(runtimeFor(self.model.currentData, self.logic.runtime), start)
 
     def goTo(self, index: int) -> None:
         self.logic.goTo(index)
@@ -144,7 +159,9 @@ class ReviewPanel(Panel):
         if current := logic.current:
             self.rating.currentIndex, self.comment.text = current.verdict.rating or 0, current.verdict.comment
             self.settings.setNode("Volume", current.volume)
-            self.settings.setNode("Assist.Segmentation", current.segmentation)
+            for key in ("Assist.Segmentation", "Segment.Result", "Compare.Prediction"):
+                self.settings.setNode(key, current.segmentation)
+            self.settings.setNode("Compare.Reference", current.earlier)
             segmentEditor(current.segmentation, current.volume)
             slicer.util.showStatusMessage(f"{current.case.id}: {self.heading.text}")
         self._shown = current

@@ -1,27 +1,35 @@
 import slicer
 
 from prostate_pancreas_ai.models.card import ModelCard
-from prostate_pancreas_ai.models.catalogue import model_folder
 from prostate_pancreas_ai.structures import ORGANS
 from prostate_pancreas_ai.wording import result_lines
 
 from ..logic.job import Result
+from ..logic.runtime import runtimeFor
 from ..scene.markups import addMarkupsNode, startPlacing
 from ..scene.views import openInSegmentEditor, showCase
-from .form import BOXES, VOLUMES, Form
-from .panel import Panel
+from .form import BOXES, SEGMENTATIONS, VOLUMES, Form
+from .model_choice import ModelChoice, modelTitles
+from .panel import NO_SCAN, Panel
 
 
 class SegmentPanel(Panel):
     title = "Segment"
+    purpose = "Outline the prostate on T2 MRI, or the pancreas on CT."
 
     def build(self, form: Form) -> None:
-        defaults = [organ.default_model for organ in ORGANS.values()]
-        cards = sorted(self.logic.models(), key=lambda card: [*defaults, card.name].index(card.name))
+        self._card: ModelCard | None = None
         self.volume = form.node("Volume", "Volume", VOLUMES, "An axial T2 MRI of the prostate, or an abdominal CT.")
-        self.model = form.choice(
-            "Model", "Segment.Model", {card.name: card.description for card in cards}, "What to segment."
+        self.model = ModelChoice(
+            form, self.settings, "Segment", lambda: modelTitles(self.logic.models()), "What to segment, and how."
         )
+        self._rows = {"adc": form.group(), "high_b": form.group()}
+        self.sequences = {
+            "adc": self._rows["adc"].node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam.", "Choose"),
+            "high_b": self._rows["high_b"].node(
+                "High b", "Classify.HighB", VOLUMES, "The high b-value image of the same exam.", "Choose"
+            ),
+        }
         self.advanced = advanced = form.section("Advanced")
         self.roi = advanced.node(
             "Search in", "Segment.Roi", BOXES, "Look for the organ only inside this box.", "The whole scan"
@@ -38,49 +46,103 @@ class SegmentPanel(Panel):
         self.correctBias = advanced.flag(
             "Correct the MRI's bias first", "Segment.CorrectBias", "With the Hadamard U-Net. The volume is not changed."
         )
-        self.folder = advanced.path(
-            "Own model", "Segment.Folder", "A folder with a model.json, used instead of the model above.", folder=True
-        )
-        self.python = advanced.path(
-            "External Python", "", "A Python of your own that has this project installed.", folder=False
-        )
-        self.python.currentPath = self.logic.runtime.externalPython
-        self.python.connect("currentPathChanged(QString)", self._setPython)
-        self.runButton, self.editButton = form.buttons(
+        self.model.addFolderRow(advanced, "A folder with a model.json, nnU-Net's results, or a MONAI bundle.")
+        self.runButton, self.editButton, self.sampleButton = form.buttons(
             ("Segment", "Make a new segmentation. Existing ones are never changed.", self.run),
-            ("Edit in Segment Editor", "Correct the latest result by hand.", self.edit),
+            ("Edit", "Correct the latest result in the Segment Editor.", self.edit),
+            ("Try a sample", "Make a synthetic prostate phantom, and segment it.", self.sample),
+        )
+        self.offer = form.group()
+        (self.publishedButton,) = self.offer.buttons(
+            (
+                "Try the MONAI model",
+                "A download, after asking. It has not yet run with its published weights.",
+                self.tryPublished,
+            )
+        )
+        self.offer.widget.visible = False
+
+        export = form.section("Export as DICOM SEG")
+        self.exported = export.node("Segmentation", "Segment.Result", SEGMENTATIONS, "What to export.", "Choose")
+        self.series = export.path(
+            "Its series", "Segment.Series", "Needed only if the volume was not loaded from DICOM.", folder=True
+        )
+        self.exportFolder = export.path(
+            "Save in", "Segment.Export", "A folder. No file in it is replaced.", folder=True
+        )
+        (self.exportButton,) = export.buttons(
+            ("Export", "Write a DICOM SEG that refers to the scan's series.", self.export)
         )
 
-    def _setPython(self, path: str) -> None:
-        self.logic.runtime.externalPython = path
+    def listModels(self) -> None:
+        self.model.relist()
+
+    def _neededSequences(self) -> dict:
+        return {
+            name: one.currentNode() for name, one in self.sequences.items() if self._card and name in self._card.inputs
+        }
 
     def refresh(self) -> None:
-        self.allow(self.runButton, (self.volume.currentNode(), "Load a scan first."))
-        self.allow(self.editButton, (self.settings.node.GetNodeReference("Segment.Result"), "Segment a scan first."))
-
-    def run(self) -> None:
-        volume, model = self.volume.currentNode(), self.folder.currentPath or self.model.currentData
-        arguments = (
-            volume,
-            ModelCard.read(model_folder(model)).organ,
-            model,
-            self.threshold.value or None,
-            self.roi.currentNode(),
-            self.correctBias.checked,
+        self._card = self.model.describe()
+        for name, row in self._rows.items():
+            row.widget.visible = name in self._neededSequences()
+        self.allowMain(
+            self.runButton,
+            (self.volume.currentNode(), f"{NO_SCAN[:-1]}, or try a sample."),
+            (self._card, "Choose a usable model."),
+            (all(self._neededSequences().values()), "Choose a volume for each sequence."),
         )
+        result = (self.exported.currentNode(), "Segment a scan first.")
+        self.allow(self.editButton, result)
+        self.allow(self.sampleButton)
+        self.allow(self.publishedButton, (self.volume.currentNode(), NO_SCAN))
+        self.allow(self.exportButton, result, (self.exportFolder.currentPath, "Choose where to save it."))
+
+    def run(self, download: bool = False) -> None:
+        assert self._card
+        volume, model, sequences = self.volume.currentNode(), self.model.chosen, self._neededSequences()
+        options = (self.threshold.value or None, self.roi.currentNode(), self.correctBias.checked)
+        arguments = (volume, self._card.organ, model, *options, download, sequences.get("adc"), sequences.get("high_b"))
+        self.offer.widget.visible = False
 
         def show(result: Result) -> None:
-            for key in ("Segment.Result", "Compare.Prediction"):
+            for key in ("Segment.Result", "Compare.Prediction", "Assist.Segmentation"):
                 self.settings.setNode(key, result.node)
             showCase(volume, result.node)
-            self.status.text = "\n".join(result_lines(result.summary))
+            self.status.text = "\n".join(result_lines(result.summary, with_models=False))
 
-        self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.start(*arguments), show))
+        self.withRuntime(runtimeFor(model, self.logic.runtime), lambda: self.watch(self.logic.start(*arguments), show))
+
+    def agreedToDownload(self) -> None:
+        self.run(download=True)
+
+    def sample(self) -> None:
+        self.settings.setNode("Volume", self.logic.addSample())
+        self.roi.setCurrentNode(None)
+        self.model.choose(ORGANS["prostate"].default_model)
+        self.run()
+
+    def tryPublished(self) -> None:
+        assert self._card
+        self.model.choose(ORGANS[self._card.organ].published_model)
+        self.run()
 
     def edit(self) -> None:
-        openInSegmentEditor(self.settings.node.GetNodeReference("Segment.Result"))
+        openInSegmentEditor(self.exported.currentNode())
+
+    def export(self) -> None:
+        arguments = (
+            self.exported.currentNode(),
+            self.exportFolder.currentPath,
+            self.volume.currentNode(),
+            self.series.currentPath,
+        )
+        self.withRuntime(
+            self.logic.runtime, lambda: self.watch(self.logic.dicom.startExport(*arguments), self.showWritten)
+        )
 
     def declined(self, message: str) -> None:
+        self.offer.widget.visible = bool(self._card and not self._card.network)
         if self.roi.currentNode():
             super().declined(message)
         elif slicer.util.confirmYesNoDisplay(f"{message}\n\nDraw an ROI around the organ now?"):

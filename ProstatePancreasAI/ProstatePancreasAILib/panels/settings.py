@@ -17,6 +17,7 @@ class Settings(VTKObservationMixin):
         self._showers: list[Callable[[], None]] = []
         self._showing = False
         self.onChange: list[Callable[[], None]] = []
+        self.onNewModels: list[Callable[[], None]] = []
         self._attach()
         for event in (slicer.mrmlScene.EndCloseEvent, slicer.mrmlScene.EndImportEvent):
             self.addObserver(slicer.mrmlScene, event, self._attach)
@@ -42,6 +43,11 @@ class Settings(VTKObservationMixin):
                 show()
         finally:
             self._showing = False
+
+    def modelsChanged(self) -> None:
+        for relist in self.onNewModels:
+            relist()
+        self.refresh()
 
     def bindText(
         self, key: str, widget: Any, signal: str, read: Callable[[], Any], write: Callable[[str], None]

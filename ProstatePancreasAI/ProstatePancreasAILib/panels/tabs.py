@@ -8,29 +8,40 @@ from .assist import AssistPanel
 from .bias import BiasCorrectionPanel
 from .classify import ClassifyPanel
 from .compare import ComparePanel
+from .computer import ComputerSettings
+from .form import Form
 from .review import ReviewPanel
 from .segment import SegmentPanel
 from .settings import Settings
+from .train import TrainPanel
 
 
 class Tabs:
     def __init__(self, logic: Any) -> None:
-        self.widget = qt.QTabWidget()
+        self.widget, self.pages, below = qt.QWidget(), qt.QTabWidget(), qt.QWidget()
+        column = qt.QVBoxLayout(self.widget)
+        column.setContentsMargins(0, 0, 0, 0)
+        for part in (self.pages, below):
+            column.addWidget(part)
         self.settings = Settings(logic.getParameterNode)
         self.segment = SegmentPanel(logic.segmentation, self.settings)
         self.assist = AssistPanel(logic.assist, self.settings)
         self.compare = ComparePanel(logic.comparison, self.settings)
         self.review = ReviewPanel(logic.review, self.settings)
+        self.train = TrainPanel(logic.training, self.settings)
         self.bias = BiasCorrectionPanel(logic.biasCorrection, self.settings)
         self.classify = ClassifyPanel(logic.classification, self.settings)
-        self.panels = [self.segment, self.assist, self.compare, self.review, self.bias, self.classify]
+        self.panels = [self.segment, self.assist, self.compare, self.review, self.train, self.bias, self.classify]
+        self.computer = ComputerSettings(Form(below, self.settings, self.segment.guard))
         for panel in self.panels:
-            self.widget.addTab(panel.widget, panel.title)
-        self.widget.connect("currentChanged(int)", self._tabChanged)
-        self.review.assistButton.connect("clicked()", lambda: self.widget.setCurrentWidget(self.assist.widget))
+            self.pages.addTab(panel.widget, panel.title)
+        self.pages.connect("currentChanged(int)", self._tabChanged)
+        self.review.assistButton.connect("clicked()", lambda: self.pages.setCurrentWidget(self.assist.widget))
 
     def _tabChanged(self, index: int) -> None:
         self.assist.setActive(self.panels[index] in (self.assist, self.review))
+        # A model may have been trained or added on the command line meanwhile.
+        self.settings.modelsChanged()
 
     def cleanup(self) -> None:
         self.settings.cleanup()

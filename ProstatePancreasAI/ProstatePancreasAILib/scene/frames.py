@@ -42,8 +42,12 @@ class Frame:
     def affineOf(self, volume: Any) -> np.ndarray:
         return swap_lps_ras(self.toEngine @ matrixFrom(volume.GetIJKToRASMatrix))
 
+    def withoutTransform(self, engineAffine: np.ndarray) -> np.ndarray:
+        """The same voxels in the volume's own LPS."""
+        return swap_lps_ras(np.linalg.inv(self.toEngine) @ swap_lps_ras(engineAffine))
+
     def ijkToRas(self, engineAffine: np.ndarray) -> Any:
-        return slicer.util.vtkMatrixFromArray(np.linalg.inv(self.toEngine) @ swap_lps_ras(engineAffine))
+        return slicer.util.vtkMatrixFromArray(swap_lps_ras(self.withoutTransform(engineAffine)))
 
     def transformFrom(self, transformNode: Any) -> Any:
         """From the space under `transformNode`, or from the world if that is None, to the engine's RAS."""

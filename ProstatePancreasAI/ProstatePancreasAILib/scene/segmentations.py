@@ -14,6 +14,7 @@ from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
 from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels, write_segmentation
 from prostate_pancreas_ai.imaging.segments import (
     ASSISTED_TAG,
+    FINGERPRINT_TAG,
     PROBABILITY_TAG,
     PROVENANCE_TAG,
     Mask,
@@ -27,12 +28,16 @@ from .volumes import volumeFromNode
 
 LABELMAP = "Binary labelmap"
 _TERMINOLOGY_TAG = "TerminologyEntry"
-_KEPT_TAGS = (PROVENANCE_TAG, PROBABILITY_TAG, ASSISTED_TAG)
+_KEPT_TAGS = (PROVENANCE_TAG, PROBABILITY_TAG, ASSISTED_TAG, FINGERPRINT_TAG)
 
 
 def tagOf(segment: Any, name: str) -> str:
     value = vtk.reference("")
     return str(value) if segment.GetTag(name, value) else ""
+
+
+def referenceVolume(node: Any) -> Any:
+    return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
 
 
 def imageOfMask(mask: Mask, ijkToRas: Any) -> Any:

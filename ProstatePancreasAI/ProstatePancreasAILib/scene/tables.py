@@ -10,6 +10,7 @@ from prostate_pancreas_ai.cohort.table import inert
 
 from .frames import addNode
 
+_BY_SLICE = ("superior_mm", "Slice position (mm, superior)")
 _LINE_COLORS = ((0.0, 0.45, 0.7), (0.9, 0.62, 0.0), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65), (0.84, 0.37, 0.0))
 
 
@@ -29,19 +30,33 @@ def addTableNode(name: str, rows: list[dict[str, Any]]) -> Any:
     return node
 
 
-def addPlotNode(name: str, lines: dict[str, list[dict[str, Any]]], column: str, title: str) -> Any:
-    """One line for each list of slices, on a scale of 0 to 1."""
+def addPlotNode(
+    name: str,
+    lines: dict[str, list[dict[str, Any]]],
+    column: str,
+    title: str,
+    along: tuple[str, str] = _BY_SLICE,
+    top: float | None = 1,
+) -> Any:
+    """One line for each list of rows. `along` is the column and the title of the x axis."""
     chart = addNode("vtkMRMLPlotChartNode", name)
-    chart.SetXAxisTitle("Slice position (mm, superior)")
+    chart.SetXAxisTitle(along[1])
     chart.SetYAxisTitle(title)
-    chart.SetYAxisRangeAuto(False)
-    chart.SetYAxisRange(0, 1)
+    chart.SetYAxisRangeAuto(top is None)
+    chart.SetYAxisRange(0, top or 1)
     for index, (label, rows) in enumerate(item for item in lines.items() if item[1]):
         series = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", label)
         series.SetAndObserveTableNodeID(addTableNode(f"{name} ({label})", rows).GetID())
-        series.SetXColumnName("superior_mm")
+        series.SetXColumnName(along[0])
         series.SetYColumnName(column)
         series.SetPlotType(series.PlotTypeScatter)
         series.SetColor(*_LINE_COLORS[index % len(_LINE_COLORS)])
         chart.AddAndObservePlotSeriesNodeID(series.GetID())
     return chart
+
+
+def removePlotNode(chart: Any) -> None:
+    series = [chart.GetNthPlotSeriesNode(index) for index in range(chart.GetNumberOfPlotSeriesNodes())]
+    for node in (chart, *series, *[one.GetTableNode() for one in series if one]):
+        if node:
+            slicer.mrmlScene.RemoveNode(node)

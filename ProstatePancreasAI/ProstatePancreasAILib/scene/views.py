@@ -5,6 +5,8 @@ from typing import Any
 
 import slicer
 
+from .segmentations import referenceVolume
+
 
 def _centreSlices(ras: Sequence[float]) -> None:
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
@@ -42,6 +44,4 @@ def segmentEditor(segmentation: Any, volume: Any) -> Any:
 
 def openInSegmentEditor(segmentation: Any, volume: Any = None) -> None:
     slicer.util.selectModule("SegmentEditor")
-    segmentEditor(
-        segmentation, volume or segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())
-    )
+    segmentEditor(segmentation, volume or referenceVolume(segmentation))

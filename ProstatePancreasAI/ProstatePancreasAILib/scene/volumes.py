@@ -7,6 +7,7 @@ import slicer
 
 from prostate_pancreas_ai.errors import InputError
 from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.suffixes import image_suffix
 from prostate_pancreas_ai.imaging.volume import Volume
 
 from .frames import WORLD, Frame, addNode
@@ -21,6 +22,24 @@ def volumeFromNode(node: Any, frame: Frame) -> Volume:
 def exportVolume(node: Any, path: Path, frame: Frame) -> Path:
     write_image_file(volumeFromNode(node, frame), path, compress=False)
     return path
+
+
+def exportSequences(nodes: dict[str, Any], folder: Path, frame: Frame) -> list[str]:
+    """An option for the command from each name that has a node."""
+    chosen = {name: node for name, node in nodes.items() if node}
+    return [
+        f"--{name}={exportVolume(node, folder / f'{name}.nrrd', frame.beside(node))}" for name, node in chosen.items()
+    ]
+
+
+def sourceFile(node: Any) -> Path | None:
+    """One of the DICOM files that the volume was loaded from."""
+    instances, storage = (node.GetAttribute("DICOM.instanceUIDs") or "").split(), node.GetStorageNode()
+    # The database is there only once the DICOM module has been set up.
+    database = getattr(slicer, "dicomDatabase", None)
+    names = [database.fileForInstance(instances[0])] if instances and database else []
+    names += [storage.GetFileName()] if storage else []
+    return next((Path(name) for name in names if name and Path(name).is_file() and not image_suffix(Path(name))), None)
 
 
 def addVolumeNode(volume: Volume, name: str, frame: Frame = WORLD) -> Any:

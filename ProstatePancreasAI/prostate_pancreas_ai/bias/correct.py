@@ -9,10 +9,9 @@ import numpy as np
 from .. import __version__
 from ..errors import InputError
 from ..files import PathLike, check_output
-from ..imaging.alignment import on_lattice
 from ..imaging.image_files import write_image_file
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import read_segmentation
+from ..imaging.segment_files import read_onto
 from ..imaging.segments import Segmentation
 from ..imaging.suffixes import check_image_output
 from ..imaging.volume import AxialView, Volume
@@ -73,7 +72,7 @@ def correct_bias(
     axial, spacing = view.apply(values), view.grid.spacing
     tissue = tissue_mask(axial)
     if mask is not None:
-        tissue = on_lattice(read_segmentation(mask), view.grid).mask().on(view.grid) & (axial > 0)
+        tissue = read_onto(mask, view.grid).mask().on(view.grid) & (axial > 0)
     if not tissue.any():
         raise InputError("The scan has no positive values, or none inside the mask, so it shows no field.")
 
@@ -88,7 +87,7 @@ def correct_bias(
     else:
         network = load_model(model or DEFAULT_MODEL, pipeline="hadamard-field")
         log_field, deviation = hadamard_log_field(np.maximum(axial, 0), spacing[0], network)
-        provenance |= {"models": [network.card.identity], "device": network.device}
+        provenance |= {"models": [network.card.identity], "device": network.placement.description}
     gain = np.exp(np.clip(log_field - log_field[tissue].mean(), -_LARGEST_LOG_FIELD, _LARGEST_LOG_FIELD))
     gain *= (axial[tissue] / gain[tissue]).mean() / axial[tissue].mean()
     provenance["field_range"] = np.percentile(gain[tissue][::7], [1, 99]).tolist()

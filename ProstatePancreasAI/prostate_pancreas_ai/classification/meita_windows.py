@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from skimage import exposure, filters
 
+from ..imaging.filters import equalise, equalise_locally, niblack_threshold
 from ..imaging.resample import resize
 from ..models.runner import Model
 
@@ -31,9 +31,9 @@ def preprocessing_steps(hu: np.ndarray, pixel_mm: float, settings: Settings) -> 
     smoothed = ndimage.gaussian_filter(clipped, settings.smoothing_pixels)
     # The fixed window, rather than the slice's own range, lets density survive.
     scaled = np.clip((smoothed - low) / (high - low), 0, 1)
-    local = exposure.equalize_adapthist(scaled, kernel_size=[min(32, size) for size in shape], nbins=64)
-    enhanced = scaled + settings.eta * (local - exposure.equalize_hist(scaled))
-    thresholded = enhanced > filters.threshold_niblack(enhanced, window_size=21, k=0.2)
+    local = equalise_locally(scaled, tuple(min(32, size) for size in shape), bins=64)
+    enhanced = scaled + settings.eta * (local - equalise(scaled))
+    thresholded = enhanced > niblack_threshold(enhanced, size=21, k=0.2)
     closed = ndimage.grey_closing(thresholded.view(np.uint8), size=3)
     steps = {
         "clipped": clipped,

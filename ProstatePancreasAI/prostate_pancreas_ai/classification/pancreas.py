@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from ..cohort.table import write_table
 from ..errors import InputError, NoConfidentResult
-from ..files import PathLike, whole_file
+from ..files import PathLike, write_bytes
 from ..imaging.image_files import write_image_file
 from ..imaging.reading import read_volume
 from ..imaging.resample import resize
@@ -19,6 +19,7 @@ from ..imaging.segments import Mask, Segment, Segmentation
 from ..imaging.volume import AxialView, Box, Volume, bounding_box, to_axial
 from ..models.runner import Model, load_model
 from ..progress import Progress, part_of, silent
+from ..report.charts import Chart, draw_charts
 from ..segmentation.organ_mask import organ_mask
 from ..segmentation.suitability import check_scan
 from . import meita_windows as meita
@@ -68,14 +69,9 @@ def _score_slice(
 
 
 def _draw_slices(result: PancreasScores, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6, 3.2), layout="constrained")
-    axes = figure.subplots()
-    axes.plot(*([row[key] for row in result.slices] for key in ("superior_mm", "score")), "o-")
-    axes.set(xlabel="Slice position (mm, superior)", ylabel="Tumor score", ylim=(0, 1), title=RESEARCH_ONLY)
-    with whole_file(path) as draft:
-        figure.savefig(draft, dpi=110)
+    chart = Chart(RESEARCH_ONLY, "Slice position (mm, superior)", "Tumor score", (0, 1))
+    chart.line([(row["superior_mm"], row["score"]) for row in result.slices], dots=True)
+    write_bytes(path, draw_charts([chart]))
 
 
 def _write(result: PancreasScores, volume: Volume, box: Box, organ: Segmentation, folder: Path) -> None:
@@ -140,7 +136,7 @@ def classify_pancreas(
     details = {
         "models": [classifier.card.identity],
         "mask": source,
-        "device": classifier.device,
+        "device": classifier.placement.description,
         "notes": [RESEARCH_ONLY],
     }
     result = PancreasScores(score, slices, {name: Volume(array, affine) for name, array in maps.items()}, details)

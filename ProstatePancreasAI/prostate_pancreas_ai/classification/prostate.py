@@ -18,8 +18,7 @@ from ..imaging.resample import resample
 from ..imaging.segment_files import write_segmentation
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Volume, to_axial
-from ..models.card import ModelCard
-from ..models.catalogue import ALL_FINDING_MODELS, finding_models, model_folder
+from ..models.catalogue import ALL_FINDING_MODELS, find_model, finding_models
 from ..progress import Progress, silent
 from .names import DEFAULT_FINDINGS_MODEL
 from .outputs import RESEARCH_ONLY, check_folder, finish_folder
@@ -96,7 +95,7 @@ def classify_prostate(
     if psa is not None and not 0 <= psa < 1e5:
         raise InputError(f"The PSA is {psa}. Give it in ng/ml.")
     models = _models(model, maps is not None)
-    card = ModelCard.read(model_folder(models[0]))
+    card = find_model(models[0]).card
     is_hbr = card.pipeline == "hbr-patches"
     if is_hbr and (findings is not None or len(models) > 1 or features):
         raise InputError(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -9,7 +10,9 @@ from pathlib import Path
 
 from .. import __version__
 from ..errors import as_json, describe
-from . import assist, batch, classify, compare, models, prepare, segment
+from ..files import remove_stale_drafts
+from ..models.device import on_device
+from . import assist, batch, classify, compare, exchange, models, prepare, segment
 from .arguments import Parser
 from .console import progress_display
 
@@ -18,7 +21,7 @@ def build_parser() -> Parser:
     parser = Parser(prog="ppai", description="Prostate MRI and pancreas CT. For research only.")
     parser.add_argument("--version", action="version", version=f"ppai {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (segment, assist, compare, prepare, classify, batch, models):
+    for module in (segment, assist, compare, prepare, classify, batch, exchange, models):
         module.register(commands)
     return parser
 
@@ -27,7 +30,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
     try:
         options = build_parser().parse_args(words or ["--help"])
-        with progress_display(options.long_running) as progress:
+        with on_device(options.device), progress_display(options.long_running) as progress:
+            if output := getattr(options, "output", None):
+                for folder in (output, output.parent):
+                    remove_stale_drafts(folder)
             answer = options.handler(options, progress)
     except KeyboardInterrupt:
         print("ppai: interrupted.", file=sys.stderr)
@@ -52,6 +58,8 @@ def run() -> None:
         sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
         with Path(os.devnull).open("wb") as sink:
             os.dup2(sink.fileno(), 2)
+    # A scheduler's or a user's kill then unwinds like Ctrl+C, and leaves no draft and no worker.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         code = main()

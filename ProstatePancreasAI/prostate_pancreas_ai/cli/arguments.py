@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from ..errors import InputError
+from ..models.device import DEVICES
 from ..progress import Progress
 
 ORGAN_NAMES = ("prostate", "pancreas")
 BIAS_METHODS = ("n4", "hadamard")
+MASK_FORMATS = ".seg.nrrd with names and colours; a label map (.nii.gz, .nrrd, .mha); or .dcm, a DICOM SEG"
 Options = argparse.Namespace
 
 
@@ -36,6 +38,9 @@ class Parser(argparse.ArgumentParser):
         )
         self.add_argument("--overwrite", action="store_true", help="replace existing output")
 
+    def add_download(self) -> None:
+        self.add_argument("--download", action="store_true", help="fetch what the model needs from huggingface.co")
+
     def add_model(self, **settings: Any) -> None:
         self.add_argument("--model", metavar="NAME_OR_FOLDER", help="a model other than the default", **settings)
 
@@ -46,9 +51,12 @@ def command(
     description: str,
     handler: Callable[[Options, Progress], Answer],
     long_running: bool = False,
+    networks: bool = True,
 ) -> Parser:
     parser = commands.add_parser(name, help=description, description=description)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    about_device = "default: PPAI_DEVICE, or auto, which uses a GPU if there is one"
+    parser.add_argument("--device", choices=DEVICES, help=about_device if networks else argparse.SUPPRESS)
     parser.set_defaults(handler=handler, long_running=long_running)
     return parser
 

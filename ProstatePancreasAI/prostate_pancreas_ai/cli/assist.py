@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import as_json
 from ..progress import Progress
-from .arguments import Answer, Options, command, pick
+from .arguments import MASK_FORMATS, Answer, Options, command, pick
 
 
 def _agrees_to_download(options: Options) -> bool:
@@ -78,7 +78,7 @@ def register(commands: Any) -> None:
         required=True,
         help="ROIs and point lists; unselected points exclude",
     )
-    assist.add_output("OUT", ".seg.nrrd, or a label map: .nii.gz, .nrrd, .mha")
+    assist.add_output("OUT", MASK_FORMATS)
     assist.add_argument("--start", metavar="MASK", type=Path, help="correct this mask instead of drawing a new one")
     assist.add_argument(
         "--view", choices=("axial", "coronal", "sagittal"), help="default: the view that the prompts lie in"
@@ -90,7 +90,7 @@ def register(commands: Any) -> None:
         action="store_false",
         help="use SAM even for a boxed prostate or pancreas",
     )
-    assist.add_argument("--download", action="store_true", help="fetch the model from huggingface.co if it is missing")
+    assist.add_download()
     assist.add_model()
 
     command(commands, "assist-worker", "Serve the Assist panel; not for direct use", _serve).add_model()

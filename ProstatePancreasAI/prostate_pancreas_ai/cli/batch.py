@@ -36,7 +36,7 @@ def _answer(result: "BatchResult", lines: list[str]) -> Answer:
 def _segment(options: Options, progress: Progress) -> Answer:
     from ..cohort.batch_segment import batch_segment
 
-    settings = pick(options, *_SHARED, "organ", "model", "only")
+    settings = pick(options, *_SHARED, "organ", "model", "only", "download")
     return _answer(
         batch_segment(options.cohort, options.output, suffix=f".{options.format}", progress=progress, **settings), []
     )
@@ -77,7 +77,7 @@ def _correct_bias(options: Options, progress: Progress) -> Answer:
 def _task(tasks: Any, name: str, description: str, handler: Any) -> Parser:
     parser = command(tasks, name, description, handler, long_running=True)
     parser.add_argument(
-        "cohort", metavar="COHORT", type=Path, help="a CSV table, a folder of scans or studies, or a data set"
+        "cohort", metavar="COHORT", type=Path, help="a CSV table, a folder of scans or studies, a data set or a review"
     )
     parser.add_output("DIR", "a folder for the results; running again resumes")
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="worker processes on this machine")
@@ -92,7 +92,8 @@ def register(commands: Any) -> None:
     segment = _task(tasks, "segment", "Segment every case", _segment)
     segment.add_argument("--organ", choices=ORGAN_NAMES, help="default: prostate for MRI, pancreas for CT")
     segment.add_model()
-    segment.add_argument("--format", choices=("seg.nrrd", "nii.gz", "nrrd", "mha"), default="seg.nrrd")
+    segment.add_download()
+    segment.add_argument("--format", choices=("seg.nrrd", "nii.gz", "nrrd", "mha", "dcm"), default="seg.nrrd")
     segment.add_argument(
         "--only", action="append", default=[], metavar="CASE", help="do only this case; may be repeated"
     )

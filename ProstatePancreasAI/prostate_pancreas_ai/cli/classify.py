@@ -63,9 +63,7 @@ def register(commands: Any) -> None:
     )
     prostate.add_argument("--psa", type=float, help="in ng/ml, for the PSA density")
     prostate.add_argument("--features", action="store_true", help="also write features.csv")
-    prostate.add_argument(
-        "--download", action="store_true", help="fetch ViT or Swin from huggingface.co if a model needs it"
-    )
+    prostate.add_download()
     prostate.add_output("DIR", "a folder for the maps and tables")
 
     pancreas = command(organs, "pancreas", "Score each slice of the pancreas on CT, and the scan", _pancreas)

@@ -79,7 +79,11 @@ def _agree(options: Options, progress: Progress) -> Answer:
 
 def register(commands: Any) -> None:
     compare = command(
-        commands, "compare", "Compare a predicted mask with a reference, structure by structure", _compare
+        commands,
+        "compare",
+        "Compare a predicted mask with a reference, structure by structure",
+        _compare,
+        networks=False,
     )
     compare.add_argument("reference", metavar="REFERENCE", type=Path)
     compare.add_argument("prediction", metavar="PREDICTION", type=Path)
@@ -91,7 +95,9 @@ def register(commands: Any) -> None:
     compare.add_argument("--overwrite", action="store_true", help="replace existing output")
     add_metric_options(compare)
 
-    agree = command(commands, "agree", "Agreement among three or more readers, and their STAPLE consensus", _agree)
+    agree = command(
+        commands, "agree", "Agreement among three or more readers, and their STAPLE consensus", _agree, networks=False
+    )
     agree.add_argument("masks", metavar="MASK", type=Path, nargs="+")
     agree.add_argument("--ai", metavar="MASK", type=Path, help="a mask to set beside the readers")
     agree.add_argument(

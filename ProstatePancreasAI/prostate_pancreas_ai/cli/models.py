@@ -13,11 +13,17 @@ from .console import table
 
 
 def _models(options: Options, progress: Progress) -> Answer:
-    from ..models.catalogue import list_models
+    from ..models.catalogue import forget_model, listed_models, remember_model
 
-    cards = list_models()
-    lines = [line for card in cards for line in (f"{card.name}: {card.description}", f"    {card.performance}")]
-    return Answer({"models": [asdict(card) for card in cards]}, lines)
+    if options.add:
+        remember_model(options.add)
+    if options.remove:
+        forget_model(options.remove)
+    entries, lines = listed_models(), []
+    for entry in entries:
+        place = "" if entry.is_shipped else f" ({entry.folder})"
+        lines += [f"{entry.card.name}: {entry.card.description}{place}", f"    {entry.card.performance}"]
+    return Answer({"models": [asdict(entry.card) for entry in entries]}, lines)
 
 
 def _train(options: Options, progress: Progress) -> Answer:
@@ -25,6 +31,8 @@ def _train(options: Options, progress: Progress) -> Answer:
 
     settings = pick(
         options,
+        "from_model",
+        "restart",
         "steps",
         "seed",
         "validation_fraction",
@@ -37,10 +45,8 @@ def _train(options: Options, progress: Progress) -> Answer:
         "overwrite",
     )
     card = train(options.recipe, options.data, options.output, progress=progress, **settings)
-    return Answer(
-        asdict(card),
-        [f"Wrote {options.output}. Measure it with: ppai evaluate --record"],
-    )
+    measured = card.performance if card.results else "Measure it with: ppai evaluate --record"
+    return Answer(asdict(card), [f"Wrote {options.output}", measured])
 
 
 def _evaluate(options: Options, progress: Progress) -> Answer:
@@ -66,18 +72,29 @@ def _evaluate(options: Options, progress: Progress) -> Answer:
 
 
 def register(commands: Any) -> None:
-    command(commands, "models", "List the shipped models and their measured results", _models)
+    models = command(commands, "models", "List the models and their measured results", _models, networks=False)
+    models.add_argument("--add", metavar="FOLDER", help="list this model too, and know it by its name")
+    models.add_argument("--remove", metavar="NAME_OR_FOLDER", help="take it off the list; its folder stays")
 
     train = command(
         commands, "train", "Train a model on a cohort's train rows; running again resumes", _train, long_running=True
     )
-    train.add_argument("recipe", metavar="RECIPE", help=", ".join([*RECIPES, *PATCH_RECIPES]))
-    train.add_argument("--data", metavar="COHORT", type=Path, help="every recipe but tissue-autoencoder needs one")
+    train.add_argument("recipe", metavar="RECIPE", nargs="?", help=", ".join([*RECIPES, *PATCH_RECIPES]))
+    train.add_argument(
+        "--from", dest="from_model", metavar="MODEL", help="fine-tune this model, and judge the new one against it"
+    )
+    train.add_argument("--restart", action="store_true", help="discard an unfinished run instead of resuming it")
+    train.add_argument(
+        "--data", metavar="COHORT", type=Path, help="a cohort or a review; tissue-autoencoder needs none"
+    )
     train.add_output("MODEL_FOLDER", "where the model goes")
     train.add_argument("--steps", type=int, help="default: as for the shipped model")
     train.add_argument("--seed", type=int, default=0)
     train.add_argument(
-        "--validation-fraction", type=float, default=0.15, metavar="SHARE", help="of the train patients (default 0.15)"
+        "--validation-fraction",
+        type=float,
+        metavar="SHARE",
+        help="of the train patients (default 0.15, or 0 with --from)",
     )
     train.add_argument(
         "--no-pretrained", dest="pretrained", action="store_false", help="start from random weights; needs no download"

@@ -61,7 +61,7 @@ def register(commands: Any) -> None:
     for name, (kind, description) in _N4_OPTIONS.items():
         bias.add_argument(f"--{name}", type=kind, help=f"N4: {description}")
 
-    enhance = command(commands, "enhance", "Preview enhancement steps as a volume", _enhance)
+    enhance = command(commands, "enhance", "Preview enhancement steps as a volume", _enhance, networks=False)
     enhance.add_image()
     enhance.add_output("OUT", ".nii.gz, .nrrd or .mha")
     enhance.add_argument(

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..progress import Progress
 from ..wording import result_lines
-from .arguments import BIAS_METHODS, ORGAN_NAMES, Answer, Options, command, pick
+from .arguments import BIAS_METHODS, MASK_FORMATS, ORGAN_NAMES, Answer, Options, command, pick
 
 
 def _demo(options: Options, progress: Progress) -> Answer:
@@ -22,7 +22,9 @@ def _demo(options: Options, progress: Progress) -> Answer:
 def _segment(options: Options, progress: Progress) -> Answer:
     from ..segmentation.segment import segment
 
-    settings = pick(options, "model", "roi", "threshold", "correct_bias", "adc", "high_b", "series", "overwrite")
+    settings = pick(
+        options, "model", "roi", "threshold", "correct_bias", "adc", "high_b", "download", "series", "overwrite"
+    )
     summary = segment(options.organ, options.image, options.output, progress=progress, **settings).summary()
     return Answer({"output": str(options.output), **summary}, [*result_lines(summary), f"Wrote {options.output}"])
 
@@ -34,8 +36,9 @@ def register(commands: Any) -> None:
     segment = command(commands, "segment", "Segment the prostate on T2 MRI or the pancreas on CT", _segment)
     segment.add_argument("organ", choices=ORGAN_NAMES)
     segment.add_image()
-    segment.add_output("OUT", ".seg.nrrd with names and colours, or a label map: .nii.gz, .nrrd, .mha")
+    segment.add_output("OUT", MASK_FORMATS)
     segment.add_model()
+    segment.add_download()
     segment.add_argument(
         "--correct-bias",
         nargs="?",

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from ..errors import InputError, NoConfidentResult, describe
 from ..files import PathLike, read_versioned, remove_stale_drafts, write_json
+from ..models.device import on_device, wanted_device
 from ..progress import Progress
 from .cases import Case, Cohort, read_cohort
 from .workers import run_all
@@ -64,14 +65,6 @@ def open_batch(source: PathLike, output: PathLike) -> tuple[Cohort, Path]:
     return cohort, folder
 
 
-def stamp(path: Path | None) -> list[int] | None:
-    """Tells whether a file or folder has changed, without reading it."""
-    if path is None or not path.exists():
-        return None
-    states = [one.stat() for one in (path.rglob("*") if path.is_dir() else [path]) if one.is_file()]
-    return [sum(state.st_size for state in states), max((state.st_mtime_ns for state in states), default=0)]
-
-
 def relative_path(path: Path | None, folder: Path) -> str:
     """For a table in `folder`, so that it survives moving the two together."""
     if path is None:
@@ -92,11 +85,22 @@ def case_columns(case: Case, folder: Path) -> dict[str, Any]:
     )
 
 
-def without_paths(message: str, case: Case, *others: Path | None) -> str:
-    """Folder names often hold patients' names, and these messages go into reports."""
-    for role, path in (("scan", case.image), ("manual mask", case.mask), *(("prediction", other) for other in others)):
-        message = message.replace(str(path), f"The {role}") if path else message
-    return message
+def without_paths(message: str, case: Case) -> str:
+    """Folder and file names often hold patients' names and dates, and these messages go into logs and reports."""
+    others = [(name if name in ("adc", "high_b") else "prediction", path) for name, path in case.others.items()]
+    roles = [
+        ("scan", case.image),
+        ("manual mask", case.mask),
+        ("prediction", case.prediction),
+        ("findings file", case.findings),
+        *others,
+    ]
+    for role, path in sorted(((role, path) for role, path in roles if path), key=lambda one: -len(str(one[1]))):
+        inside = [one for one in path.rglob("*") if str(one) in message] if str(path) in message else []
+        for one in sorted(inside, reverse=True):
+            message = message.replace(str(one), f"a file of the {role}")
+        message = message.replace(str(path), f"the {role}")
+    return message[:1].upper() + message[1:]
 
 
 def record_path(folder: Path, case: Case) -> Path:
@@ -108,7 +112,7 @@ def read_record(folder: Path, case: Case) -> Record | None:
     return read_versioned(path, FORMAT_VERSION) if path.exists() else None
 
 
-def _run_case(task: Task, folder: Path, overwrite: bool, case: Case) -> Record:
+def _run_case(task: Task, folder: Path, overwrite: bool, device: str, case: Case) -> Record:
     try:
         key = hashlib.sha256(json.dumps([task.name, task.settings(case)], default=str).encode()).hexdigest()
         earlier = None if overwrite else read_record(folder, case)
@@ -126,7 +130,8 @@ def _run_case(task: Task, folder: Path, overwrite: bool, case: Case) -> Record:
         # This marks the outputs as ours, should the process die between writing them and their record.
         write_json(record_path(folder, case), start | {"status": "started"})
         try:
-            record = start | {"status": "ok"} | task.run(case)
+            with on_device(device):
+                record = start | {"status": "ok"} | task.run(case)
         except NoConfidentResult as error:
             record = start | {"status": "declined", "message": describe(error)}
         write_json(record_path(folder, case), record)
@@ -156,7 +161,7 @@ def run_batch(
         remove_stale_drafts(place)
     records: dict[int, Record] = {}
     progress(0.0, f"0 of {len(cases)} cases")
-    for index, record in run_all(partial(_run_case, task, folder, overwrite), cases, jobs, scheduler):
+    for index, record in run_all(partial(_run_case, task, folder, overwrite, wanted_device()), cases, jobs, scheduler):
         records[index] = {"case": cases[index].id} | record
         progress(len(records) / len(cases), f"{len(records)} of {len(cases)} cases")
     return [records[index] for index in range(len(cases))]

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ..bias.correct import correct_bias
-from ..files import PathLike
+from ..files import PathLike, stamp
 from ..progress import Progress, silent
-from .batch import BatchResult, Record, case_columns, open_batch, run_batch, stamp
+from .batch import BatchResult, Record, case_columns, open_batch, run_batch
 from .batch_segment import scan_of
 from .cases import Case
 from .table import write_table

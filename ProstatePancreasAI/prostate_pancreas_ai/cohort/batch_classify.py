@@ -6,11 +6,11 @@ from typing import Any
 
 from ..classification import pancreas, prostate
 from ..classification.outputs import RESULT_NAME
-from ..files import PathLike
+from ..files import PathLike, stamp
 from ..models.card import ModelCard
-from ..models.catalogue import model_folder
+from ..models.catalogue import find_model
 from ..progress import Progress, silent
-from .batch import BatchResult, Record, open_batch, run_batch, stamp
+from .batch import BatchResult, Record, open_batch, run_batch
 from .batch_segment import organ_for, scan_of
 from .cases import Case
 from .table import write_table
@@ -60,10 +60,10 @@ def batch_classify(
 ) -> BatchResult:
     """Write each case's maps, and results.csv with the scores. A case's mask, if it has one, is its organ."""
     everyone, folder = open_batch(cohort, output)
-    located = model_folder(
+    located = find_model(
         model or (pancreas if organ_for(everyone, organ, None) == "pancreas" else prostate).DEFAULT_MODEL
     )
-    task = ClassifyTask(located, ModelCard.read(located), folder)
+    task = ClassifyTask(located.folder, located.card, folder)
     records = run_batch(task, everyone.cases, folder, jobs, scheduler, overwrite, progress)
     columns = [
         key for key in ("case", "status", "score", "positive", "message") if any(key in record for record in records)

@@ -8,12 +8,13 @@ from typing import Any
 
 from ..comparison.compare import CompareOptions, Comparison, compare_segmentations
 from ..errors import InputError, describe
-from ..files import PathLike, safe_name
+from ..files import PathLike, safe_name, stamp
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
+from ..imaging.suffixes import is_mask_name
 from ..progress import Progress, part_of, silent
 from ..report.summary import result_rows, summarise, summary_rows
-from .batch import BatchResult, Record, open_batch, run_batch, stamp, without_paths
+from .batch import BatchResult, Record, open_batch, run_batch, without_paths
 from .batch_segment import batch_segment
 from .cases import Case, Cohort, image_files
 from .table import write_table
@@ -44,16 +45,19 @@ class CompareTask:
         """A prediction that is absent or unusable is scored as empty, so that failing never improves a summary."""
         if case.mask is None:
             raise InputError("It has no manual mask.")
-        reference, path = read_segmentation(case.mask), case.others.get(source)
-        problem = "There is no prediction."
+        path, prediction, problem = case.others.get(source), None, "There is no prediction."
         try:
-            if path is not None:
-                return compare_segmentations(reference, read_segmentation(path), self.options, in_cohort=True), ""
+            prediction = read_segmentation(path) if path else None
         except InputError as error:
-            problem = without_paths(describe(error), case, path)
-        return compare_segmentations(
-            reference, Segmentation(reference.grid, self.nothing), self.options, in_cohort=True
-        ), problem
+            problem = without_paths(describe(error), case)
+        reference = read_segmentation(case.mask, prediction.grid if prediction else None)
+        try:
+            if prediction:
+                return compare_segmentations(reference, prediction, self.options, in_cohort=True), ""
+        except InputError as error:
+            problem = without_paths(describe(error), case)
+        empty = Segmentation(reference.grid, self.nothing)
+        return compare_segmentations(reference, empty, self.options, in_cohort=True), problem
 
     def run(self, case: Case) -> Record:
         sources: dict[str, Any] = {}
@@ -70,7 +74,7 @@ class CompareTask:
 def _files_in(folder: Path, cohort: Cohort) -> dict[str, Path | None]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of predictions.")
-    files = image_files(folder)
+    files = image_files(folder, is_mask_name)
     return {case.id: files.get(case.file_stem) or files.get(case.id) for case in cohort.cases}
 
 

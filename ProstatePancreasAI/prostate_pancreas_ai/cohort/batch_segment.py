@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import PathLike
+from ..files import PathLike, stamp
 from ..imaging.reading import read_volume
-from ..models.runner import load_model
+from ..models.catalogue import find_model
 from ..progress import Progress, silent
-from ..segmentation.segment import segment, segmentation_models
+from ..segmentation.chain import load_entry, segmentation_entries
+from ..segmentation.segment import segment
 from ..segmentation.suitability import has_hounsfield_units
-from .batch import BatchResult, Record, case_columns, open_batch, run_batch, stamp
+from .batch import BatchResult, Record, case_columns, open_batch, run_batch
 from .cases import Case, Cohort
 from .table import write_table
 
@@ -27,8 +28,8 @@ def scan_of(case: Case) -> Path:
 
 def organ_for(cohort: Cohort, organ: str | None, model: PathLike | None) -> str:
     """The organ given, the model's, or the one that suits the first readable scans: MRI prostate, CT pancreas."""
-    if organ or model:
-        return organ or load_model(model or "").card.organ
+    if organ or model or cohort.organ:
+        return organ or (find_model(model).card.organ if model else cohort.organ)
     votes: Counter[str] = Counter()
     for case in cohort.cases[:20]:
         for modality in ("MR", "CT"):
@@ -87,6 +88,7 @@ def batch_segment(
     model: PathLike | None = None,
     suffix: str = ".seg.nrrd",
     only: Iterable[str] = (),
+    download: bool = False,
     jobs: int = 1,
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -96,8 +98,8 @@ def batch_segment(
     everyone, folder = open_batch(cohort, output)
     cases = everyone.named(only)
     organ = organ_for(everyone, organ, model)
-    cards = [one.card for one in segmentation_models(organ, model)]
-    located = str(Path(model).absolute() if Path(model).exists() else model) if model else None
+    cards = [load_entry(entry, download, progress).card for entry in segmentation_entries(organ, model)]
+    located = find_model(model).key if model else None
     task = SegmentTask(organ, located, tuple(card.sha256 for card in cards), folder, suffix, cards[0].inputs)
     records = run_batch(task, cases, folder, jobs, scheduler, overwrite, progress)
     if len(cases) == len(everyone.cases):

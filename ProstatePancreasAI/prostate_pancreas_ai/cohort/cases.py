@@ -1,13 +1,15 @@
-"""A cohort: a table, a folder of scans or DICOM studies, or an nnU-Net or Decathlon data set."""
+"""A cohort: a table, a folder of scans or DICOM studies, an nnU-Net or Decathlon data set, or a review."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..files import PathLike, read_json, safe_name
-from ..imaging.suffixes import image_stem, image_suffix
+from ..imaging.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name
 from .table import MAX_ROWS, Row, check_split_by_patient, read_table
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
@@ -26,6 +28,8 @@ class Case:
     others: dict[str, Path] = field(default_factory=dict)
     """Further files by name, such as adc and high_b."""
     findings: Path | None = None
+    corrected: Path | None = None
+    """What a blind reader made of `mask` after seeing the AI's: the one to learn from, but not to judge by."""
 
     @property
     def person(self) -> str:
@@ -42,6 +46,8 @@ class Cohort:
     cases: list[Case]
     label_names: dict[int, str] = field(default_factory=dict)
     """What the values in its masks mean, where the data set says so."""
+    organ: str = ""
+    """Where a review states it."""
 
     def named(self, ids: Iterable[str]) -> list[Case]:
         """These cases, or all of them when none is named."""
@@ -59,7 +65,7 @@ class Cohort:
             raise InputError(
                 f"{self.source}: case {lacking.id} needs {'both an image and a mask' if masks else 'an image'}."
             )
-        return cases
+        return [replace(case, mask=case.corrected or case.mask) for case in cases] if split == "train" else cases
 
 
 def _case_of_row(row: Row) -> Case:
@@ -87,13 +93,16 @@ def _case_of_row(row: Row) -> Case:
 
 
 def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(".")) if folder.is_dir() else []
+    entries = list(islice(folder.iterdir(), 2 * MAX_ROWS + 1)) if folder.is_dir() else []
+    if len(entries) > 2 * MAX_ROWS:
+        raise InputError(f"{folder} holds more than {2 * MAX_ROWS:,} files, the limit for a cohort's folder. Split it.")
+    return sorted(path for path in entries if not path.name.startswith("."))
 
 
-def image_files(folder: Path) -> dict[str, Path]:
+def image_files(folder: Path, suits: Callable[[Path], Any] = image_suffix) -> dict[str, Path]:
     """A folder's image files by their names without the suffix."""
     files: dict[str, Path] = {}
-    for path in filter(image_suffix, _entries(folder)):
+    for path in filter(suits, _entries(folder)):
         if (other := files.setdefault(image_stem(path), path)) != path:
             raise InputError(
                 f"{folder} holds both {other.name} and {path.name}. Keep one, or list the cases in a table."
@@ -104,8 +113,8 @@ def image_files(folder: Path) -> dict[str, Path]:
 def _paired_folders(folder: Path) -> list[Case]:
     cases: dict[str, Case] = {}
     for images, labels in _FOLDER_PAIRS:
-        masks = image_files(folder / labels)
-        for stem, image in image_files(folder / images).items():
+        masks = image_files(folder / labels, is_mask_name)
+        for stem, image in image_files(folder / images, lambda path: image_suffix(path) or path.is_dir()).items():
             # nnU-Net ends each name in its channel; the first is the anatomical scan.
             channel = re.fullmatch(r"(.+)_(\d{4})", stem) if images != "images" and stem not in masks else None
             if channel and channel[2] != "0000" and next((folder / images).glob(f"{channel[1]}_0000.*"), None):
@@ -122,8 +131,8 @@ def _loose_scans(folder: Path) -> list[Case]:
     folders = [path for path in _entries(folder) if path.is_dir() and not is_our_output(path)]
     masks = {
         _MASK_ENDING.sub("", image_stem(path)): path
-        for path in files
-        if _MASK_ENDING.search(image_stem(path)) or image_suffix(path) == ".seg.nrrd"
+        for path in (*filter(is_dicom_name, _entries(folder)), *files)
+        if _MASK_ENDING.search(image_stem(path)) or image_suffix(path) in (".seg.nrrd", None)
     }
     cases = [Case(image_stem(path), path, masks.get(image_stem(path))) for path in files if path not in masks.values()]
     for child in folders:
@@ -152,6 +161,12 @@ def read_cohort(source: PathLike) -> Cohort:
     path = Path(source).absolute()
     if path.name == "dataset.json":
         path = path.parent
+    if (path / "review.json").is_file() or (
+        path.parent.name == "readers" and (path.parent.parent / "review.json").is_file()
+    ):
+        from .review import accepted_cohort  # a review is itself built on a cohort
+
+        return accepted_cohort(path)
     if (path / "cases.csv").is_file():
         path = path / "cases.csv"
     if path.is_dir():

@@ -9,6 +9,7 @@ from ..imaging.segment_files import read_segmentation
 from ..imaging.volume import Volume, to_axial
 from ..segmentation.suitability import check_scan
 from ..structures import ORGANS
+from .batch import without_paths
 from .cases import Case, Cohort
 
 
@@ -19,9 +20,9 @@ def read_labelled(case: Case, cohort: Cohort, organ: str) -> tuple[Volume, np.nd
     try:
         scan = to_axial(read_volume(case.image, modality, case.series))
         check_scan(scan, organ)
-        manual = read_segmentation(case.mask).named(cohort.label_names or dict(enumerate(parts, 1)))
+        manual = read_segmentation(case.mask, scan.grid).named(cohort.label_names or dict(enumerate(parts, 1)))
     except InputError as error:
-        raise InputError(f"Case {case.id}: {error}") from error
+        raise InputError(f"Case {case.id}: {without_paths(str(error), case)}") from error
     strange = [one.label for one in manual.segments if not one.name]
     if strange or (manual.mask().count and not manual.mask(*parts).count):
         found = ", ".join(one.label for one in manual.segments)

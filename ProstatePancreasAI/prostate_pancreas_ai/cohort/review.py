@@ -8,18 +8,20 @@ readers/NAME/blind/CASE.seg.nrrd     what they drew before they saw the AI's mas
 
 import time
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
-from ..files import PathLike, read_versioned, remove_stale_drafts, safe_name, write_json
+from ..files import PathLike, read_versioned, remove_stale_drafts, safe_name, stamp, write_json
 from ..imaging.alignment import on_lattice
 from ..imaging.segment_files import read_segmentation, write_segmentation
 from ..imaging.segments import Mask, Segmentation, enclosing_box
+from ..imaging.volume import Grid
 from ..structures import ORGANS
-from .batch import case_columns, read_record, relative_path, stamp
-from .cases import Case, read_cohort
+from .batch import case_columns, read_record, relative_path
+from .cases import Case, Cohort, read_cohort
 from .table import write_table
 
 FORMAT_VERSION = 1
@@ -95,19 +97,19 @@ class Review:
             raise InputError(f"{self.folder} is a review of {recorded}. Choose another review folder for this cohort.")
         self.organ, self.model = stored["organ"], stored["model"]
         self.ai_folder = self.folder / "ai"
-        self._own = self.folder / "readers" / safe_name(self.reader.casefold())
+        self.own_folder = self.folder / "readers" / safe_name(self.reader.casefold())
         self._seen: dict[str, list[int] | None] = {}
-        for place in (self._own, self._own / "blind"):
+        for place in (self.own_folder, self.own_folder / "blind"):
             remove_stale_drafts(place)
 
     def ai_path(self, case: Case) -> Path:
         return case.prediction or self.ai_folder / f"{case.file_stem}.seg.nrrd"
 
     def own_path(self, case: Case) -> Path:
-        return self._own / f"{case.file_stem}.seg.nrrd"
+        return self.own_folder / f"{case.file_stem}.seg.nrrd"
 
     def blind_path(self, case: Case) -> Path:
-        return self._own / "blind" / f"{case.file_stem}.seg.nrrd"
+        return self.own_folder / "blind" / f"{case.file_stem}.seg.nrrd"
 
     def ai_refusal(self, case: Case) -> str:
         return (read_record(self.ai_folder, case) or {}).get("message", "")
@@ -116,27 +118,32 @@ class Review:
         return not (case.prediction or self.ai_path(case).exists() or self.ai_refusal(case))
 
     def confidence(self, case: Case) -> float:
-        """0 where the AI gave no mask."""
-        return (read_record(self.ai_folder, case) or {}).get("confidence", 0.0)
+        """0 where the AI gave no mask, or no confidence."""
+        return (read_record(self.ai_folder, case) or {}).get("confidence") or 0.0
 
-    def ai_mask(self, case: Case) -> Segmentation | None:
+    def ai_mask(self, case: Case, grid: Grid | None = None) -> Segmentation | None:
         if not self.ai_path(case).exists():
             return None
-        return read_segmentation(self.ai_path(case)).named(dict(enumerate(ORGANS[self.organ].parts, 1)))
+        return read_segmentation(self.ai_path(case), grid).named(dict(enumerate(ORGANS[self.organ].parts, 1)))
+
+    def earlier_mask(self, case: Case, grid: Grid) -> Segmentation | None:
+        """The manual mask that the cohort came with."""
+        names = self.cohort.label_names or dict(enumerate(ORGANS[self.organ].parts, 1))
+        return read_segmentation(case.mask, grid).named(names) if case.mask else None
 
     def own_mask(self, case: Case) -> Segmentation | None:
         self._seen[case.id] = stamp(self.own_path(case))
         return read_segmentation(self.own_path(case)) if self._seen[case.id] else None
 
     def verdict(self, case: Case) -> Verdict:
-        path = self._own / f"{case.file_stem}.json"
+        path = self.own_folder / f"{case.file_stem}.json"
         stored = read_versioned(path, FORMAT_VERSION) if path.exists() else {}
         return Verdict(**{name: stored[name] for name in asdict(Verdict()) if name in stored})
 
     def save(self, case: Case, mask: Segmentation, verdict: Verdict) -> Verdict:
         path = self.own_path(case)
         if stamp(path) != self._seen.get(case.id):
-            aside = self._own / "conflicts" / f"{case.file_stem}-{time.time_ns()}.seg.nrrd"
+            aside = self.own_folder / "conflicts" / f"{case.file_stem}-{time.time_ns()}.seg.nrrd"
             write_segmentation(mask, aside)
             raise SavedAside(
                 f"Someone else saved case {case.id} as {self.reader} meanwhile. Theirs is kept, and yours is "
@@ -147,30 +154,57 @@ class Review:
         self._seen[case.id] = stamp(path)
         if verdict.blind and verdict.status in DECISIONS and not self.blind_path(case).exists():
             write_segmentation(mask, self.blind_path(case))
-        if (original := self.ai_mask(case)) is not None:
+        if (original := self.ai_mask(case, mask.grid)) is not None:
             verdict = replace(verdict, **_change(original, mask))  # type: ignore[arg-type]
         stored = {"format_version": FORMAT_VERSION, "case": case.id, "reader": self.reader, **asdict(verdict)}
-        write_json(self._own / f"{case.file_stem}.json", stored)
+        write_json(self.own_folder / f"{case.file_stem}.json", stored)
         return verdict
 
-    def write_table(self) -> Path:
-        """This reader's accepted cases as a cohort for `ppai batch compare` and `ppai train`, and all their
-        verdicts.
-        """
-        verdicts = [(case, self.verdict(case)) for case in self.cohort.cases]
-        write_table(
-            self._own / "verdicts.csv",
-            [{"case": case.id, "reader": self.reader, **asdict(one)} for case, one in verdicts],
-        )
-        accepted = [
-            case_columns(case, self._own)
-            | {
+    def accepted(self) -> list[Case]:
+        """The cases that this reader accepted, with their mask beside the AI's."""
+        return [
+            replace(
+                case,
                 # A blind mask is the fair reference, since the reader had not seen the AI's.
-                "mask": relative_path(self.blind_path(case) if one.blind else self.own_path(case), self._own),
-                "prediction": relative_path(self.ai_path(case), self._own) if self.ai_path(case).exists() else "",
-            }
-            for case, one in verdicts
-            if one.status == "accepted"
+                mask=self.blind_path(case) if verdict.blind else self.own_path(case),
+                corrected=self.own_path(case) if verdict.blind else None,
+                prediction=self.ai_path(case) if self.ai_path(case).exists() else None,
+            )
+            for case in self.cohort.cases
+            if (verdict := self.verdict(case)).status == "accepted"
         ]
-        write_table(self._own / "cases.csv", accepted)
-        return self._own / "cases.csv"
+
+    def write_table(self) -> Path:
+        """Write all this reader's verdicts, and their accepted cases as a cohort."""
+        verdicts = [
+            {"case": case.id, "reader": self.reader, **asdict(self.verdict(case))} for case in self.cohort.cases
+        ]
+        write_table(self.own_folder / "verdicts.csv", verdicts)
+        accepted = [
+            case_columns(case, self.own_folder) | {"prediction": relative_path(case.prediction, self.own_folder)}
+            for case in self.accepted()
+        ]
+        write_table(self.own_folder / "cases.csv", accepted)
+        return self.own_folder / "cases.csv"
+
+
+def accepted_cohort(source: Path) -> Cohort:
+    """The accepted cases of a review's folder, or of one reader's folder in it."""
+    whole = (source / "review.json").is_file()
+    folder, places = (source, sorted(source.glob("readers/*"))) if whole else (source.parent.parent, [source])
+    names = [
+        read_versioned(path, FORMAT_VERSION)["reader"]
+        for place in places
+        for path in islice(place.glob("[!.]*.json"), 1)
+    ]
+    reviews = [Review(folder, name) for name in names]
+    cases = [case for review in reviews for case in review.accepted()]
+    if not cases:
+        raise InputError(f"{source} has no accepted case yet. Accept some in the Review tab.")
+    for case in cases:
+        if len(decided := [one for one in reviews if one.verdict(case).status in DECISIONS]) > 1:
+            raise InputError(
+                f"{' and '.join(one.reader for one in decided)} each decided on case {case.id}. Choose whose masks "
+                f"count by giving that reader's folder, such as {decided[0].own_folder}."
+            )
+    return Cohort(source, cases, organ=reviews[0].organ)

@@ -1,4 +1,4 @@
-"""Tables of single CT slices or crops, stored as 8-bit pictures."""
+"""Single CT slices, or crops of them: from tables of 8-bit pictures, or cut from annotated volumes."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,11 +8,16 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError
+from ..imaging.volume import bounding_box
+from .cases import Cohort, read_cohort
+from .labelled import read_labelled
 from .table import Row, check_split_by_patient, read_table
 
 _WHOLE_SLICE_WINDOW = (0.0, 255.0)
 _CROP_WINDOW = (-150.0, 250.0)
 _USUAL_PIXEL_MM = 0.85
+# From each volume; neighbouring slices teach little, and a cohort must fit in memory.
+_WITH_PANCREAS, _WITHOUT_PANCREAS = 40, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,35 @@ def _slice(row: Row, crops: bool) -> CtSlice:
     return CtSlice(row.text("patient"), hu, labels, row.number("pixel_mm", _USUAL_PIXEL_MM))
 
 
-def read_slices(path: Path, split: str, crops: bool, required: bool = True) -> list[CtSlice]:
+def _evenly(indices: np.ndarray, most: int) -> np.ndarray:
+    return indices[np.linspace(0, len(indices) - 1, min(most, len(indices))).round().astype(int)]
+
+
+def _cut_from_volumes(cohort: Cohort, split: str, crops: bool) -> list[CtSlice]:
+    slices = []
+    for case in cohort.rows(split):
+        scan, labels = read_labelled(case, cohort, "pancreas")
+        pixel_mm, holds = float(scan.grid.spacing[1:].mean()), labels.any((1, 2))
+        chosen = _evenly(np.flatnonzero(holds), _WITH_PANCREAS)
+        for index in chosen if crops else (*chosen, *_evenly(np.flatnonzero(~holds), _WITHOUT_PANCREAS)):
+            if crops:
+                box = (index, *(bounding_box(labels[index]) or ()))
+                hu = scan.array[box].clip(*_CROP_WINDOW).astype(np.float32)
+                slices.append(CtSlice(case.person, hu, labels[box].copy() if 2 in labels[box] else None, pixel_mm))
+            else:
+                hu = scan.array[index].clip(*_WHOLE_SLICE_WINDOW).astype(np.uint8)
+                slices.append(CtSlice(case.person, hu, labels[index].copy(), pixel_mm))
+    return slices
+
+
+def read_slices(source: Path | Cohort, split: str, crops: bool, required: bool = True) -> list[CtSlice]:
+    if isinstance(source, Path) and is_slice_table(source):
+        return _read_pictures(source, split, crops, required)
+    cohort = source if isinstance(source, Cohort) else read_cohort(source)
+    return _cut_from_volumes(cohort, split, crops) if required or any(c.split == split for c in cohort.cases) else []
+
+
+def _read_pictures(path: Path, split: str, crops: bool, required: bool) -> list[CtSlice]:
     """A table of crops, cut to the pancreas, is one with a `tumor` column."""
     rows = read_table(path, ("image",))
     if ("tumor" in rows[0].cells) != crops:

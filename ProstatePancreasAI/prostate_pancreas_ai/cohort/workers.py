@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, needs_extra
 
 Work = Callable[[Any], dict[str, Any]]
 Outcomes = Iterator[tuple[int, dict[str, Any]]]
@@ -45,10 +45,8 @@ def _in_processes(work: Work, items: list[Any], jobs: int) -> Outcomes:
 
 
 def _on_cluster(work: Work, items: list[Any], scheduler: str) -> Outcomes:
-    try:
+    with needs_extra("dask", "A scheduler"):
         from distributed import Client, KilledWorker, as_completed
-    except ModuleNotFoundError as error:
-        raise InputError('A scheduler needs Dask. In the project folder, run: pip install ".[dask]"') from error
     try:
         client = Client(scheduler, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:

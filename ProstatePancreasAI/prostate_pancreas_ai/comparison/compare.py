@@ -128,4 +128,5 @@ def compare_segmentations(
 def compare(reference: PathLike | Segmentation, prediction: PathLike | Segmentation, **options: Any) -> Comparison:
     """Compare two masks in patient space. The keywords are the fields of CompareOptions."""
     settings = CompareOptions(**options)
-    return compare_segmentations(read_segmentation(reference), read_segmentation(prediction), settings)
+    predicted = read_segmentation(prediction)
+    return compare_segmentations(read_segmentation(reference, predicted.grid), predicted, settings)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..cohort.batch_compare import batch_compare
 from ..errors import InputError
-from ..files import whole_file
+from ..files import write_bytes
 from ..imaging.image_files import write_image_file
 from ..imaging.segment_files import write_segmentation
 from ..progress import Progress, part_of
@@ -31,8 +31,7 @@ def run_demo(folder: Path, overwrite: bool, progress: Progress) -> dict[str, Any
         write_segmentation(drawn, cohort / "masks" / f"synthetic-{seed + 1}.seg.nrrd")
     result = segment("prostate", scan, mask, overwrite=True)
     outlines = [(one.mask, one.color) for one in result.segmentation.segments]
-    with whole_file(picture) as draft:
-        draft.write_bytes(overlay(scan, scan.grid, outlines, caption="Synthetic phantom"))
+    write_bytes(picture, overlay(scan, scan.grid, outlines, caption="Synthetic phantom"))
     title = "Demo on synthetic phantoms, not patients"
     report = batch_compare(cohort, folder / "report", overwrite=True, title=title, progress=part_of(progress, 0.5, 1))
     return {

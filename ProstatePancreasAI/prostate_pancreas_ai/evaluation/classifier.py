@@ -1,6 +1,7 @@
 """The figures and curves of any yes-or-no classifier, with intervals by patient."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ..errors import InputError
-from ..files import whole_file
+from ..files import write_bytes
+from ..report.charts import COLORS, Chart, draw_charts
 from ..statistics import bootstrap, interval
 
 METRICS = ("auc", "pr_auc", "sensitivity", "specificity", "ppv", "npv", "accuracy", "f1", "brier")
@@ -84,19 +86,16 @@ def classifier_report(
 
 
 def draw_classifier_curves(reports: Mapping[str, dict[str, Any]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(12, 4), layout="constrained")
-    roc, pr, calibration = figure.subplots(1, 3)
-    for name, report in reports.items():
-        roc.plot(*report["curves"]["roc"], label=f"{name} (AUC {report['auc']:.2f})")
-        pr.plot(*report["curves"]["pr"], drawstyle="steps-post")
-        calibration.plot(report["calibration"]["predicted"], report["calibration"]["observed"], "o-")
-    for axes in (roc, calibration):
-        axes.plot([0, 1], [0, 1], ":", color="grey")
-    roc.set(title="ROC", xlabel="1 - specificity", ylabel="Sensitivity")
-    pr.set(title="Precision and recall", xlabel="Sensitivity", ylabel="PPV", ylim=(0, 1.02))
-    calibration.set(title="Calibration, in fifths", xlabel="Predicted probability", ylabel="Observed share")
-    roc.legend(fontsize=8)
-    with whole_file(path) as draft:
-        figure.savefig(draft, dpi=90, format="png")
+    roc = Chart("ROC", "1 - specificity", "Sensitivity", (0, 1))
+    pr = Chart("Precision and recall", "Sensitivity", "PPV", (0, 1))
+    calibration = Chart("Calibration, in fifths", "Predicted probability", "Observed share", (0, 1))
+    for chart in (roc, calibration):
+        chart.add("dashes", [(0, 0), (1, 1)], "grey")
+    for (name, report), color in zip(reports.items(), cycle(COLORS)):
+        roc.line(np.transpose(report["curves"]["roc"]), f"{name} (AUC {report['auc']:.2f})", color=color)
+        recall, precision = report["curves"]["pr"]
+        pr.line(np.column_stack([np.repeat(recall, 2)[1:], np.repeat(precision, 2)[:-1]]), color=color)
+        calibration.line(
+            np.transpose([report["calibration"][key] for key in ("predicted", "observed")]), dots=True, color=color
+        )
+    write_bytes(path, draw_charts([roc, pr, calibration]))

@@ -4,14 +4,13 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-from ..cohort.slices import is_slice_table
-from ..errors import InputError
+from ..errors import InputError, needs_extra
 from ..files import PathLike
-from ..models.card import ModelCard
-from ..models.catalogue import model_folder
-from ..models.runner import OnnxModel, load_model
+from ..models.card import CARD_NAME
+from ..models.catalogue import Entry, find_model
+from ..models.runner import load_model
 from ..progress import Progress, silent
-from .segmenters import evaluate_crops, evaluate_slices, evaluate_volumes
+from .segmenters import evaluate_segmenter
 
 _EVALUATORS = {
     "meita-windows": ("meita", "evaluate_meita"),
@@ -21,32 +20,31 @@ _EVALUATORS = {
 }
 
 
-def _measure(model: OnnxModel, table: Path, progress: Progress) -> dict[str, Any]:
-    card = model.card
-    if card.pipeline in _EVALUATORS:
-        module, function = _EVALUATORS[card.pipeline]
-        return getattr(importlib.import_module(f".{module}", __package__), function)(model, table, progress)
-    if not is_slice_table(table):
-        return evaluate_volumes(model, table, progress)
-    if card.organ != "pancreas":
-        raise InputError(f"{table} lists CT slices, and {card.name} is not a model for those. Give it volumes.")
-    return (evaluate_crops if card.pipeline == "inside-box" else evaluate_slices)(model, table, progress)
+def _measure(model: Entry, table: Path, progress: Progress) -> dict[str, Any]:
+    pipeline = model.card.pipeline
+    if pipeline not in (*_EVALUATORS, "patch-features"):
+        return evaluate_segmenter(model, table, progress)
+    with needs_extra("torch", f"Measuring {model.card.name}"):
+        if pipeline == "patch-features":
+            from .findings import evaluate_findings
+
+            return evaluate_findings(model.folder, table, progress)
+        module, function = _EVALUATORS[pipeline]
+        measure = getattr(importlib.import_module(f".{module}", __package__), function)
+        return measure(load_model(model.folder), table, progress)
 
 
 def evaluate(
     model: PathLike, data: PathLike | None = None, *, record: bool = False, progress: Progress = silent
 ) -> dict[str, Any]:
     """With `record`, the figures are also written into the model's card, and then travel with its results."""
-    folder = model_folder(model)
-    card = ModelCard.read(folder)
+    entry = find_model(model)
+    folder, card = entry.folder, entry.card
+    if record and not (folder / CARD_NAME).is_file():
+        raise InputError(f"{card.name} has no {CARD_NAME} to record the figures in. Leave out --record.")
     if data is None and card.pipeline != "tissue-signals":
         raise InputError(f"Measuring {card.name} needs a cohort. Give it with --data.")
-    if card.pipeline == "patch-features":
-        from .findings import evaluate_findings
-
-        results = evaluate_findings(folder, Path(data or ""), progress)
-    else:
-        results = _measure(load_model(folder), Path(data or ""), progress)
+    results = _measure(entry, Path(data or ""), progress)
     if record:
         card.with_results(results).write(folder)
     return {"model": card.name, **results}

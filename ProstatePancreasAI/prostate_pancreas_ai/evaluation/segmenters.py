@@ -9,12 +9,14 @@ import numpy as np
 
 from ..cohort.cases import Cohort, read_cohort
 from ..cohort.labelled import read_labelled
-from ..cohort.slices import read_slices
-from ..errors import NoConfidentResult
+from ..cohort.slices import is_slice_table, read_slices
+from ..errors import InputError, NoConfidentResult
 from ..imaging.resample import Lattice, resize
 from ..imaging.volume import Grid
-from ..models.runner import OnnxModel
+from ..models.catalogue import Entry
+from ..models.runner import OnnxModel, load_model
 from ..progress import Progress
+from ..segmentation.chain import drawn_values, segmentation_entries
 from ..segmentation.pancreas_organ import slice_probability
 from ..segmentation.pancreas_tumor import tumor_probabilities
 from ..segmentation.segment import segment
@@ -70,12 +72,22 @@ def _atlas(cohort: Cohort, organ: str) -> np.ndarray | None:
     return np.mean(parts, 0) if parts else None
 
 
-def evaluate_volumes(model: OnnxModel, data: Path, progress: Progress) -> dict[str, Any]:
-    organ, cohort = model.card.organ, read_cohort(data)
+def evaluate_segmenter(model: Entry, data: Path | Cohort, progress: Progress) -> dict[str, Any]:
+    if isinstance(data, Cohort) or not is_slice_table(data):
+        return _evaluate_volumes(model, data if isinstance(data, Cohort) else read_cohort(data), progress)
+    if model.card.pipeline not in ("inside-box", "slice-search"):
+        raise InputError(f"{data} lists CT slices, and {model.card.name} is not a model for those. Give it volumes.")
+    evaluate = _evaluate_crops if model.card.pipeline == "inside-box" else _evaluate_slices
+    return evaluate(load_model(model.folder), data, progress)
+
+
+def _evaluate_volumes(model: Entry, cohort: Cohort, progress: Progress) -> dict[str, Any]:
+    organ = model.card.organ
+    values = drawn_values(segmentation_entries(organ, model.folder))
     cases, atlas = cohort.rows("test"), _atlas(cohort, organ)
     tally, baseline, declined = DiceTally(), DiceTally(), []
     for index, case in enumerate(cases):
-        progress(index / len(cases), f"Case {case.id}")
+        progress(index / len(cases), f"Scoring {model.card.name} on case {case.id}")
         scan, manual = read_labelled(case, cohort, organ)
         others: dict[str, Any] = {
             name: case.others.get(name) for name in model.card.inputs if name in ("adc", "high_b")
@@ -92,13 +104,14 @@ def evaluate_volumes(model: OnnxModel, data: Path, progress: Progress) -> dict[s
             answers.append((baseline, (usual.sum(0) > 0.4) * (usual.argmax(0) + 1)))
         for scores, labels in answers:
             scores.add(ORGANS[organ].whole, case.person, manual > 0, labels > 0)
-            for value, part in enumerate(() if ORGANS[organ].whole in model.card.labels else ORGANS[organ].parts, 1):
-                scores.add(part, case.person, manual == value, labels == value)
+            for value, part in enumerate(ORGANS[organ].parts, 1):
+                if part in values:
+                    scores.add(part, case.person, manual == value, labels == value)
     extra = f" {len(declined)} declined, and scored 0." if declined else ""
     return _report(tally, baseline, "the mean training mask at the centre of the scan", extra) | {"declined": declined}
 
 
-def evaluate_slices(model: OnnxModel, data: Path, progress: Progress) -> dict[str, Any]:
+def _evaluate_slices(model: OnnxModel, data: Path, progress: Progress) -> dict[str, Any]:
     slices = read_slices(data, "test", crops=False)
     tally, baseline = DiceTally(), DiceTally()
     training = read_slices(data, "train", crops=False, required=False)
@@ -114,7 +127,7 @@ def evaluate_slices(model: OnnxModel, data: Path, progress: Progress) -> dict[st
     return _report(tally, baseline, "the mean training mask", extra)
 
 
-def evaluate_crops(model: OnnxModel, data: Path, progress: Progress) -> dict[str, Any]:
+def _evaluate_crops(model: OnnxModel, data: Path, progress: Progress) -> dict[str, Any]:
     crops = read_slices(data, "test", crops=True)
     tally, baseline, normal = DiceTally(), DiceTally(), []
     progress(0.0, "Scoring the crops")

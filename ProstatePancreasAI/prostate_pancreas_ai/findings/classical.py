@@ -13,16 +13,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from ..errors import PpaiError
+from ..errors import PpaiError, needs_extra
 from ..evaluation.classifier import roc_auc
 from ..files import whole_file
-from ..models.hub import needs_torch
 from .learning import INNER_FOLDS, FeatureStore, Fitted, calibrated
 from .samples import Sample, split_by_patient
 
 
 def _rusboost(depth: int, seed: int) -> Any:
-    with needs_torch("RUSBoost"):
+    with needs_extra("torch", "RUSBoost"):
         from imblearn.ensemble import RUSBoostClassifier
     return RUSBoostClassifier(
         DecisionTreeClassifier(max_depth=depth), n_estimators=60, learning_rate=0.2, random_state=seed
@@ -52,7 +51,7 @@ def _scores(model: Pipeline, values: np.ndarray) -> np.ndarray:
 
 
 def _export(model: Pipeline, example: np.ndarray, path: Path) -> None:
-    with needs_torch("Saving a classifier"):
+    with needs_extra("torch", "Saving a classifier"):
         import onnxruntime
         from skl2onnx import to_onnx
     final = model[-1]

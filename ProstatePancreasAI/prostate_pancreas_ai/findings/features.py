@@ -1,15 +1,13 @@
 """Features of a patch that need no network."""
 
 import numpy as np
-from scipy.special import ndtri
-from skimage.feature import graycomatrix, graycoprops
-from skimage.measure import shannon_entropy
+from scipy.special import entr, ndtri
 
 from ..classification.study import SEQUENCES
+from ..imaging.filters import co_occurrence
 from ..imaging.resample import resize
 from .patches import Patch
 
-_CO_OCCURRENCE = ("contrast", "correlation", "energy", "homogeneity", "dissimilarity")
 _LEVELS = 16
 
 
@@ -36,15 +34,13 @@ def texture_features(patch: Patch) -> dict[str, float]:
     features: dict[str, float] = {}
     for name, picture in zip(SEQUENCES, patch.pictures, strict=True):
         levels = np.minimum(picture * _LEVELS, _LEVELS - 1).astype(np.uint8)
-        matrix = graycomatrix(levels, [1], np.arange(4) * np.pi / 4, _LEVELS, symmetric=True, normed=True)
         values = {
             "mean": picture.mean(),
             "middle_mean": _middle(picture).mean(),
             "deviation": picture.std(),
-            "entropy": shannon_entropy(levels),
+            "entropy": entr(np.bincount(levels.ravel()) / levels.size).sum() / np.log(2),
         }
-        values |= {kind: graycoprops(matrix, kind).mean() for kind in _CO_OCCURRENCE}
-        values["co_occurrence_entropy"] = -(matrix * np.log2(matrix + 1e-12)).sum((0, 1)).mean()
+        values |= co_occurrence(levels, _LEVELS)
         features |= {f"{name}_{kind}": float(value) for kind, value in values.items()}
     return features
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from skimage.exposure import equalize_hist
 
 from ..classification.study import Study
 from ..imaging.enhancement import apply_steps
+from ..imaging.filters import equalise
 from ..imaging.resample import resample
 from ..imaging.volume import Volume, bounding_box
 
@@ -42,9 +42,7 @@ class Settings:
 
 class PatchCutter:
     def __init__(self, study: Study) -> None:
-        self._volumes = [
-            one.with_array(equalize_hist(_as_stored(one.array)).astype(np.float32)) for one in study.volumes
-        ]
+        self._volumes = [one.with_array(equalise(_as_stored(one.array)).astype(np.float32)) for one in study.volumes]
 
     def covers(self, position: np.ndarray) -> bool:
         return all(

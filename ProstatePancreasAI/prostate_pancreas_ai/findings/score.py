@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import ndimage
-from skimage.feature import peak_local_max
 
 from ..classification.candidates import ranked_candidates
 from ..classification.study import Study
@@ -17,7 +16,8 @@ from ..imaging.resample import resample, resize
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Volume, bounding_box
-from ..models.catalogue import backbones_of
+from ..models.catalogue import extra_for
+from ..models.device import most_telling
 from ..progress import Progress
 from .patches import FINDING_PATCHES, Patch, PatchCutter, is_anterior
 from .scorers import Scorer
@@ -96,7 +96,7 @@ def _scan(cutter: PatchCutter, gland: Volume, scorers: list[Scorer], progress: P
     inside = resample(gland, grid)
     # A pretrained backbone is a hundred times slower, so it looks at every other place.
     centres = np.argwhere(inside)
-    centres = centres[(centres[:, 1:] % 2 == 0).all(1)] if backbones_of(scorers[0].folder) else centres
+    centres = centres[(centres[:, 1:] % 2 == 0).all(1)] if extra_for(scorers[0].folder) else centres
     # Normal anterior stroma is dark too, so the scan leaves out what "anterior" says about a marked finding.
     scores = []
     for start in range(0, len(centres), 64):
@@ -108,9 +108,10 @@ def _scan(cutter: PatchCutter, gland: Volume, scorers: list[Scorer], progress: P
     free = inside.copy()
     regions: list[np.ndarray] = []
     places = np.moveaxis(np.indices(grid.shape), 0, -1) * grid.spacing
-    for peak in map(tuple, peak_local_max(probability, threshold_abs=scorers[0].card.threshold, exclude_border=False)):
-        distance = np.linalg.norm(places - places[peak], axis=-1)
+    is_peak = (probability == ndimage.maximum_filter(probability, 3)) & (probability > scorers[0].card.threshold)
+    for peak in map(tuple, np.argwhere(is_peak)[np.argsort(-probability[is_peak], kind="stable")]):
         if free[peak] and len(regions) < _MOST_CANDIDATES:
+            distance = np.linalg.norm(places - places[peak], axis=-1)
             around = ndimage.label(
                 free
                 & (distance < _CANDIDATE_RADIUS_MM)
@@ -160,6 +161,7 @@ def score_study(
         **details,
         "threshold": scorers[0].card.threshold,
         "models": [scorer.card.identity for scorer in scorers],
+        "device": most_telling([scorer.device for scorer in scorers]),
     }
     table = []
     if features and patches:

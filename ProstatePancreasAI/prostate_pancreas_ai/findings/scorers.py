@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..errors import InputError
+from ..errors import InputError, needs_extra
 from ..files import PathLike
 from ..imaging.resample import resize
-from ..models.card import ModelCard
-from ..models.catalogue import member_folders, model_folder
-from ..models.hub import BACKBONES, needs_torch
+from ..models.catalogue import find_model, members
+from ..models.device import most_telling, wanted_device
+from ..models.hub import BACKBONES
 from ..models.runner import load_model
 from .features import EXTRACTORS
 from .patches import Patch, Settings, enhanced
@@ -22,9 +22,9 @@ TUNED_WEIGHTS = "backbone.safetensors"
 
 
 @lru_cache(maxsize=2)
-def _backbone(name: str, tuned: Path | None, download: bool) -> Any:
+def _backbone(name: str, tuned: Path | None, download: bool, device: str) -> Any:
     folder = BACKBONES[name].folder(download=download)
-    with needs_torch(BACKBONES[name].name):
+    with needs_extra("torch", BACKBONES[name].name):
         from ..networks.backbones import Backbone
     return Backbone(folder, tuned)
 
@@ -35,7 +35,7 @@ def feature_table(
     """A row for each patch, and the columns' names."""
     prepared = [enhanced(patch, settings.enhance) for patch in patches]
     if settings.features in BACKBONES:
-        values = _backbone(settings.features, tuned, download).features(prepared)
+        values = _backbone(settings.features, tuned, download, wanted_device()).features(prepared)
         return values, [f"{settings.features}_{index}" for index in range(values.shape[1])]
     if settings.features not in EXTRACTORS:
         raise InputError(f"This release has no features named {settings.features!r}. Update ProstatePancreasAI.")
@@ -47,16 +47,27 @@ class Scorer:
     """One model, or the mean of several."""
 
     def __init__(self, model: PathLike, download: bool = False) -> None:
-        self.folder, self._download = model_folder(model), download
-        self.card = ModelCard.read(self.folder)
+        entry = find_model(model)
+        self.folder, self.card, self._download = entry.folder, entry.card, download
         if self.card.pipeline != PIPELINE:
             raise InputError(f"{self.card.name} ({self.card.description}) does not score findings. See: ppai models")
         self.settings = self.card.settings(Settings)
-        self.members = [Scorer(path, download) for path in member_folders(self.folder, self.card)]
+        self.members = [Scorer(one.folder, download) for one in members(entry)]
+
+    @property
+    def _tuned(self) -> Path | None:
+        return path if (path := self.folder / TUNED_WEIGHTS).exists() else None
+
+    @property
+    def device(self) -> str:
+        if self.members:
+            return most_telling([member.device for member in self.members])
+        if self.settings.features in BACKBONES:
+            return _backbone(self.settings.features, self._tuned, self._download, wanted_device()).placement.description
+        return load_model(self.folder).placement.description
 
     def features(self, patches: list[Patch]) -> tuple[np.ndarray, list[str]]:
-        tuned = self.folder / TUNED_WEIGHTS
-        return feature_table(patches, self.settings, tuned if tuned.exists() else None, self._download)
+        return feature_table(patches, self.settings, self._tuned, self._download)
 
     def probabilities(self, patches: list[Patch]) -> np.ndarray:
         if self.members:

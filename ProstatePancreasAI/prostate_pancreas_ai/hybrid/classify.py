@@ -39,6 +39,7 @@ def score_with_hbr(
         "min_region_ml": settings.min_ml,
         "candidates": rows,
         "models": [network.card.identity],
+        "device": network.placement.description,
     }
     maps = {"probability": Volume(probability, grid.affine)}
     if not settings.relative:

@@ -12,9 +12,8 @@ from ..cohort.cases import read_cohort
 from ..cohort.labelled import read_labelled
 from ..cohort.table import Row, check_split_by_patient, read_table
 from ..errors import InputError
-from ..imaging.alignment import on_lattice
 from ..imaging.resample import resample
-from ..imaging.segment_files import read_segmentation
+from ..imaging.segment_files import read_onto
 from ..imaging.volume import Volume, to_axial
 from .maps import read_maps
 from .patches import Gland, Settings, prepare, simple_rule
@@ -72,7 +71,7 @@ def real_glands(rows: list[Row], settings: Settings) -> Iterator[LabelledGland]:
             mask = gland_of(volumes[0], row.path("mask"), volumes[0] if settings.relative else row.path("t2"))
             drawn, lesions = row.path("lesions"), np.zeros(volumes[0].array.shape, bool)
             if drawn:
-                lesions = on_lattice(read_segmentation(drawn), volumes[0].grid).mask().on(volumes[0].grid)
+                lesions = read_onto(drawn, volumes[0].grid).mask().on(volumes[0].grid)
         except InputError as error:
             raise row.refuse(str(error)) from error
         yield _labelled(row.person, volumes, mask, volumes[0].with_array(lesions), settings)

@@ -11,11 +11,10 @@ from ..cohort.cases import image_files
 from ..cohort.table import read_table
 from ..errors import InputError
 from ..files import PathLike
-from ..imaging.alignment import on_lattice
 from ..imaging.image_files import read_frames, write_image_file
 from ..imaging.reading import read_volume
 from ..imaging.resample import resample
-from ..imaging.segment_files import read_segmentation
+from ..imaging.segment_files import read_onto
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Volume
 from ..models.runner import load_model
@@ -93,7 +92,7 @@ def tissue_maps(
         raise InputError("The series is a CT. Give a multi-b, multi-echo MRI.")
     inside = first.array > max(0.05 * np.percentile(first.array, 99), 0)
     if mask is not None:
-        inside &= on_lattice(read_segmentation(mask), first.grid).mask().on(first.grid)
+        inside &= read_onto(mask, first.grid).mask().on(first.grid)
     if not inside.any():
         raise InputError("The series has no signal, or none inside the mask.")
     signals = np.column_stack([one.array[inside].clip(0) / first.array[inside] for one in frames])

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,12 @@ import SimpleITK as sitk
 from pydicom.errors import InvalidDicomError
 
 from ..errors import InputError
-from .itk import itk_cause, quiet_itk
-from .volume import Volume, check_size
+from .itk import quiet_itk
+from .volume import Grid, Volume, check_size
 
 MAX_FILES = 50_000
 _SAME_POSITION_MM = 0.01
+_NOT_SCANS = ("SEG", "RTSTRUCT", "RTDOSE", "RTPLAN", "SR", "PR")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +28,9 @@ class Slice:
     orientation: np.ndarray
     pixel_mm: tuple[float, ...]
     shape: tuple[int, int]
-    frames: int
+    multi_frame: bool
     channels: int
+    encoding: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,8 @@ class Series:
     echo_ms: float
     repetition_ms: float
     slices: list[Slice]
+    title: str = ""
+    """The description without any name or date, for messages."""
 
     @property
     def normal(self) -> np.ndarray:
@@ -73,15 +78,24 @@ class Series:
         return self.modality == "CT" and self.is_axial and "LOCALIZER" not in self.image_type
 
     def __str__(self) -> str:
-        return f'{self.number} "{self.description}" ({self.modality}, {len(self.slices)} images)'
+        return f'{self.number} "{self.title}" ({self.modality}, {len(self.slices)} images)'
+
+
+def _without_identity(description: str, patient_name: str) -> str:
+    names = map(re.escape, re.findall(r"[^\W\d_]{2,}", patient_name))
+    patterns = [r"\d{6,}", r"\d{1,4}([-./])\d{1,2}\1\d{2,4}", *(rf"(?<![^\W\d_]){name}(?![^\W\d_])" for name in names)]
+    return re.sub("|".join(patterns), "...", description, flags=re.IGNORECASE)
 
 
 def _read_header(path: Path) -> tuple[Series, Slice] | None:
     """None for anything that is not a DICOM image placed in the patient."""
     try:
         header = pydicom.dcmread(path, stop_before_pixels=True)
+        if header.get("Modality") in _NOT_SCANS:
+            return None
         frames = int(header.get("NumberOfFrames") or 1)
-        if frames == 1 and not header.get("ImagePositionPatient"):
+        enhanced = frames > 1 or "PerFrameFunctionalGroupsSequence" in header
+        if not enhanced and not header.get("ImagePositionPatient"):
             # An image whose header stops before its size was cut short; skipping it would shorten the stack.
             if "Image Storage" in header.file_meta.MediaStorageSOPClassUID.name and "Rows" not in header:
                 raise EOFError
@@ -90,10 +104,11 @@ def _read_header(path: Path) -> tuple[Series, Slice] | None:
             path,
             np.array(header.get("ImagePositionPatient", (0, 0, 0)), float).reshape(3),
             np.array(header.get("ImageOrientationPatient", (1, 0, 0, 0, 1, 0)), float).reshape(2, 3),
-            tuple(map(float, header.PixelSpacing)) if frames == 1 else (1, 1),
+            tuple(map(float, header.PixelSpacing)) if not enhanced else (1, 1),
             (int(header.Rows), int(header.Columns)),
-            frames,
+            enhanced,
             int(header.get("SamplesPerPixel") or 1),
+            header.file_meta.TransferSyntaxUID.name,
         )
         series = Series(
             str(header.get("SeriesInstanceUID")),
@@ -105,6 +120,7 @@ def _read_header(path: Path) -> tuple[Series, Slice] | None:
             float(header.get("EchoTime") or 0),
             float(header.get("RepetitionTime") or 0),
             [],
+            _without_identity(str(header.get("SeriesDescription") or ""), str(header.get("PatientName") or "")),
         )
     except InvalidDicomError:
         if path.suffix.lower() in (".dcm", ".ima"):
@@ -115,28 +131,39 @@ def _read_header(path: Path) -> tuple[Series, Slice] | None:
     return series, image
 
 
-def find_series(folder: Path) -> list[Series]:
+def files_in(folder: Path) -> list[Path]:
     paths = []
     for path in folder.rglob("*"):
-        if path.is_file() and not path.name.startswith("."):
+        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts):
             paths.append(path)
         if len(paths) > MAX_FILES:
             raise InputError(f"{folder} holds more than {MAX_FILES:,} files. Give one study's folder.")
+    return sorted(paths)
+
+
+def find_series(folder: Path) -> list[Series]:
+    paths = files_in(folder)
+    return _series_in(folder, tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths))
+
+
+@lru_cache(maxsize=1)
+def _series_in(folder: Path, files: tuple[tuple[Path, int, int], ...]) -> list[Series]:
+    """A study is asked for several of its series in a row, and its headers are slow to read."""
     found: dict[str, Series] = {}
     with warnings.catch_warnings(action="ignore"):
-        for series, image in filter(None, map(_read_header, sorted(paths))):
+        for series, image in filter(None, (_read_header(path) for path, *_ in files)):
             found.setdefault(series.uid, series).slices.append(image)
     if not found:
         raise InputError(f"{folder} holds no DICOM images. Give a DICOM folder, or a NIfTI, NRRD or MetaImage file.")
     return sorted(found.values(), key=lambda series: series.number.zfill(12))
 
 
-def choose_series(folder: Path, modality: str | None, wanted: str | None) -> Series:
-    """The series the user named, the only one, or the only one that suits `modality`."""
+def choose_series(folder: Path, modality: str | None, wanted: str | int | None) -> Series:
+    """The series the user named, the only one, or the only one that suits `modality`: "MR", "CT" or "any"."""
     everything = find_series(folder)
     if wanted is not None:
         kind = f"numbered or named {wanted}"
-        name = wanted.casefold()
+        name = str(wanted).casefold()
         suited = [
             one for one in everything if name.lstrip("0") == one.number or name in (one.uid, one.description.casefold())
         ]
@@ -146,6 +173,8 @@ def choose_series(folder: Path, modality: str | None, wanted: str | None) -> Ser
         kind, suited = "of axial T2", [one for one in everything if one.is_axial_t2]
     elif modality == "CT":
         kind, suited = "of axial CT", [one for one in everything if one.is_axial_ct]
+    elif modality == "any":
+        kind, suited = "of axial T2 or CT", [one for one in everything if one.is_axial_t2 or one.is_axial_ct]
     else:
         kind, suited = "of images", everything
     if len(suited) == 1:
@@ -159,7 +188,7 @@ def choose_series(folder: Path, modality: str | None, wanted: str | None) -> Ser
 
 def _ordered_slices(series: Series) -> list[Slice]:
     first = series.slices[0]
-    if first.frames > 1:
+    if first.multi_frame:
         raise InputError(f"Series {series} is enhanced multi-frame DICOM. Load it in Slicer or convert it to NIfTI.")
     if first.channels > 1:
         raise InputError(f"Series {series} holds RGB images. Choose a grey series.")
@@ -191,8 +220,8 @@ def _slice_step(series: Series, slices: list[Slice]) -> np.ndarray:
     worst = int(np.abs(gaps - usual).argmax())
     if abs(gaps[worst] - usual) > 0.1 * usual:
         raise InputError(
-            f"Series {series} has a gap of {gaps[worst]:.1f} mm between {slices[worst].path.name} and "
-            f"{slices[worst + 1].path.name}, where the other slices are {usual:.1f} mm apart. "
+            f"Series {series} has a gap of {gaps[worst]:.1f} mm between {slices[worst].path} and "
+            f"{slices[worst + 1].path}, where the other slices are {usual:.1f} mm apart. "
             "A slice is missing or the spacing is uneven: export the whole series again."
         )
     step = (positions[-1] - positions[0]) / (len(slices) - 1)
@@ -201,7 +230,7 @@ def _slice_step(series: Series, slices: list[Slice]) -> np.ndarray:
     return along if np.linalg.norm(step - along) < 0.002 * usual else step
 
 
-def read_series(series: Series) -> Volume:
+def stack_of(series: Series) -> tuple[list[Slice], Grid]:
     slices = _ordered_slices(series)
     first = slices[0]
     affine = np.eye(4)
@@ -209,11 +238,20 @@ def read_series(series: Series) -> Volume:
     affine[:3, 1] = first.orientation[1] * first.pixel_mm[0]
     affine[:3, 2] = _slice_step(series, slices)
     affine[:3, 3] = first.position
-    array = np.empty((len(slices), *first.shape), np.float32)
+    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
+        raise InputError(f"Series {series} has no valid spacing or orientation. Export it again.")
+    return slices, Grid((len(slices), *first.shape), affine)
+
+
+def read_series(series: Series) -> Volume:
+    slices, grid = stack_of(series)
+    array = np.empty(grid.shape, np.float32)
     with quiet_itk():
         for index, image in enumerate(slices):
             try:
                 array[index] = sitk.GetArrayFromImage(sitk.ReadImage(str(image.path), imageIO="GDCMImageIO"))[0]
-            except RuntimeError as error:
-                raise InputError(f"Cannot decode {image.path} ({itk_cause(error)}). Copy it again.") from error
-    return Volume(array, affine, "MR diffusion" if series.is_diffusion else series.modality or None)
+            except (RuntimeError, ValueError) as error:
+                raise InputError(
+                    f"Cannot decode {image.path}, stored as {image.encoding}. Copy it again, or export it uncompressed."
+                ) from error
+    return Volume(array, grid.affine, "MR diffusion" if series.is_diffusion else series.modality or None)

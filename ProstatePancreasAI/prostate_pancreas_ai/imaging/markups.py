@@ -26,14 +26,13 @@ class Roi:
 
     def mask(self, grid: Grid) -> Volume:
         """The voxels that the box touches, over the smallest region that holds them."""
-        covering = grid.box_around(self.corners())
-        box = tuple(slice(max(p.start, 0), min(p.stop, size)) for p, size in zip(covering, grid.shape, strict=True))
+        box = grid.box_within(self.corners())
         if any(part.stop <= part.start for part in box):
             raise InputError("The box lies outside the scan. Place it on this volume.")
         region = grid.region(box)
         steps = self.axes.T @ region.affine[:3, 2::-1]
         first = self.axes.T @ (region.affine[:3, 3] - self.centre)
-        indices = np.ogrid[tuple(slice(0, size) for size in region.shape)]
+        indices = np.ogrid[region.box]
         inside = np.ones(region.shape, bool)
         for step, start, size in zip(steps, first, self.size, strict=True):
             along = start + sum(

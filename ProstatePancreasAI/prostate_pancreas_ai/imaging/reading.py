@@ -16,4 +16,4 @@ def read_volume(source: PathLike | Volume, modality: str | None = None, series: 
         return read_image_file(path)[0]
     from .dicom import choose_series, read_series  # pydicom is slow to import
 
-    return read_series(choose_series(path, modality, None if series is None else str(series)))
+    return read_series(choose_series(path, modality, series))

@@ -8,12 +8,11 @@ import numpy as np
 from ..errors import InputError
 from ..files import PathLike
 from ..structures import plain_name
+from .alignment import on_lattice
 from .image_files import read_image_file, write_image_file
-from .segments import EMPTY_BOX, Mask, Segment, Segmentation
+from .segments import EMPTY_BOX, MAX_LABELS, Mask, Segment, Segmentation
 from .suffixes import image_suffix
 from .volume import Grid, Volume, bounding_box
-
-MAX_LABELS = 250
 
 
 def segmentation_of_labels(volume: Volume, name: str) -> Segmentation:
@@ -50,12 +49,15 @@ def _read_segment(header: dict[str, str], prefix: str, layers: np.ndarray, index
     )
 
 
-def read_segmentation(source: PathLike | Segmentation) -> Segmentation:
+def read_segmentation(source: PathLike | Segmentation, like: Grid | None = None) -> Segmentation:
+    """An RTSTRUCT has no voxels of its own; it gets those of `like`, where that has the same planes."""
     if isinstance(source, Segmentation):
         return source
     path = Path(source)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a mask file: NIfTI, NRRD or MetaImage.")
+    if path.is_dir() or (path.exists() and not image_suffix(path)):
+        from .dicom_masks import read_dicom_mask  # pydicom is slow to import
+
+        return read_dicom_mask(path, like)
     volume, header = read_image_file(path, layers=True)
     prefixes = list(takewhile(lambda prefix: prefix + "ID" in header, (f"Segment{index}_" for index in count())))
     if not prefixes:
@@ -66,6 +68,10 @@ def read_segmentation(source: PathLike | Segmentation) -> Segmentation:
     except (ValueError, IndexError) as error:
         raise InputError(f"{path} has a damaged segment description ({error}). Save it again from Slicer.") from error
     return Segmentation(Grid(layers.shape[:3], volume.affine), segments)
+
+
+def read_onto(source: PathLike | Segmentation, grid: Grid) -> Segmentation:
+    return on_lattice(read_segmentation(source, grid), grid)
 
 
 def write_segmentation(segmentation: Segmentation, path: Path) -> None:

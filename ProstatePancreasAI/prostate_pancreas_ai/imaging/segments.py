@@ -1,7 +1,10 @@
 """Named masks on a grid. Each is stored cut to its own box, so a hundred of them stay small."""
 
+import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from .volume import Box, Grid, bounding_box
 PROVENANCE_TAG = "ProstatePancreasAI.Provenance"
 PROBABILITY_TAG = "ProstatePancreasAI.Probability"
 ASSISTED_TAG = "ProstatePancreasAI.Assisted"
+FINGERPRINT_TAG = "ProstatePancreasAI.AsMade"
+MAX_LABELS = 250
 EMPTY_BOX = (slice(0, 0),) * 3
 
 
@@ -57,6 +62,11 @@ class Mask:
     def count(self) -> int:
         return int(np.count_nonzero(self.voxels))
 
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any edit, so that a mask can be told from the AI's own."""
+        return hashlib.sha256(repr(self.voxels.shape).encode() + np.packbits(self.voxels).tobytes()).hexdigest()[:16]
+
     def over(self, box: Box) -> np.ndarray:
         """The mask as an array that covers `box`."""
         array = np.zeros(box_shape(box), bool)
@@ -76,7 +86,7 @@ class Mask:
         return Mask(relative_box(self.box, box), self.voxels) if self.voxels.size else self
 
     def on(self, grid: Grid) -> np.ndarray:
-        return self.over(tuple(slice(0, size) for size in grid.shape))
+        return self.over(grid.box)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,13 +121,12 @@ class Segmentation:
 
     @classmethod
     def from_label_map(cls, labels: np.ndarray, grid: Grid, keys: Iterable[str]) -> "Segmentation":
-        """Values 1, 2, ... are the structures `keys`."""
+        """`keys` are the structures of the values 1, 2, ..., or a mapping from each to its value."""
+        values = keys if isinstance(keys, Mapping) else {key: value for value, key in enumerate(keys, 1)}
         filled = bounding_box(labels) or EMPTY_BOX
         return cls(
             grid,
-            tuple(
-                Segment.known(key, Mask.of(labels[filled] == value, filled), value) for value, key in enumerate(keys, 1)
-            ),
+            tuple(Segment.known(key, Mask.of(labels[filled] == value, filled), value) for key, value in values.items()),
         )
 
     def named(self, names: Mapping[int, str]) -> "Segmentation":
@@ -125,8 +134,26 @@ class Segmentation:
         segments = (replace(one, name=one.name or names.get(one.value or 0, "")) for one in self.segments)
         return replace(self, segments=tuple(segments))
 
-    def tagged(self, tags: Mapping[str, str]) -> "Segmentation":
-        return replace(self, segments=tuple(replace(one, tags={**one.tags, **tags}) for one in self.segments))
+    def coded(self) -> "Segmentation":
+        """Give segments that are known by name alone their structure's title, code and colour."""
+        known = (
+            replace(Segment.known(one.key, one.mask, one.value), tags=one.tags)
+            if one.key and not one.terminology
+            else one
+            for one in self.segments
+        )
+        return replace(self, segments=tuple(known))
+
+    def made_by(self, provenance: Mapping[str, Any]) -> "Segmentation":
+        tags = [
+            {PROVENANCE_TAG: json.dumps(provenance), FINGERPRINT_TAG: one.mask.fingerprint} for one in self.segments
+        ]
+        return replace(
+            self,
+            segments=tuple(
+                replace(one, tags={**one.tags, **new}) for one, new in zip(self.segments, tags, strict=True)
+            ),
+        )
 
     def mask(self, *keys: str) -> Mask:
         """The union of the structures `keys`, or of everything."""

@@ -13,6 +13,8 @@ ITK_READERS = {
     ".mha": "MetaImageIO",
     ".mhd": "MetaImageIO",
 }
+NOT_DICOM = "Save it as .seg.nrrd instead."
+WAYS_MADE = ("automatic", "semi-automatic", "manual")
 _SINGLE_FILE_SUFFIXES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".mha")
 
 
@@ -21,9 +23,17 @@ def image_suffix(path: Path) -> str | None:
 
 
 def image_stem(path: Path) -> str:
-    return path.name[: len(path.name) - len(image_suffix(path) or "")]
+    return path.name[: len(path.name) - len(image_suffix(path) or (".dcm" if is_dicom_name(path) else ""))]
 
 
-def check_image_output(path: Path) -> None:
+def is_dicom_name(path: Path) -> bool:
+    return path.suffix.lower() == ".dcm"
+
+
+def is_mask_name(path: Path) -> bool:
+    return bool(image_suffix(path)) or is_dicom_name(path)
+
+
+def check_image_output(path: Path, also: tuple[str, ...] = ()) -> None:
     if not path.name.endswith(_SINGLE_FILE_SUFFIXES):
-        raise InputError(f"Cannot write {path.name}: end the name in one of {', '.join(_SINGLE_FILE_SUFFIXES)}.")
+        raise InputError(f"Cannot write {path.name}: end the name in one of {', '.join(_SINGLE_FILE_SUFFIXES + also)}.")

@@ -1,5 +1,6 @@
 """An image that carries its geometry. Arrays are (k, j, i); positions are LPS millimetres."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations, product
 
@@ -79,6 +80,18 @@ class Grid:
         low, high = np.floor(indices.min(0) + 0.501), np.ceil(indices.max(0) + 0.499)
         return tuple(slice(int(start), int(max(stop, start + 1))) for start, stop in zip(low, high, strict=True))
 
+    @property
+    def box(self) -> Box:
+        return tuple(slice(0, size) for size in self.shape)
+
+    def box_within(self, positions: np.ndarray, margin_mm: float = 0) -> Box:
+        """The voxels of this grid that cover `positions`, and a margin around them."""
+        margins = np.ceil(margin_mm / self.spacing).astype(int)
+        return tuple(
+            slice(int(np.clip(part.start - margin, 0, size)), int(np.clip(part.stop + margin, 0, size)))
+            for part, margin, size in zip(self.box_around(positions), margins, self.shape, strict=True)
+        )
+
     def matches(self, other: "Grid") -> bool:
         tolerance_mm = 0.01 * self.spacing.min()
         return self.shape == other.shape and np.allclose(self.corners(), other.corners(), rtol=0, atol=tolerance_mm)
@@ -124,6 +137,19 @@ class AxialView:
 
     def undo(self, array: np.ndarray) -> np.ndarray:
         return np.flip(array, self._flipped).transpose(np.argsort(self._order))
+
+
+def turned_grid(axial: Grid, axes: str, spacing_mm: Sequence[float | None] = (None,) * 3) -> Grid:
+    """The same field of view, with array axes that run towards these sides, such as "RAS", in these steps."""
+    affine, first, shape = np.eye(4), np.zeros(3), []
+    for axis, (letter, millimetres) in enumerate(zip(axes.upper(), spacing_mm, strict=True)):
+        source, backwards = divmod("SIPALR".index(letter), 2)
+        step = (millimetres or axial.spacing[source]) / axial.spacing[source]
+        affine[:3, 2 - axis] = axial.affine[:3, 2 - source] * (-step if backwards else step)
+        first[source] = (axial.shape[source] - 1) * backwards
+        shape.append(round((axial.shape[source] - 1) / step) + 1)
+    affine[:3, 3] = axial.positions(first)
+    return Grid(tuple(shape), affine)
 
 
 def to_axial(volume: Volume) -> Volume:

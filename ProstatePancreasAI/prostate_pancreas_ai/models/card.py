@@ -11,6 +11,7 @@ from ..files import read_versioned, write_json
 FORMAT_VERSION = 1
 CARD_NAME = "model.json"
 _PER_PATIENT = ("per_patient", "per_case", "declined", "curves")
+_USUAL = {"description": "An ONNX model", "task": "segmentation", "inputs": ["scan"], "threshold": 0.5}
 Settings = TypeVar("Settings")
 
 
@@ -37,6 +38,12 @@ class ModelCard:
     plausibility: dict[str, Any] = field(default_factory=dict)
     followed_by: str = ""
     """A second model that works inside this one's result."""
+    preceded_by: str = ""
+    """A coarser model that finds the organ, so that this one looks only around it."""
+    network: dict[str, Any] = field(default_factory=dict)
+    """For a MONAI state dict: the architecture, its arguments, and any file that defines it."""
+    source: dict[str, Any] = field(default_factory=dict)
+    """The publisher's repository, for weights that are not in the folder."""
     simulated: bool = False
     licence: str = ""
     training_data: str = ""
@@ -48,6 +55,10 @@ class ModelCard:
     def read(cls, folder: Path) -> "ModelCard":
         path = folder / CARD_NAME
         stored = read_versioned(path, FORMAT_VERSION)
+        if stored.setdefault("pipeline", "sliding-window") == "sliding-window":
+            # These cards are typed by hand, so they say only what cannot be guessed.
+            networks = [one.name for one in folder.glob("*.onnx")]
+            stored = _USUAL | {"name": folder.name} | ({"weights": networks[0]} if len(networks) == 1 else {}) | stored
         for entry in fields(cls):
             if entry.name not in stored:
                 if entry.default is MISSING and entry.default_factory is MISSING:
@@ -71,6 +82,10 @@ class ModelCard:
             return kind(**self.preprocessing, **self.plausibility)
         except TypeError as error:
             raise InputError(f"The model.json of {self.name} does not suit {self.pipeline}: {error}.") from error
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (*filter(None, [self.network.get("search_code")]), self.weights)
 
     @property
     def identity(self) -> dict[str, str]:

@@ -1,13 +1,34 @@
-"""Finding models by name or folder."""
+"""Finding models by name or folder: the shipped ones, the user's own, and other projects' layouts."""
 
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import PathLike
+from ..files import PathLike, read_versioned, write_json
 from .card import CARD_NAME, ModelCard
 from .hub import BACKBONES
+from .layouts import bundle_card, is_bundle, is_nnunet, nnunet_card
 
 ALL_FINDING_MODELS = "all"
+_LIST_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    card: ModelCard
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.folder.parent == shipped_folder()
+
+    @property
+    def key(self) -> str:
+        """What finds this model again."""
+        return self.card.name if self.is_shipped else str(self.folder)
 
 
 def shipped_folder() -> Path:
@@ -16,34 +37,108 @@ def shipped_folder() -> Path:
     return installed if installed.is_dir() else package.parents[1] / "models"
 
 
+def user_folder() -> Path:
+    return Path(os.environ.get("PPAI_HOME") or Path.home() / ".ppai").absolute()
+
+
+def shipped_models() -> list[Entry]:
+    return [Entry(path.parent, ModelCard.read(path.parent)) for path in sorted(shipped_folder().glob(f"*/{CARD_NAME}"))]
+
+
+def own_models() -> list[Entry]:
+    """A listed folder that has gone, as on an unplugged disk, is left out until it returns."""
+    entries = []
+    for pointer in (user_folder() / "listed").glob("*.json"):
+        with suppress(InputError, KeyError, OSError):
+            entries.append(_in_folder(Path(read_versioned(pointer, _LIST_FORMAT_VERSION)["folder"])))
+    return sorted(entries, key=lambda entry: (entry.card.name, entry.folder))
+
+
+def listed_models() -> list[Entry]:
+    return shipped_models() + own_models()
+
+
 def list_models() -> list[ModelCard]:
-    return [ModelCard.read(path.parent) for path in sorted(shipped_folder().glob(f"*/{CARD_NAME}"))]
+    return [entry.card for entry in listed_models()]
 
 
-def model_folder(name_or_folder: PathLike) -> Path:
+def _pointer(folder: Path) -> Path:
+    return user_folder() / "listed" / f"{hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]}.json"
+
+
+def remember_model(model: PathLike) -> Entry:
+    """Put a model in the list. Its folder stays where it is."""
+    entry = find_model(model)
+    if not entry.is_shipped:
+        write_json(_pointer(entry.folder), {"format_version": _LIST_FORMAT_VERSION, "folder": str(entry.folder)})
+    return entry
+
+
+def forget_model(model: PathLike) -> None:
+    pointer = _pointer(find_model(model).folder)
+    if not pointer.exists():
+        raise InputError(f"{model} is not among the models that you added.")
+    pointer.unlink()
+
+
+def _in_folder(folder: Path) -> Entry:
+    if (folder / CARD_NAME).is_file():
+        return Entry(folder, ModelCard.read(folder))
+    if is_bundle(folder):
+        root = folder.parent if folder.name in ("models", "configs") else folder
+        return Entry(root, bundle_card(root, [entry.card for entry in shipped_models() if entry.card.source]))
+    if is_nnunet(folder):
+        return Entry(folder, nnunet_card(folder))
+    if network := next(folder.glob("*.onnx"), None):
+        raise InputError(f"{folder} lacks a {CARD_NAME} that describes {network.name}. See docs/other-models.md.")
+    raise InputError(
+        f"{folder} holds no model. It lacks a {CARD_NAME}, an nnU-Net's plans.json and fold folders, "
+        "or a MONAI bundle's configs/metadata.json and models folder."
+    )
+
+
+def find_model(name_or_folder: PathLike) -> Entry:
     given = Path(name_or_folder)
-    for folder in (shipped_folder() / given, given.parent if given.name == CARD_NAME else given):
-        if (folder / CARD_NAME).is_file():
-            return folder.absolute()
-    names = ", ".join(card.name for card in list_models())
-    raise InputError(f"{given} is neither a shipped model ({names}) nor a folder that holds a {CARD_NAME}.")
+    if (shipped_folder() / given / CARD_NAME).is_file():
+        return _in_folder((shipped_folder() / given).absolute())
+    if given.exists():
+        return _in_folder((given if given.is_dir() else given.parent).resolve())
+    listed = listed_models()
+    named = [
+        one for one in listed if str(given) in (one.card.name, one.card.source.get("repository", "/").split("/")[1])
+    ]
+    if len(named) > 1:
+        raise InputError(f"Several models are named {given}: {', '.join(one.key for one in named)}. Give the folder.")
+    if not named:
+        raise InputError(f"{given} is neither a model ({', '.join(one.card.name for one in listed)}) nor a folder.")
+    return named[0]
+
+
+def companion(entry: Entry, name: str) -> Entry:
+    """The model that a card names as coming before or after it: inside its folder, beside it, or in the list."""
+    if (entry.folder / name / CARD_NAME).is_file():
+        return _in_folder(entry.folder / name)
+    found = find_model(name)
+    beside = entry.folder.parent / found.card.source.get("repository", "/").split("/")[1]
+    return _in_folder(beside) if found.card.source and is_bundle(beside) else found
 
 
 def finding_models() -> list[str]:
-    return [card.name for card in list_models() if card.pipeline == "patch-features"]
+    return [entry.card.name for entry in shipped_models() if entry.card.pipeline == "patch-features"]
 
 
-def member_folders(folder: Path, card: ModelCard) -> list[Path]:
+def members(entry: Entry) -> list[Entry]:
     """An ensemble's members lie beside it, or are shipped."""
-    beside = [folder.parent / name for name in card.preprocessing.get("members") or ()]
-    return [path if path.is_dir() else model_folder(path.name) for path in beside]
+    beside = [entry.folder.parent / name for name in entry.card.preprocessing.get("members") or ()]
+    return [find_model(path if path.is_dir() else path.name) for path in beside]
 
 
-def backbones_of(model: PathLike) -> set[str]:
-    """The pretrained backbones, which need torch and a download, that a model or its members use."""
+def extra_for(model: PathLike) -> str:
+    """The optional set of packages that a model needs, if any."""
     if model == ALL_FINDING_MODELS:
-        return {name for one in finding_models() for name in backbones_of(one)}
-    folder = model_folder(model)
-    card = ModelCard.read(folder)
-    own = {card.preprocessing.get("features", "")} & BACKBONES.keys()
-    return own.union(*map(backbones_of, member_folders(folder, card)))
+        return max(map(extra_for, finding_models()))
+    entry = find_model(model)
+    if entry.card.pipeline == "nnunet":
+        return "nnunet"
+    needs_torch = entry.card.network or entry.card.preprocessing.get("features") in BACKBONES
+    return "torch" if needs_torch or any(extra_for(one.folder) for one in members(entry)) else ""

@@ -1,88 +1,70 @@
 """Publishers' models on huggingface.co: found on disk, or fetched once with consent."""
 
-import logging
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, needs_extra
 from ..files import PathLike
 from ..progress import Progress, silent
-from .card import sha256_of
-
-_FILES = ("config.json", "model.safetensors")
+from .card import ModelCard, sha256_of
+from .download import download as fetch
 
 
 class DownloadNeeded(InputError):
     """Nothing is downloaded until the user has agreed."""
 
 
-@contextmanager
-def needs_torch(purpose: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise InputError(f'{purpose} needs {error.name}. In the project folder, run: pip install ".[torch]"') from error
-
-
 @dataclass(frozen=True)
 class HubModel:
     name: str
-    megabytes: int
+    megabytes: int | None
     sha256: str
+    """Of the last file. Empty where we have never had that file, and must rely on the publisher's checksum."""
     licence: str
-    offline_advice: str = " It is fetched only once."
+    offline_advice: str = ""
+    files: tuple[str, ...] = ("config.json", "model.safetensors")
+
+    @classmethod
+    def of(cls, card: ModelCard) -> "HubModel":
+        advice = " Without a network, copy the bundle and give its folder as the model."
+        return cls(
+            card.source["repository"], card.source.get("megabytes"), card.sha256, card.licence, advice, card.files
+        )
 
     @property
     def consent_text(self) -> str:
-        return f"This needs the model {self.name} ({self.megabytes} MB, {self.licence}) from huggingface.co."
+        size = f"{self.megabytes} MB, " if self.megabytes else ""
+        return f"This needs the model {self.name} ({size}{self.licence}) from huggingface.co."
 
     def folder(self, given: PathLike | None = None, download: bool = False, progress: Progress = silent) -> Path:
         if given:
-            if missing := [name for name in _FILES if not Path(given, name).is_file()]:
+            if missing := [name for name in self.files if not Path(given, name).is_file()]:
                 raise InputError(f"{given} lacks {' and '.join(missing)}. Copy them from huggingface.co/{self.name}.")
             return Path(given)
-        with needs_torch(self.name):
-            from huggingface_hub import try_to_load_from_cache
-        cached = [try_to_load_from_cache(self.name, name) for name in _FILES]
+        with needs_extra("torch", self.name):
+            from huggingface_hub import cached_assets_path, try_to_load_from_cache
+        cached = [try_to_load_from_cache(self.name, name) for name in self.files]
         if all(isinstance(path, str) for path in cached):
-            weights = Path(str(cached[-1]))
-        elif download:
-            weights = self._download(progress)
+            folder = Path(str(cached[-1]).removesuffix(str(Path(self.files[-1]))))
         else:
-            raise DownloadNeeded(f"{self.consent_text} Pass --download to fetch it.{self.offline_advice}")
-        if sha256_of(weights) != self.sha256:
+            folder = cached_assets_path("prostate_pancreas_ai", *self.name.split("/"))
+        for name in self.files:
+            if not (folder / name).is_file():
+                self._download(name, folder, download, progress)
+        if self.sha256 and sha256_of(folder / self.files[-1]) != self.sha256:
             raise InputError(
-                f"{weights} is not the file that we tested. Delete it to fetch it again, or give its folder "
-                "with --model."
+                f"{folder / self.files[-1]} is not the file that we tested. Delete it to fetch it again, or give its "
+                "folder with --model."
             )
-        return weights.parent
+        return folder
 
-    def _download(self, progress: Progress) -> Path:
-        from huggingface_hub import hf_hub_download
-        from tqdm import tqdm
-
-        message, size = f"Downloading {self.name}", self.megabytes * 1e6
-
-        class Bar(tqdm):
-            def __init__(self, *arguments: Any, **keywords: Any) -> None:
-                super().__init__(disable=True, total=keywords.get("total"), initial=keywords.get("initial", 0))
-
-            def update(self, n: Any = 1) -> None:
-                self.n += n
-                progress(min(self.n / size, 0.99), message)
-
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    def _download(self, name: str, folder: Path, agreed: bool, progress: Progress) -> None:
+        if not agreed:
+            raise DownloadNeeded(f"{self.consent_text} Pass --download to fetch it.{self.offline_advice}")
         try:
-            return [Path(hf_hub_download(self.name, name, tqdm_class=Bar)) for name in _FILES][-1]
-        except Exception as error:  # the hub client passes on its HTTP library's own errors
-            raise InputError(
-                f"Cannot download {self.name} from huggingface.co ({type(error).__name__}).{self.offline_advice}"
-            ) from error
+            fetch(self.name, name, folder / name, self.sha256 if name == self.files[-1] else "", progress)
+        except InputError as error:
+            raise InputError(f"{error}{self.offline_advice}") from error
 
 
 SAM = HubModel(

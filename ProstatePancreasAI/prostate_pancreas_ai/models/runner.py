@@ -1,6 +1,7 @@
 """Running a model's ONNX file, on a GPU where that works and on the CPU otherwise."""
 
 import os
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,12 +10,18 @@ import numpy as np
 import onnxruntime
 
 from ..errors import InputError
-from ..files import PathLike
-from .card import CARD_NAME, ModelCard, sha256_of
-from .catalogue import model_folder
+from ..files import PathLike, stamp
+from .card import ModelCard, sha256_of
+from .catalogue import find_model
+from .device import CPU, Placement, wanted_device
 
-_CPU = "CPUExecutionProvider"
 _GPUS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+
+
+def _gpu_provider() -> str | None:
+    # Core ML compiles again for each new shape, which costs more than it saves on most scans.
+    wanted = (*_GPUS, "CoreMLExecutionProvider") if wanted_device() == "gpu" else _GPUS
+    return next((name for name in wanted if name in onnxruntime.get_available_providers()), None)
 
 
 class Model(Protocol):
@@ -32,26 +39,27 @@ def class_probabilities(model: Model, stack: np.ndarray) -> np.ndarray:
 
 class OnnxModel:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.card = ModelCard.read(folder)
-        self._weights = folder / self.card.weights
-        if not self._weights.is_file() or sha256_of(self._weights) != self.card.sha256:
+        self.folder, card = folder, ModelCard.read(folder)
+        self._weights = folder / card.weights
+        checksum = sha256_of(self._weights) if self._weights.is_file() else None
+        if checksum is None or card.sha256.lower() not in ("", checksum):
             raise InputError(f"{self._weights} is missing or differs from its checksum. Copy or install it again.")
-        self._provider = next((name for name in _GPUS if name in onnxruntime.get_available_providers()), _CPU)
-        self._session: Any = None
-        self.device = "CPU" if self._provider == _CPU else "GPU"
+        self.card, self.placement = replace(card, sha256=checksum), Placement(_gpu_provider)
+        self._sessions: dict[str, Any] = {}
 
     def run(self, inputs: np.ndarray) -> list[np.ndarray]:
-        try:
-            self._session = self._session or self._open()
-            return self._session.run(None, {self._session.get_inputs()[0].name: np.ascontiguousarray(inputs)})
-        except Exception as error:  # onnxruntime's errors share no base class
-            if self._provider == _CPU:
-                raise InputError(f"The model {self.card.name} cannot run: {error}") from error
-            self._provider, self._session, self.device = _CPU, None, "CPU, because the GPU failed"
-            return self.run(inputs)
+        def work(device: str) -> list[np.ndarray]:
+            if device not in self._sessions:
+                self._sessions = {device: self._open("CPUExecutionProvider" if device == CPU else device)}
+            session = self._sessions[device]
+            return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(inputs)})
 
-    def _open(self) -> Any:
+        try:
+            return self.placement.run(work)
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise InputError(f"The model {self.card.name} cannot run: {error}") from error
+
+    def _open(self, provider: str) -> Any:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
@@ -60,22 +68,22 @@ class OnnxModel:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_mem_pattern = False
         session = onnxruntime.InferenceSession(
-            self._weights.read_bytes(), options, providers=[self._provider], enable_fallback=False
+            self._weights.read_bytes(), options, providers=[provider], enable_fallback=False
         )
-        if self._provider not in session.get_providers():
-            raise RuntimeError(f"{self._provider} did not start")
+        if provider not in session.get_providers():
+            raise RuntimeError(f"{provider} did not start")
         return session
 
 
 @lru_cache(maxsize=4)
-def _cached(folder: Path, card_text: bytes) -> OnnxModel:
+def _cached(folder: Path, *what_it_depends_on: Any) -> OnnxModel:
     return OnnxModel(folder)
 
 
 def load_model(name_or_folder: PathLike, pipeline: str | None = None) -> OnnxModel:
-    """Each process loads a model once, and again only if its card changes."""
-    folder = model_folder(name_or_folder)
-    model = _cached(folder, (folder / CARD_NAME).read_bytes())
-    if pipeline not in (None, model.card.pipeline):
-        raise InputError(f"{model.card.name} ({model.card.description}) is not a model for this task. See: ppai models")
-    return model
+    """Each process loads a model once, and again only if its files or the device change."""
+    entry = find_model(name_or_folder)
+    card = entry.card
+    if pipeline not in (None, card.pipeline):
+        raise InputError(f"{card.name} ({card.description}) is not a model for this task. See: ppai models")
+    return _cached(entry.folder, repr(card), str(stamp(entry.folder / card.weights)), wanted_device())

@@ -12,7 +12,7 @@ from torch.nn import functional
 from ..errors import InputError
 from ..files import read_json
 from ..findings.patches import Patch
-from .devices import best_device, fast_precision
+from .devices import fast_precision, torch_placement
 
 _PIXELS, _PER_RUN = 224, 8
 
@@ -46,7 +46,8 @@ class Backbone(nn.Module):
         mean, deviation = ([0.5] * 3, [0.5] * 3) if self._is_vit else ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("deviation", torch.tensor(deviation).view(3, 1, 1))
-        self.requires_grad_(False).eval().to(best_device())
+        self.requires_grad_(False).eval()
+        self.placement = torch_placement()
 
     def blocks(self) -> list[nn.Module]:
         """The transformer blocks, last first."""
@@ -57,9 +58,10 @@ class Backbone(nn.Module):
         return (answer.last_hidden_state[:, 0] if self._is_vit else answer.pooler_output).float()
 
     def features(self, patches: list[Patch]) -> np.ndarray:
-        device = self.mean.device
-        with torch.no_grad(), fast_precision(device):
-            parts = [
-                self(as_pictures(patches[at : at + _PER_RUN]).to(device)) for at in range(0, len(patches), _PER_RUN)
-            ]
-        return torch.cat(parts).cpu().numpy()
+        def work(device: str) -> np.ndarray:
+            self.to(device)
+            with torch.no_grad(), fast_precision(device):
+                runs = (patches[at : at + _PER_RUN] for at in range(0, len(patches), _PER_RUN))
+                return torch.cat([self(as_pictures(some).to(device)) for some in runs]).cpu().numpy()
+
+        return self.placement.run(work)

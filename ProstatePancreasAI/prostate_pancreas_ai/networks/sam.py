@@ -1,5 +1,6 @@
 """SAM 2.1 on small crops: embed a picture once, then answer any number of prompts."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 import transformers
 
 from ..errors import InputError
-from .devices import best_device, fast_precision
+from .devices import fast_precision, torch_placement
 
 _MEAN, _DEVIATION = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 
@@ -33,27 +34,22 @@ class Sam:
             ) from error
         if report["missing_keys"]:
             raise InputError(f"{folder} holds another model than SAM 2. Give the folder of facebook/sam2.1-hiera-tiny.")
-        self._model, self._device = model.eval(), best_device()
-        self.device = "GPU" if self._device.type == "cuda" else "CPU"
+        self._model, self.placement = model.eval(), torch_placement()
 
-    def _on_device(self, work: Any) -> Any:
-        try:
+    def _on_device(self, work: Callable[[Any, str], Any]) -> Any:
+        def placed(device: str) -> Any:
+            model = self._model if self._model.device.type == device else self._model.to(device)
             with torch.inference_mode():
-                return work(self._model if self._model.device == self._device else self._model.to(self._device))
-        except RuntimeError:
-            if self._device.type == "cpu":
-                raise
-            self._device, self.device = torch.device("cpu"), "CPU, because the GPU failed"
-            return self._on_device(work)
+                return work(model, device)
+
+        return self.placement.run(placed)
 
     def embed(self, picture: np.ndarray) -> list[torch.Tensor]:
         """`picture` is (size, size), from 0 to 1."""
 
-        def work(model: Any) -> list[torch.Tensor]:
-            with fast_precision(self._device):
-                return model.get_image_embeddings(
-                    ((torch.from_numpy(picture) - _MEAN) / _DEVIATION)[None].to(self._device)
-                )
+        def work(model: Any, device: str) -> list[torch.Tensor]:
+            with fast_precision(device):
+                return model.get_image_embeddings(((torch.from_numpy(picture) - _MEAN) / _DEVIATION)[None].to(device))
 
         return self._on_device(work)
 
@@ -67,12 +63,12 @@ class Sam:
     ) -> np.ndarray:
         """Logits at a quarter of the size. Positions are (row, column) in the picture."""
 
-        def tensor(values: Any) -> torch.Tensor:
-            return torch.tensor(np.array(values), dtype=torch.float32, device=self._device)
+        def work(model: Any, device: str) -> np.ndarray:
+            def tensor(values: Any) -> torch.Tensor:
+                return torch.tensor(np.array(values), dtype=torch.float32, device=device)
 
-        def work(model: Any) -> np.ndarray:
             answer = model(
-                image_embeddings=[level.to(self._device, torch.float32) for level in embedding],
+                image_embeddings=[level.to(device, torch.float32) for level in embedding],
                 input_boxes=None if box is None else tensor(box[:, ::-1]).reshape(1, 1, 4),
                 input_points=tensor(points[:, ::-1])[None, None] if include else None,
                 input_labels=tensor(include).long()[None, None] if include else None,

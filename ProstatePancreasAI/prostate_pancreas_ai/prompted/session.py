@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..errors import InputError, NoConfidentResult
-from ..files import PathLike, check_output
-from ..imaging.alignment import on_lattice
+from ..errors import InputError, NoConfidentResult, needs_extra
+from ..files import PathLike
 from ..imaging.markups import Markups, read_markups
+from ..imaging.mask_output import MaskOutput
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import read_segmentation, write_segmentation
+from ..imaging.segment_files import read_onto
 from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
-from ..imaging.suffixes import check_image_output
 from ..imaging.volume import AxialView, Volume, to_axial
-from ..models.hub import SAM, needs_torch
+from ..models.hub import SAM
 from ..progress import Progress, silent
 from ..segmentation.suitability import check_values, has_hounsfield_units
 from . import carry
@@ -38,7 +37,7 @@ class AssistResult:
 
 @lru_cache(maxsize=1)
 def _load_sam(folder: Path) -> Any:
-    with needs_torch("Assist"):
+    with needs_extra("torch", "Assist"):
         from ..networks.sam import Sam
     return Sam(folder)
 
@@ -122,9 +121,7 @@ class AssistSession:
         """With `start`, the prompts correct that mask instead of drawing a new one."""
         prompts = _usable_prompts(markups, self._scan, view, one_slice, refining=start is not None)
         grid = self._scan.grid
-        mask = (
-            np.zeros(grid.shape, bool) if start is None else on_lattice(read_segmentation(start), grid).mask().on(grid)
-        )
+        mask = np.zeros(grid.shape, bool) if start is None else read_onto(start, grid).mask().on(grid)
         models = self._draw(prompts, mask, organ_models, progress)
         drawn = Mask.of(AxialView(self._volume.grid).undo(mask))
         if not drawn.count:
@@ -139,7 +136,7 @@ class AssistSession:
                 "points": len(markups.points),
                 "refined": start is not None,
             },
-            "device": self._sam.device,
+            "device": self._sam.placement.description,
         }
         segment = Segment("Assisted", drawn, 1, color=(1.0, 0.85, 0.2), tags={ASSISTED_TAG: json.dumps(provenance)})
         return AssistResult(Segmentation(self._volume.grid, (segment,)), provenance)
@@ -170,9 +167,7 @@ def assist(
     progress: Progress = silent,
 ) -> AssistResult:
     """A point excludes if it is unselected, or if its label says exclude, negative or background."""
-    if output is not None:
-        check_image_output(Path(output))
-        check_output(Path(output), overwrite, (image, start))
+    target = None if output is None else MaskOutput(Path(output), overwrite, image, None, series, (start,))
     markups = read_markups(*prompts) if isinstance(prompts, list) else read_markups(prompts)
     volume = read_volume(image, series=series)
     # Bad prompts are refused before the model takes its seconds to load.
@@ -181,6 +176,6 @@ def assist(
     result = session.segment(
         markups, start=start, view=view, one_slice=one_slice, organ_models=organ_models, progress=progress
     )
-    if output is not None:
-        write_segmentation(result.segmentation, Path(output))
+    if target:
+        target.write(result.segmentation)
     return result

@@ -1,68 +1,44 @@
 """The report's pictures, as PNG bytes."""
 
-import io
-import warnings
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+from scipy import ndimage
 
 from ..imaging.resample import resample
 from ..imaging.segments import Mask, enclosing_box
 from ..imaging.volume import Grid, Volume
+from .charts import COLORS, SCALE, Chart, as_png, draw_charts, font
 
 MANUAL_COLOR, AI_COLOR = "#56b4e9", "#e69f00"
 Outline = tuple[Mask, Any]
 
 
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="png", dpi=110)
-    return buffer.getvalue()
-
-
-def _as_text(name: str) -> str:
-    return name.replace("$", r"\$").replace("_", " ").strip()
-
-
-def _dice_plot(axes: Axes, rows_by_source: dict[str, list[dict[str, Any]]]) -> None:
-    for index, rows in enumerate(rows_by_source.values()):
-        dice, wrong = np.array([row["dice"] for row in rows]), np.array([row["status"] != "ok" for row in rows], bool)
-        spread = index + np.random.default_rng(0).uniform(-0.15, 0.15, len(rows))
-        axes.boxplot(dice, positions=[index], widths=0.5, showfliers=False, medianprops={"color": "black"})
-        axes.scatter(spread[~wrong], dice[~wrong], 18, f"C{index}", alpha=0.7)
-        axes.scatter(spread[wrong], dice[wrong], 40, "crimson", marker="x")
-    axes.set_xticks(range(len(rows_by_source)), map(_as_text, rows_by_source))
-    axes.set(ylabel="Dice", ylim=(-0.04, 1.02), title="Dice for each case (x: missed or spurious)")
-
-
-def _bland_altman(axes: Axes, rows_by_source: dict[str, list[dict[str, Any]]]) -> None:
-    for index, rows in enumerate(rows_by_source.values()):
-        means = [(row["reference_ml"] + row["prediction_ml"]) / 2 for row in rows]
-        differences = np.array([row["volume_difference_ml"] for row in rows])
-        axes.scatter(means, differences, 18, f"C{index}", alpha=0.7)
-        if len(rows) > 1:
-            for deviations, style in ((0, "-"), (-1.96, "--"), (1.96, "--")):
-                axes.axhline(
-                    differences.mean() + deviations * differences.std(ddof=1), color=f"C{index}", ls=style, lw=1
-                )
-    axes.set(xlabel="Mean volume (ml)", ylabel="Predicted - manual (ml)", title="Bland-Altman, with 95% limits")
+def _add_dice(chart: Chart, index: int, rows: list[dict[str, Any]], color: str) -> None:
+    dice, wrong = np.array([row["dice"] for row in rows]), np.array([row["status"] != "ok" for row in rows], bool)
+    points = np.column_stack([index + np.random.default_rng(0).uniform(-0.15, 0.15, len(rows)), dice])
+    chart.add("dots", points[~wrong], color)
+    chart.add("crosses", points[wrong], "crimson")
+    (low, median, high), left, right = np.percentile(dice, [25, 50, 75]), index - 0.25, index + 0.25
+    chart.add("line", [(left, low), (right, low), (right, high), (left, high), (left, low)], "grey")
+    chart.add("line", [(left, median), (right, median)], "black")
 
 
 def structure_plots(rows_by_source: dict[str, list[dict[str, Any]]]) -> bytes:
-    figure = Figure(figsize=(9.5, 3.1), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    _dice_plot(left, rows_by_source)
-    _bland_altman(right, rows_by_source)
-    for axes in (left, right):
-        axes.title.set_fontsize(10)
-        axes.spines[["top", "right"]].set_visible(False)
-    return _png(figure)
+    dice = Chart("Dice for each case, with quartiles (x: missed or spurious)", "", "Dice", (0, 1), list(rows_by_source))
+    volumes = Chart("Bland-Altman, with 95% limits", "Mean volume (ml)", "Predicted - manual (ml)")
+    for index, (rows, color) in enumerate(zip(rows_by_source.values(), cycle(COLORS))):
+        _add_dice(dice, index, rows, color)
+        means = np.array([(row["reference_ml"] + row["prediction_ml"]) / 2 for row in rows])
+        differences = np.array([row["volume_difference_ml"] for row in rows])
+        volumes.add("dots", np.column_stack([means, differences]), color)
+        for deviations in (0, -1.96, 1.96) if len(rows) > 1 else ():
+            level = differences.mean() + deviations * differences.std(ddof=1)
+            volumes.add("dashes" if deviations else "line", [(means.min(), level), (means.max(), level)], color)
+    return draw_charts([dice, volumes])
 
 
 def overlay(
@@ -82,12 +58,16 @@ def overlay(
     plane = Grid((1, pixels, pixels), affine)
     picture = resample(scan, plane, fill=float(scan.array.min()))[0] if scan else np.zeros(plane.shape[1:])
     low, high = (-150, 250) if picture.min() < -40 else (0, max(np.percentile(picture, 99.5), 1e-6))
-    figure = Figure(figsize=(3, 3))
-    axes = figure.add_axes((0, 0, 1, 1))
-    axes.imshow(picture, cmap="gray", vmin=low, vmax=high)
+    grey = Image.fromarray((255 * (picture.clip(low, high) - low) / (high - low)).astype(np.uint8))
+    drawing = grey.resize((pixels * SCALE,) * 2, Image.Resampling.BILINEAR).convert("RGB")
     for mask, color in outlines:
-        if mask.count and (shown := resample(Volume(mask.voxels, grid.region(mask.box).affine), plane)[0]).any():
-            axes.contour(shown, [0.5], colors=[to_rgb(color)], linewidths=1.2)
-    axes.text(6, 16, caption, color="white", backgroundcolor="black" if caption else "none", fontsize=9)
-    axes.axis("off")
-    return _png(figure)
+        if mask.count:
+            shown = (
+                resample(Volume(mask.voxels, grid.region(mask.box).affine), plane)[0].repeat(SCALE, 0).repeat(SCALE, 1)
+            )
+            edge = ndimage.binary_dilation(shown, iterations=2) & ~ndimage.binary_erosion(shown, iterations=2)
+            drawing.paste(
+                color if isinstance(color, str) else tuple(round(255 * part) for part in color), Image.fromarray(edge)
+            )
+    ImageDraw.Draw(drawing).text((15, 10), caption, "white", font(), stroke_width=5, stroke_fill="black")
+    return as_png(drawing)

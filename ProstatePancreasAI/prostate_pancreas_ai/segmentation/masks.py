@@ -14,7 +14,7 @@ class Found:
 
     box: Box
     labels: np.ndarray
-    confidence: float
+    confidence: float | None
     notes: list[str] = field(default_factory=list)
 
 

@@ -2,8 +2,7 @@
 
 from ..errors import InputError
 from ..files import PathLike
-from ..imaging.alignment import on_lattice
-from ..imaging.segment_files import read_segmentation
+from ..imaging.segment_files import read_onto
 from ..imaging.segments import Mask, Segmentation
 from ..imaging.volume import Volume
 from ..progress import Progress, silent
@@ -18,7 +17,7 @@ def organ_mask(
     if given is None:
         result = segment(organ, scan, progress=progress)
         return result.segmentation.mask(), result.provenance["models"][0]["name"]
-    drawn = on_lattice(read_segmentation(given), scan.grid)
+    drawn = read_onto(given, scan.grid)
     keys = (ORGANS[organ].whole, *ORGANS[organ].parts)
     named = any(one.key in keys and one.key != "tumor" for one in drawn.segments)
     if not named and (len(drawn.segments) > 2 or any(one.key not in (None, "tumor") for one in drawn.segments)):

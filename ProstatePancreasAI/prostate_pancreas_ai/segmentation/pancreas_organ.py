@@ -63,7 +63,7 @@ def _predict(
         near = slab.reach(hu.shape)
         inside = Lattice(slab.start - [part.start for part in near], slab.step, slab.shape)
         # The training slices were clipped before they were scaled, so the order is the same here.
-        stack = inside.sample(np.clip(hu[near], low, high) - low) * gain + low
+        stack = inside.sample(np.clip(hu[near], low, high).astype(np.float32) - low) * gain + low
         probability[first : first + count] = 1 - class_probabilities(model, window(stack, low, high))[0]
     return probability
 
@@ -192,5 +192,5 @@ def _check_plausible(scan: Volume, found: Found, settings: Settings, partial: bo
         raise _declined(f"the best candidate is {height_mm:.0f} mm tall")
     if (density := float(np.median(scan.array[found.box][mask]))) < settings.min_mean_hu:
         raise _declined(f"the best candidate measures {density:.0f} HU, darker than the glands that the model knows")
-    if found.confidence < settings.min_confidence:
+    if (found.confidence or 0) < settings.min_confidence:
         raise _declined(f"the model's confidence is only {found.confidence:.2f}")

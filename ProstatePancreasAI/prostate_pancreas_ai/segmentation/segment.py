@@ -1,6 +1,5 @@
 """Segment one scan. The panel, the command and the Python API all come here."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..errors import InputError
-from ..files import PathLike, check_output
+from ..errors import InputError, NoConfidentResult
+from ..files import PathLike
 from ..imaging.markups import Markups, read_markups
+from ..imaging.mask_output import MaskOutput
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import write_segmentation
-from ..imaging.segments import PROVENANCE_TAG, Segmentation
-from ..imaging.suffixes import check_image_output
-from ..imaging.volume import AxialView, Volume, to_axial
-from ..models.runner import OnnxModel, load_model
+from ..imaging.resample import resample
+from ..imaging.segments import Mask, Segmentation
+from ..imaging.volume import AxialView, Grid, Volume, to_axial
+from ..models.catalogue import Entry
+from ..models.device import most_telling
 from ..progress import Progress, part_of, silent
 from ..structures import ORGANS
+from .chain import OTHERS_PIPELINES, drawn_values, load_entry, segmentation_entries
 from .masks import Found
 from .measure import longest_axial_diameter_mm
 from .suitability import check_scan
@@ -28,8 +29,8 @@ from .suitability import check_scan
 class SegmentationResult:
     segmentation: Segmentation
     volumes_ml: dict[str, float]
-    confidence: float
-    """The Dice that the model expects of itself. It ranks cases; it is not a measurement."""
+    confidence: float | None
+    """The Dice that the model expects of itself. It ranks cases; it is not a measurement. nnU-Net gives none."""
     notes: list[str]
     provenance: dict[str, Any]
     tumor_diameter_mm: float | None = None
@@ -45,26 +46,6 @@ class SegmentationResult:
         }
 
 
-def segmentation_models(organ: str, model: PathLike | None) -> list[OnnxModel]:
-    """The chosen model, then the one that works inside its result, if there is one."""
-    if organ not in ORGANS:
-        raise InputError(f"There is no model for {organ!r}. Choose {' or '.join(ORGANS)}.")
-    chosen = load_model(model or ORGANS[organ].default_model)
-    if chosen.card.organ != organ or chosen.card.task not in ("segmentation", "refinement"):
-        raise InputError(
-            f"{chosen.card.name} is for {chosen.card.organ} {chosen.card.task}. Choose a {organ} segmentation model."
-        )
-    whole_only = chosen.card.labels[1:] == [ORGANS[organ].whole] and chosen.card.pipeline == "whole-volume"
-    needed = {"tumor"} if chosen.card.task == "refinement" else set(ORGANS[organ].parts) - {"tumor"}
-    if chosen.card.labels[:1] != ["background"] or not (whole_only or needed <= set(chosen.card.labels)):
-        raise InputError(
-            f"The labels of {chosen.card.name} must start with background and include {', '.join(sorted(needed))}."
-        )
-    if chosen.card.task == "refinement":
-        return [load_model(ORGANS[organ].default_model), chosen]
-    return [chosen, load_model(chosen.card.followed_by)] if chosen.card.followed_by else [chosen]
-
-
 def _search_region(roi: PathLike | Markups, scan: Volume) -> Volume:
     boxes = read_markups(roi).boxes
     if len(boxes) != 1:
@@ -73,33 +54,58 @@ def _search_region(roi: PathLike | Markups, scan: Volume) -> Volume:
 
 
 def _find(
-    scans: list[Volume], models: list[OnnxModel], threshold: float, allowed: Volume | None, progress: Progress
+    scans: list[Volume], stored: Grid, models: list[Any], threshold: float, allowed: Volume | None, progress: Progress
 ) -> Found:
-    # Imported here, since a prostate run would spend a fifth of its time loading what the pancreas needs.
-    pipeline, scan = models[0].card.pipeline, scans[0]
+    # Imported here, since a prostate run would spend a fifth of its time loading what the others need.
+    scan, first = scans[0], models[0]
+    pipeline = first.card.pipeline
     if pipeline == "locate-then-refine":
         from .prostate import segment_prostate
 
-        found = segment_prostate(scan, models[0], threshold, allowed, progress)
+        found = segment_prostate(scan, first, threshold, allowed, progress)
     elif pipeline == "whole-volume":
         from .prostate_vit import segment_with_vit
 
-        found = segment_with_vit(scans, models[0], threshold)
+        found = segment_with_vit(scans, first, threshold)
     elif pipeline == "slice-search":
         from .pancreas_organ import segment_organ
 
-        found = segment_organ(scan, models[0], threshold, allowed, part_of(progress, 0, 0.9))
+        found = segment_organ(scan, first, threshold, allowed, part_of(progress, 0, 0.9))
+    elif pipeline == "nnunet":
+        from .nnunet_scan import segment_with_nnunet
+
+        found = segment_with_nnunet(scans, stored, first, progress)
+    elif pipeline == "sliding-window":
+        from .sliding_window import segment_by_windows
+
+        near = allowed.grid if allowed else None
+        if models[1:] and models[1].card.preceded_by:
+            rough = segment_by_windows([scan], first, first.card.threshold, near, part_of(progress, 0, 0.4))
+            near = scan.grid.region(Mask.of(rough.labels, rough.box).box)
+            first, progress = models[1], part_of(progress, 0.4, 1)
+        found = segment_by_windows(scans, first, threshold, near, progress)
     else:
-        raise InputError(f"{models[0].card.name} uses the pipeline {pipeline!r}. Update ProstatePancreasAI.")
-    if len(models) > 1:
+        raise InputError(f"{first.card.name} uses the pipeline {pipeline!r}. Update ProstatePancreasAI.")
+    if models[-1].card.task == "refinement":
         from .pancreas_tumor import add_tumor
 
-        found = add_tumor(scan, found, models[1], part_of(progress, 0.9, 1))
+        found = add_tumor(scan, found, models[-1], part_of(progress, 0.9, 1))
     if allowed is not None:
-        from ..imaging.resample import resample
-
         found.labels[~resample(allowed, scan.grid.region(found.box))] = 0
+        if not found.labels.any():
+            raise NoConfidentResult(
+                f"{first.card.name} found no {first.card.organ} inside the ROI. Move or enlarge it."
+            )
     return found
+
+
+def _with_alternative(error: NoConfidentResult, organ: str, entries: list[Entry]) -> NoConfidentResult:
+    if entries[0].card.pipeline in OTHERS_PIPELINES:
+        return error
+    name = ORGANS[organ].published_model
+    return NoConfidentResult(
+        f"{error} Or try the model {name}, a download that has not yet run with its published weights."
+    )
 
 
 def segment(
@@ -113,35 +119,39 @@ def segment(
     correct_bias: str | None = None,
     adc: PathLike | Volume | None = None,
     high_b: PathLike | Volume | None = None,
+    download: bool = False,
     series: str | int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> SegmentationResult:
     """Segment "prostate" or "pancreas". Raises InputError, or NoConfidentResult rather than give a doubtful mask."""
-    if output is not None:
-        check_image_output(Path(output))
-        check_output(Path(output), overwrite, (image,))
-    models = segmentation_models(organ, model)
-    threshold = models[0].card.threshold if threshold is None else threshold
+    entries = segmentation_entries(organ, model, located=roi is not None)
+    target = None if output is None else MaskOutput(Path(output), overwrite, image, ORGANS[organ].modality, series)
+    card = [entry.card for entry in entries if entry.card.task == "segmentation"][-1]
+    if threshold is not None and card.pipeline == "nnunet":
+        raise InputError("nnU-Net has no threshold to set. Leave it out.")
+    threshold = card.threshold if threshold is None else threshold
     if not 0 < threshold < 1:
         raise InputError(f"The threshold is {threshold}. Give a probability between 0 and 1.")
+    others = {"adc": adc, "high_b": high_b}
+    if {name for name, source in others.items() if source is not None} != set(card.inputs[1:]):
+        raise InputError(f"{card.name} takes {', '.join(card.inputs)}. Give exactly those, with --adc and --high-b.")
+
     progress(0.0, "Reading the scan")
     volume = read_volume(image, ORGANS[organ].modality, series)
     check_scan(volume, organ)
     scan = to_axial(volume)
     allowed = None if roi is None else _search_region(roi, scan)
-    others = {"adc": adc, "high_b": high_b}
-    if {name for name, source in others.items() if source is not None} != set(models[0].card.inputs[1:]):
-        raise InputError(
-            f"{models[0].card.name} takes {', '.join(models[0].card.inputs)}. Give exactly those, with --adc "
-            "and --high-b."
-        )
-    scans = [scan, *(read_volume(others[name] or "") for name in models[0].card.inputs[1:])]
+    scans = [scan, *(read_volume(others[name] or "") for name in card.inputs[1:])]
+    models = [load_entry(entry, download, progress) for entry in entries]
     if correct_bias:
         from ..bias.correct import correct_bias as corrected
 
         scans[0] = corrected(scan, method=correct_bias).corrected
-    found = _find(scans, models, threshold, allowed, part_of(progress, 0.1, 0.95))
+    try:
+        found = _find(scans, volume.grid, models, threshold, allowed, part_of(progress, 0.1, 0.95))
+    except NoConfidentResult as error:
+        raise _with_alternative(error, organ, entries) from None
 
     labels = np.zeros(volume.array.shape, np.uint8)
     AxialView(volume.grid).apply(labels)[found.box] = found.labels
@@ -149,17 +159,13 @@ def segment(
         "software": f"ProstatePancreasAI {__version__}",
         "models": [one.card.identity for one in models],
         "parameters": {"threshold": threshold, "roi": roi is not None, "correct_bias": correct_bias},
-        "device": models[0].device,
+        "device": most_telling([one.placement.description for one in models]),
     }
-    voxel_ml = volume.grid.voxel_ml
-    parts = (ORGANS[organ].whole,) if ORGANS[organ].whole in models[0].card.labels else ORGANS[organ].parts
-    segmentation = Segmentation.from_label_map(labels, volume.grid, parts).tagged(
-        {PROVENANCE_TAG: json.dumps(provenance)}
-    )
+    values, voxel_ml = drawn_values(entries), volume.grid.voxel_ml
+    segmentation = Segmentation.from_label_map(labels, volume.grid, values).made_by(provenance)
     volumes = {ORGANS[organ].whole: segmentation.mask().count * voxel_ml}
-    volumes |= {part: segmentation.mask(part).count * voxel_ml for part in parts}
+    volumes |= {part: segmentation.mask(part).count * voxel_ml for part in values if part not in volumes}
     diameter = longest_axial_diameter_mm(segmentation.mask("tumor"), volume.grid) if volumes.get("tumor") else None
-    if output is not None:
-        write_segmentation(segmentation, Path(output))
+    notes = found.notes + (target.write(segmentation) if target else [])
     progress(1.0, "Done")
-    return SegmentationResult(segmentation, volumes, found.confidence, found.notes, provenance, diameter)
+    return SegmentationResult(segmentation, volumes, found.confidence, notes, provenance, diameter)

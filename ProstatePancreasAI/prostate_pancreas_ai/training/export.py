@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from ..errors import PpaiError
-from ..files import whole_file
+from ..files import write_bytes
 
 _SMALLEST_QUANTISED = 4096
 
@@ -72,6 +72,5 @@ def export_onnx(network: nn.Module, example: Tensor, free_axes: dict[int, str], 
     difference = max(float(np.abs(got - want).max()) for got, want in pairs)
     if not all(np.allclose(got, want, rtol=1e-3, atol=1e-2) for got, want in pairs):
         raise PpaiError(f"The exported network differs from the trained one by {difference:.3g}; nothing was written.")
-    with whole_file(path) as draft:
-        draft.write_bytes(content)
+    write_bytes(path, content)
     return difference

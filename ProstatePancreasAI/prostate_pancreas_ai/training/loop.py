@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from ..cohort.table import write_table
 from ..errors import InputError, PpaiError
-from ..files import whole_file
-from ..networks.devices import best_device, fast_precision
+from ..models.device import CPU
+from ..networks.devices import fast_precision, torch_placement
+from ..networks.tensor_files import load_tensors, save_tensors
 from ..progress import Progress
+from .recipes import CURVE_NAME
 
 Batch = tuple[Tensor, ...]
 Curve = list[dict[str, Any]]
@@ -47,7 +50,7 @@ def _rate(lesson: Lesson, step: int, steps: int) -> float:
     return warm_up * (floor + (lesson.learning_rate - floor) * (1 + math.cos(math.pi * step / steps)) / 2)
 
 
-def _step(lesson: Lesson, optimiser: torch.optim.Optimizer, random: np.random.Generator, device: torch.device) -> float:
+def _step(lesson: Lesson, optimiser: torch.optim.Optimizer, random: np.random.Generator, device: str) -> float:
     optimiser.zero_grad()
     total = 0.0
     for _ in range(lesson.accumulation):
@@ -69,7 +72,26 @@ def fit(
     lesson: Lesson, steps: int, seed: int, checkpoint: Path | None, run: str, progress: Progress
 ) -> tuple[nn.Module, Curve]:
     """Train, and return the running average of the weights. `run` identifies the settings that a checkpoint is for."""
-    device = best_device()
+    placement = torch_placement()
+
+    def work(device: str) -> tuple[nn.Module, Curve]:
+        # A copy goes to the GPU, so that the CPU can take over from the last checkpoint should it fail.
+        own = lesson if device == CPU else replace(lesson, network=deepcopy(lesson.network))
+        return _fit_on(device, placement.description, own, steps, seed, checkpoint, run, progress)
+
+    return placement.run(work)
+
+
+def _fit_on(
+    device: str,
+    device_name: str,
+    lesson: Lesson,
+    steps: int,
+    seed: int,
+    checkpoint: Path | None,
+    run: str,
+    progress: Progress,
+) -> tuple[nn.Module, Curve]:
     network = lesson.network.to(device)
     for module in network.modules():
         if isinstance(module, nn.Conv2d):
@@ -80,15 +102,15 @@ def fit(
     stateful: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
     curve: Curve = []
     if checkpoint and checkpoint.exists():
-        saved = torch.load(checkpoint, map_location=device, weights_only=True)
+        saved = load_tensors(checkpoint)
         if saved["run"] != run:
             raise InputError(
                 f"{checkpoint.parent} holds an unfinished run with other data or settings. "
-                "Repeat that command to resume it, or choose another folder."
+                "Repeat that command to resume it, pass --restart to discard it, or choose another folder."
             )
         for name, part in stateful.items():
             part.load_state_dict(saved[name])
-        curve = saved["curve"]
+        curve = [{"device": device_name} | point for point in saved["curve"]]
 
     losses, score = [], ""
     best: tuple[float, int, Any] | None = None
@@ -112,18 +134,18 @@ def fit(
             due = lesson.patience or done == steps or len(curve) % 4 == 3
             validation = lesson.validate(average.module) if lesson.validate and due else None
             score = score if validation is None else f", validation {validation:.3f}"
-            curve.append({"step": done, "loss": float(np.mean(losses)), "validation": validation})
+            curve.append(
+                {"step": done, "loss": float(np.mean(losses)), "validation": validation, "device": device_name}
+            )
             losses = []
             if lesson.patience and validation is not None and (best is None or validation > best[0]):
                 best = validation, len(curve), deepcopy(average.state_dict())
             if best and len(curve) - best[1] >= lesson.patience:
                 break
             if checkpoint:
-                with whole_file(checkpoint) as draft:
-                    torch.save(
-                        {"run": run, "curve": curve} | {name: part.state_dict() for name, part in stateful.items()},
-                        draft,
-                    )
+                states = {name: part.state_dict() for name, part in stateful.items()}
+                save_tensors({"run": run, "curve": curve, **states}, checkpoint)
+                write_table(checkpoint.with_name(CURVE_NAME), curve)
         progress(done / steps, f"Step {done} of {steps}, loss {curve[-1]['loss'] if curve else losses[-1]:.3f}{score}")
     if best:
         average.load_state_dict(best[2])

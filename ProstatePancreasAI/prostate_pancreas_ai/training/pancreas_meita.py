@@ -14,7 +14,6 @@ from torch.nn import functional
 from ..classification.feature_selection import FeatureStatistics, Thresholds
 from ..classification.labelled_windows import MarkedCrop, Windows, mark_by_patient, paired_windows
 from ..classification.meita_windows import Settings, score_windows
-from ..cohort.slices import read_slices
 from ..errors import InputError
 from ..models.card import ModelCard
 from ..networks.meita import Meita
@@ -88,7 +87,7 @@ def plan(options: Options) -> Plan:
     if "morphology" in options.without:
         card = replace(CARD, preprocessing=CARD.preprocessing | {"channels": ["scaled"]})
     settings = card.settings(Settings)
-    everyone = mark_by_patient(read_slices(options.data, "train", crops=True), settings)
+    everyone = mark_by_patient(options.slices(crops=True), settings)
     held_out = validation_patients((crops[0].patient for crops in everyone), options)
     if not held_out:
         raise InputError("MEITA chooses its thresholds on validation patients. Give a validation fraction above 0.")

@@ -115,7 +115,7 @@ def _other_protocol(random: Generator, hu: Tensor, mask: Tensor) -> Tensor:
 
 def _patch(random: Generator, source: CtSlice, grafts: Grafts) -> tuple[Tensor, Tensor]:
     assert source.labels is not None
-    hu, mask = source.hu.copy(), (source.labels > 0).astype(np.float32)
+    hu, mask = source.hu.astype(np.float32), (source.labels > 0).astype(np.float32)
     box = bounding_box(mask)
     if box and grafts and random.random() < 0.35:
         grafts.lay(random, hu, mask, box, source.pixel_mm)
@@ -141,7 +141,7 @@ def _mean_dice(network: nn.Module, slices: list[CtSlice]) -> float:
 
 def plan(options: Options) -> Plan:
     options.allow(also=True)
-    slices = read_slices(options.data, "train", crops=False)
+    slices = options.slices(crops=False)
     held_out = validation_patients((one.patient for one in slices), options)
     training = [one for one in slices if one.patient not in held_out]
     validation = [one for one in slices if one.patient in held_out]

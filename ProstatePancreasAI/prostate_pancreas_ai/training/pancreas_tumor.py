@@ -8,7 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from ..cohort.slices import CtSlice, by_patient, read_slices
+from ..cohort.slices import CtSlice, by_patient
 from ..errors import InputError
 from ..imaging.intensity import window
 from ..imaging.resample import resize
@@ -112,7 +112,7 @@ def _mean_dice(network: nn.Module, crops: list[CtSlice]) -> float:
 
 def plan(options: Options) -> Plan:
     options.allow()
-    crops = read_slices(options.data, "train", crops=True)
+    crops = options.slices(crops=True)
     held_out = validation_patients((one.patient for one in crops), options)
     training = [one for one in crops if one.patient not in held_out]
     validation = [one for one in crops if one.patient in held_out and one.labels is not None]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..classification.study import SEQUENCES
-from ..errors import InputError
+from ..errors import InputError, needs_extra
 from ..evaluation.findings import findings_report
 from ..findings.classical import KINDS, ClassicalLearner
 from ..findings.learning import FeatureStore, Learner, cross_validate
@@ -15,7 +15,7 @@ from ..findings.patches import Settings
 from ..findings.samples import Sample, level_of, read_samples
 from ..findings.scorers import PIPELINE, TUNED_WEIGHTS, Scorer
 from ..models.card import ModelCard, sha256_of
-from ..models.hub import BACKBONES, needs_torch
+from ..models.hub import BACKBONES
 from ..progress import Progress, part_of
 from .recipes import PATCH_RECIPES
 
@@ -67,7 +67,7 @@ class PatchRun:
         store = FeatureStore(settings, copies, download=True)
         if kind in KINDS:
             return ClassicalLearner(kind, store, self.seed)
-        with needs_torch("This recipe"):
+        with needs_extra("torch", "This recipe"):
             from .patch_networks import HeadLearner, SingleSliceHbrLearner
         if kind == "hbr":
             return SingleSliceHbrLearner(store, self.steps, self.seed)

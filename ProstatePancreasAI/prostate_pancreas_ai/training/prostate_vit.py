@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..cohort.cases import Case, Cohort, read_cohort
+from ..cohort.cases import Case, Cohort
 from ..cohort.labelled import read_labelled
 from ..errors import InputError
 from ..imaging.reading import read_volume
@@ -76,7 +76,7 @@ def plan(options: Options) -> Plan:
     grid = list(options.grid or CARD.preprocessing["grid"])
     if any(size < patch or size % patch for size, patch in zip(grid, PATCH, strict=True)):
         raise InputError(f"The grid must be a multiple of the patch, {'x'.join(map(str, PATCH))}.")
-    cohort = read_cohort(options.data)
+    cohort = options.cases()
     cases = cohort.rows("train")
     card = replace(CARD, inputs=["t2", *cases[0].others], preprocessing={"grid": grid})
     held_out = validation_patients((case.person for case in cases), options)

@@ -7,7 +7,6 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from ..cohort.cases import read_cohort
 from ..cohort.labelled import read_labelled
 from ..errors import NoConfidentResult
 from ..imaging.intensity import standardise
@@ -169,7 +168,7 @@ def _mean_dice(network: nn.Module, cases: list[tuple[Volume, np.ndarray]]) -> fl
 
 def plan(options: Options) -> Plan:
     options.allow()
-    cohort = read_cohort(options.data)
+    cohort = options.cases()
     cases = cohort.rows("train")
     held_out = validation_patients((case.person for case in cases), options)
     training = [case for case in cases if case.person not in held_out]

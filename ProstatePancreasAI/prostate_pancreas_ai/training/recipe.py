@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..cohort.batch import stamp
-from ..cohort.cases import Case
+from ..cohort.cases import Case, Cohort, read_cohort
+from ..cohort.slices import CtSlice, read_slices
 from ..errors import InputError
-from ..files import whole_file
+from ..files import stamp, whole_file
 from ..models.card import ModelCard
 from ..progress import Progress
 from .loop import Lesson
@@ -29,6 +29,14 @@ class Options:
     without: tuple[str, ...] = ()
     cache: Path | None = None
     grid: tuple[int, ...] = ()
+    cohort: Cohort | None = None
+    """The cases of `data`, where the caller has split them itself."""
+
+    def cases(self) -> Cohort:
+        return self.cohort or read_cohort(self.data)
+
+    def slices(self, crops: bool) -> list[CtSlice]:
+        return read_slices(self.cohort or self.data, "train", crops)
 
     def remembered(self, case: Case, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """Slow preparation of a case, kept until the run has finished."""

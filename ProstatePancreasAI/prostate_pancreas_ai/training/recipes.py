@@ -25,3 +25,12 @@ PATCH_RECIPES = {
     "findings-hbr": ("pixels", "hbr", 2, "Single-slice HBR-Net-18"),
 }
 PATCH_STEPS = 200
+CLASSIFIER_TITLES = {recipe: entry[3] for recipe, entry in PATCH_RECIPES.items()} | {
+    "prostate-hbr": "HBR-Net-18 on tissue maps",
+    "pancreas-meita": "MEITA, for the pancreas",
+}
+STARTS_PRETRAINED = ("findings-vit", "findings-swin", "findings-ensemble", "pancreas-meita")
+# Recipes that can start from a model's weights: the default steps, and the learning rate.
+FINE_TUNING = {"prostate-zones": (1200, 1.5e-3), "pancreas-organ": (600, 6e-4), "pancreas-tumor": (400, 4e-4)}
+
+CHECKPOINT_NAME, CACHE_NAME, CURVE_NAME = "checkpoint.pt", "prepared", "learning_curve.csv"

@@ -1,0 +1,82 @@
+"""Segmentations to and from DICOM."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.files import safe_name
+from prostate_pancreas_ai.imaging.dicom import Series, find_series, stack_of
+from prostate_pancreas_ai.imaging.segment_files import read_segmentation, write_segmentation
+from prostate_pancreas_ai.imaging.suffixes import NOT_DICOM
+from prostate_pancreas_ai.imaging.volume import AxialView, Grid
+
+from ..scene.frames import WORLD, Frame
+from ..scene.segmentations import addSegmentationNode, referenceVolume, segmentationFromNode
+from ..scene.volumes import sourceFile, volumeFromNode
+from .job import Job
+from .runtime import Runtime
+
+
+def _liesOn(series: Series, grid: Grid) -> bool:
+    with suppress(InputError):
+        first, second = (AxialView(one).grid for one in (stack_of(series)[1], grid))
+        return first.shape == second.shape and np.allclose(first.corners(), second.corners(), 0, grid.spacing.min() / 2)
+    return False
+
+
+def _sourceSeries(volume: Any, folder: str) -> tuple[Path, Series]:
+    """Only a series on the volume's own grid will do, so that a mask never goes to another patient's study."""
+    file, grid = sourceFile(volume), volumeFromNode(volume, WORLD).grid
+    if not folder and file is None:
+        raise InputError(f"{volume.GetName()} was not loaded from DICOM. Choose its series' folder. Or: {NOT_DICOM}")
+    place = Path(folder) if folder or file is None else file.parent
+    suited = [series for series in find_series(place) if _liesOn(series, grid)]
+    suited = [series for series in suited if any(one.path == file for one in series.slices)] or suited
+    if len(suited) != 1:
+        raise InputError(
+            f"That folder holds {len(suited) or 'no'} series with the size and position of {volume.GetName()}. "
+            f"Choose its series' own folder. Or: {NOT_DICOM}"
+        )
+    return place, suited[0]
+
+
+class DicomLogic:
+    def __init__(self) -> None:
+        self.runtime = Runtime()
+
+    def startExport(self, segmentation: Any, folder: str, volume: Any = None, seriesFolder: str = "") -> Job:
+        """Write a DICOM SEG into `folder`, under a name that is still free."""
+        volume = referenceVolume(segmentation) or volume
+        frame = Frame.of(volume)
+        if frame.warped:
+            raise InputError(f"{volume.GetName()} is warped, so it no longer lies on its DICOM series. {NOT_DICOM}")
+        place, series = _sourceSeries(volume, seriesFolder)
+        drawn = segmentationFromNode(segmentation, frame)
+        # The series knows nothing of a transform that was put on the volume in Slicer.
+        drawn = replace(drawn, grid=Grid(drawn.grid.shape, frame.withoutTransform(drawn.grid.affine)))
+        stem = safe_name("_".join(segmentation.GetName().replace("(", "").replace(")", "").split()))
+        names = (Path(folder, f"{stem}{f'-{at}' if at > 1 else ''}.dcm") for at in count(1))
+        path = next(name for name in names if not name.exists())
+
+        def arguments(scratch: Path) -> list[Any]:
+            write_segmentation(drawn, scratch / "mask.seg.nrrd")
+            return [
+                "convert",
+                scratch / "mask.seg.nrrd",
+                f"--image={place}",
+                f"--series={series.uid}",
+                f"--output={path}",
+            ]
+
+        return self.runtime.start(arguments)
+
+    def load(self, path: str, volume: Any = None) -> Any:
+        """A DICOM SEG or RTSTRUCT as a new segmentation node. Contours are filled on the voxels of `volume`."""
+        mask = read_segmentation(path, volumeFromNode(volume, WORLD).grid if volume else None).coded()
+        frame = Frame(volume.GetParentTransformNode()) if volume else WORLD
+        return addSegmentationNode(mask, Path(path).stem, volume, frame, surface=False)

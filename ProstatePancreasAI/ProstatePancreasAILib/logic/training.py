@@ -1,0 +1,88 @@
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from prostate_pancreas_ai.cohort.table import read_table
+from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.files import safe_name, stamp
+from prostate_pancreas_ai.models.card import CARD_NAME
+from prostate_pancreas_ai.models.catalogue import Entry, listed_models, remember_model, user_folder
+from prostate_pancreas_ai.training.recipes import CHECKPOINT_NAME, CLASSIFIER_TITLES, CURVE_NAME, FINE_TUNING
+
+from ..scene.tables import addPlotNode, removePlotNode
+from .job import Job, Result
+from .runtime import Runtime, runtimeWith
+
+_ENSEMBLE_MEMBERS = ("--also=findings-vit", "--also=findings-swin")
+
+
+class TrainingLogic:
+    def __init__(self) -> None:
+        self.runtime = runtimeWith("torch")
+        self.exportRuntime = Runtime()
+        self._plot: Any = None
+        self._plotted: Any = None
+
+    def startingPoints(self) -> list[Entry]:
+        return [
+            one
+            for one in listed_models()
+            if one.card.task == "segmentation" and one.card.training.get("recipe") in FINE_TUNING
+        ]
+
+    def folderFor(self, name: str, parent: str = "") -> Path:
+        return Path(parent or user_folder() / "models") / safe_name(name.strip().replace(" ", "-"))
+
+    def isUnfinished(self, folder: Path) -> bool:
+        return (folder / CHECKPOINT_NAME).exists()
+
+    def start(self, task: str, data: str, folder: str | Path, steps: int | None = None, restart: bool = False) -> Job:
+        """`task` is a model to fine-tune, or a classifier's recipe. Starting again after a cancel resumes."""
+        if Path(folder, CARD_NAME).exists():
+            raise InputError(f"There is already a model in {folder}. Give the new one another name.")
+        words: list[Any] = [
+            "train",
+            task if task in CLASSIFIER_TITLES else f"--from={task}",
+            f"--data={data}",
+            f"--output={folder}",
+        ]
+        words += _ENSEMBLE_MEMBERS if task == "findings-ensemble" else ()
+        words += (["--steps", steps] if steps else []) + (["--restart"] if restart else [])
+
+        def finish(summary: dict[str, Any], _: Path) -> Result:
+            entry = remember_model(folder)
+            return Result(
+                self.curve(Path(folder)), {**summary, "model": entry.key, "performance": entry.card.performance}
+            )
+
+        return self.runtime.start(lambda _: words, finish)
+
+    def run(self, *arguments: Any, **keywords: Any) -> Result:
+        """`start`, blocking, for scripts."""
+        return self.start(*arguments, **keywords).wait()
+
+    def curve(self, folder: Path) -> Any:
+        """A plot of the loss so far, or None before the first checkpoint. It is a new node only when there is news."""
+        paths = [path for path in (folder / CURVE_NAME, folder / "tumor" / CURVE_NAME) if path.exists()]
+        state = [(path, stamp(path)) for path in paths]
+        present = self._plot is not None and slicer.mrmlScene.IsNodePresent(self._plot)
+        if not paths or (present and state == self._plotted):
+            return self._plot if paths else None
+        if present:
+            removePlotNode(self._plot)
+        lines = {
+            path.parent.name: [
+                {key: row.number(key, 0) for key in ("step", "loss")} for row in read_table(path, ("loss",))
+            ]
+            for path in paths
+        }
+        self._plotted = state
+        self._plot = addPlotNode(
+            f"{folder.name} learning curve", lines, "loss", "Training loss", ("step", "Step"), None
+        )
+        return self._plot
+
+    def startExport(self, data: str, folder: str) -> Job:
+        """Write a review's accepted cases, or a cohort, as an nnU-Net data set."""
+        return self.exportRuntime.start(lambda _: ["export-nnunet", Path(data).absolute(), f"--output={folder}"])

@@ -1,0 +1,49 @@
+"""Where a mask is to go: checked before the work, and written after it."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..files import PathLike, check_output
+from .segment_files import write_segmentation
+from .segments import Segmentation
+from .suffixes import NOT_DICOM, check_image_output, is_dicom_name
+from .volume import Volume
+
+
+class MaskOutput:
+    def __init__(
+        self,
+        path: Path,
+        overwrite: bool,
+        image: PathLike | Volume | None,
+        modality: str | None = None,
+        series: str | int | None = None,
+        other_inputs: tuple[Any, ...] = (),
+    ) -> None:
+        self._path = path
+        if not is_dicom_name(path):
+            check_image_output(path, also=(".dcm",))
+        check_output(path, overwrite, (image, *other_inputs))
+        if not is_dicom_name(path):
+            return
+        if image is None or isinstance(image, Volume) or not Path(image).is_dir():
+            raise InputError(
+                f"A DICOM SEG must refer to a DICOM series, and the scan is not a DICOM folder. {NOT_DICOM}"
+            )
+        from .dicom import choose_series
+        from .dicom_seg import source_headers
+
+        self._series = choose_series(Path(image), modality, series)
+        if path.exists() and any(path.samefile(one.path) for one in self._series.slices):
+            raise InputError(f"{path} is an image of the scan. Choose another name for the output.")
+        self._headers = source_headers(self._series)
+
+    def write(self, segmentation: Segmentation, made: str = "manual") -> list[str]:
+        """Returns what the user should know about the file."""
+        if not is_dicom_name(self._path):
+            write_segmentation(segmentation, self._path)
+            return []
+        from .dicom_seg import write_dicom_seg
+
+        return write_dicom_seg(segmentation, self._series, self._headers, self._path, made)

@@ -1,0 +1,64 @@
+"""Fetch one file from huggingface.co. An interrupted download goes on where it stopped; the hub client's does not."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+
+from ..errors import InputError
+from ..progress import Progress
+from .card import sha256_of
+
+_TIMEOUT_SECONDS = 60
+
+
+def _matches(path: Path, checksum: str) -> bool:
+    """The hub states SHA-256 for large files, and git's own hash for small ones."""
+    if len(checksum) != 40:
+        return sha256_of(path) == checksum
+    return hashlib.sha1(b"blob %d\0" % path.stat().st_size + path.read_bytes()).hexdigest() == checksum
+
+
+def _append(url: str, partial: Path, size: int, progress: Progress, message: str) -> None:
+    from huggingface_hub import get_session
+
+    held = partial.stat().st_size if partial.exists() else 0
+    if held >= size:
+        return
+    headers = {"Range": f"bytes={held}-"} if held else {}
+    with get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=_TIMEOUT_SECONDS) as answer:
+        answer.raise_for_status()
+        with partial.open("ab" if answer.status_code == 206 else "wb") as stream:
+            shown = -1
+            for chunk in answer.iter_bytes():
+                stream.write(chunk)
+                if (percent := 100 * stream.tell() // size) != shown:
+                    shown = percent
+                    progress(min(percent, 99) / 100, f"{message}: {stream.tell() / 1e6:.0f} of {size / 1e6:.0f} MB")
+
+
+def download(repository: str, name: str, path: Path, sha256: str, progress: Progress) -> None:
+    """`path` appears only once it matches `sha256` or, without one, the publisher's checksum."""
+    from filelock import FileLock
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        if path.exists():
+            return
+        try:
+            url = hf_hub_url(repository, name)
+            stated = get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS)
+            checksum = sha256 or stated.etag or ""
+            # Named after its content, so that a part of an older file is never continued.
+            partial = path.with_name(f".{path.name}.{hashlib.sha256(checksum.encode()).hexdigest()[:12]}.part")
+            _append(url, partial, int(stated.size or 0), progress, f"Downloading {repository}")
+        except Exception as error:  # the hub client passes on its HTTP library's own errors
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            raise InputError(f"Cannot download {repository} from huggingface.co ({cause}). A retry resumes.") from error
+        if not partial.exists() or not _matches(partial, checksum):
+            partial.unlink(missing_ok=True)
+            raise InputError(f"{name} of {repository} does not match its checksum, and was discarded. Try again.")
+        partial.replace(path)

@@ -1,0 +1,67 @@
+"""Fine-tune on 8 cases of a simulated new site, and see how much of the lost Dice returns.
+
+With the word `train`, other training patients are scored instead of the test patients. Settings are chosen that way.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+import prostate_pancreas_ai as api
+from prostate_pancreas_ai.cohort.cases import read_cohort
+from prostate_pancreas_ai.cohort.labelled import read_labelled
+from prostate_pancreas_ai.cohort.table import write_table
+from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.resample import resample
+from prostate_pancreas_ai.statistics import bootstrap, format_estimate, interval
+from Testing.benchmarks.common import measure, with_interval
+from Testing.helpers import BIN, DATA
+
+
+def at_new_site(scan, labels):
+    """Pixels of 1.1 mm, a blur of 1 mm, and a contrast in which the brightest tissue turns dark."""
+    scaled = scan.array / np.percentile(scan.array, 99)
+    bent = np.interp(scaled, [0, 0.1, 0.35, 0.7, 1], [0, 0.55, 1, 0.45, 0.3])
+    blurred = ndimage.gaussian_filter(1000 * bent, (0, *(1 / scan.grid.spacing[1:]))).astype(np.float32)
+    grid = scan.grid.with_pixels(1.1)
+    moved = resample(scan.with_array(blurred), grid), resample(scan.with_array(labels), grid, nearest=True)
+    return [api.Volume(array, grid.affine) for array in moved]
+
+
+def main(folder, scored_split):
+    os.environ["PPAI_HOME"] = str(folder)
+    cohort = read_cohort(DATA / "prostate_t2")
+    training = cohort.rows("train")[:8]
+    scored = cohort.rows("test") if scored_split == "test" else cohort.rows("train")[8:15]
+    rows = []
+    for case in (*training, *scored):
+        names = f"{case.id}.nii.gz", f"{case.id}_mask.nii.gz"
+        for name, volume in zip(names, at_new_site(*read_labelled(case, cohort, "prostate")), strict=True):
+            write_image_file(volume, folder / name)
+        rows.append(
+            {"case": case.id, "image": names[0], "mask": names[1], "split": "test" if case in scored else "train"}
+        )
+    write_table(folder / "site.csv", rows)
+    write_table(folder / "home.csv", [{"case": case.id, "image": case.image, "mask": case.mask} for case in scored])
+    words = "train", "--from", "prostate-zones", "--data", folder / "site.csv", "-o", folder / "tuned"
+    print("Fine-tuning, with both scorings: {:.0f} s, {:.0f} MB".format(*measure(BIN / "ppai", *words, *sys.argv[2:])))
+    runs = (("prostate-zones", "home"), ("prostate-zones", "site"), (folder / "tuned", "site"))
+    results = [api.evaluate(model, folder / f"{table}.csv") for model, table in runs]
+    print("Declined:", [len(result["declined"]) for result in results])
+    for structure in results[0]["dice"]:
+        dice = np.array([[result["per_patient"][structure][case.id] for case in scored] for result in results])
+
+        def recovered(patients, dice=dice):
+            home, lost, tuned = dice[:, patients].mean(1)
+            return (tuned - lost) / (home - lost)
+
+        share = interval(recovered(slice(None)), bootstrap(recovered, range(len(scored))))
+        print(structure, *map(with_interval, dice), f"recovered {format_estimate(share, 2)}", sep="; ")
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    main(Path(scratch), sys.argv[1] if sys.argv[1:] else "test")

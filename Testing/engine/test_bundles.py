@@ -1,0 +1,102 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from monai import transforms
+from monai.inferers import sliding_window_inference
+
+import prostate_pancreas_ai as api
+from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.models.catalogue import find_model
+from prostate_pancreas_ai.models.hub import DownloadNeeded, HubModel
+from prostate_pancreas_ai.segmentation.chain import load_entry
+from prostate_pancreas_ai.segmentation.sliding_window import stitched_logits
+from Testing import bundles
+from Testing.helpers import dice, load
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("bundles")
+    return bundles.whole_body(root), bundles.dints(root)
+
+
+def test_the_chain_is_downloaded_on_request_and_dints_looks_only_around_the_organ(ppai, hub, folders, tmp_path):
+    for folder in folders:
+        hub.publish(folder)
+    scan, labels = bundles.abdomen()
+    write_image_file(scan, tmp_path / "ct.nrrd")
+    words = "segment", "pancreas", tmp_path / "ct.nrrd", "-o", tmp_path / "mask.nrrd", "--model", "monai-pancreas"
+    assert "--download" in ppai(*words, code=2).error and hub.bytes_sent == 0
+    answer, mask = ppai(*words, "--download"), load(tmp_path / "mask.nrrd")
+    assert [model["name"] for model in answer.models] == ["monai-whole-body", "monai-pancreas"]
+    assert all("Not yet run with the published weights" in model["performance"] for model in answer.models)
+    assert dice(mask > 0, labels > 0) > 0.8 and dice(mask == 2, labels == 2) > 0.5 and not mask[..., 70:].any()
+
+
+def test_a_bundles_folder_brings_the_whole_body_model_from_beside_it_and_an_roi_needs_none(hub, folders):
+    from prostate_pancreas_ai.segmentation.chain import segmentation_entries
+
+    assert [entry.folder for entry in segmentation_entries("pancreas", folders[1] / "models")] == list(folders)
+    assert [entry.folder for entry in segmentation_entries("pancreas", folders[1], located=True)] == [folders[1]]
+    assert find_model("pancreas_ct_dints_segmentation").card.name == "monai-pancreas"
+
+
+def test_l3_the_prostate_bundle_runs_as_under_monai_and_its_reversed_zones_get_our_values(t2_path, tmp_path):
+    folder, network = bundles.prostate(tmp_path)
+    scan = api.read_volume(t2_path)
+    scan = scan.cropped(scan.grid.box_within(scan.grid.corners().mean(0)[None], 22))
+    inputs = bundles.on_grid(scan, 0.5, transforms.ScaleIntensity(0, 1), transforms.NormalizeIntensity())
+    with torch.no_grad():
+        expected = sliding_window_inference(inputs.as_tensor()[None], 96, 1, network, 0.5)[0]
+    assert np.allclose(stitched_logits(inputs.numpy(), load_entry(find_model(folder))), expected[[0, 2, 1]], atol=1e-3)
+    back = transforms.ResampleToMatch(padding_mode="border")(
+        inputs.__class__(expected.softmax(0), affine=inputs.affine), bundles.as_monai_loads(scan)
+    )
+    theirs, ours = back.argmax(0).numpy().T, api.segment("prostate", scan, model=folder).segmentation.label_map()
+    assert dice(ours == 2, theirs == 1) > 0.97 and dice(ours == 1, theirs == 2) > 0.9
+
+
+def test_a_wrong_bundle_folder_says_what_it_lacks(folders, tmp_path):
+    folder = shutil.copytree(folders[1], tmp_path / "bundle")
+    weights = folder / "models/model.pt"
+    for content, cause in (({"other": torch.zeros(1)}, "does not fit"), ({"model": shutil.rmtree}, "could run code")):
+        torch.save(content, weights)
+        with pytest.raises(api.InputError, match=cause):
+            load_entry(find_model(folder))
+    (folder / "models/search_code_18590.pt").unlink()
+    with pytest.raises(api.InputError, match=r"lacks models/search_code_18590\.pt"):
+        find_model(folder)
+    spleen = {"network_data_format": {"outputs": {"pred": {"channel_def": {"0": "background", "1": "spleen"}}}}}
+    (folder / "configs/metadata.json").write_text(json.dumps(spleen))
+    with pytest.raises(api.InputError, match="none of the MONAI bundles"):
+        find_model(folder)
+    shutil.rmtree(folder / "configs")
+    with pytest.raises(api.InputError, match=r"lacks configs/metadata\.json"):
+        find_model(folder)
+
+
+def test_a_download_shows_progress_resumes_and_is_verified(hub):
+    content = np.random.default_rng(0).bytes(3_000_000)
+    hub.files["MONAI/prostate_mri_anatomy/models/model.pt"] = content
+    model, fractions = HubModel.of(find_model("monai-prostate").card), []
+    hub.in_transit = lambda sent: b"x" + sent[1:]
+    with pytest.raises(api.InputError, match="checksum"):
+        model.folder(download=True)
+    hub.in_transit, hub.bytes_sent = lambda sent: sent[:2_000_000], 0
+    with pytest.raises(api.InputError, match="retry resumes"):
+        model.folder(download=True)
+    with pytest.raises(DownloadNeeded):
+        model.folder()
+    folder = model.folder(download=True, progress=lambda fraction, _: fractions.append(fraction))
+    assert (folder / "models/model.pt").read_bytes() == content and hub.bytes_sent == len(content)
+    assert fractions == sorted(fractions) and 0.66 <= fractions[0] < fractions[-1]
+    hub.files.clear()
+    assert model.folder() == folder
+
+
+def test_a_declined_scan_is_offered_the_published_model(data):
+    with pytest.raises(api.NoConfidentResult, match="try the model monai-pancreas"):
+        api.segment("pancreas", data / "abdomen_ct/example_3mm.nii.gz")

@@ -1,0 +1,142 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+import prostate_pancreas_ai as api
+from prostate_pancreas_ai.cohort.cases import read_cohort
+from prostate_pancreas_ai.cohort.review import Review, Verdict
+from prostate_pancreas_ai.demo.phantom import prostate_phantom
+from prostate_pancreas_ai.evaluation.old_and_new import old_against_new
+from prostate_pancreas_ai.models.runner import load_model
+from prostate_pancreas_ai.networks.slice_unet import SliceUNet
+from prostate_pancreas_ai.training.fine_tune import _pseudonym, with_held_out
+from prostate_pancreas_ai.training.onnx_weights import load_onnx_weights
+from Testing.helpers import ROOT, box, named, reviewed
+
+
+@pytest.mark.parametrize(
+    ("name", "across"), [("prostate-zones", True), ("pancreas-organ", False), ("pancreas-tumor", False)]
+)
+def test_the_shipped_weights_read_back_into_torch_give_the_shipped_answers(name, across):
+    model = load_model(name)
+    network, stack = (
+        SliceUNet(len(model.card.labels), across).eval(),
+        torch.randn(1, 3, 96, 96, generator=torch.manual_seed(0)),
+    )
+    load_onnx_weights(network, ROOT / "models" / name / "model.onnx")
+    assert network(stack).detach().numpy() == pytest.approx(model.run(stack.numpy())[0], abs=1e-3)
+
+
+def test_a_review_is_fine_tuned_on_resumed_judged_and_listed(ppai, tmp_path, monkeypatch):
+    review = reviewed(tmp_path, {f"case{seed}": prostate_phantom(seed) for seed in range(5)})
+    rejected = review.cohort.cases[4]
+    review.save(rejected, review.own_mask(rejected), Verdict("rejected"))
+    rejected.image.write_bytes(b"must never be read")
+
+    def interrupt(fraction, message):
+        if message.startswith("Step 2"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        api.train(None, review.folder, tmp_path / "site", from_model="prostate-zones", steps=3, progress=interrupt)
+    assert not (tmp_path / "site/model.json").exists() and "site" not in [card.name for card in api.list_models()]
+    words = "train", "--from", "prostate-zones", "--data", review.folder, "-o", tmp_path / "site"
+    assert "--restart" in ppai(*words, "--steps", 4, code=2).error
+    card = ppai(*words, "--steps", 3)
+    assert (
+        card.training["patients"] == card.results["patients"] == 2 and card.training["from"]["name"] == "prostate-zones"
+    )
+    assert "case" not in (tmp_path / "site/model.json").read_text().replace("cases", "")
+    assert card.results["comparison"]["summary"] in card.results["summary"] and card.results["dice"]["gland"] > 0.7
+    held_out = with_held_out(read_cohort(review.folder), set()).rows("test")
+    assert not {_pseudonym(case.id) for case in held_out} & set(card.training["seen"])
+    for model, stated in (("prostate-zones", card.results["comparison"]["old_dice"]), ("site", card.results["dice"])):
+        scores = [
+            api.compare(case.mask, api.segment("prostate", case.image, model=model).segmentation) for case in held_out
+        ]
+        assert stated["central_gland"] == pytest.approx(np.mean([one["central_gland"]["dice"] for one in scores]))
+    assert sorted(path.name for path in (tmp_path / "site").iterdir()) == [
+        "learning_curve.csv",
+        "learning_curve.png",
+        "model.json",
+        "model.onnx",
+    ]
+
+
+def test_the_pancreas_is_fine_tuned_from_volumes_in_both_stages_and_its_folder_can_move(ct_slab, tmp_path):
+    slab = ct_slab.cropped((slice(1, 4), slice(100, 400), slice(60, 460)))
+    organ = api.segment("pancreas", slab).segmentation.mask().on(slab.grid)
+    tumor = organ & (np.cumsum(organ, 2) < 12) & (np.arange(3) == 1)[:, None, None]
+    mask = named({"Pancreas": organ & ~tumor, "Tumour": tumor}, slab.affine)
+    review = reviewed(tmp_path, {f"copy{at}": (slab, mask) for at in range(4)}, "pancreas")
+    card = api.train(None, review.folder, tmp_path / "site", from_model="pancreas-organ", steps=2)
+    assert set(card.results["dice"]) == {"organ", "pancreas", "tumor"} and not list(tmp_path.rglob("checkpoint.pt"))
+    used = api.segment("pancreas", slab, model=shutil.move(tmp_path / "site", tmp_path / "moved")).provenance["models"]
+    stored = [
+        json.loads((tmp_path / "moved" / name).read_text())["sha256"] for name in ("model.json", "tumor/model.json")
+    ]
+    assert [model["sha256"] for model in used] == stored and load_model("pancreas-tumor").card.sha256 not in stored
+
+
+def test_the_verdict_needs_evidence():
+    def judged(old, new):
+        reports = [{"per_patient": {"gland": dict(enumerate(scores))}, "dice": {}} for scores in (old, new)]
+        return old_against_new("old", *reports, [])
+
+    old, new = [0.5, 0.6, 0.7, 0.4], [0.7, 0.75, 0.8, 0.65]
+    interval, difference = stats.ttest_rel(new, old).confidence_interval(), judged(old, new)["difference"]
+    assert (difference["low"], difference["high"]) == pytest.approx(interval) and judged(old, new)[
+        "verdict"
+    ] == "better"
+    assert judged(old[:2], [0.7, 0.62])["verdict"] == judged([0.1], [0.9])["verdict"] == "not clearly better"
+    assert "is no better than old" in judged(new, old)["summary"] and judged(old, old)["verdict"] == "no better"
+
+
+def small(count):
+    scan = api.Volume(box((5, 9), (5, 9), (5, 9)), np.eye(4))
+    return {f"case{at}": (scan, named({"PZ": scan.array})) for at in range(count)}
+
+
+def test_patients_that_the_old_model_saw_are_the_last_to_be_held_out(tmp_path):
+    cohort = read_cohort(reviewed(tmp_path, small(12)).folder)
+    first = {case.id for case in with_held_out(cohort, set()).rows("test")}
+    second = {case.id for case in with_held_out(cohort, set(map(_pseudonym, first))).rows("test")}
+    assert len(first) == len(second) == 3 and not first & second
+
+
+def test_readers_who_share_the_work_are_joined_and_two_on_one_case_must_be_chosen_between(tmp_path):
+    pairs = small(3)
+    ann = reviewed(tmp_path, {name: pairs[name] for name in ("case0", "case1")})
+    bo = reviewed(tmp_path, {"case2": pairs["case2"]}, reader="Bo Müller")
+    assert {case.id: case.mask.parent for case in read_cohort(ann.folder).cases} == {
+        "case0": ann.own_folder,
+        "case1": ann.own_folder,
+        "case2": bo.own_folder,
+    }
+    bo.save(bo.cohort.cases[0], pairs["case0"][1], Verdict("rejected"))
+    with pytest.raises(api.InputError, match="each decided on case case0"):
+        read_cohort(ann.folder)
+    assert [case.id for case in read_cohort(bo.own_folder).cases] == ["case2"]
+
+
+def test_a_blind_readers_correction_is_learned_from_and_their_blind_mask_is_judged_by(tmp_path):
+    pairs = small(1)
+    review = Review(reviewed(tmp_path, pairs).folder, "Cy")
+    review.save(review.cohort.cases[0], pairs["case0"][1], Verdict("accepted", blind=True))
+    cohort = read_cohort(review.own_folder)
+    assert [cohort.rows(split)[0].mask.parent.name for split in ("train", "test")] == ["cy", "blind"]
+
+
+def test_what_cannot_be_fine_tuned_is_refused_at_once(ppai, tmp_path):
+    def refusal(*words):
+        return ppai("train", *words, "--data", tmp_path / "review", "-o", tmp_path / "new", code=2).error
+
+    reviewed(tmp_path, small(3))
+    assert "at least 4 patients" in refusal("--from", "prostate-zones")
+    assert "cannot be fine-tuned" in refusal("--from", "monai-prostate")
+    assert "Leave out the recipe" in refusal("pancreas-organ", "--from", "prostate-zones")
+    assert "Give --from MODEL or a recipe" in refusal()

@@ -1,0 +1,47 @@
+"""A local server that answers as huggingface.co does, and can break off or corrupt a download."""
+
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def _answer(self):
+        content = self.server.files.get(self.path.lstrip("/").replace("/resolve/main", ""))
+        if content is None:
+            self.send_error(404)
+            return b""
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.send_response(206 if start else 200)
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
+        self.send_header("Content-Length", str(len(content) - start))
+        self.end_headers()
+        return content[start:]
+
+    def do_HEAD(self):
+        self._answer()
+
+    def do_GET(self):
+        content = self.server.in_transit(self._answer())
+        self.server.bytes_sent += len(content)
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.address = f"http://127.0.0.1:{self.server_port}"
+        self.files, self.bytes_sent, self.in_transit = {}, 0, bytes
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def publish(self, folder):
+        for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+            self.files[f"MONAI/{path.relative_to(folder.parent).as_posix()}"] = path.read_bytes()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
