@@ -1,13 +1,22 @@
 PYTHON ?= python3
+PYTHON_3_12 ?= python3.12
 BIN := .venv/bin
+PYTEST_OPTIONS := -n 2 --dist loadfile
+# What reads, writes, measures or makes nodes, and needs no torch.
+WITH_SLICERS_PACKAGES := \
+	$(patsubst %,Testing/engine/test_%.py,compare dicom_masks dicom_series geometry image_files released_formats segment_prostate) \
+	$(patsubst %,Testing/slicer/test_%.py,bias_panel classify_panel compare_panel dicom_exchange interface review_panel)
 
-.PHONY: demo test lint
+.PHONY: demo test test-slicer-5.10 lint
 
 demo: .venv/.base
 	$(BIN)/ppai demo -o ppai-demo --overwrite
 
 test: .venv/.everything
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_OPTIONS)
+
+test-slicer-5.10: .venv/slicer-5.10/.ready
+	OMP_NUM_THREADS=1 .venv/slicer-5.10/bin/pytest $(PYTEST_OPTIONS) $(WITH_SLICERS_PACKAGES)
 
 lint: .venv/.everything
 	$(BIN)/ruff check .
@@ -21,6 +30,14 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-.venv/.everything: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet torch==2.13.0 -e ".[torch,dask,test]"
+# nnU-Net brings torchvision but never uses it here, and PyPI's build breaks transformers beside a CPU-only torch.
+.venv/.everything: pyproject.toml Makefile | $(BIN)/pip
+	$(BIN)/pip install --quiet torch==2.13.0 -e ".[torch,nnunet,dask,test,lint]"
+	$(BIN)/pip uninstall --quiet --yes torchvision
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/taps lavlab-taps==1.1.2 monai==1.5.2
+	touch $@
+
+.venv/slicer-5.10/.ready: pyproject.toml Testing/slicer-5.10.txt | $(BIN)/pip
+	$(PYTHON_3_12) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile -c Testing/slicer-5.10.txt -e ".[test]"
 	touch $@

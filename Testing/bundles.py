@@ -49,15 +49,13 @@ def fit_last_layer(network, layer, inputs, labels, values):
 
 
 def abdomen():
-    """A synthetic CT with a gland, a dark mass in it, and far off a decoy that looks like the gland to DiNTS's
-    window.
-    """
+    """A synthetic CT with a gland, a dark mass in it, and far off a speck as bright as the gland."""
     z, y, x = 2.0 * np.indices((60, 70, 120))
     labels = (np.hypot(np.hypot(z - 60, y - 60), x - 70) < 24).astype(np.uint8)
     labels[np.hypot(np.hypot(z - 60, y - 60), x - 78) < 11] = 2
     hu = np.choose(labels, [20, 199, 90]).astype(np.float32)
-    hu[np.hypot(np.hypot(z - 60, y - 80), x - 190) < 14] = 420
-    hu[:, :4] = -200
+    hu[np.hypot(np.hypot(z - 60, y - 80), x - 190) < 8] = 199
+    hu[:, :4], hu[:, -3:] = -200, -200
     return Volume(hu, np.diag([2.0, 2, 2, 1])), labels
 
 

@@ -22,7 +22,9 @@ def own_home(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"The real scans are not at {DATA}; set PPAI_DATA.")
+        (pytest.fail if os.environ.get("PPAI_REQUIRE_DATA") else pytest.skip)(
+            f"The real scans are not at {DATA}; set PPAI_DATA."
+        )
     return DATA
 
 
@@ -100,4 +102,4 @@ def sam():
     try:
         return SAM.folder(download=True)
     except InputError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+        (pytest.fail if os.environ.get("PPAI_REQUIRE_DATA") else pytest.skip)(str(error))

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
 
 from prostate_pancreas_ai.cohort.review import Review, Verdict
@@ -60,15 +59,6 @@ def named(masks, affine=None):
     return Segmentation(
         grid, tuple(Segment(name, Mask.of(mask), at) for at, (name, mask) in enumerate(masks.items(), 1))
     )
-
-
-def copy_series(source, folder, change=lambda dataset: None):
-    folder.mkdir(parents=True)
-    for path in sorted(source.iterdir()):
-        dataset = pydicom.dcmread(path)
-        change(dataset)
-        dataset.save_as(folder / path.name)
-    return folder
 
 
 def reviewed(folder, pairs, organ="prostate", reader="Ann"):

@@ -1,11 +1,13 @@
 """The ONNX model inside the TAPS wheel, described by a model.json. For tests and benchmarks only."""
 
-import importlib.util
 import json
 import subprocess
-from pathlib import Path
 
 from Testing.helpers import BIN
+
+# The Makefile puts TAPS here, with MONAI 1.5. MONAI 1.6 undoes the scan's z-score on TAPS's logits too, which moves
+# its threshold by an amount that depends on the scan.
+PACKAGES = BIN.parent / "taps"
 
 CARD = {
     "format_version": 1,
@@ -25,15 +27,13 @@ CARD = {
 
 def taps_folder(folder):
     folder.mkdir()
-    (folder / "model_v1.onnx").symlink_to(
-        Path(importlib.util.find_spec("taps").origin).parent / "resources/model_v1.onnx"
-    )
+    (folder / "model_v1.onnx").symlink_to(PACKAGES / "taps/resources/model_v1.onnx")
     (folder / "model.json").write_text(json.dumps(CARD))
     return folder
 
 
 def taps_command(scan, output):
-    return BIN / "taps", "segment", scan, output, "--device", "cpu", "--exact"
+    return "env", f"PYTHONPATH={PACKAGES}", PACKAGES / "bin/taps", "segment", scan, output, "--device", "cpu", "--exact"
 
 
 def run_taps(scan, output):

@@ -31,7 +31,7 @@ def main(scans, predictions):
     torch.manual_seed(0)
     os.environ["nnUNet_n_proc_DA"] = "0"  # noqa: SIM112
     trainer = nnUNetTrainer(plans | {"continue_training": False}, "3d_fullres", 0, dataset, device=torch.device("cpu"))
-    trainer.num_epochs, trainer.num_iterations_per_epoch, trainer.num_val_iterations_per_epoch = 1, 90, 1
+    trainer.num_epochs, trainer.num_iterations_per_epoch, trainer.num_val_iterations_per_epoch = 1, 150, 1
     trainer.initial_lr = 0.03
     trainer.run_training()
     predictor = nnUNetPredictor(device=torch.device("cpu"))

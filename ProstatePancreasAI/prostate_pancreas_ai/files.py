@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import platform
 import re
 import shutil
 import tempfile
@@ -14,7 +15,8 @@ from typing import Any
 
 from .errors import InputError
 
-DRAFT_PREFIX = ".ppai-draft-"
+_DRAFT_PREFIX = ".ppai-draft-"
+_MACHINE = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
 _STALE_SECONDS = 120
 MAX_JSON_BYTES = 100_000_000
 PathLike = str | os.PathLike[str]
@@ -44,8 +46,7 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Any] = ()) -> Non
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a draft with the same name, which replaces `path` only if the block succeeds."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
+        with draft_folder(path.parent) as folder:
             draft = Path(folder, path.name)
             yield draft
             with draft.open("rb+") as stream:
@@ -55,11 +56,27 @@ def whole_file(path: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another location.") from error
 
 
+def draft_folder(parent: Path) -> tempfile.TemporaryDirectory[str]:
+    parent.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix=f"{_DRAFT_PREFIX}{_MACHINE}-{os.getpid()}-", dir=parent)
+
+
+def _is_abandoned(draft: Path) -> bool:
+    """On this machine its process can be asked after. Another machine's draft gets time to finish."""
+    if (own := re.match(rf"{_DRAFT_PREFIX}{_MACHINE}-(\d+)-", draft.name)) and os.name == "posix":
+        try:
+            os.kill(int(own[1]), 0)
+        except ProcessLookupError:
+            return True
+        return False
+    return time.time() - max(one.stat().st_mtime for one in (draft, *draft.rglob("*"))) > _STALE_SECONDS
+
+
 def remove_stale_drafts(folder: Path) -> None:
-    """Clear what a killed process left. A young draft may be another process's work in hand."""
-    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+    """Clear what a killed process left."""
+    for draft in folder.glob(f"{_DRAFT_PREFIX}*"):
         with suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _STALE_SECONDS:
+            if _is_abandoned(draft):
                 shutil.rmtree(draft)
 
 
@@ -106,12 +123,14 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
-def read_versioned(path: Path, version: int) -> dict[str, Any]:
-    """Read one of our stored formats, refusing one that this release does not know."""
+def read_versioned(path: Path, version: int, *texts: str) -> dict[str, Any]:
+    """Read one of our stored formats, refusing one that this release does not know, or that lacks one of `texts`."""
     value = read_json(path)
     if value.get("format_version") != version:
         raise InputError(
             f"{path} has format_version {value.get('format_version')!r}, and this release reads {version}. "
             "Update ProstatePancreasAI if the file came from a newer release."
         )
+    if lacking := [name for name in texts if not isinstance(value.get(name), str)]:
+        raise InputError(f"{path} lacks the entry {lacking[0]!r}, so it is damaged. Restore it, or delete it.")
     return value

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pydicom
@@ -7,13 +8,13 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
-from pydicom.dataset import Dataset
-from skimage.measure import find_contours, points_in_poly
+from skimage.measure import points_in_poly
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.dicom_masks import _fill
 from prostate_pancreas_ai.imaging.segment_files import read_onto, write_segmentation
-from Testing.helpers import BIN, box, copy_series, dice, load, named, read_dicom, save
+from Testing.dicom_files import copy_series, write_rtstruct
+from Testing.helpers import BIN, box, dice, load, named, read_dicom, save
 
 
 @pytest.fixture(scope="module")
@@ -93,8 +94,6 @@ def test_we_read_dcmqis_seg_as_the_manual_side(ppai, scan, t2_series, tmp_path):
 
 
 def test_an_edited_mask_is_semi_automatic_and_a_drawn_one_manual(ppai, made, scan, study, tmp_path):
-    from dataclasses import replace
-
     first, second = made[1].segments
     drawn = named({"Lesion 1": second.mask.on(scan.grid)}, scan.affine).segments[0]
     mask = replace(made[1], segments=(first, replace(second, mask=first.mask), drawn))
@@ -158,26 +157,6 @@ def test_g2_a_tilted_gantry_survives_the_round_trip(data, tmp_path):
     assert np.array_equal(read_onto(tmp_path / "a.dcm", tilted.grid).label_map(), ring(tilted))
 
 
-def write_rtstruct(path, masks, image):
-    """Contours from scikit-image, placed by SimpleITK."""
-    dataset = Dataset()
-    dataset.Modality, dataset.StructureSetROISequence, dataset.ROIContourSequence = "RTSTRUCT", [], []
-    for number, (name, mask) in enumerate(masks.items(), 1):
-        roi, contours = Dataset(), Dataset()
-        roi.ROINumber, roi.ROIName, contours.ReferencedROINumber, contours.ContourSequence = number, name, number, []
-        for k, outline in ((k, outline) for k, plane in enumerate(mask) for outline in find_contours(plane, 0.5)):
-            contour = Dataset()
-            points = [image.TransformContinuousIndexToPhysicalPoint((i, j, float(k))) for j, i in outline]
-            contour.ContourGeometricType, contour.ContourData = "CLOSED_PLANAR", [f"{x:.2f}" for x in np.ravel(points)]
-            contours.ContourSequence.append(contour)
-        dataset.StructureSetROISequence.append(roi)
-        dataset.ROIContourSequence.append(contours)
-    dataset.is_little_endian = dataset.is_implicit_VR = True
-    dataset.save_as(path)
-    return path
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_an_oblique_rtstruct_with_a_hole_is_the_manual_side_of_a_pair_and_of_a_cohort(ppai, scan, t2_series, tmp_path):
     (tmp_path / "masks").mkdir()
     manual = write_rtstruct(

@@ -142,6 +142,15 @@ def test_a_wrong_input_gets_its_cause_and_no_score(inputs, exam, change, cause):
         api.classify_prostate(**inputs | change(exam))
 
 
+def test_a_batch_scores_each_study_as_one_run_does_and_a_wrong_one_fails_alone(ppai, study, tmp_path):
+    write_markups(FINDINGS, tmp_path / "a.mrk.json")
+    (tmp_path / "a.csv").write_text(f"case,study,findings\na,{study},a.mrk.json\nb,{study}/04-t2_tse_tra,a.mrk.json")
+    assert ppai("batch", "classify", tmp_path / "a.csv", "-o", tmp_path / "out", "--organ=prostate", code=2).ok == 1
+    good, bad = csv.DictReader((tmp_path / "out/results.csv").read_text("utf-8-sig").splitlines())
+    assert float(good["score"]) == api.classify_prostate(study, findings=FINDINGS).details["patient_score"]
+    assert bad["status"] == "failed" and "no ADC series" in bad["message"]
+
+
 def test_every_shipped_model_scores_side_by_side(inputs):
     (row,) = api.classify_prostate(
         **inputs, findings=Markups(points=FINDINGS.points[1:]), model="all", download=True

@@ -36,7 +36,8 @@ def trained(data, tmp_path_factory):
     root, cohort = tmp_path_factory.mktemp("nnunet"), read_cohort(data / "prostate_t2")
     pairs = {case.id: coarse(*read_labelled(case, cohort, "prostate")) for case in cohort.rows("train")[:7]}
     api.export_nnunet(reviewed(root, pairs).folder, root / "raw")
-    (root / "new").mkdir()
+    for name in ("new", "predicted"):
+        (root / name).mkdir()
     scan = sitk.ReadImage(root / "raw/Dataset001_Prostate/imagesTr/prostate_00001_0000.nii.gz")
     sitk.WriteImage(scan, root / "new/case_0000.nii.gz")
     folders = {f"nnUNet_{name}": str(root / name) for name in ("raw", "preprocessed", "results")}

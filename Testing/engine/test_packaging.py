@@ -1,4 +1,6 @@
 import ast
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -50,18 +52,47 @@ def test_cmake_installs_every_file_and_the_installed_worker_finds_its_models(tmp
     assert "prostate-zones" in listed and "pancreas-meita" not in listed
 
 
+def test_the_index_entry_and_the_citation_describe_this_release():
+    entry, cmake = json.loads((ROOT / "ProstatePancreasAI.json").read_text()), (ROOT / "CMakeLists.txt").read_text()
+    repository = re.search(r'PPAI_REPOSITORY "(.*?)"', cmake)[1]
+    assert entry["scm_url"] == f"https://github.com/{repository}.git" and entry["category"] == "Segmentation"
+    assert f"\nversion: {api.__version__}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {api.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
+
+
+def test_every_known_pitfall_has_a_test_named_after_it(data):
+    notes = data.parent / "pitfalls.md"
+    if not notes.exists():
+        pytest.skip("The list of pitfalls is not beside the data.")
+    wanted = set(re.findall(r"^\| ([A-Z]\d) \|", notes.read_text(), re.MULTILINE))
+    names = [
+        name for path in ROOT.glob("Testing/*/test_*.py") for name in re.findall(r"def test_(\w+)", path.read_text())
+    ]
+    assert len(wanted) > 20 and wanted <= {word.upper() for name in names for word in name.split("_")}
+
+
+def test_help_imports_no_heavy_library():
+    script = (
+        "import sys; from prostate_pancreas_ai.cli import build_parser; build_parser(); sys.exit('numpy' in "
+        "sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
 def imports_of(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield (node.module or "").split(".")[0]
+            yield from (node.module.split(".")[:1] if node.module else (alias.name for alias in node.names))
 
 
 @pytest.mark.parametrize(
     ("folder", "forbidden"),
     [
         ("prostate_pancreas_ai", {"slicer", "qt", "ctk", "vtk", "ProstatePancreasAILib"}),
+        ("prostate_pancreas_ai/imaging", {"models", "segmentation", "cohort", "training", "networks", "cli"}),
+        ("prostate_pancreas_ai/models", {"segmentation", "cohort", "training", "networks", "cli"}),
         ("ProstatePancreasAILib/scene", {"logic", "panels", "qt"}),
         ("ProstatePancreasAILib/logic", {"panels", "ctk"}),
     ],
@@ -72,10 +103,15 @@ def test_imports_go_one_way(folder, forbidden):
     ] == []
 
 
+def test_torch_lives_only_in_networks_and_training():
+    users = {path.parent.name for path in MODULE.rglob("*.py") if {"torch", "monai"} & set(imports_of(path))}
+    assert users == {"networks", "training"}
+
+
 def test_the_slicer_side_needs_only_what_slicer_bundles(tmp_path):
     script = (
         "import sys, pathlib; sys.modules.update(dict.fromkeys('onnxruntime skimage sklearn jinja2 tqdm loky torch "
-        "surface_distance nibabel'.split()));"
+        "surface_distance nibabel highdicom'.split()));"
         f"sys.path.insert(0, {str(ROOT)!r}); from Testing.host.application import Host;"
         f"host = Host(pathlib.Path({str(tmp_path)!r})); host.open_module(); import "
         "ProstatePancreasAILib.selftest; host.close_module()"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..errors import InputError, NoConfidentResult, describe
-from ..files import PathLike, read_versioned, remove_stale_drafts, write_json
+from ..files import PathLike, check_folder_writable, read_versioned, remove_stale_drafts, write_json
 from ..models.device import on_device, wanted_device
 from ..progress import Progress
 from .cases import Case, Cohort, read_cohort
@@ -62,6 +62,7 @@ def open_batch(source: PathLike, output: PathLike) -> tuple[Cohort, Path]:
         *((folder / name).resolve() for name in ("cases.csv", "results.csv")),
     ):
         raise InputError(f"{folder} holds the cohort itself. Choose another folder for the results.")
+    check_folder_writable(folder)
     return cohort, folder
 
 
@@ -109,7 +110,7 @@ def record_path(folder: Path, case: Case) -> Path:
 
 def read_record(folder: Path, case: Case) -> Record | None:
     path = record_path(folder, case)
-    return read_versioned(path, FORMAT_VERSION) if path.exists() else None
+    return read_versioned(path, FORMAT_VERSION, "key", "status") if path.exists() else None
 
 
 def _run_case(task: Task, folder: Path, overwrite: bool, device: str, case: Case) -> Record:
@@ -144,7 +145,7 @@ def run_batch(
     task: Task, cases: list[Case], folder: Path, jobs: int, scheduler: str | None, overwrite: bool, progress: Progress
 ) -> list[Record]:
     marker = folder / "batch.json"
-    if marker.exists() and (other := read_versioned(marker, FORMAT_VERSION)["task"]) != task.name:
+    if marker.exists() and (other := read_versioned(marker, FORMAT_VERSION, "task")["task"]) != task.name:
         raise InputError(f"{folder} holds the results of batch {other}. Choose another folder.")
     if (
         not marker.exists()

@@ -2,12 +2,11 @@
 
 import re
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import DRAFT_PREFIX, PathLike, check_folder_writable, write_json
+from ..files import PathLike, check_folder_writable, draft_folder, write_json
 from ..imaging.image_files import write_image_file
 from ..imaging.reading import read_volume
 from ..imaging.resample import resample
@@ -60,8 +59,7 @@ def export_nnunet(
     named = {f"{organ}_{number:05}": case for number, case in enumerate(cases, 1)}
     training = {name: case for name, case in named.items() if case.split != "test"}
     others = [name for name in ("adc", "high_b") if all(name in case.others for case in cases)]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder.parent) as scratch:
+    with draft_folder(folder.parent) as scratch:
         draft = Path(scratch, folder.name)
         for index, (name, case) in enumerate(named.items()):
             progress(index / len(named), f"Case {case.id}")

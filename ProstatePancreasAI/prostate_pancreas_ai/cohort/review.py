@@ -89,7 +89,7 @@ class Review:
                     "model": model,
                 },
             )
-        stored = read_versioned(settings, FORMAT_VERSION)
+        stored = read_versioned(settings, FORMAT_VERSION, "cohort", "organ", "model")
         recorded = (self.folder / stored["cohort"]).resolve()
         # The cohort may be mounted elsewhere on this reader's machine.
         self.cohort = read_cohort(cohort or recorded)
@@ -137,7 +137,7 @@ class Review:
 
     def verdict(self, case: Case) -> Verdict:
         path = self.own_folder / f"{case.file_stem}.json"
-        stored = read_versioned(path, FORMAT_VERSION) if path.exists() else {}
+        stored = read_versioned(path, FORMAT_VERSION, "status") if path.exists() else {}
         return Verdict(**{name: stored[name] for name in asdict(Verdict()) if name in stored})
 
     def save(self, case: Case, mask: Segmentation, verdict: Verdict) -> Verdict:
@@ -193,7 +193,7 @@ def accepted_cohort(source: Path) -> Cohort:
     whole = (source / "review.json").is_file()
     folder, places = (source, sorted(source.glob("readers/*"))) if whole else (source.parent.parent, [source])
     names = [
-        read_versioned(path, FORMAT_VERSION)["reader"]
+        read_versioned(path, FORMAT_VERSION, "reader")["reader"]
         for place in places
         for path in islice(place.glob("[!.]*.json"), 1)
     ]

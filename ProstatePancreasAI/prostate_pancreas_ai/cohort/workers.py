@@ -1,6 +1,8 @@
 """Run one function over many cases: here, in worker processes, or on a Dask cluster."""
 
 import os
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -13,6 +15,18 @@ Outcomes = Iterator[tuple[int, dict[str, Any]]]
 _WORKER_DIED = {"status": "failed", "message": "Its worker process died, perhaps for lack of memory. Run it again."}
 
 
+def _end_with(parent: int) -> None:
+    """A worker would otherwise wait for ever once its parent has been killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
 def _in_processes(work: Work, items: list[Any], jobs: int) -> Outcomes:
     """One pool for each worker, because a crash breaks a whole pool and should cost only its own case."""
     from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
@@ -20,7 +34,12 @@ def _in_processes(work: Work, items: list[Any], jobs: int) -> Outcomes:
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, cpu_count() // jobs))
 
     def new_worker() -> Any:
-        return ProcessPoolExecutor(1, env={"OMP_NUM_THREADS": threads, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": threads})
+        return ProcessPoolExecutor(
+            1,
+            initializer=_end_with,
+            initargs=(os.getpid(),),
+            env={"OMP_NUM_THREADS": threads, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": threads},
+        )
 
     waiting, idle = deque(enumerate(items)), [new_worker() for _ in range(min(jobs, len(items)))]
     running: dict[Future, tuple[int, Any]] = {}

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..cohort.batch_compare import batch_compare
 from ..errors import InputError
-from ..files import write_bytes
+from ..files import check_folder_writable, write_bytes
 from ..imaging.image_files import write_image_file
 from ..imaging.segment_files import write_segmentation
 from ..progress import Progress, part_of
@@ -24,6 +24,7 @@ def run_demo(folder: Path, overwrite: bool, progress: Progress) -> dict[str, Any
     )
     if not overwrite and any(path.exists() for path in (mask, picture, cohort, folder / "report")):
         raise InputError(f"{folder} already holds a demo. Choose another folder with -o, or pass --overwrite.")
+    check_folder_writable(folder)
     for seed in range(_PHANTOMS):
         progress(0.4 * seed / _PHANTOMS, "Drawing synthetic phantoms")
         scan, drawn = prostate_phantom(seed)

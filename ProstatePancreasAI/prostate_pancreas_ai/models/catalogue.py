@@ -49,8 +49,8 @@ def own_models() -> list[Entry]:
     """A listed folder that has gone, as on an unplugged disk, is left out until it returns."""
     entries = []
     for pointer in (user_folder() / "listed").glob("*.json"):
-        with suppress(InputError, KeyError, OSError):
-            entries.append(_in_folder(Path(read_versioned(pointer, _LIST_FORMAT_VERSION)["folder"])))
+        with suppress(InputError, OSError):
+            entries.append(_in_folder(Path(read_versioned(pointer, _LIST_FORMAT_VERSION, "folder")["folder"])))
     return sorted(entries, key=lambda entry: (entry.card.name, entry.folder))
 
 

@@ -32,6 +32,13 @@ def strongest_component(probability: np.ndarray, threshold: float) -> np.ndarray
     return regions == np.bincount(regions[mask], probability[mask] - threshold).argmax()
 
 
+def sizeable_pieces(mask: np.ndarray) -> np.ndarray:
+    """Without the specks that are under a fifth of the largest piece."""
+    regions = components(mask)
+    sizes = np.bincount(regions[mask])
+    return mask & (sizes[regions] >= sizes.max() / 5)
+
+
 def dice(first: np.ndarray, second: np.ndarray) -> float:
     """1 when both are empty."""
     total = np.count_nonzero(first) + np.count_nonzero(second)

@@ -20,7 +20,7 @@ from ..models.device import most_telling
 from ..progress import Progress, part_of, silent
 from ..structures import ORGANS
 from .chain import OTHERS_PIPELINES, drawn_values, load_entry, segmentation_entries
-from .masks import Found
+from .masks import Found, sizeable_pieces
 from .measure import longest_axial_diameter_mm
 from .suitability import check_scan
 
@@ -81,7 +81,7 @@ def _find(
         near = allowed.grid if allowed else None
         if models[1:] and models[1].card.preceded_by:
             rough = segment_by_windows([scan], first, first.card.threshold, near, part_of(progress, 0, 0.4))
-            near = scan.grid.region(Mask.of(rough.labels, rough.box).box)
+            near = scan.grid.region(Mask.of(sizeable_pieces(rough.labels > 0), rough.box).box)
             first, progress = models[1], part_of(progress, 0.4, 1)
         found = segment_by_windows(scans, first, threshold, near, progress)
     else:
