@@ -1,4 +1,5 @@
 import json
+import locale
 import os
 from types import SimpleNamespace
 
@@ -10,6 +11,12 @@ from Testing.helpers import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def usual_locale():
+    """Loading Slicer's libraries sets the locale to C, under which the tests could not read their own text files."""
+    locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
 
 
 @pytest.fixture(autouse=True)

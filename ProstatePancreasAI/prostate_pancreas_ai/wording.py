@@ -23,7 +23,7 @@ def scored_rows(summary: dict[str, Any]) -> list[list[Any]]:
     return [columns, *([row[column] for column in columns] for row in rows)]
 
 
-def result_lines(summary: dict[str, Any], with_models: bool = True) -> list[str]:
+def result_lines(summary: dict[str, Any]) -> list[str]:
     lines = [f"{STRUCTURES[key].title}: {volume:.1f} ml" for key, volume in summary.get("volumes_ml", {}).items()]
     lines += [text.format(summary[key]) for key, text in _FIGURES.items() if summary.get(key) is not None]
     for key, title in (("patient", "Network"), ("simple_rule", "Epithelium and lumen rule")):
@@ -33,4 +33,4 @@ def result_lines(summary: dict[str, Any], with_models: bool = True) -> list[str]
     lines += summary.get("notes", [])
     if summary.get("device", "CPU") != "CPU":
         lines.append(f"Ran on the {summary['device']}.")
-    return lines + [f"{model['name']}: {model['performance']}" for model in summary.get("models", []) if with_models]
+    return lines + [f"{model['name']}: {model['performance']}" for model in summary.get("models", [])]

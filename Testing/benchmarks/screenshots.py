@@ -1,18 +1,23 @@
 """Draw each panel after a real run, in the test host, into the folder given."""
 
+import os
 import sys
 import tempfile
 from pathlib import Path
 
 import slicer
 
+from prostate_pancreas_ai import read_segmentation
+from prostate_pancreas_ai.cohort.review import Verdict
 from Testing.helpers import DATA, ROOT
 from Testing.host.actions import load_dicom
 from Testing.host.application import Host
+from Testing.host.widgets import ctkCollapsibleButton
 
 
 def main(home, pictures):
     sys.path.insert(0, str(ROOT / "ProstatePancreasAI"))
+    os.environ["PPAI_HOME"] = str(home)
     host = Host(home)
     tabs = host.open_module().tabs
     tabs.computer.python.currentPath = sys.executable
@@ -23,6 +28,7 @@ def main(home, pictures):
             host.press(panel, button)
         host.screenshot(pictures / f"{name or panel.title.lower()}.png")
 
+    shoot(tabs.segment, name="empty")
     study = DATA / "prostate_dicom/ProstateX-0002"
     t2, adc, high_b = (
         load_dicom(next(study.glob(f"{number}-*")), name)
@@ -57,10 +63,19 @@ def main(home, pictures):
     review.openButton.click()
     host.wait_until(lambda: review.acceptButton.enabled)
     shoot(review)
+    for case in review.logic.cases[:4]:
+        review.logic.review.save(case, read_segmentation(case.mask).named({1: "PZ", 2: "TZ"}), Verdict("accepted"))
+    tabs.train.name.text, tabs.train.steps.value = "my-site", 2
+    shoot(tabs.train, tabs.train.runButton)
     review.logic.close()
     load_dicom(DATA / "abdomen_ct/cb001_dicom", "CT").GetDisplayNode().SetWindowLevel(400, 50)
     tabs.segment.model.box.currentIndex = tabs.segment.model.box.findData("pancreas-organ")
     shoot(tabs.segment, tabs.segment.runButton, "pancreas")
+    for section in host.window.findChildren(ctkCollapsibleButton):
+        section.collapsed = False
+    host.window.resize(440, 1000)
+    for panel in tabs.panels:
+        shoot(panel, name=f"unfolded-{panel.title.lower()}")
     host.close_module()
 
 

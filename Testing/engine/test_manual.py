@@ -16,7 +16,7 @@ from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi, write_markups
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from Testing.helpers import ROOT, box, named, reviewed
-from Testing.taps import taps_folder
+from Testing.tiny_onnx import write_linear_network
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -71,7 +71,7 @@ def files(study, ct_slab, phantom, tmp_path_factory):
 def test_the_examples_run(page, files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "files", symlinks=True))
     for card in blocks(page, "json"):
-        (taps_folder(tmp_path / "files/my-onnx") / "model.json").write_text(card)
+        (write_linear_network(tmp_path / "files/my-onnx/a.onnx", [1], [-1.5]) / "model.json").write_text(card)
     for words in commands(page):
         assert main([*words, *(["--steps=2", "--no-pretrained"] if words[0] == "train" else [])]) == 0, (
             words,

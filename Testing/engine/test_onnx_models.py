@@ -5,7 +5,6 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
-from onnx import TensorProto, helper, numpy_helper
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.image_files import write_image_file
@@ -14,6 +13,7 @@ from prostate_pancreas_ai.imaging.volume import Grid, turned_grid
 from prostate_pancreas_ai.models.meanings import output_values
 from Testing.helpers import box, dice, load, save
 from Testing.taps import run_taps, taps_folder
+from Testing.tiny_onnx import write_linear_network
 
 SHAPE = (20, 50, 60)
 BRIGHT, BRIGHTER = box((4, 12), (10, 30), (5, 25), shape=SHAPE), box((4, 12), (10, 30), (25, 35), shape=SHAPE)
@@ -21,13 +21,7 @@ BRIGHT, BRIGHTER = box((4, 12), (10, 30), (5, 25), shape=SHAPE), box((4, 12), (1
 
 def brightness_model(folder, dimensions=3, **changes):
     """Channel 1 wins from 150, channel 2 from 250 and channel 3 from 350."""
-    slopes = np.arange(4, dtype=np.float32).reshape(4, 1, *[1] * dimensions)
-    weights = [numpy_helper.from_array(slopes, "w"), numpy_helper.from_array(-np.float32([0, 150, 400, 750]), "b")]
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in ("x", "y")]
-    graph = helper.make_graph([helper.make_node("Conv", ["x", "w", "b"], ["y"])], "levels", *ends, weights)
-    folder.mkdir(exist_ok=True)
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    (folder / "net.onnx").write_bytes(model.SerializeToString())
+    write_linear_network(folder / "net.onnx", range(4), [0, -150, -400, -750], dimensions)
     steps = {"axes": "RAS", "spacing_mm": [None] * 3, "intensity": [], "window": [32, 24, 32][:dimensions]}
     card = {"format_version": 1, "organ": "prostate", "labels": ["background", "TZ", "Peripheral Zone", "bladder"]}
     card |= {key: changes.pop(key) for key in ("labels", "organ") if key in changes}

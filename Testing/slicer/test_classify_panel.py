@@ -71,7 +71,7 @@ def test_a_marked_finding_is_scored_as_from_python_and_an_unmarked_gland_is_scan
 def test_tissue_maps_go_to_hbr_which_says_that_it_was_trained_on_simulated_data(host, tabs, volume, phantom):
     panel = tabs.classify
     panel.model.box.currentIndex = panel.model.box.findData("prostate-hbr")
-    assert "trained on simulated data" in panel.about.text
+    assert "trained on simulated data" in panel.model.about.text
     made = simulate_case(phantom[0], phantom[1].label_map(), np.random.default_rng(1), cancer=True)
     for (name, selector), one in zip(panel.maps.items(), made.maps, strict=True):
         selector.setCurrentNode(addVolumeNode(one, name))

@@ -69,7 +69,7 @@ def test_a_reader_goes_from_a_folder_to_a_report_by_keyboard(host, tabs, folder)
     assert (folder / "review/ai/a.seg.nrrd").read_bytes() == original
     host.press(panel, panel.reportButton)
     assert "1 case of" in Path(host.opened[0]).read_text() and host.dialogs == []
-    assert "'=1+1" in (folder / "review/readers/ann/verdicts.csv").read_text()
+    assert "'=1+1" in (folder / "review/readers/ann/verdicts.csv").read_text("utf-8")
 
 
 def test_edits_survive_a_crash_a_closed_scene_and_d3_new_cases(host, folder, monkeypatch):

@@ -145,7 +145,7 @@ class ClassifyPanel(Panel):
             self.table.columnCount = len(heading)
             self.table.setHorizontalHeaderLabels(heading)
             fillTable(self.table, rows)
-            self.status.text = "\n".join(result_lines(result.summary, with_models=model == ALL_FINDING_MODELS))
+            self.status.text = "\n".join(result_lines(result.summary))
 
         self._start(start, show, model)
 

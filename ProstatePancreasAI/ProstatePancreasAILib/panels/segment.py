@@ -109,7 +109,7 @@ class SegmentPanel(Panel):
             for key in ("Segment.Result", "Compare.Prediction", "Assist.Segmentation"):
                 self.settings.setNode(key, result.node)
             showCase(volume, result.node)
-            self.status.text = "\n".join(result_lines(result.summary, with_models=False))
+            self.status.text = "\n".join(result_lines(result.summary))
 
         self.withRuntime(runtimeFor(model, self.logic.runtime), lambda: self.watch(self.logic.start(*arguments), show))
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -97,9 +98,11 @@ def without_paths(message: str, case: Case) -> str:
         *others,
     ]
     for role, path in sorted(((role, path) for role, path in roles if path), key=lambda one: -len(str(one[1]))):
-        inside = [one for one in path.rglob("*") if str(one) in message] if str(path) in message else []
-        for one in sorted(inside, reverse=True):
-            message = message.replace(str(one), f"a file of the {role}")
+        for one in sorted((one for one in path.rglob("*") if one.is_file() and one.name in message), reverse=True):
+            name = re.escape(one.name)
+            message = re.sub(
+                rf"{re.escape(str(one))}|(?<=between ){name}|(?<=and ){name}", f"a file of the {role}", message
+            )
         message = message.replace(str(path), f"the {role}")
     return message[:1].upper() + message[1:]
 

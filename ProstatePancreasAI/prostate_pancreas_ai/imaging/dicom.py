@@ -220,8 +220,8 @@ def _slice_step(series: Series, slices: list[Slice]) -> np.ndarray:
     worst = int(np.abs(gaps - usual).argmax())
     if abs(gaps[worst] - usual) > 0.1 * usual:
         raise InputError(
-            f"Series {series} has a gap of {gaps[worst]:.1f} mm between {slices[worst].path} and "
-            f"{slices[worst + 1].path}, where the other slices are {usual:.1f} mm apart. "
+            f"Series {series} has a gap of {gaps[worst]:.1f} mm between {slices[worst].path.name} and "
+            f"{slices[worst + 1].path.name}, where the other slices are {usual:.1f} mm apart. "
             "A slice is missing or the spacing is uneven: export the whole series again."
         )
     step = (positions[-1] - positions[0]) / (len(slices) - 1)
@@ -243,15 +243,30 @@ def stack_of(series: Series) -> tuple[list[Slice], Grid]:
     return slices, Grid((len(slices), *first.shape), affine)
 
 
+def is_cut_short(dataset: pydicom.Dataset) -> bool:
+    """pydicom, and ITK before SimpleITK 2.6, take whatever is there of the last element without complaint."""
+    last = dataset.get_item(max(dataset.keys()))
+    return isinstance(last.value, bytes) and len(last.value) < getattr(last, "length", 0) < 0xFFFFFFFF
+
+
+def _pixels(image: Slice) -> np.ndarray:
+    try:
+        with quiet_itk(), warnings.catch_warnings(action="ignore"):
+            dataset = pydicom.dcmread(image.path)
+            if "PixelData" not in dataset or is_cut_short(dataset):
+                raise EOFError
+            return sitk.GetArrayFromImage(sitk.ReadImage(str(image.path), imageIO="GDCMImageIO")).reshape(image.shape)
+    except MemoryError:
+        raise
+    except Exception as error:  # pydicom raises many kinds on a damaged file
+        raise InputError(
+            f"Cannot decode {image.path}, stored as {image.encoding}. Copy it again, or export it uncompressed."
+        ) from error
+
+
 def read_series(series: Series) -> Volume:
     slices, grid = stack_of(series)
     array = np.empty(grid.shape, np.float32)
-    with quiet_itk():
-        for index, image in enumerate(slices):
-            try:
-                array[index] = sitk.GetArrayFromImage(sitk.ReadImage(str(image.path), imageIO="GDCMImageIO"))[0]
-            except (RuntimeError, ValueError) as error:
-                raise InputError(
-                    f"Cannot decode {image.path}, stored as {image.encoding}. Copy it again, or export it uncompressed."
-                ) from error
+    for index, image in enumerate(slices):
+        array[index] = _pixels(image)
     return Volume(array, grid.affine, "MR diffusion" if series.is_diffusion else series.modality or None)

@@ -12,7 +12,7 @@ from pydicom.sr.coding import snomed_mapping
 
 from ..errors import InputError
 from ..structures import STRUCTURES
-from .dicom import files_in
+from .dicom import files_in, is_cut_short
 from .segments import FINGERPRINT_TAG, MAX_LABELS, PROVENANCE_TAG, Mask, Segment, Segmentation
 from .volume import Grid, check_size
 
@@ -205,8 +205,7 @@ def read_dicom_mask(source: Path, like: Grid | None) -> Segmentation:
             dataset = pydicom.dcmread(path, force=True)
             if dataset.Modality not in _KINDS:
                 raise InputError(f"is DICOM of the modality {dataset.Modality}, not a SEG or RTSTRUCT. Give a mask.")
-            # Lengths are checked only on reading, so a file cut short would just lose its last contours.
-            if _is_cut_short(dataset):
+            if is_cut_short(dataset):
                 raise EOFError
             if len(dataset.get("SegmentSequence") or dataset.StructureSetROISequence) > MAX_LABELS:
                 raise InputError(f"has more than {MAX_LABELS} structures, which is the limit.")
@@ -220,8 +219,3 @@ def read_dicom_mask(source: Path, like: Grid | None) -> Segmentation:
                 f"{path} is damaged, or is none of NIfTI, NRRD, MetaImage, DICOM SEG and RTSTRUCT "
                 f"({type(error).__name__}). Export the mask again."
             ) from error
-
-
-def _is_cut_short(dataset: Any) -> bool:
-    last = dataset.get_item(max(dataset.keys()))
-    return isinstance(last.value, bytes) and len(last.value) < getattr(last, "length", 0) < 0xFFFFFFFF

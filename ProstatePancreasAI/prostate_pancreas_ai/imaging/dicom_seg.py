@@ -20,6 +20,10 @@ from .segments import ASSISTED_TAG, FINGERPRINT_TAG, PROVENANCE_TAG, Segment, Se
 from .suffixes import NOT_DICOM
 from .volume import check_size
 
+if highdicom.__version__.startswith("0.22."):
+    # The last highdicom for pydicom 2, which Slicer 5.10 bundles, uses a name that NumPy 2 dropped.
+    vars(np).setdefault("float_", np.float64)
+
 _SOFTWARE = "ProstatePancreasAI"
 _TISSUE = Code("85756007", "SCT", "Tissue")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
@@ -40,6 +44,7 @@ def source_headers(series: Series) -> list[Any]:
                     f"Series {series} has no {lacking[0]}, perhaps since it was anonymised, so a DICOM SEG cannot "
                     f"refer to it. {NOT_DICOM}"
                 )
+            header.decode()
             for name in _MAY_BE_EMPTY:
                 header.setdefault(name, "")
             if header.PatientSex not in ("M", "F", "O"):
@@ -131,13 +136,13 @@ def write_dicom_seg(
                 pixel_measures=highdicom.PixelMeasuresSequence(headers[0].PixelSpacing, round(gap, 6), round(gap, 6)),
                 content_creator_name=f"{_SOFTWARE}^",
                 series_description="Segmentation, for research only",
-                specific_character_set="ISO_IR 192",
             )
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         # The library's own message may quote a name or a date.
         raise InputError(
             f"Series {series} has headers that a DICOM SEG cannot be built on ({type(error).__name__}). {NOT_DICOM}"
         ) from error
+    dataset.SpecificCharacterSet = "ISO_IR 192"
     with whole_file(path) as draft, warnings.catch_warnings(action="ignore"):
         dataset.save_as(draft)
     empty = [one.label for one in segmentation.segments if not one.mask.count]

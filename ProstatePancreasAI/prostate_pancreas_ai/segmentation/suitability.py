@@ -11,7 +11,8 @@ _MODALITY_NAMES = {"MR": "an MRI", "CT": "a CT", "MR diffusion": "a diffusion MR
 
 def has_hounsfield_units(array: np.ndarray) -> bool:
     """Only CT has both much air or fat well below zero and much soft tissue just above it."""
-    values = array[:: max(1, len(array) // 32), ::4, ::4]
+    # As floats, since NumPy 2.0 crashes when unsigned voxels are compared with a negative number.
+    values = array[:: max(1, len(array) // 32), ::4, ::4].astype(np.float32)
     soft_tissue = np.count_nonzero((values > 10) & (values < 200))
     return bool(np.count_nonzero(values < -40) > 0.01 * values.size and soft_tissue > 0.005 * values.size)
 

@@ -31,6 +31,6 @@ CLASSIFIER_TITLES = {recipe: entry[3] for recipe, entry in PATCH_RECIPES.items()
 }
 STARTS_PRETRAINED = ("findings-vit", "findings-swin", "findings-ensemble", "pancreas-meita")
 # Recipes that can start from a model's weights: the default steps, and the learning rate.
-FINE_TUNING = {"prostate-zones": (1200, 1.5e-3), "pancreas-organ": (600, 6e-4), "pancreas-tumor": (400, 4e-4)}
+FINE_TUNING = {"prostate-zones": (600, 8e-4), "pancreas-organ": (600, 6e-4), "pancreas-tumor": (400, 4e-4)}
 
 CHECKPOINT_NAME, CACHE_NAME, CURVE_NAME = "checkpoint.pt", "prepared", "learning_curve.csv"
