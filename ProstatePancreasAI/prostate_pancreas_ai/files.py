@@ -126,7 +126,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_versioned(path: Path, version: int, *texts: str) -> dict[str, Any]:
     """Read one of our stored formats, refusing one that this release does not know, or that lacks one of `texts`."""
     value = read_json(path)
-    if value.get("format_version") != version:
+    if value.get("format_version") not in (version, str(version)):
         raise InputError(
             f"{path} has format_version {value.get('format_version')!r}, and this release reads {version}. "
             "Update ProstatePancreasAI if the file came from a newer release."

@@ -94,6 +94,10 @@ _BY_NAME = {
 }
 
 
+def title_of(name: str) -> str:
+    return STRUCTURES[name].title if name in STRUCTURES else name
+
+
 def key_for_name(name: str) -> str | None:
     plain = plain_name(name)
     # People number their lesions, and only their lesions.

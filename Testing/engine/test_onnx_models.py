@@ -23,7 +23,7 @@ def brightness_model(folder, dimensions=3, **changes):
     """Channel 1 wins from 150, channel 2 from 250 and channel 3 from 350."""
     write_linear_network(folder / "net.onnx", range(4), [0, -150, -400, -750], dimensions)
     steps = {"axes": "RAS", "spacing_mm": [None] * 3, "intensity": [], "window": [32, 24, 32][:dimensions]}
-    card = {"format_version": 1, "organ": "prostate", "labels": ["background", "TZ", "Peripheral Zone", "bladder"]}
+    card = {"format_version": 1, "organ": "Prostate ", "labels": ["background", "TZ", "Peripheral Zone", "bladder"]}
     card |= {key: changes.pop(key) for key in ("labels", "organ") if key in changes}
     (folder / "model.json").write_text(json.dumps(card | {"preprocessing": steps | changes}))
     return folder

@@ -149,7 +149,7 @@ class Host:
         self.window = QtWidgets.QWidget()
         self.widget = entry.ProstatePancreasAIWidget(wrap(self.window))
         self.widget.setup()
-        self.window.resize(440, 560)
+        self.window.resize(440, 700)
         self.window.show()
         self.window.activateWindow()
         self.application.processEvents()

@@ -5,7 +5,7 @@ Add a name only after finding it in PythonQt or in Slicer's source; a test check
 
 MEMBERS = {
     "QObject": ("objectName", "setParent blockSignals", ""),
-    "QWidget": ("enabled visible toolTip statusTip maximumHeight", "", ""),
+    "QWidget": ("enabled visible toolTip statusTip maximumHeight styleSheet", "", ""),
     "QLabel": ("text textFormat wordWrap textInteractionFlags", "", ""),
     "QPushButton": ("text", "click", "clicked"),
     "QCheckBox": ("text checked", "setChecked", "toggled"),

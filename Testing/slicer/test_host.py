@@ -56,3 +56,4 @@ def test_every_control_has_a_tooltip_and_the_panel_fits_slicers_width(host, tabs
     assert len(controls) > 30
     assert [one for one in controls if not (one.toolTip() or one.parent().toolTip())] == []
     assert host.window.minimumSizeHint().width() <= 440
+    assert host.window.findChild(QtWidgets.QTabBar).sizeHint().width() <= 415

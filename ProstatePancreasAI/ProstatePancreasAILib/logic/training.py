@@ -25,11 +25,8 @@ class TrainingLogic:
         self._plotted: Any = None
 
     def startingPoints(self) -> list[Entry]:
-        return [
-            one
-            for one in listed_models()
-            if one.card.task == "segmentation" and one.card.training.get("recipe") in FINE_TUNING
-        ]
+        entries = [one for one in listed_models() if one.card.task == "segmentation"]
+        return [one for recipe in FINE_TUNING for one in entries if one.card.training.get("recipe") == recipe]
 
     def folderFor(self, name: str, parent: str = "") -> Path:
         return Path(parent or user_folder() / "models") / safe_name(name.strip().replace(" ", "-"))

@@ -93,7 +93,9 @@ class ClassifyPanel(Panel):
         self.model.relist()
 
     def refresh(self) -> None:
-        self._card = self.model.describe(DEFAULT_FINDINGS_MODEL if self.model.chosen == ALL_FINDING_MODELS else "")
+        self._card = self.model.describe(
+            self.status.text, DEFAULT_FINDINGS_MODEL if self.model.chosen == ALL_FINDING_MODELS else ""
+        )
         inputs = self._card.inputs if self._card else []
         routine, hybrid = "adc" in inputs, TISSUE_MAPS[0] in inputs
         self.routine.widget.visible, self.hybrid.widget.visible = routine, hybrid
@@ -143,7 +145,9 @@ class ClassifyPanel(Panel):
                 showPlot(result.nodes["plot"])
             heading, *rows = scored_rows(result.summary) or [[]]
             self.table.columnCount = len(heading)
-            self.table.setHorizontalHeaderLabels(heading)
+            self.table.setHorizontalHeaderLabels(
+                [{"label": "Finding", "probability": "Probability"}.get(one, one) for one in heading]
+            )
             fillTable(self.table, rows)
             self.status.text = "\n".join(result_lines(result.summary))
 

@@ -1,6 +1,8 @@
 import qt
 import slicer
 
+from prostate_pancreas_ai.structures import title_of
+
 from ..logic.job import Result
 from ..scene.views import showPlot
 from .form import MASKS, VOLUMES, Form, fillTable
@@ -99,7 +101,7 @@ class ComparePanel(Panel):
             self.result, rows = result, []
             for one in result.summary["structures"]:
                 paired = "=".join("+".join(one[side]) for side in ("reference_segments", "prediction_segments"))
-                rows.append((one["name"], one["status"], one["dice"], one["hd_percentile_mm"], paired))
+                rows.append((title_of(one["name"]), one["status"], one["dice"], one["hd_percentile_mm"], paired))
             fillTable(self.table, rows)
             self.table.selectRow(len(rows) - 1)
             for node in hidden:
@@ -125,7 +127,11 @@ class ComparePanel(Panel):
         def show(result: Result) -> None:
             fillTable(
                 self.agreement,
-                [(name, *entry) for name, kinds in result.summary["mean_dice"].items() for entry in kinds.items()],
+                [
+                    (title_of(name), *entry)
+                    for name, kinds in result.summary["mean_dice"].items()
+                    for entry in kinds.items()
+                ],
             )
 
         self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.startAgreement(*arguments), show))

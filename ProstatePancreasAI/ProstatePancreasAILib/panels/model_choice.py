@@ -41,7 +41,7 @@ class ModelChoice:
     def relist(self) -> None:
         setChoices(self.box, self._options())
 
-    def describe(self, standIn: str = "") -> ModelCard | None:
+    def describe(self, alreadyShown: str, standIn: str = "") -> ModelCard | None:
         """Show what is known of the chosen model, or what is wrong with its folder, and return its card."""
         card = None
         try:
@@ -49,6 +49,7 @@ class ModelChoice:
             self.about.text = "" if standIn else card.performance
         except (InputError, OSError) as error:
             self.about.text = str(error)
+        self.about.visible = self.about.text not in alreadyShown
         setAvailable(self.keepButton, "" if card and self.folder.currentPath else "Choose a model's folder first.")
         return card
 

@@ -47,6 +47,7 @@ class Panel:
         form = Form(top, settings, self.guard)
         form.layout.setContentsMargins(0, 0, 0, 0)
         self.build(form)
+        settings.addObserver(slicer.mrmlScene, slicer.mrmlScene.EndCloseEvent, self._forgetResult)
         settings.onChange.append(self.refresh)
         settings.onNewModels.append(self.listModels)
         self.refresh()
@@ -57,6 +58,10 @@ class Panel:
     def refresh(self) -> None:
         """Bring the buttons in line with the selections."""
         raise NotImplementedError
+
+    def _forgetResult(self, *_: Any) -> None:
+        self.status.text = ""
+        self.settings.refresh()
 
     def listModels(self) -> None:
         """For panels that offer models, when one has been added."""

@@ -104,7 +104,9 @@ class ReviewPanel(Panel):
                 self.leastConfident.checked,
                 self.model.currentData,
             )
-            self.settings.node.SetParameter("Train.Review", self.folder.currentPath)
+            model = self.logic.review.model or ORGANS[self.logic.review.organ].default_model
+            for key, value in {"Task": model, "Review": self.folder.currentPath, "Table": ""}.items():
+                self.settings.node.SetParameter(f"Train.{key}", value)
             self.setup.widget.collapsed = True
             buttons = {
                 "Alt+Left": self.previousButton,

@@ -83,7 +83,7 @@ class SegmentPanel(Panel):
         }
 
     def refresh(self) -> None:
-        self._card = self.model.describe()
+        self._card = self.model.describe(self.status.text)
         for name, row in self._rows.items():
             row.widget.visible = name in self._neededSequences()
         self.allowMain(

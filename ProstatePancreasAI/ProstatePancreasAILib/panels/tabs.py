@@ -19,6 +19,8 @@ from .train import TrainPanel
 class Tabs:
     def __init__(self, logic: Any) -> None:
         self.widget, self.pages, below = qt.QWidget(), qt.QTabWidget(), qt.QWidget()
+        # Seven tabs then fit Slicer's usual width without scrolling.
+        self.pages.styleSheet = "QTabBar::tab { padding: 5px 6px; }"
         column = qt.QVBoxLayout(self.widget)
         column.setContentsMargins(0, 0, 0, 0)
         for part in (self.pages, below):

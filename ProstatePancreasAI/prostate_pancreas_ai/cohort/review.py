@@ -96,6 +96,8 @@ class Review:
         if recorded.exists() and self.cohort.source.resolve() != recorded:
             raise InputError(f"{self.folder} is a review of {recorded}. Choose another review folder for this cohort.")
         self.organ, self.model = stored["organ"], stored["model"]
+        if self.organ not in ORGANS:
+            raise InputError(f"{settings} names the organ {self.organ!r}. It must be {' or '.join(ORGANS)}.")
         self.ai_folder = self.folder / "ai"
         self.own_folder = self.folder / "readers" / safe_name(self.reader.casefold())
         self._seen: dict[str, list[int] | None] = {}

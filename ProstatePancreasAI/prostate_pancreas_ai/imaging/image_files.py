@@ -71,7 +71,7 @@ def read_image_file(path: Path, layers: bool = False, frames: bool = False) -> t
     try:
         with quiet_itk():
             reader.ReadImageInformation()
-            header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+            header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
             size, components = reader.GetSize(), reader.GetNumberOfComponents()
             check_size((*size, components) if components > 1 else size, str(path))
             if not frames:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ..errors import InputError
 from ..files import read_versioned, write_json
+from ..structures import plain_name
 
 FORMAT_VERSION = 1
 CARD_NAME = "model.json"
@@ -67,6 +68,7 @@ class ModelCard:
             kind: Any = getattr(entry.type, "__origin__", entry.type)
             if not isinstance(stored[entry.name], (int, float) if kind is float else kind):
                 raise InputError(f"{path}: the entry {entry.name!r} must be a {kind.__name__}.")
+        stored["organ"] = plain_name(stored["organ"])
         return cls(**{entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored})
 
     def write(self, folder: Path) -> None:
