@@ -58,6 +58,9 @@ def main(folder):
         (folder / "scans.csv").write_text("\n".join(["case,image", *(f"{at},{case.image}" for at in range(count))]))
         report(f"Segment {count} cases", "batch", "segment", folder / "scans.csv", "-o", folder / f"segment{count}")
 
+    t2 = api.read_volume(case.image)
+    write_image_file(api.Volume(np.repeat(t2.array, 10, 0), t2.affine @ np.diag([1, 1, 0.1, 1])), folder / "t2.nii.gz")
+    report("Prostate, ten times the slices", "segment", "prostate", folder / "t2.nii.gz", "-o", folder / "t2.seg.nrrd")
     ct = DATA / "abdomen_ct/cb001_dicom"
     report("Pancreas, 512x512x79 from DICOM", "segment", "pancreas", ct, "-o", folder / "pancreas.seg.nrrd")
     scan = api.read_volume(ct)

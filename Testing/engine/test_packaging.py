@@ -37,7 +37,7 @@ def files_under(folder):
     }
 
 
-def test_cmake_installs_every_file_and_the_installed_worker_finds_its_models(tmp_path):
+def test_cmake_installs_every_file_and_the_installed_panel_runs_on_the_installed_models(tmp_path):
     if not shutil.which("cmake"):
         pytest.skip("CMake is not installed.")
     (tmp_path / "SlicerConfig.cmake").write_text(SLICER_CONFIG)
@@ -50,6 +50,19 @@ def test_cmake_installs_every_file_and_the_installed_worker_finds_its_models(tmp
         [sys.executable, tmp_path / "modules/ProstatePancreasAILib/worker.py", "", "models"], text=True
     )
     assert "prostate-zones" in listed and "pancreas-meita" not in listed
+    script = f"""
+import pathlib, sys
+sys.path.append({str(ROOT)!r})
+from Testing.host.application import Host
+host = Host(pathlib.Path({str(tmp_path)!r}))
+tabs = host.open_module().tabs
+tabs.computer.python.currentPath = sys.executable
+host.press(tabs.segment, tabs.segment.sampleButton)
+print(tabs.segment.status.text, tabs.classify.model.box.findData("pancreas-meita"))
+host.close_module()
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "modules", text=True)
+    assert "Peripheral zone:" in said and said.split()[-1] == "-1"
 
 
 def test_the_index_entry_and_the_citation_describe_this_release():

@@ -24,7 +24,6 @@ BASE_PACKAGES = (
     "SimpleITK>=2.4",
     "pydicom>=2.4",
     "highdicom>=0.22",
-    "nibabel>=5.2",
     "onnxruntime>=1.19",
     "surface-distance>=0.1",
     "jinja2>=3.1",

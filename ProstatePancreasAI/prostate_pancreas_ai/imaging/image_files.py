@@ -3,6 +3,7 @@
 import errno
 import gzip
 import io
+import shutil
 import zlib
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from ..files import whole_file
 from .itk import itk_cause, quiet_itk
 from .suffixes import ITK_READERS, check_image_output, image_suffix
 from .volume import Volume, check_size, swap_lps_ras
+
+_SFORM_OFFSET = 280
 
 
 def _check_nifti_complete(path: Path, header: dict[str, str], voxels: float) -> None:
@@ -33,14 +36,20 @@ def _is_sheared(affine: np.ndarray) -> bool:
     return bool(np.abs(axes.T @ axes - np.eye(3)).max() > 2e-4)
 
 
-def _write_sheared_nifti(volume: Volume, path: Path) -> None:
-    """ITK would straighten the grid. The qform holds the nearest straight one, for readers that need it."""
-    import nibabel
-
-    image = nibabel.Nifti1Image(volume.array.T, swap_lps_ras(volume.affine))
-    image.set_qform(image.affine, "scanner", update_affine=False)
-    image.header.set_xyzt_units("mm")
-    nibabel.save(image, path)
+def _write_sheared_nifti(image: sitk.Image, affine: np.ndarray, path: Path) -> None:
+    """ITK would straighten the grid. It writes the nearest straight one as the qform, and the sform is then
+    put right.
+    """
+    left, _, right = np.linalg.svd(np.reshape(image.GetDirection(), (3, 3)))
+    image.SetDirection((left @ right).ravel().tolist())
+    plain = path.with_name(path.name.removesuffix(".gz"))
+    sitk.WriteImage(image, str(plain))
+    with plain.open("rb+") as stream:
+        stream.seek(_SFORM_OFFSET)
+        stream.write(swap_lps_ras(affine)[:3].astype(np.float32).tobytes())
+    if plain != path:
+        with plain.open("rb") as source, gzip.open(path, "wb", 1) as packed:
+            shutil.copyfileobj(source, packed)
 
 
 def _affine(reader: sitk.ImageFileReader, header: dict[str, str]) -> np.ndarray:
@@ -116,7 +125,7 @@ def write_image_file(volume: Volume, path: Path, header: dict[str, str] | None =
     with whole_file(path) as draft, quiet_itk():
         try:
             if path.name.endswith((".nii", ".nii.gz")) and _is_sheared(volume.affine):
-                _write_sheared_nifti(volume, draft)
+                _write_sheared_nifti(image, volume.affine, draft)
             else:
                 sitk.WriteImage(image, str(draft), compress, 1)
             # Some of ITK's writers do not notice a full disk.

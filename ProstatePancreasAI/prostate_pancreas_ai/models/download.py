@@ -19,11 +19,11 @@ def _matches(path: Path, checksum: str) -> bool:
     return hashlib.sha1(b"blob %d\0" % path.stat().st_size + path.read_bytes()).hexdigest() == checksum
 
 
-def _append(url: str, partial: Path, size: int, progress: Progress, message: str) -> None:
+def _append(url: str, partial: Path, size: int | None, progress: Progress, message: str) -> None:
     from huggingface_hub import get_session
 
     held = partial.stat().st_size if partial.exists() else 0
-    if held >= size:
+    if size and held >= size:
         return
     headers = {"Range": f"bytes={held}-"} if held else {}
     with get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=_TIMEOUT_SECONDS) as answer:
@@ -32,7 +32,7 @@ def _append(url: str, partial: Path, size: int, progress: Progress, message: str
             shown = -1
             for chunk in answer.iter_bytes():
                 stream.write(chunk)
-                if (percent := 100 * stream.tell() // size) != shown:
+                if size and (percent := 100 * stream.tell() // size) != shown:
                     shown = percent
                     progress(min(percent, 99) / 100, f"{message}: {stream.tell() / 1e6:.0f} of {size / 1e6:.0f} MB")
 
@@ -54,7 +54,7 @@ def download(repository: str, name: str, path: Path, sha256: str, progress: Prog
             checksum = sha256 or stated.etag or ""
             # Named after its content, so that a part of an older file is never continued.
             partial = path.with_name(f".{path.name}.{hashlib.sha256(checksum.encode()).hexdigest()[:12]}.part")
-            _append(url, partial, int(stated.size or 0), progress, f"Downloading {repository}")
+            _append(url, partial, stated.size, progress, f"Downloading {repository}")
         except Exception as error:  # the hub client passes on its HTTP library's own errors
             cause = getattr(error, "strerror", None) or type(error).__name__
             raise InputError(f"Cannot download {repository} from huggingface.co ({cause}). A retry resumes.") from error

@@ -41,11 +41,7 @@ def organ_in_box(scan: Volume, box: Box, is_ct: bool) -> tuple[Mask, dict[str, s
         return None
     organ = "pancreas" if is_ct else "prostate"
     model = load_model(ORGANS[organ].default_model)
-    margins = np.ceil(_SEARCH_MARGIN_MM / scan.grid.spacing).astype(int)
-    around = tuple(
-        slice(max(p.start - extra, 0), min(p.stop + extra, size))
-        for p, extra, size in zip(box, margins, scan.grid.shape, strict=True)
-    )
+    around = scan.grid.box_within(scan.grid.region(box).corners(), _SEARCH_MARGIN_MM)
     allowed = Volume(np.ones(box_shape(around), bool), scan.grid.region(around).affine)
     doubts = {"min_confidence": 0, "min_mean_hu": -1000} if is_ct else {}
     lenient: Any = SimpleNamespace(

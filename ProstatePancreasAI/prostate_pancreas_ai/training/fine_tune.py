@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,13 +60,15 @@ def fine_tune(base: Entry, options: Options, steps: int | None, folder: Path, pr
     # The old model goes first, so that an unusable held-out case is found before the training and not after.
     old = evaluate_segmenter(base, cohort or options.data, part_of(progress, 0, 0.05))
     follower = companion(base, base.card.followed_by) if base.card.followed_by else None
-    both = follower and cohort and any(one.labels is not None for one in options.slices(crops=True))
+    # The tumor model needs slices with a tumor, and slices without.
+    both = follower and cohort and len({one.labels is None for one in options.slices(crops=True)}) == 2
     halfway = 0.55 if both else 0.95
     recipe = base.card.training["recipe"]
     card = run_recipe(recipe, options, steps, folder, staged, part_of(progress, 0.05, halfway), base)
     if follower and both:
         places = folder / _SECOND_STAGE, staged / _SECOND_STAGE
-        run_recipe("pancreas-tumor", options, steps, *places, part_of(progress, halfway, 0.95), follower)
+        second = run_recipe("pancreas-tumor", options, steps, *places, part_of(progress, halfway, 0.95), follower)
+        second.with_results({"summary": f"Measured together with {card.name}."}).write(places[1])
         card = replace(card, followed_by=_SECOND_STAGE)
     elif follower and follower.folder.parent == base.folder:
         shutil.copytree(follower.folder, staged / _SECOND_STAGE, dirs_exist_ok=True)
@@ -80,5 +83,7 @@ def fine_tune(base: Entry, options: Options, steps: int | None, folder: Path, pr
     ).with_results(new | {"summary": f"{new['summary']} {comparison['summary']}", "comparison": comparison})
     card.write(staged)
     publish(folder)
-    remember_model(folder)
+    # Where the home folder is read-only, as on many clusters, the model is still there under its path.
+    with suppress(InputError):
+        remember_model(folder)
     return card
