@@ -32,9 +32,9 @@ $(BIN)/pip:
 
 # nnU-Net brings torchvision but never uses it here, and PyPI's build breaks transformers beside a CPU-only torch.
 .venv/.everything: pyproject.toml Makefile | $(BIN)/pip
-	$(BIN)/pip install --quiet torch==2.13.0 -e ".[torch,nnunet,dask,test,lint]"
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0 -e ".[torch,nnunet,dask,test,lint]"
 	$(BIN)/pip uninstall --quiet --yes torchvision
-	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/taps lavlab-taps==1.1.2 monai==1.5.2
+	$(BIN)/pip install --quiet --no-compile --no-deps --upgrade --target .venv/taps lavlab-taps==1.1.2 monai==1.5.2
 	touch $@
 
 .venv/slicer-5.10/.ready: pyproject.toml Testing/slicer-5.10.txt | $(BIN)/pip

@@ -51,7 +51,8 @@ def test_r2_training_goes_on_from_its_checkpoint_when_the_gpu_runs_out_of_memory
 
 def test_r2_assist_finishes_on_the_cpu_and_says_so(listed_gpu, sam, phantom):
     centre = phantom[0].grid.positions(np.argwhere(phantom[1].label_map() == 2).mean(0).round())
-    summary = api.assist(phantom[0], Markups(points=(Point("1", centre),)), model=sam).summary()
+    with api.on_device("gpu"):
+        summary = api.assist(phantom[0], Markups(points=(Point("1", centre),)), model=sam).summary()
     assert summary["device"] == FELL_BACK and summary["volume_ml"] > 0
 
 

@@ -21,7 +21,7 @@ from Testing.host.actions import load_dicom, move, nodes, paint, segment_array, 
 
 def test_one_button_turns_a_dicom_series_into_editable_zones_that_survive_saving(host, tabs, study, tmp_path):
     panel = tabs.segment
-    assert not panel.runButton.enabled and panel.runButton.toolTip == "Load a scan first."
+    assert not panel.runButton.enabled and panel.runButton.toolTip == "Load a scan first, or try a sample."
     volume = load_dicom(study / "04-t2_tse_tra")
     host.press(panel, panel.runButton)
     assert host.dialogs == []

@@ -88,7 +88,7 @@ class SegmentPanel(Panel):
             row.widget.visible = name in self._neededSequences()
         self.allowMain(
             self.runButton,
-            (self.volume.currentNode(), f"{NO_SCAN[:-1]}, or try a sample."),
+            (self.volume.currentNode(), "Load a scan first, or try a sample."),
             (self._card, "Choose a usable model."),
             (all(self._neededSequences().values()), "Choose a volume for each sequence."),
         )

@@ -17,6 +17,7 @@ from ..imaging.reading import read_volume
 from ..imaging.segment_files import read_onto
 from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
 from ..imaging.volume import AxialView, Volume, to_axial
+from ..models.device import wanted_device
 from ..models.hub import SAM
 from ..progress import Progress, silent
 from ..segmentation.suitability import check_values, has_hounsfield_units
@@ -36,7 +37,7 @@ class AssistResult:
 
 
 @lru_cache(maxsize=1)
-def _load_sam(folder: Path) -> Any:
+def _load_sam(folder: Path, device: str) -> Any:
     with needs_extra("torch", "Assist"):
         from ..networks.sam import Sam
     return Sam(folder)
@@ -52,7 +53,7 @@ class AssistSession:
         self._volume, self._scan, self._is_ct = volume, to_axial(volume), has_hounsfield_units(volume.array)
         folder = SAM.folder(model, download, progress)
         progress(0.0, "Loading the model")
-        self._sam = _load_sam(folder)
+        self._sam = _load_sam(folder, wanted_device())
         self._identity = {"name": folder.name} if model else {"name": SAM.name, "sha256": SAM.sha256}
         self._views: dict[int, SliceSegmenter] = {}
         self._organs: dict[Any, Any] = {}

@@ -50,7 +50,7 @@ class Chart:
 def _axis(values: np.ndarray, limits: Limits) -> tuple[float, float, dict[float, str]]:
     low = values.min() if limits[0] is None else limits[0]
     high = values.max() if limits[1] is None else limits[1]
-    span = high - low or 1.0
+    span = high - low if high - low > 1e-6 else 1.0
     step = next(size for size in 10 ** np.floor(np.log10(span / 6)) * np.array([1, 2, 5, 10]) if span / size <= 6)
     low, high = low - 0.04 * span, high + 0.04 * span
     return low, high, {tick: f"{tick + 0:g}" for tick in step * np.arange(np.ceil(low / step), high / step)}
