@@ -214,7 +214,9 @@ class Host:
         """The panel, with the red slice view beside it."""
         from PIL import Image
 
-        self.application.processEvents()
+        # A change of layout takes one pass of the event loop for each level of nesting.
+        for _ in range(8):
+            self.application.processEvents()
         self.window.grab().save(str(path))
         panel = Image.open(path).convert("RGB")
         self.render_slice(path, panel.height)

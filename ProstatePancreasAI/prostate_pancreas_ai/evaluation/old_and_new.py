@@ -21,7 +21,8 @@ def old_against_new(old_name: str, old: dict[str, Any], new: dict[str, Any], cav
     verdict = "no better" if gain < 0.005 else "better" if low > 0 else "not clearly better"
     summary = (
         f"The new model is {verdict} than {old_name}: mean Dice {after.mean():.2f} against {before.mean():.2f} on "
-        f"{count} held-out patients (difference {gain:+.2f}, 95% interval {low:+.2f} to {high:+.2f})."
+        f"{count} held-out patient{'s' * (count > 1)} "
+        f"(difference {gain:+z.2f}, 95% interval {low:+z.2f} to {high:+z.2f})."
     )
     return {
         "summary": " ".join([summary, *caveats]),

@@ -98,7 +98,7 @@ def _draw(chart: Chart) -> Image.Image:
     late = placed(everything[everything[:, 0] >= (x_low + x_high) / 2])[:, 1] if chart.legend else np.zeros(1)
     start = top if late.mean() > (top + bottom) / 2 else bottom - gap - 15 * SCALE * len(chart.legend)
     for row, (label, color) in enumerate(chart.legend.items()):
-        pen.text((right, start + 15 * SCALE * row), label, color, font(12), "ra")
+        pen.text((right, start + 15 * SCALE * row), label, color, font(12), "ra", stroke_width=8, stroke_fill="white")
     pen.text(((left + right) / 2, gap), chart.title, "black", font(14), "ma")
     pen.text(((left + right) / 2, picture.height - gap / 2), chart.x_label, "black", font(), "md")
     upright = Image.new("RGB", (int(bottom - top), 18 * SCALE), "white")
