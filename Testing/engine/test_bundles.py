@@ -11,7 +11,7 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.models.hub import DownloadNeeded, HubModel
-from prostate_pancreas_ai.segmentation.chain import load_entry
+from prostate_pancreas_ai.segmentation.chain import load_entry, segmentation_entries
 from prostate_pancreas_ai.segmentation.sliding_window import stitched_logits
 from Testing import bundles
 from Testing.helpers import dice, load
@@ -37,8 +37,6 @@ def test_the_chain_is_downloaded_on_request_and_dints_looks_only_around_the_orga
 
 
 def test_a_bundles_folder_brings_the_whole_body_model_from_beside_it_and_an_roi_needs_none(hub, folders):
-    from prostate_pancreas_ai.segmentation.chain import segmentation_entries
-
     assert [entry.folder for entry in segmentation_entries("pancreas", folders[1] / "models")] == list(folders)
     assert [entry.folder for entry in segmentation_entries("pancreas", folders[1], located=True)] == [folders[1]]
     assert find_model("pancreas_ct_dints_segmentation").card.name == "monai-pancreas"
@@ -95,6 +93,15 @@ def test_a_download_shows_progress_resumes_and_is_verified(hub):
     assert fractions == sorted(fractions) and 0.66 <= fractions[0] < fractions[-1]
     hub.files.clear()
     assert model.folder() == folder
+
+
+@pytest.mark.parametrize(
+    "words", ["evaluate monai-prostate --data {cases}", "batch compare {cases} --model monai-prostate -o {out}"]
+)
+def test_every_command_that_advises_a_download_takes_that_option(ppai, hub, data, tmp_path, words):
+    words = words.format(cases=data / "prostate_t2/cases.csv", out=tmp_path / "out").split()
+    assert "Pass --download" in ppai(*words, code=2).error
+    assert "Cannot download MONAI/prostate_mri_anatomy" in ppai(*words, "--download", code=2).error
 
 
 def test_a_declined_scan_is_offered_the_published_model(data):

@@ -46,7 +46,7 @@ def _compare(options: Options, progress: Progress) -> Answer:
     from ..cohort.batch_compare import batch_compare
     from ..statistics import format_estimate
 
-    settings = pick(options, *_SHARED, "predictions") | metric_options(options)
+    settings = pick(options, *_SHARED, "predictions", "download") | metric_options(options)
     result = batch_compare(options.cohort, options.output, models=options.model, progress=progress, **settings)
     columns = ("name", "source", "cases", "missed", "spurious")
     rows = [
@@ -108,6 +108,7 @@ def register(commands: Any) -> None:
         help="masks named after the cases; twice to compare two",
     )
     compare.add_model(action="append", default=[])
+    compare.add_download()
     add_metric_options(compare)
 
     classify = _task(tasks, "classify", "Score every case", _classify)

@@ -55,7 +55,7 @@ def _evaluate(options: Options, progress: Progress) -> Answer:
 
     if options.curves:
         check_output(options.curves, options.overwrite, (options.data,))
-    results = evaluate(options.model, options.data, record=options.record, progress=progress)
+    results = evaluate(options.model, options.data, record=options.record, download=options.download, progress=progress)
     lines = [results["summary"]]
     if "dice" in results:
         baseline = results["baseline"]
@@ -118,4 +118,5 @@ def register(commands: Any) -> None:
     evaluate.add_argument(
         "--curves", metavar="FILE.png", type=Path, help="draw a classifier's ROC, PR and calibration curves"
     )
+    evaluate.add_download()
     evaluate.add_argument("--overwrite", action="store_true", help="replace existing output")

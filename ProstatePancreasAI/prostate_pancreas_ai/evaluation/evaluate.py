@@ -7,9 +7,11 @@ from typing import Any
 from ..errors import InputError, needs_extra
 from ..files import PathLike
 from ..models.card import CARD_NAME
-from ..models.catalogue import Entry, find_model
+from ..models.catalogue import Entry, find_model, members
+from ..models.hub import BACKBONES
 from ..models.runner import load_model
 from ..progress import Progress, silent
+from ..segmentation.chain import load_entry, segmentation_entries
 from .segmenters import evaluate_segmenter
 
 _EVALUATORS = {
@@ -34,8 +36,22 @@ def _measure(model: Entry, table: Path, progress: Progress) -> dict[str, Any]:
         return measure(load_model(model.folder), table, progress)
 
 
+def _fetch(model: Entry, progress: Progress) -> None:
+    if model.card.task == "segmentation":
+        for entry in segmentation_entries(model.card.organ, model.folder):
+            load_entry(entry, True, progress)
+    for entry in (model, *members(model)):
+        if backbone := BACKBONES.get(entry.card.preprocessing.get("features", "")):
+            backbone.folder(download=True, progress=progress)
+
+
 def evaluate(
-    model: PathLike, data: PathLike | None = None, *, record: bool = False, progress: Progress = silent
+    model: PathLike,
+    data: PathLike | None = None,
+    *,
+    record: bool = False,
+    download: bool = False,
+    progress: Progress = silent,
 ) -> dict[str, Any]:
     """With `record`, the figures are also written into the model's card, and then travel with its results."""
     entry = find_model(model)
@@ -44,6 +60,8 @@ def evaluate(
         raise InputError(f"{card.name} has no {CARD_NAME} to record the figures in. Leave out --record.")
     if data is None and card.pipeline != "tissue-signals":
         raise InputError(f"Measuring {card.name} needs a cohort. Give it with --data.")
+    if download:
+        _fetch(entry, progress)
     results = _measure(entry, Path(data or ""), progress)
     if record:
         card.with_results(results).write(folder)
