@@ -7,6 +7,9 @@ WITH_SLICERS_PACKAGES := \
 	$(patsubst %,Testing/engine/test_%.py,compare dicom_masks dicom_series geometry image_files released_formats segment_prostate) \
 	$(patsubst %,Testing/slicer/test_%.py,bias_panel classify_panel compare_panel dicom_exchange interface review_panel)
 
+# Packages are installed uncompiled, which is quick only if Python may keep what it then compiles.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slicer-5.10 lint
 
 demo: .venv/.base

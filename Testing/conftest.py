@@ -98,6 +98,8 @@ def hub(tmp_path, monkeypatch):
         for name in ("HF_HUB_CACHE", "HF_ASSETS_CACHE"):
             monkeypatch.setenv(name, str(tmp_path / "cache"))
             monkeypatch.setattr(constants, name, str(tmp_path / "cache"))
+        # The client copied this one on import, and made-up weights must never reach the user's real cache.
+        monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "cache"))
         yield server
 
 

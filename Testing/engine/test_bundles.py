@@ -76,7 +76,7 @@ def test_a_wrong_bundle_folder_says_what_it_lacks(folders, tmp_path):
         find_model(folder)
 
 
-def test_a_download_shows_progress_resumes_and_is_verified(hub):
+def test_a_download_shows_progress_resumes_and_is_verified(hub, tmp_path):
     content = np.random.default_rng(0).bytes(3_000_000)
     hub.files["MONAI/prostate_mri_anatomy/models/model.pt"] = content
     model, fractions = HubModel.of(find_model("monai-prostate").card), []
@@ -89,6 +89,7 @@ def test_a_download_shows_progress_resumes_and_is_verified(hub):
     with pytest.raises(DownloadNeeded):
         model.folder()
     folder = model.folder(download=True, progress=lambda fraction, _: fractions.append(fraction))
+    assert folder.is_relative_to(tmp_path)
     assert (folder / "models/model.pt").read_bytes() == content and hub.bytes_sent == len(content)
     assert fractions == sorted(fractions) and 0.66 <= fractions[0] < fractions[-1]
     hub.files.clear()
