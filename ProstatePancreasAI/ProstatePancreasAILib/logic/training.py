@@ -8,7 +8,13 @@ from prostate_pancreas_ai.errors import InputError
 from prostate_pancreas_ai.files import safe_name, stamp
 from prostate_pancreas_ai.models.card import CARD_NAME
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models, remember_model, user_folder
-from prostate_pancreas_ai.training.recipes import CHECKPOINT_NAME, CLASSIFIER_TITLES, CURVE_NAME, FINE_TUNING
+from prostate_pancreas_ai.training.recipes import (
+    CHECKPOINT_NAME,
+    CLASSIFIER_TITLES,
+    CURVE_NAME,
+    FINE_TUNING,
+    SECOND_STAGE,
+)
 
 from ..scene.tables import addPlotNode, removePlotNode
 from .job import Job, Result
@@ -61,7 +67,7 @@ class TrainingLogic:
 
     def curve(self, folder: Path) -> Any:
         """A plot of the loss so far, or None before the first checkpoint. It is a new node only when there is news."""
-        paths = [path for path in (folder / CURVE_NAME, folder / "tumor" / CURVE_NAME) if path.exists()]
+        paths = [path for path in (folder / CURVE_NAME, folder / SECOND_STAGE / CURVE_NAME) if path.exists()]
         state = [(path, stamp(path)) for path in paths]
         present = self._plot is not None and slicer.mrmlScene.IsNodePresent(self._plot)
         if not paths or (present and state == self._plotted):

@@ -145,15 +145,11 @@ class Segmentation:
         return replace(self, segments=tuple(known))
 
     def made_by(self, provenance: Mapping[str, Any]) -> "Segmentation":
-        tags = [
-            {PROVENANCE_TAG: json.dumps(provenance), FINGERPRINT_TAG: one.mask.fingerprint} for one in self.segments
-        ]
-        return replace(
-            self,
-            segments=tuple(
-                replace(one, tags={**one.tags, **new}) for one, new in zip(self.segments, tags, strict=True)
-            ),
-        )
+        def tagged(one: Segment) -> Segment:
+            origin = {PROVENANCE_TAG: json.dumps(provenance), FINGERPRINT_TAG: one.mask.fingerprint}
+            return replace(one, tags={**one.tags, **origin})
+
+        return replace(self, segments=tuple(map(tagged, self.segments)))
 
     def mask(self, *keys: str) -> Mask:
         """The union of the structures `keys`, or of everything."""

@@ -86,6 +86,11 @@ class ModelCard:
             raise InputError(f"The model.json of {self.name} does not suit {self.pipeline}: {error}.") from error
 
     @property
+    def published_name(self) -> str:
+        """The repository's name without its owner; empty for a model that needs no download."""
+        return self.source.get("repository", "/").split("/")[1]
+
+    @property
     def files(self) -> tuple[str, ...]:
         return (*filter(None, [self.network.get("search_code")]), self.weights)
 

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..files import PathLike, read_versioned, write_json
 from .card import CARD_NAME, ModelCard
 from .hub import BACKBONES
-from .layouts import bundle_card, is_bundle, is_nnunet, nnunet_card
+from .layouts import bundle_card, bundle_root, is_nnunet, nnunet_card
 
 ALL_FINDING_MODELS = "all"
 _LIST_FORMAT_VERSION = 1
@@ -84,8 +84,7 @@ def forget_model(model: PathLike) -> None:
 def _in_folder(folder: Path) -> Entry:
     if (folder / CARD_NAME).is_file():
         return Entry(folder, ModelCard.read(folder))
-    if is_bundle(folder):
-        root = folder.parent if folder.name in ("models", "configs") else folder
+    if root := bundle_root(folder):
         return Entry(root, bundle_card(root, [entry.card for entry in shipped_models() if entry.card.source]))
     if is_nnunet(folder):
         return Entry(folder, nnunet_card(folder))
@@ -104,9 +103,7 @@ def find_model(name_or_folder: PathLike) -> Entry:
     if given.exists():
         return _in_folder((given if given.is_dir() else given.parent).resolve())
     listed = listed_models()
-    named = [
-        one for one in listed if str(given) in (one.card.name, one.card.source.get("repository", "/").split("/")[1])
-    ]
+    named = [one for one in listed if str(given) in (one.card.name, one.card.published_name)]
     if len(named) > 1:
         raise InputError(f"Several models are named {given}: {', '.join(one.key for one in named)}. Give the folder.")
     if not named:
@@ -119,8 +116,8 @@ def companion(entry: Entry, name: str) -> Entry:
     if (entry.folder / name / CARD_NAME).is_file():
         return _in_folder(entry.folder / name)
     found = find_model(name)
-    beside = entry.folder.parent / found.card.source.get("repository", "/").split("/")[1]
-    return _in_folder(beside) if found.card.source and is_bundle(beside) else found
+    beside = entry.folder.parent / found.card.published_name
+    return _in_folder(beside) if found.card.source and bundle_root(beside) else found
 
 
 def finding_models() -> list[str]:

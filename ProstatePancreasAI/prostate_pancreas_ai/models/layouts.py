@@ -16,9 +16,10 @@ _SEQUENCES = {"adc": "adc", "high_b": "dwi|hbv|high_?b|b_?\\d{3,4}"}
 UNMEASURED = "Another project's model, which has not been measured here."
 
 
-def is_bundle(folder: Path) -> bool:
+def bundle_root(folder: Path) -> Path | None:
+    """The MONAI bundle that this folder is, or is a part of."""
     root = folder.parent if folder.name in ("models", "configs") else folder
-    return (root / "configs/metadata.json").is_file() or any(root.glob("models/model*.pt"))
+    return root if (root / "configs/metadata.json").is_file() or any(root.glob("models/model*.pt")) else None
 
 
 def bundle_card(folder: Path, known: list[ModelCard]) -> ModelCard:

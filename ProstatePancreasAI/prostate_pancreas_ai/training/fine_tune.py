@@ -16,9 +16,9 @@ from ..models.catalogue import Entry, companion, find_model, remember_model
 from ..progress import Progress, part_of
 from .model_run import publish, run_recipe, staging_folder
 from .recipe import Options
+from .recipes import SECOND_STAGE
 
 _HELD_OUT_SHARE, _FEWEST_PATIENTS = 0.25, 4
-_SECOND_STAGE = "tumor"
 
 
 def _pseudonym(patient: str) -> str:
@@ -66,12 +66,12 @@ def fine_tune(base: Entry, options: Options, steps: int | None, folder: Path, pr
     recipe = base.card.training["recipe"]
     card = run_recipe(recipe, options, steps, folder, staged, part_of(progress, 0.05, halfway), base)
     if follower and both:
-        places = folder / _SECOND_STAGE, staged / _SECOND_STAGE
+        places = folder / SECOND_STAGE, staged / SECOND_STAGE
         second = run_recipe("pancreas-tumor", options, steps, *places, part_of(progress, halfway, 0.95), follower)
         second.with_results({"summary": f"Measured together with {card.name}."}).write(places[1])
-        card = replace(card, followed_by=_SECOND_STAGE)
+        card = replace(card, followed_by=SECOND_STAGE)
     elif follower and follower.folder.parent == base.folder:
-        shutil.copytree(follower.folder, staged / _SECOND_STAGE, dirs_exist_ok=True)
+        shutil.copytree(follower.folder, staged / SECOND_STAGE, dirs_exist_ok=True)
     card.write(staged)
     new = evaluate_segmenter(find_model(staged), cohort or options.data, part_of(progress, 0.95, 1))
     comparison = old_against_new(base.card.name, old, new, _caveats(cohort, seen) if cohort else [])

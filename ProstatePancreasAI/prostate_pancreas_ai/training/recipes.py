@@ -33,4 +33,6 @@ STARTS_PRETRAINED = ("findings-vit", "findings-swin", "findings-ensemble", "panc
 # Recipes that can start from a model's weights: the default steps, and the learning rate.
 FINE_TUNING = {"prostate-zones": (600, 8e-4), "pancreas-organ": (600, 6e-4), "pancreas-tumor": (400, 4e-4)}
 
+# The folder, inside a fine-tuned pancreas model's, of the tumor model that follows it.
+SECOND_STAGE = "tumor"
 CHECKPOINT_NAME, CACHE_NAME, CURVE_NAME = "checkpoint.pt", "prepared", "learning_curve.csv"

@@ -9,7 +9,7 @@ from ..files import PathLike, check_folder_writable
 from ..models.card import CARD_NAME, ModelCard
 from ..models.catalogue import Entry, find_model
 from ..progress import Progress, silent
-from .recipes import CACHE_NAME, CHECKPOINT_NAME, FINE_TUNING, PATCH_RECIPES, PATCH_STEPS, RECIPES
+from .recipes import CACHE_NAME, CHECKPOINT_NAME, FINE_TUNING, PATCH_RECIPES, PATCH_STEPS, RECIPES, SECOND_STAGE
 
 
 def _starting_point(model: PathLike, recipe: str | None, folder: Path) -> Entry:
@@ -27,7 +27,7 @@ def _starting_point(model: PathLike, recipe: str | None, folder: Path) -> Entry:
 
 
 def _discard_unfinished(folder: Path) -> None:
-    for checkpoint in (folder / CHECKPOINT_NAME, folder / "tumor" / CHECKPOINT_NAME):
+    for checkpoint in (folder / CHECKPOINT_NAME, folder / SECOND_STAGE / CHECKPOINT_NAME):
         checkpoint.unlink(missing_ok=True)
     shutil.rmtree(folder / CACHE_NAME, ignore_errors=True)
 
