@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from prostate_pancreas_ai.cohort.review import Review, Verdict
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid
+from prostate_pancreas_ai.review.store import Review, Verdict
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent

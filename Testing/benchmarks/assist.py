@@ -15,7 +15,7 @@ from prostate_pancreas_ai.cohort.slices import by_patient, read_slices
 from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.volume import bounding_box
-from prostate_pancreas_ai.prompted.session import AssistSession
+from prostate_pancreas_ai.tasks.assist import AssistSession
 from Testing.benchmarks.common import timed, with_interval
 from Testing.helpers import DATA, dice
 

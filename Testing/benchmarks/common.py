@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from prostate_pancreas_ai.statistics import estimate, format_estimate
+from prostate_pancreas_ai.core.statistics import estimate, format_estimate
 
 
 def measure(*command):

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from prostate_pancreas_ai.cohort.table import write_table
-from prostate_pancreas_ai.evaluation.classifier import METRICS, draw_classifier_curves
-from prostate_pancreas_ai.evaluation.findings import findings_report
-from prostate_pancreas_ai.findings.samples import read_samples
-from prostate_pancreas_ai.progress import silent
-from prostate_pancreas_ai.statistics import format_estimate
+from prostate_pancreas_ai.core.progress import silent
+from prostate_pancreas_ai.core.statistics import format_estimate
+from prostate_pancreas_ai.core.table import write_table
+from prostate_pancreas_ai.training.evaluation.classifier import METRICS, draw_classifier_curves
+from prostate_pancreas_ai.training.evaluation.findings import findings_report
+from prostate_pancreas_ai.training.findings.samples import read_samples
 from prostate_pancreas_ai.training.patch_classifiers import PatchRun, out_of_fold
 from prostate_pancreas_ai.training.recipes import PATCH_RECIPES, PATCH_STEPS
 from Testing.helpers import DATA

@@ -14,10 +14,10 @@ from scipy import ndimage
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_labelled
-from prostate_pancreas_ai.cohort.table import write_table
+from prostate_pancreas_ai.core.statistics import bootstrap, format_estimate, interval
+from prostate_pancreas_ai.core.table import write_table
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.resample import resample
-from prostate_pancreas_ai.statistics import bootstrap, format_estimate, interval
 from Testing.benchmarks.common import measure, with_interval
 from Testing.helpers import BIN, DATA
 

@@ -9,8 +9,8 @@ import pytest
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi, write_markups
-from prostate_pancreas_ai.prompted.proposals import organ_in_box
-from prostate_pancreas_ai.prompted.session import AssistSession
+from prostate_pancreas_ai.pipelines.prompted.proposals import organ_in_box
+from prostate_pancreas_ai.tasks.assist import AssistSession
 from Testing.helpers import box, dice, load, named, save
 
 SHAPE, AFFINE = (11, 110, 120), np.diag([1, 1, 4.0, 1])

@@ -11,8 +11,8 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.models.hub import DownloadNeeded, HubModel
-from prostate_pancreas_ai.segmentation.chain import load_entry, segmentation_entries
-from prostate_pancreas_ai.segmentation.sliding_window import stitched_logits
+from prostate_pancreas_ai.pipelines.chain import load_entry, segmentation_entries
+from prostate_pancreas_ai.pipelines.sliding_window import stitched_logits
 from Testing import bundles
 from Testing.helpers import dice, load
 

@@ -10,11 +10,11 @@ from functools import partial
 import pytest
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.batch.workers import run_all
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.cohort.review import Review, Verdict
-from prostate_pancreas_ai.cohort.workers import run_all
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.review.store import Review, Verdict
 from Testing.helpers import box, named, save
 
 CUBE = box((10, 20), (10, 20), (10, 20))

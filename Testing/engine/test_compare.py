@@ -8,9 +8,9 @@ from picai_eval.eval import evaluate_case
 from scipy import ndimage
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.comparison.lesions import average_precision, match_lesions
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
+from prostate_pancreas_ai.measure.lesions import average_precision, match_lesions
 from Testing.helpers import box, load, named, save
 
 A, B, C = box((2, 8), (2, 8), (2, 8)), box((10, 20), (10, 20), (10, 20)), box((22, 27), (22, 27), (22, 27))

@@ -7,13 +7,13 @@ import pytest
 import SimpleITK as sitk
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.classification.study import read_study
-from prostate_pancreas_ai.findings.learning import Fitted, cross_validate
-from prostate_pancreas_ai.findings.patches import PatchCutter
-from prostate_pancreas_ai.findings.samples import read_samples
 from prostate_pancreas_ai.imaging.enhancement import apply_steps
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
+from prostate_pancreas_ai.imaging.study import read_study
+from prostate_pancreas_ai.pipelines.findings.patches import PatchCutter
+from prostate_pancreas_ai.training.findings.learning import Fitted, cross_validate
+from prostate_pancreas_ai.training.findings.samples import read_samples
 from prostate_pancreas_ai.training.prostate_vit import bce_and_dice
 from Testing.helpers import geometry, load, named, read_dicom, without_torch
 
@@ -224,11 +224,11 @@ def test_a_gland_level_recipe_learns_from_patients_grades(ppai, exam, inputs, tm
 def test_unfreezing_changes_only_the_last_block_and_the_saved_model_scores_the_same(data, tmp_path, monkeypatch):
     from safetensors.numpy import load_file
 
-    from prostate_pancreas_ai.findings.scorers import feature_table
+    from prostate_pancreas_ai.pipelines.findings.scorers import feature_table
     from prostate_pancreas_ai.training.patch_classifiers import PatchRun
 
     gains = iter(range(1000))
-    monkeypatch.setattr("prostate_pancreas_ai.training.patch_networks._likelihood", lambda *_: next(gains))
+    monkeypatch.setattr("prostate_pancreas_ai.training.findings.networks._likelihood", lambda *_: next(gains))
     everyone = read_samples(data / "prostate_findings/findings.csv", test=False)
     samples = [
         one

@@ -8,11 +8,11 @@ from scipy import stats
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.cohort.review import Review, Verdict
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
-from prostate_pancreas_ai.evaluation.old_and_new import old_against_new
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.networks.slice_unet import SliceUNet
+from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.training.evaluation.old_and_new import old_against_new
 from prostate_pancreas_ai.training.fine_tune import _pseudonym, with_held_out
 from prostate_pancreas_ai.training.onnx_weights import load_onnx_weights
 from Testing.helpers import ROOT, box, named, reviewed

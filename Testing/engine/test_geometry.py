@@ -11,7 +11,7 @@ from prostate_pancreas_ai.imaging.markups import Roi
 from prostate_pancreas_ai.imaging.resample import Lattice, resample
 from prostate_pancreas_ai.imaging.segments import Mask
 from prostate_pancreas_ai.imaging.volume import AxialView, Grid, Volume, to_axial
-from prostate_pancreas_ai.segmentation.measure import longest_axial_diameter_mm
+from prostate_pancreas_ai.measure.sizes import longest_axial_diameter_mm
 from Testing.helpers import box
 
 seeds = st.integers(0, 2**31)

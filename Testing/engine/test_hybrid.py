@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.hybrid.signal import MAPS
-from prostate_pancreas_ai.hybrid.simulated import simulate_case
+from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Segmentation
-from prostate_pancreas_ai.structures import ORGANS
+from prostate_pancreas_ai.pipelines.hybrid.signal import MAPS
+from prostate_pancreas_ai.training.hybrid.simulated import simulate_case
 from Testing.helpers import dice, load, save
 
 PUBLISHED = [(b, echo) for echo in (57, 70, 150, 200) for b in (1500, 0, 150, 1000)]

@@ -16,7 +16,7 @@ from prostate_pancreas_ai.cohort.labelled import read_labelled
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.segments import Segmentation
 from prostate_pancreas_ai.models.catalogue import find_model
-from prostate_pancreas_ai.segmentation.chain import load_entry
+from prostate_pancreas_ai.pipelines.chain import load_entry
 from Testing.helpers import ROOT, dice, load, reviewed
 
 

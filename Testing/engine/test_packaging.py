@@ -104,8 +104,6 @@ def imports_of(path):
     ("folder", "forbidden"),
     [
         ("prostate_pancreas_ai", {"slicer", "qt", "ctk", "vtk", "ProstatePancreasAILib"}),
-        ("prostate_pancreas_ai/imaging", {"models", "segmentation", "cohort", "training", "networks", "cli"}),
-        ("prostate_pancreas_ai/models", {"segmentation", "cohort", "training", "networks", "cli"}),
         ("ProstatePancreasAILib/scene", {"logic", "panels", "qt"}),
         ("ProstatePancreasAILib/logic", {"panels", "ctk"}),
     ],
@@ -117,7 +115,8 @@ def test_imports_go_one_way(folder, forbidden):
 
 
 def test_torch_lives_only_in_networks_and_training():
-    users = {path.parent.name for path in MODULE.rglob("*.py") if {"torch", "monai"} & set(imports_of(path))}
+    files = [path for path in MODULE.rglob("*.py") if {"torch", "monai"} & set(imports_of(path))]
+    users = {path.relative_to(MODULE).parts[1] for path in files}
     assert users == {"networks", "training"}
 
 

@@ -7,13 +7,13 @@ from scipy import ndimage
 from sklearn import metrics
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.classification.feature_selection import FeatureStatistics, Thresholds, mutual_information
-from prostate_pancreas_ai.classification.labelled_windows import mark, paired_windows
-from prostate_pancreas_ai.classification.meita_windows import Settings, preprocessing_steps
 from prostate_pancreas_ai.cohort.slices import CtSlice
-from prostate_pancreas_ai.evaluation.classifier import classifier_report
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.models.runner import load_model
+from prostate_pancreas_ai.pipelines.meita import Settings, preprocessing_steps
+from prostate_pancreas_ai.training.evaluation.classifier import classifier_report
+from prostate_pancreas_ai.training.pancreas.feature_selection import FeatureStatistics, Thresholds, mutual_information
+from prostate_pancreas_ai.training.pancreas.labelled_windows import mark, paired_windows
 from Testing.helpers import box, dice, geometry, load, save
 
 

@@ -6,9 +6,9 @@ import shutil
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.cohort.review import Review, Verdict
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.review.store import Review, Verdict
 from Testing.helpers import ROOT
 
 REVIEW = '{"format_version": 1, "cohort": "../scans", "organ": "prostate", "model": ""}'

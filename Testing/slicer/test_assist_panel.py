@@ -8,7 +8,7 @@ import pytest
 import slicer
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.errors import PpaiError
+from prostate_pancreas_ai.core.errors import PpaiError
 from prostate_pancreas_ai.imaging.segments import ASSISTED_TAG
 from ProstatePancreasAILib.logic import AssistLogic
 from ProstatePancreasAILib.scene.segmentations import tagOf

@@ -6,8 +6,8 @@ import pytest
 import slicer
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.cohort.review import Review
 from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.review.store import Review
 from ProstatePancreasAILib.logic import ReviewLogic
 from Testing.host.actions import nodes, paint, segment_array
 

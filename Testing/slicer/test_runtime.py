@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from prostate_pancreas_ai.errors import PpaiError
+from prostate_pancreas_ai.core.errors import PpaiError
 from ProstatePancreasAILib.logic import runtime
 from ProstatePancreasAILib.logic.runtime import Runtime
 from Testing.helpers import ROOT

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from prostate_pancreas_ai.classification.names import DEFAULT_FINDINGS_MODEL
+from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models

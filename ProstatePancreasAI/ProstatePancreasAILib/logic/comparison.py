@@ -2,7 +2,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 
 from ..scene.provenance import recordProvenance

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from prostate_pancreas_ai.errors import InputError
-from prostate_pancreas_ai.files import safe_name
+from prostate_pancreas_ai.core.errors import InputError
+from prostate_pancreas_ai.core.files import safe_name
 from prostate_pancreas_ai.imaging.dicom import Series, find_series, stack_of
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation, write_segmentation
 from prostate_pancreas_ai.imaging.suffixes import NOT_DICOM

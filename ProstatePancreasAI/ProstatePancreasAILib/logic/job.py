@@ -9,7 +9,7 @@ from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.errors import InputError, NoConfidentResult, PpaiError
+from prostate_pancreas_ai.core.errors import InputError, NoConfidentResult, PpaiError
 from prostate_pancreas_ai.models.hub import DownloadNeeded
 
 from .process import ChildProcess, lastJsonLine

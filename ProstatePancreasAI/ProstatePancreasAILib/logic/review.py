@@ -7,12 +7,12 @@ from typing import Any
 import slicer
 
 from prostate_pancreas_ai.cohort.cases import Case
-from prostate_pancreas_ai.cohort.review import DECISIONS, Review, SavedAside, Verdict
-from prostate_pancreas_ai.errors import InputError, describe
+from prostate_pancreas_ai.core.errors import InputError, describe
+from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.models.catalogue import find_model
-from prostate_pancreas_ai.structures import ORGANS
+from prostate_pancreas_ai.review.store import DECISIONS, Review, SavedAside, Verdict
 
 from ..scene.segmentations import addSegmentationNode, segmentationFromNode
 from ..scene.views import showCase

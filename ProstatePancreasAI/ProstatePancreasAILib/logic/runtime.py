@@ -12,7 +12,7 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.errors import InputError, PpaiError
+from prostate_pancreas_ai.core.errors import InputError, PpaiError
 from prostate_pancreas_ai.models.catalogue import extra_for
 
 from .job import Job, Result, answerOf
@@ -30,6 +30,12 @@ BASE_PACKAGES = (
     "tqdm>=4.66",
     "loky>=3.4",
     "pillow>=10.1",
+    "filelock>=3.13",
+    "matplotlib>=3.8",
+    "scikit-image>=0.24",
+    "nibabel>=5.2",
+    "charset-normalizer>=3.3",
+    "openpyxl>=3.1",
 )
 EXTRA_PACKAGES = {
     "torch": (

@@ -3,9 +3,9 @@ from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.cohort.table import read_table
-from prostate_pancreas_ai.errors import InputError
-from prostate_pancreas_ai.files import safe_name, stamp
+from prostate_pancreas_ai.core.errors import InputError
+from prostate_pancreas_ai.core.files import safe_name, stamp
+from prostate_pancreas_ai.core.table import read_table
 from prostate_pancreas_ai.models.card import CARD_NAME
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models, remember_model, user_folder
 from prostate_pancreas_ai.training.recipes import (

@@ -3,9 +3,9 @@ from typing import Any
 import slicer
 import vtk
 
-from prostate_pancreas_ai.errors import InputError, NoConfidentResult
+from prostate_pancreas_ai.core.errors import InputError, NoConfidentResult
 from prostate_pancreas_ai.models.hub import SAM, DownloadNeeded
-from prostate_pancreas_ai.prompted.prompts import VIEWS
+from prostate_pancreas_ai.pipelines.prompted.prompts import VIEWS
 
 from ..logic.job import Result
 from ..scene.frames import Frame

@@ -1,4 +1,4 @@
-from prostate_pancreas_ai.wording import result_lines
+from prostate_pancreas_ai.core.wording import result_lines
 
 from ..logic.job import Result
 from ..scene.views import showCase

@@ -1,9 +1,9 @@
 from collections.abc import Callable
 
-from prostate_pancreas_ai.classification.names import DEFAULT_FINDINGS_MODEL, TISSUE_MAPS
+from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, TISSUE_MAPS
+from prostate_pancreas_ai.core.wording import result_lines, scored_rows
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.models.catalogue import ALL_FINDING_MODELS
-from prostate_pancreas_ai.wording import result_lines, scored_rows
 
 from ..logic.job import Job, Result
 from ..logic.runtime import runtimeFor

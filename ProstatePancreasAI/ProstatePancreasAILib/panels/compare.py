@@ -1,7 +1,7 @@
 import qt
 import slicer
 
-from prostate_pancreas_ai.structures import title_of
+from prostate_pancreas_ai.core.structures import title_of
 
 from ..logic.job import Result
 from ..scene.views import showPlot

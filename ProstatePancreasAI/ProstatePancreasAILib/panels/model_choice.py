@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.models.catalogue import Entry, find_model, remember_model
 

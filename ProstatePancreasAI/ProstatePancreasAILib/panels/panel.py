@@ -7,7 +7,7 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.errors import NoConfidentResult, PpaiError, describe
+from prostate_pancreas_ai.core.errors import NoConfidentResult, PpaiError, describe
 from prostate_pancreas_ai.models.hub import DownloadNeeded
 
 from ..logic.job import Cancelled, Pending, Result

@@ -5,8 +5,8 @@ from typing import Any
 import qt
 import slicer
 
+from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.models.catalogue import listed_models
-from prostate_pancreas_ai.structures import ORGANS
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor

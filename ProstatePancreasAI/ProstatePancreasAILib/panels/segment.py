@@ -1,8 +1,8 @@
 import slicer
 
+from prostate_pancreas_ai.core.structures import ORGANS
+from prostate_pancreas_ai.core.wording import result_lines
 from prostate_pancreas_ai.models.card import ModelCard
-from prostate_pancreas_ai.structures import ORGANS
-from prostate_pancreas_ai.wording import result_lines
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor

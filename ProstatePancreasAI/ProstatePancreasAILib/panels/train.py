@@ -3,7 +3,7 @@ from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.structures import STRUCTURES
+from prostate_pancreas_ai.core.structures import STRUCTURES
 from prostate_pancreas_ai.training.recipes import CLASSIFIER_TITLES, STARTS_PRETRAINED
 
 from ..logic.job import Cancelled, Result

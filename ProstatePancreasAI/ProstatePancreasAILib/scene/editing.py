@@ -6,7 +6,7 @@ import slicer
 import vtk
 from vtkmodules.util import numpy_support
 
-from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.segments import ASSISTED_TAG
 
 from .segmentations import LABELMAP, tagOf

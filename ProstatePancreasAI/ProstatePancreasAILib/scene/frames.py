@@ -7,7 +7,7 @@ import numpy as np
 import slicer
 import vtk
 
-from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.volume import swap_lps_ras
 
 

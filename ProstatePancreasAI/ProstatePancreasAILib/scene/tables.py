@@ -6,7 +6,7 @@ from typing import Any
 import slicer
 import vtk
 
-from prostate_pancreas_ai.cohort.table import inert
+from prostate_pancreas_ai.core.table import inert
 
 from .frames import addNode
 

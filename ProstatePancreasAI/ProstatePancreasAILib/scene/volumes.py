@@ -5,7 +5,7 @@ from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.errors import InputError
+from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.suffixes import image_suffix
 from prostate_pancreas_ai.imaging.volume import Volume

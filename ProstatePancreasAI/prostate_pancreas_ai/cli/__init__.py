@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..errors import as_json, describe
-from ..files import remove_stale_drafts
+from ..core.errors import as_json, describe
+from ..core.files import remove_stale_drafts
 from ..models.device import on_device
 from . import assist, batch, classify, compare, exchange, models, prepare, segment
 from .arguments import Parser

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.progress import Progress
 from ..models.device import DEVICES
-from ..progress import Progress
 
 ORGAN_NAMES = ("prostate", "pancreas")
 BIAS_METHODS = ("n4", "hadamard")

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..errors import as_json
-from ..progress import Progress
+from ..core.errors import as_json
+from ..core.progress import Progress
 from .arguments import MASK_FORMATS, Answer, Options, command, pick
 
 
@@ -24,7 +24,7 @@ def _agrees_to_download(options: Options) -> bool:
 
 
 def _assist(options: Options, progress: Progress) -> Answer:
-    from ..prompted.session import assist
+    from ..tasks.assist import assist
 
     settings = pick(options, "start", "view", "one_slice", "organ_models", "model", "series", "overwrite")
     result = assist(
@@ -48,7 +48,7 @@ def _serve(options: Options, progress: Progress) -> Answer:
     from ..imaging.markups import read_markups
     from ..imaging.reading import read_volume
     from ..imaging.segment_files import write_segmentation
-    from ..prompted.session import AssistSession
+    from ..tasks.assist import AssistSession
 
     session, loaded = None, None
     for line in sys.stdin:

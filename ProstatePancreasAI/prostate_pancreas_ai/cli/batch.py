@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..progress import Progress
+from ..core.progress import Progress
 from .arguments import BIAS_METHODS, ORGAN_NAMES, Answer, Options, Parser, command, pick
 from .compare import add_metric_options, metric_options
 from .console import table
 
 if TYPE_CHECKING:
-    from ..cohort.batch import BatchResult
+    from ..batch.run import BatchResult
 
 _SHARED = ("jobs", "scheduler", "overwrite")
 
@@ -34,7 +34,7 @@ def _answer(result: "BatchResult", lines: list[str]) -> Answer:
 
 
 def _segment(options: Options, progress: Progress) -> Answer:
-    from ..cohort.batch_segment import batch_segment
+    from ..batch.segment import batch_segment
 
     settings = pick(options, *_SHARED, "organ", "model", "only", "download")
     return _answer(
@@ -43,8 +43,8 @@ def _segment(options: Options, progress: Progress) -> Answer:
 
 
 def _compare(options: Options, progress: Progress) -> Answer:
-    from ..cohort.batch_compare import batch_compare
-    from ..statistics import format_estimate
+    from ..batch.compare import batch_compare
+    from ..core.statistics import format_estimate
 
     settings = pick(options, *_SHARED, "predictions", "download") | metric_options(options)
     result = batch_compare(options.cohort, options.output, models=options.model, progress=progress, **settings)
@@ -58,7 +58,7 @@ def _compare(options: Options, progress: Progress) -> Answer:
 
 
 def _classify(options: Options, progress: Progress) -> Answer:
-    from ..cohort.batch_classify import batch_classify
+    from ..batch.classify import batch_classify
 
     return _answer(
         batch_classify(options.cohort, options.output, progress=progress, **pick(options, *_SHARED, "organ", "model")),
@@ -67,7 +67,7 @@ def _classify(options: Options, progress: Progress) -> Answer:
 
 
 def _correct_bias(options: Options, progress: Progress) -> Answer:
-    from ..cohort.batch_bias import batch_correct_bias
+    from ..batch.correct_bias import batch_correct_bias
 
     return _answer(
         batch_correct_bias(options.cohort, options.output, progress=progress, **pick(options, *_SHARED, "method")), []

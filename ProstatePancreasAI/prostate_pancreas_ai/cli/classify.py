@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from ..progress import Progress
-from ..wording import result_lines, scored_rows
+from ..core.progress import Progress
+from ..core.wording import result_lines, scored_rows
 from .arguments import Answer, Options, command, pick
 from .console import table
 
 
 def _pancreas(options: Options, progress: Progress) -> Answer:
-    from ..classification.pancreas import classify_pancreas
+    from ..tasks.classify.pancreas import classify_pancreas
 
     settings = pick(options, "mask", "model", "steps", "series", "overwrite")
     summary = classify_pancreas(options.image, options.output, progress=progress, **settings).summary()
@@ -18,7 +18,7 @@ def _pancreas(options: Options, progress: Progress) -> Answer:
 
 
 def _prostate(options: Options, progress: Progress) -> Answer:
-    from ..classification.prostate import classify_prostate
+    from ..tasks.classify.prostate import classify_prostate
 
     settings = pick(
         options,

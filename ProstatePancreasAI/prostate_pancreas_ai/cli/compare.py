@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import check_output
-from ..progress import Progress
+from ..core.errors import InputError
+from ..core.files import check_output
+from ..core.progress import Progress
 from .arguments import ORGAN_NAMES, Answer, Options, Parser, command, pick
 from .console import table
 
@@ -41,8 +41,8 @@ def _check_outputs(options: Options, inputs: tuple[Path, ...], report: Path | No
 
 
 def _compare(options: Options, progress: Progress) -> Answer:
-    from ..comparison.compare import compare
     from ..imaging.segment_files import write_segmentation
+    from ..tasks.compare import compare
 
     _check_outputs(options, (options.reference, options.prediction, options.image), options.report, options.differences)
     if options.image and not options.image.exists():
@@ -62,8 +62,8 @@ def _compare(options: Options, progress: Progress) -> Answer:
 
 
 def _agree(options: Options, progress: Progress) -> Answer:
-    from ..comparison.readers import agreement
     from ..imaging.segment_files import write_segmentation
+    from ..tasks.agree import agreement
 
     _check_outputs(options, (*options.masks, options.ai), None, options.output)
     progress(0.0, "Comparing the readers")

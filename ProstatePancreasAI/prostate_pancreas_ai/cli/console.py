@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..progress import Progress, silent
+from ..core.progress import Progress, silent
 
 _LOG_EVERY_SECONDS = 10
 

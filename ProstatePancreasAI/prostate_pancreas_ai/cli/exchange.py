@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from ..core.progress import Progress
 from ..imaging.suffixes import WAYS_MADE
-from ..progress import Progress
 from .arguments import MASK_FORMATS, ORGAN_NAMES, Answer, Options, command, pick
 
 
 def _convert(options: Options, progress: Progress) -> Answer:
-    from ..imaging.convert import convert
+    from ..tasks.convert import convert
 
     notes = convert(options.mask, options.output, **pick(options, "image", "organ", "made", "series", "overwrite"))
     return Answer({"output": str(options.output), "notes": notes}, [*notes, f"Wrote {options.output}"])

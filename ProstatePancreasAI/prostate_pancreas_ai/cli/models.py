@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import check_output
-from ..progress import Progress
+from ..core.errors import InputError
+from ..core.files import check_output
+from ..core.progress import Progress
 from ..training.recipes import PATCH_RECIPES, RECIPES
 from .arguments import Answer, Options, command, pick
 from .console import table
@@ -50,8 +50,8 @@ def _train(options: Options, progress: Progress) -> Answer:
 
 
 def _evaluate(options: Options, progress: Progress) -> Answer:
-    from ..evaluation.evaluate import evaluate
-    from ..statistics import format_estimate
+    from ..core.statistics import format_estimate
+    from ..training.evaluation.evaluate import evaluate
 
     if options.curves:
         check_output(options.curves, options.overwrite, (options.data,))
@@ -63,7 +63,7 @@ def _evaluate(options: Options, progress: Progress) -> Answer:
         lines += table([("structure", "dice", f"baseline: {baseline['name']}"), *rows])
     lines += table([(name, format_estimate(entry)) for name, entry in results.get("metrics", {}).items()])
     if options.curves:
-        from ..evaluation.classifier import draw_classifier_curves
+        from ..training.evaluation.classifier import draw_classifier_curves
 
         if "curves" not in results:
             raise InputError(f"{results['model']} is not a classifier, so it has no curves. Leave out --curves.")

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..progress import Progress
-from ..wording import result_lines
+from ..core.progress import Progress
+from ..core.wording import result_lines
 from .arguments import BIAS_METHODS, Answer, Options, command, pick
 
 _N4_OPTIONS = {
@@ -21,7 +21,7 @@ def _answer(options: Options, summary: dict[str, Any]) -> Answer:
 
 
 def _correct_bias(options: Options, progress: Progress) -> Answer:
-    from ..bias.correct import correct_bias
+    from ..tasks.correct_bias import correct_bias
 
     settings = pick(options, "method", "field", "uncertainty", "mask", "model", "series", "overwrite")
     n4 = {name: value for name, value in pick(options, *_N4_OPTIONS).items() if value is not None}
@@ -36,7 +36,7 @@ def _enhance(options: Options, progress: Progress) -> Answer:
 
 
 def _tissue_maps(options: Options, progress: Progress) -> Answer:
-    from ..hybrid.maps import tissue_maps
+    from ..tasks.tissue_maps import tissue_maps
 
     settings = pick(options, "method", "mask", "model", "overwrite")
     return _answer(

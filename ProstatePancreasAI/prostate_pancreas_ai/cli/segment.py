@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..progress import Progress
-from ..wording import result_lines
+from ..core.progress import Progress
+from ..core.wording import result_lines
 from .arguments import BIAS_METHODS, MASK_FORMATS, ORGAN_NAMES, Answer, Options, command, pick
 
 
@@ -20,7 +20,7 @@ def _demo(options: Options, progress: Progress) -> Answer:
 
 
 def _segment(options: Options, progress: Progress) -> Answer:
-    from ..segmentation.segment import segment
+    from ..tasks.segment import segment
 
     settings = pick(
         options, "model", "roi", "threshold", "correct_bias", "adc", "high_b", "download", "series", "overwrite"

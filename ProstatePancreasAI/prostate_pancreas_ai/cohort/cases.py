@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import PathLike, read_json, safe_name
+from ..core.errors import InputError
+from ..core.files import PathLike, read_json, safe_name
+from ..core.table import MAX_ROWS, Row, check_split_by_patient, read_table
 from ..imaging.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name
-from .table import MAX_ROWS, Row, check_split_by_patient, read_table
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
 _FOLDER_PAIRS = (("images", "masks"), ("images", "labels"), ("imagesTr", "labelsTr"), ("imagesTs", "labelsTs"))
@@ -164,7 +164,7 @@ def read_cohort(source: PathLike) -> Cohort:
     if (path / "review.json").is_file() or (
         path.parent.name == "readers" and (path.parent.parent / "review.json").is_file()
     ):
-        from .review import accepted_cohort  # a review is itself built on a cohort
+        from ..review.store import accepted_cohort  # a review is itself built on a cohort
 
         return accepted_cohort(path)
     if (path / "cases.csv").is_file():

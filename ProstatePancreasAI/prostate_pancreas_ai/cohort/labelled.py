@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..errors import InputError
+from ..batch.run import without_paths
+from ..core.errors import InputError
+from ..core.structures import ORGANS
 from ..imaging.reading import read_volume
 from ..imaging.resample import resample
 from ..imaging.segment_files import read_segmentation
+from ..imaging.suitability import check_scan
 from ..imaging.volume import Volume, to_axial
-from ..segmentation.suitability import check_scan
-from ..structures import ORGANS
-from .batch import without_paths
 from .cases import Case, Cohort
 
 

@@ -5,17 +5,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import PathLike, check_folder_writable, draft_folder, write_json
+from ..batch.segment import organ_for
+from ..core.errors import InputError
+from ..core.files import PathLike, check_folder_writable, draft_folder, write_json
+from ..core.progress import Progress, silent
+from ..core.structures import ORGANS
+from ..core.table import write_table
 from ..imaging.image_files import write_image_file
 from ..imaging.reading import read_volume
 from ..imaging.resample import resample
-from ..progress import Progress, silent
-from ..structures import ORGANS
-from .batch_segment import organ_for
 from .cases import Case, read_cohort
 from .labelled import read_labelled
-from .table import write_table
 
 _CHANNEL_NAMES = {"MR": "T2", "CT": "CT", "adc": "ADC", "high_b": "high_b"}
 _FOLDS = 5

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.table import Row, check_split_by_patient, read_table
 from ..imaging.volume import bounding_box
 from .cases import Cohort, read_cohort
 from .labelled import read_labelled
-from .table import Row, check_split_by_patient, read_table
 
 _WHOLE_SLICE_WINDOW = (0.0, 255.0)
 _CROP_WINDOW = (-150.0, 250.0)

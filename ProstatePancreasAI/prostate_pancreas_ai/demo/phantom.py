@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from ..core.structures import ORGANS
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Volume
-from ..structures import ORGANS
 
 _SHAPE, _SPACING = (22, 224, 224), (3.3, 0.7, 0.7)
 

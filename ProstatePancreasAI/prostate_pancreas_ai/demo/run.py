@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from ..cohort.batch_compare import batch_compare
-from ..errors import InputError
-from ..files import check_folder_writable, write_bytes
+from ..batch.compare import batch_compare
+from ..core.errors import InputError
+from ..core.files import check_folder_writable, write_bytes
+from ..core.progress import Progress, part_of
 from ..imaging.image_files import write_image_file
 from ..imaging.segment_files import write_segmentation
-from ..progress import Progress, part_of
 from ..report.figures import overlay
-from ..segmentation.segment import segment
+from ..tasks.segment import segment
 from .phantom import prostate_phantom
 
 _PHANTOMS = 4

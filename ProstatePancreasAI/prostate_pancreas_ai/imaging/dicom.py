@@ -12,7 +12,7 @@ import pydicom
 import SimpleITK as sitk
 from pydicom.errors import InvalidDicomError
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .itk import quiet_itk
 from .volume import Grid, Volume, check_size
 

@@ -10,8 +10,8 @@ import numpy as np
 import pydicom
 from pydicom.sr.coding import snomed_mapping
 
-from ..errors import InputError
-from ..structures import STRUCTURES
+from ..core.errors import InputError
+from ..core.structures import STRUCTURES
 from .dicom import files_in, is_cut_short
 from .segments import FINGERPRINT_TAG, MAX_LABELS, PROVENANCE_TAG, Mask, Segment, Segmentation
 from .volume import Grid, check_size

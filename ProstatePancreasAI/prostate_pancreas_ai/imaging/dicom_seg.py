@@ -11,9 +11,9 @@ import pydicom
 from pydicom.sr.coding import Code
 
 from .. import __version__
-from ..errors import InputError
-from ..files import whole_file
-from ..structures import STRUCTURES, Color
+from ..core.errors import InputError
+from ..core.files import whole_file
+from ..core.structures import STRUCTURES, Color
 from .alignment import on_lattice
 from .dicom import Series, stack_of
 from .segments import ASSISTED_TAG, FINGERPRINT_TAG, PROVENANCE_TAG, Segment, Segmentation

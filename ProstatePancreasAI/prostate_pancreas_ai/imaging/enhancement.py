@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ..errors import InputError
-from ..files import PathLike, check_output
+from ..core.errors import InputError
+from ..core.files import PathLike, check_output
 from .image_files import write_image_file
 from .reading import read_volume
 from .volume import AxialView, Volume

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import InputError
-from ..files import whole_file
+from ..core.errors import InputError
+from ..core.files import whole_file
 from .itk import itk_cause, quiet_itk
 from .suffixes import ITK_READERS, check_image_output, image_suffix
 from .volume import Volume, check_size, swap_lps_ras

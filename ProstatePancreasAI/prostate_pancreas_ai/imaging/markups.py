@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..files import PathLike, read_json, write_json
+from ..core.errors import InputError
+from ..core.files import PathLike, read_json, write_json
 from .volume import Grid, Volume, swap_lps_ras
 
 MAX_POINTS = 1000

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import PathLike, check_output
+from ..core.errors import InputError
+from ..core.files import PathLike, check_output
 from .segment_files import write_segmentation
 from .segments import Segmentation
 from .suffixes import NOT_DICOM, check_image_output, is_dicom_name

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..files import PathLike
+from ..core.files import PathLike
 from .image_files import read_image_file
 from .volume import Volume
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from ..files import PathLike
-from ..structures import plain_name
+from ..core.errors import InputError
+from ..core.files import PathLike
+from ..core.structures import plain_name
 from .alignment import on_lattice
 from .image_files import read_image_file, write_image_file
 from .segments import EMPTY_BOX, MAX_LABELS, Mask, Segment, Segmentation

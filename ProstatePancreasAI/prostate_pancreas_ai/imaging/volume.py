@@ -6,7 +6,7 @@ from itertools import permutations, product
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 MAX_VOXELS = 1_000_000_000
 Box = tuple[slice, ...]

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
-from ..files import PathLike, read_versioned, write_json
+from ..core.errors import InputError
+from ..core.files import PathLike, read_versioned, write_json
 from .card import CARD_NAME, ModelCard
 from .hub import BACKBONES
 from .layouts import bundle_card, bundle_root, is_nnunet, nnunet_card

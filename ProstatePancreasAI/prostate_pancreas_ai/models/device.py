@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from ..errors import InputError, PpaiError
+from ..core.errors import InputError, PpaiError
 
 DEVICES = {"auto": "Automatic", "cpu": "CPU", "gpu": "GPU"}
 CPU = "cpu"

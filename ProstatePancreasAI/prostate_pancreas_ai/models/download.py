@@ -5,8 +5,8 @@ import logging
 import os
 from pathlib import Path
 
-from ..errors import InputError
-from ..progress import Progress
+from ..core.errors import InputError
+from ..core.progress import Progress
 from .card import sha256_of
 
 _TIMEOUT_SECONDS = 60

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError, needs_extra
-from ..files import PathLike
-from ..progress import Progress, silent
+from ..core.errors import InputError, needs_extra
+from ..core.files import PathLike
+from ..core.progress import Progress, silent
 from .card import ModelCard, sha256_of
 from .download import download as fetch
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ..structures import ORGANS, key_for_name, plain_name
+from ..core.structures import ORGANS, key_for_name, plain_name
 
 # Finer parts than ours. They are joined for a model's output only; in a comparison they stay apart.
 _PARTS_OF = {

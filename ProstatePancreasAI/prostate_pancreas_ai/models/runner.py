@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 import onnxruntime
 
-from ..errors import InputError
-from ..files import PathLike, stamp
+from ..core.errors import InputError
+from ..core.files import PathLike, stamp
 from .card import ModelCard, sha256_of
 from .catalogue import find_model
 from .device import CPU, Placement, wanted_device

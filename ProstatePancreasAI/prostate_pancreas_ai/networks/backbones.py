@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..errors import InputError
-from ..files import read_json
-from ..findings.patches import Patch
+from ..core.errors import InputError
+from ..core.files import read_json
+from ..pipelines.findings.patches import Patch
 from .devices import fast_precision, torch_placement
 
 _PIXELS, _PER_RUN = 224, 8

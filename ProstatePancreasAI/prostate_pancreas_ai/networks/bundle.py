@@ -10,7 +10,7 @@ import torch
 from monai.networks import nets
 from torch import nn
 
-from ..errors import InputError
+from ..core.errors import InputError
 from ..models.card import ModelCard, sha256_of
 from .devices import torch_placement
 from .tensor_files import load_tensors

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..errors import InputError
-from ..files import read_json
+from ..core.errors import InputError
+from ..core.files import read_json
 from ..models.card import ModelCard, sha256_of
 from .devices import torch_placement
 from .tensor_files import load_tensors

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .devices import fast_precision, torch_placement
 
 _MEAN, _DEVIATION = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)

@@ -5,7 +5,7 @@ from monai.networks.nets.resnet import ResNetBlock
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 PRETRAINED_ENCODER = "timm/resnet18.a1_in1k"
 

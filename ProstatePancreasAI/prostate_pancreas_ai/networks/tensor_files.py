@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..errors import InputError
-from ..files import write_bytes
+from ..core.errors import InputError
+from ..core.files import write_bytes
 
 
 def _plain_numpy() -> list[Any]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..hybrid.signal import HIGH, LOW, PUBLISHED_PROTOCOL
+from ..pipelines.hybrid.signal import HIGH, LOW, PUBLISHED_PROTOCOL
 
 _WIDTH = 128
 

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from ..figures.charts import COLORS, SCALE, Chart, as_png, draw_charts, font
 from ..imaging.resample import resample
 from ..imaging.segments import Mask, enclosing_box
 from ..imaging.volume import Grid, Volume
-from .charts import COLORS, SCALE, Chart, as_png, draw_charts, font
 
 MANUAL_COLOR, AI_COLOR = "#56b4e9", "#e69f00"
 Outline = tuple[Mask, Any]

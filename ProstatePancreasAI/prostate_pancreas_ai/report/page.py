@@ -11,13 +11,13 @@ import numpy as np
 
 from .. import __version__
 from ..cohort.cases import Case
-from ..comparison.compare import CompareOptions, Comparison
-from ..comparison.pairing import mask_of
-from ..errors import InputError
-from ..files import write_text
+from ..core.errors import InputError
+from ..core.files import write_text
+from ..core.statistics import RESAMPLES, format_estimate
+from ..core.structures import ORGANS
 from ..imaging.reading import read_volume
-from ..statistics import RESAMPLES, format_estimate
-from ..structures import ORGANS
+from ..measure.pairing import mask_of
+from ..tasks.compare import CompareOptions, Comparison
 from .figures import AI_COLOR, MANUAL_COLOR, overlay, structure_plots
 from .summary import Row, result_rows, summarise
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..cohort.cases import Case
-from ..comparison.lesions import average_precision
-from ..comparison.pairing import WHOLE
-from ..statistics import estimate
+from ..core.statistics import estimate
+from ..measure.lesions import average_precision
+from ..measure.pairing import WHOLE
 
 Row = dict[str, Any]
 MEANS = ("dice", "iou", "precision", "recall", "surface_dice", "dice_apex", "dice_middle", "dice_base")

@@ -11,8 +11,8 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from ..errors import PpaiError
-from ..files import write_bytes
+from ..core.errors import PpaiError
+from ..core.files import write_bytes
 
 _SMALLEST_QUANTISED = 4096
 

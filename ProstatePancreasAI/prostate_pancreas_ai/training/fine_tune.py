@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ..cohort.cases import Cohort, read_cohort
 from ..cohort.slices import is_slice_table, read_slices
-from ..errors import InputError
-from ..evaluation.old_and_new import old_against_new
-from ..evaluation.segmenters import evaluate_segmenter
+from ..core.errors import InputError
+from ..core.progress import Progress, part_of
 from ..models.card import ModelCard
 from ..models.catalogue import Entry, companion, find_model, remember_model
-from ..progress import Progress, part_of
+from .evaluation.old_and_new import old_against_new
+from .evaluation.segmenters import evaluate_segmenter
 from .model_run import publish, run_recipe, staging_folder
 from .recipe import Options
 from .recipes import SECOND_STAGE

@@ -8,17 +8,17 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..bias.correct import correct_bias
-from ..bias.hadamard import Settings, network_input, tissue_mask
-from ..bias.synthetic import random_log_field
 from ..cohort.cases import Case, read_cohort
 from ..imaging.resample import resize
 from ..imaging.volume import to_axial
 from ..models.card import ModelCard
 from ..networks.hadamard import HadamardUNet
+from ..pipelines.hadamard import Settings, network_input, tissue_mask
+from ..tasks.correct_bias import correct_bias
 from . import augment
 from .loop import Batch, Lesson
 from .recipe import Options, Plan, TorchModel, validation_patients
+from .synthetic_bias import random_log_field
 
 CARD = ModelCard(
     name="",

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from ..cohort.table import write_table
-from ..errors import InputError, PpaiError
+from ..core.errors import InputError, PpaiError
+from ..core.progress import Progress
+from ..core.table import write_table
 from ..models.device import CPU
 from ..networks.devices import fast_precision, torch_placement
 from ..networks.tensor_files import load_tensors, save_tensors
-from ..progress import Progress
 from .recipes import CURVE_NAME
 
 Batch = tuple[Tensor, ...]

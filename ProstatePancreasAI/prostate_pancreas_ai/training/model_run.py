@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..files import write_bytes
+from ..core.files import write_bytes
+from ..core.progress import Progress, part_of
+from ..figures.charts import Chart, draw_charts
 from ..models.card import CARD_NAME, ModelCard, sha256_of
 from ..models.catalogue import Entry
-from ..progress import Progress, part_of
-from ..report.charts import Chart, draw_charts
 from .export import export_onnx
 from .loop import Curve, fit
 from .onnx_weights import load_onnx_weights

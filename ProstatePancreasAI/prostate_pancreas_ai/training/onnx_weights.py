@@ -7,7 +7,7 @@ import torch
 from onnx import numpy_helper
 from torch import nn
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 
 def load_onnx_weights(network: nn.Module, path: Path) -> None:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..classification.study import SEQUENCES
-from ..errors import InputError, needs_extra
-from ..evaluation.findings import findings_report
-from ..findings.classical import KINDS, ClassicalLearner
-from ..findings.learning import FeatureStore, Learner, cross_validate
-from ..findings.patches import Settings
-from ..findings.samples import Sample, level_of, read_samples
-from ..findings.scorers import PIPELINE, TUNED_WEIGHTS, Scorer
+from ..core.errors import InputError, needs_extra
+from ..core.progress import Progress, part_of
+from ..imaging.study import SEQUENCES
 from ..models.card import ModelCard, sha256_of
 from ..models.hub import BACKBONES
-from ..progress import Progress, part_of
+from ..pipelines.findings.patches import Settings
+from ..pipelines.findings.scorers import PIPELINE, TUNED_WEIGHTS, Scorer
+from .evaluation.findings import findings_report
+from .findings.classical import KINDS, ClassicalLearner
+from .findings.learning import FeatureStore, Learner, cross_validate
+from .findings.samples import Sample, level_of, read_samples
 from .recipes import PATCH_RECIPES
 
 _PARTS = ("preprocessing", "augmentation", "guidance")
@@ -68,7 +68,7 @@ class PatchRun:
         if kind in KINDS:
             return ClassicalLearner(kind, store, self.seed)
         with needs_extra("torch", "This recipe"):
-            from .patch_networks import HeadLearner, SingleSliceHbrLearner
+            from .findings.networks import HeadLearner, SingleSliceHbrLearner
         if kind == "hbr":
             return SingleSliceHbrLearner(store, self.steps, self.seed)
         return HeadLearner(settings, store, self.steps, self.unfreeze, copies, self.seed)

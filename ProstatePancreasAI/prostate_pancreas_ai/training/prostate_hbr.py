@@ -9,17 +9,17 @@ import torch
 from numpy.random import Generator
 from torch import nn
 
-from ..bias.correct import DEFAULT_MODEL as BIAS_MODEL
-from ..classification.study import SEQUENCES
-from ..errors import InputError
-from ..evaluation.classifier import roc_auc
-from ..evaluation.hybrid import glands_report, scored, with_threshold
-from ..hybrid.cohort import LabelledGland, lesion_rows, real_glands
-from ..hybrid.patches import Settings, cut_patches, patch_probabilities
-from ..hybrid.signal import MAPS
+from ..core.errors import InputError
+from ..core.progress import Progress, part_of
+from ..imaging.study import SEQUENCES
 from ..models.card import ModelCard
 from ..networks.hbr import HbrNet, focal_loss
-from ..progress import Progress, part_of
+from ..pipelines.hybrid.patches import Settings, cut_patches, patch_probabilities
+from ..pipelines.hybrid.signal import MAPS
+from ..tasks.correct_bias import DEFAULT_MODEL as BIAS_MODEL
+from .evaluation.classifier import roc_auc
+from .evaluation.hybrid import glands_report, scored, with_threshold
+from .hybrid.cohort import LabelledGland, lesion_rows, real_glands
 from .loop import Batch, Lesson, fit
 from .recipe import Options, Plan, TorchModel, validation_patients
 

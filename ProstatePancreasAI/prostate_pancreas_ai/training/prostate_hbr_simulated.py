@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ..hybrid.cohort import simulated_glands
-from ..hybrid.patches import Settings
+from ..pipelines.hybrid.patches import Settings
+from .hybrid.cohort import simulated_glands
 from .prostate_hbr import hbr_card, hbr_plan
 from .recipe import Options, Plan
 

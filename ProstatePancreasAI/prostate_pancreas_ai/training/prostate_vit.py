@@ -11,13 +11,13 @@ from torch.nn import functional
 
 from ..cohort.cases import Case, Cohort
 from ..cohort.labelled import read_labelled
-from ..errors import InputError
+from ..core.errors import InputError
 from ..imaging.reading import read_volume
 from ..imaging.resample import resize
 from ..models.card import ModelCard
 from ..networks.vit_segmenter import PATCH, VitSegmenter
-from ..segmentation.masks import dice
-from ..segmentation.prostate_vit import Settings, network_input
+from ..pipelines.masks import dice
+from ..pipelines.prostate_vit import Settings, network_input
 from . import augment
 from .loop import Batch, Lesson
 from .recipe import Options, Plan, TorchModel, validation_patients

@@ -8,14 +8,14 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from ..cohort.labelled import read_labelled
-from ..errors import NoConfidentResult
+from ..core.errors import NoConfidentResult
 from ..imaging.intensity import standardise
 from ..imaging.resample import Lattice
 from ..imaging.volume import Volume, bounding_box
 from ..models.card import ModelCard
 from ..networks.slice_unet import SliceUNet
-from ..segmentation.masks import dice
-from ..segmentation.prostate import Settings, segment_prostate
+from ..pipelines.masks import dice
+from ..pipelines.prostate_zones import Settings, segment_prostate
 from . import augment
 from .loop import Batch, Lesson
 from .losses import parts_and_whole_loss

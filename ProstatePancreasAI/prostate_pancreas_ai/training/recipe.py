@@ -12,10 +12,10 @@ from torch import nn
 
 from ..cohort.cases import Case, Cohort, read_cohort
 from ..cohort.slices import CtSlice, read_slices
-from ..errors import InputError
-from ..files import stamp, whole_file
+from ..core.errors import InputError
+from ..core.files import stamp, whole_file
+from ..core.progress import Progress
 from ..models.card import ModelCard
-from ..progress import Progress
 from .loop import Lesson
 
 

@@ -4,9 +4,9 @@
 RECIPES = {
     "prostate-zones": ("prostate_zones", 5000),
     "prostate-vit": ("prostate_vit", None),
-    "pancreas-organ": ("pancreas_organ", 4000),
-    "pancreas-tumor": ("pancreas_tumor", 2000),
-    "pancreas-meita": ("pancreas_meita", 700),
+    "pancreas-organ": ("pancreas.organ", 4000),
+    "pancreas-tumor": ("pancreas.tumor", 2000),
+    "pancreas-meita": ("pancreas.meita", 700),
     "hadamard-bias": ("hadamard_bias", 2500),
     "tissue-autoencoder": ("tissue_autoencoder", 10000),
     "prostate-hbr": ("prostate_hbr", 500),

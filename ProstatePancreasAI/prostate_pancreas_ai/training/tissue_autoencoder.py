@@ -4,9 +4,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from ..hybrid.signal import PUBLISHED_PROTOCOL, simulate
 from ..models.card import ModelCard
 from ..networks.tissue_autoencoder import TissueAutoencoder
+from ..pipelines.hybrid.signal import PUBLISHED_PROTOCOL, simulate
 from .loop import Batch, Lesson
 from .recipe import Options, Plan
 

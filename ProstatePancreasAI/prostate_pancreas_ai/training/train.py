@@ -4,11 +4,11 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..errors import InputError, needs_extra
-from ..files import PathLike, check_folder_writable
+from ..core.errors import InputError, needs_extra
+from ..core.files import PathLike, check_folder_writable
+from ..core.progress import Progress, silent
 from ..models.card import CARD_NAME, ModelCard
 from ..models.catalogue import Entry, find_model
-from ..progress import Progress, silent
 from .recipes import CACHE_NAME, CHECKPOINT_NAME, FINE_TUNING, PATCH_RECIPES, PATCH_STEPS, RECIPES, SECOND_STAGE
 
 

@@ -1,0 +1,39 @@
+"""Refuse, by name, scans that a model must not be run on."""
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.structures import ORGANS
+from .volume import Volume
+
+_MODALITY_NAMES = {"MR": "an MRI", "CT": "a CT", "MR diffusion": "a diffusion MRI"}
+
+
+def has_hounsfield_units(array: np.ndarray) -> bool:
+    """Only CT has both much air or fat well below zero and much soft tissue just above it."""
+    # As floats, since NumPy 2.0 crashes when unsigned voxels are compared with a negative number.
+    values = array[:: max(1, len(array) // 32), ::4, ::4].astype(np.float32)
+    soft_tissue = np.count_nonzero((values > 10) & (values < 200))
+    return bool(np.count_nonzero(values < -40) > 0.01 * values.size and soft_tissue > 0.005 * values.size)
+
+
+def check_values(scan: Volume) -> None:
+    array = scan.array
+    if array.ndim != 3 or array.dtype.kind not in "iuf":
+        raise InputError(f"The scan is not one grey 3D volume (shape {array.shape}, {array.dtype}). Give one.")
+    low, high = array.min(), array.max()
+    if not np.isfinite([low, high]).all():
+        raise InputError("The scan holds NaN or infinite values. Export it again, or replace them.")
+    if low == high:
+        raise InputError(f"The scan is constant: every voxel is {low:g}. Check that it was exported correctly.")
+
+
+def check_scan(scan: Volume, organ: str) -> None:
+    check_values(scan)
+    array, wanted = scan.array, ORGANS[organ].modality
+    needs = f"The {organ} models need {'an axial T2 MRI' if wanted == 'MR' else 'an abdominal CT in Hounsfield units'}."
+    if scan.modality not in (None, wanted):
+        raise InputError(f"The scan is {_MODALITY_NAMES.get(scan.modality or '', scan.modality)}. {needs}")
+    if has_hounsfield_units(array) != (wanted == "CT"):
+        seen = "like a CT" if wanted == "MR" else "like an MRI or a rescaled image, with no air or fat below 0 HU"
+        raise InputError(f"The scan's values look {seen}. {needs}")

@@ -1,0 +1,106 @@
+"""Patches of T2, ADC and high b: what every finding and gland classifier is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ...imaging.enhancement import apply_steps
+from ...imaging.filters import equalise
+from ...imaging.resample import resample
+from ...imaging.study import Study
+from ...imaging.volume import Volume, bounding_box
+
+FINDING_PATCHES = ((32, 0.5), (8, 2.0), (8, 2.0))
+"""Pixels and millimetres per pixel, for each sequence."""
+_GLAND_PIXELS, _GLAND_SLICES, _UNGUIDED_MM = 64, 3, 130
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    pictures: tuple[np.ndarray, ...]
+    """One for each sequence, of the same place, with values from 0 to 1."""
+    anterior: bool = False
+    """The finding lies in the anterior stroma."""
+
+    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> "Patch":
+        return Patch(tuple(map(change, self.pictures)), self.anterior)
+
+
+@dataclass(frozen=True)
+class Settings:
+    level: str
+    """"finding", or "gland" for a model trained on patients' labels."""
+    features: str
+    enhance: list[str]
+    calibration: list[float]
+    """The slope and the offset that turn the model's score into log odds."""
+    guided: bool = True
+    members: list[str] | None = None
+
+
+class PatchCutter:
+    def __init__(self, study: Study) -> None:
+        self._volumes = [one.with_array(equalise(_as_stored(one.array)).astype(np.float32)) for one in study.volumes]
+
+    def covers(self, position: np.ndarray) -> bool:
+        return all(
+            ((at := one.grid.indices(position)) > -0.5).all() and (at < np.array(one.array.shape) - 0.5).all()
+            for one in self._volumes
+        )
+
+    def at(self, position: np.ndarray, anterior: bool = False) -> Patch:
+        """As the training patches were cut: around each sequence's own nearest voxel, on its own slice."""
+        pictures = []
+        for volume, (pixels, pixel_mm) in zip(self._volumes, FINDING_PATCHES, strict=True):
+            k, j, i = np.clip(volume.grid.indices(position).round(), 0, np.array(volume.array.shape) - 1)
+            steps, offsets = (pixel_mm / volume.grid.spacing[1:]).round(4), np.arange(pixels) - pixels // 2
+            places = np.meshgrid(j + (offsets + 1) * steps[0], i + offsets * steps[1], indexing="ij")
+            pictures.append(ndimage.map_coordinates(volume.array[int(k)], places, order=1, mode="nearest"))
+        return Patch(tuple(pictures), anterior)
+
+    def gland(self, mask: Volume, guided: bool) -> list[Patch]:
+        """Three slices through the gland's middle half. Guided ones are cut to the gland and show nothing else."""
+        box = bounding_box(mask.array) or ()
+        side_mm = (
+            max((part.stop - part.start) * mm for part, mm in zip(box[1:], mask.grid.spacing[1:], strict=True))
+            if guided
+            else _UNGUIDED_MM
+        )
+        centre = (
+            np.array([(part.start + part.stop - 1) / 2 for part in box])
+            if guided
+            else (np.array(mask.array.shape) - 1) / 2
+        )
+        depth, fine = (
+            (box[0].stop - box[0].start) if guided else len(mask.array),
+            mask.grid.with_pixels(side_mm / _GLAND_PIXELS),
+        )
+        patches = []
+        for share in np.linspace(-0.2, 0.2, _GLAND_SLICES):
+            k, j, i = fine.indices(mask.grid.positions(centre + np.array([share * depth, 0, 0]))).round().astype(int)
+            half = _GLAND_PIXELS // 2
+            plane = fine.region((slice(k, k + 1), slice(j - half, j + half), slice(i - half, i + half)))
+            shown = resample(mask, plane)[0] if guided else 1
+            patches.append(Patch(tuple(resample(one, plane)[0] * shown for one in self._volumes)))
+        return patches
+
+
+def is_anterior(position: np.ndarray, gland: Volume) -> bool:
+    """Stands in for a radiologist's "anterior stroma": the front 30% of the gland on that slice, near the midline."""
+    index, filled = gland.grid.indices(position), np.flatnonzero(gland.array.any((1, 2)))
+    rows, columns = bounding_box(gland.array[filled[np.abs(filled - index[0]).argmin()]]) or ()
+    depth, across = (
+        (at - part.start) / (part.stop - part.start) for at, part in zip(index[1:], (rows, columns), strict=True)
+    )
+    return bool(depth < 0.3 and 0.15 < across < 0.85)
+
+
+def _as_stored(array: np.ndarray) -> np.ndarray:
+    """Equalising gives whole numbers a bin each and others only 256, so whole numbers must be seen as such."""
+    return array.astype(np.int32) if np.ptp(array) < 1e6 and np.array_equal(array, array.round()) else array
+
+
+def enhanced(patch: Patch, steps: list[str]) -> Patch:
+    return patch.changed(lambda picture: apply_steps(picture, steps))

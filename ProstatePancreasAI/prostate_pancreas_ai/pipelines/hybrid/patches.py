@@ -1,0 +1,103 @@
+"""HBR-Net-18's two stages on a gland: frozen bias correction, then patches; and the rule for a patient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ...imaging.resample import resample
+from ...imaging.volume import Grid, Volume, bounding_box
+from ...models.runner import Model, load_model
+from ..hadamard import hadamard_log_field
+
+_PATCHES_PER_RUN = 64
+
+
+@dataclass(frozen=True)
+class Settings:
+    pixel_mm: float
+    patch_pixels: int
+    stride: int
+    slices: int
+    stage_one: str
+    """The frozen bias model, or nothing."""
+    relative: bool
+    """T2 and diffusion images have no units, so they are divided by the gland's median."""
+    min_ml: float
+
+
+@dataclass(frozen=True, eq=False)
+class Gland:
+    channels: np.ndarray
+    mask: np.ndarray
+    grid: Grid
+
+    def centres(self, stride: int) -> np.ndarray:
+        inside = np.argwhere(self.mask)
+        on_grid = inside[(inside[:, 1:] % stride == 0).all(1)]
+        return on_grid if len(on_grid) else inside
+
+
+def prepare(volumes: list[Volume], gland: Volume, settings: Settings) -> Gland:
+    """`volumes` are in axial order. The result is cut to the gland and a margin."""
+    grid = volumes[0].grid.with_pixels(settings.pixel_mm)
+    mask, channels = resample(gland, grid), []
+    box = bounding_box(mask, settings.patch_pixels // 2) or ()
+    for index, volume in enumerate(volumes):
+        blur = np.maximum(settings.pixel_mm / volume.grid.spacing - 1, 0) / 2
+        values = resample(volume.with_array(ndimage.gaussian_filter(volume.array.astype(np.float32), blur)), grid)[
+            box[0]
+        ]
+        # Of a routine exam only the T2 is corrected; ADC is a measurement.
+        if settings.stage_one and (index == 0 or not settings.relative):
+            field = hadamard_log_field(
+                values.clip(0), grid.spacing[0], load_model(settings.stage_one, "hadamard-field")
+            )[0]
+            values = values / np.exp(field - field[values > 0].mean()) if (values > 0).any() else values
+        values = values[:, box[1], box[2]]
+        channels.append(values / max(np.median(values[mask[box]]), 1e-6) if settings.relative else values)
+    return Gland(np.stack(channels), mask[box], grid.region(box))
+
+
+def cut_patches(channels: np.ndarray, centres: np.ndarray, settings: Settings) -> np.ndarray:
+    """(patches, slices, channels, size, size), repeating the edge where a patch reaches past it."""
+    sizes = (settings.slices, settings.patch_pixels, settings.patch_pixels)
+    k, j, i = (
+        np.clip(centres[:, [axis]] + np.arange(size) - size // 2, 0, channels.shape[1 + axis] - 1)
+        for axis, size in enumerate(sizes)
+    )
+    return channels[:, k[:, :, None, None], j[:, None, :, None], i[:, None, None, :]].transpose(1, 2, 0, 3, 4)
+
+
+def patch_probabilities(patches: np.ndarray, model: Model) -> np.ndarray:
+    logits = np.concatenate(
+        [model.run(patches[at : at + _PATCHES_PER_RUN])[0] for at in range(0, len(patches), _PATCHES_PER_RUN)]
+    )
+    return 1 / (1 + np.exp(-logits.clip(-30, 30)))
+
+
+def probability_map(gland: Gland, model: Model) -> np.ndarray:
+    settings = model.card.settings(Settings)
+    centres = gland.centres(settings.stride)
+    return spread(
+        centres, patch_probabilities(cut_patches(gland.channels, centres, settings), model), gland.mask, gland.grid
+    )
+
+
+def spread(centres: np.ndarray, values: np.ndarray, mask: np.ndarray, grid: Grid) -> np.ndarray:
+    """Give each voxel of the mask the value of its nearest centre."""
+    sparse = np.full(mask.shape, -1, np.float32)
+    sparse[tuple(centres.T)] = values
+    nearest = ndimage.distance_transform_edt(sparse < 0, grid.spacing, return_distances=False, return_indices=True)
+    return sparse[tuple(nearest)] * mask
+
+
+def simple_rule(epithelium: np.ndarray, lumen: np.ndarray) -> np.ndarray:
+    return (epithelium >= 0.40) & (lumen <= 0.20)
+
+
+def regions_of(positive: np.ndarray, grid: Grid, min_ml: float) -> list[np.ndarray]:
+    """The connected regions that are large enough to count, largest first. A patient with one is positive."""
+    regions = ndimage.label(positive)[0]
+    sizes = np.bincount(regions.ravel())[1:] * grid.voxel_ml
+    return [regions == index + 1 for index in np.argsort(-sizes) if sizes[index] >= min_ml]

@@ -1,0 +1,143 @@
+"""Locate the gland in the whole field of view, then refine it in a window fitted to its size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.errors import InputError, NoConfidentResult
+from ..core.progress import Progress, silent
+from ..core.structures import ORGANS
+from ..imaging.intensity import standardise
+from ..imaging.resample import Lattice
+from ..imaging.volume import Volume, bounding_box
+from ..models.runner import Model, class_probabilities
+from .masks import Found, dice, expected_dice, strongest_component
+
+_MAX_REFINEMENTS = 3
+_MAX_LOCATE_SAMPLES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    slice_mm: float
+    """Thinner slices than the model saw are averaged to this."""
+    locate_mm: float
+    refine_pixels: int
+    refine_margin: float
+    """The window's side over the gland's widest extent."""
+    peripheral_weight: float
+    """The network gives doubtful voxels to the larger zone too readily; this evens that out."""
+    min_ml: float
+    max_ml: float
+    min_confidence: float
+    min_agreement: float
+
+    def window_mm(self, gland_mm: float) -> float:
+        return max(70.0, min(self.refine_margin * gland_mm, gland_mm + 50))
+
+
+def _no_gland(reason: str) -> NoConfidentResult:
+    return NoConfidentResult(
+        f"No plausible prostate was found: {reason}. Check that this is an axial T2 of the prostate."
+    )
+
+
+def _gland(probabilities: np.ndarray, threshold: float) -> np.ndarray:
+    gland = strongest_component(1 - probabilities[0], threshold)
+    if not gland.any():
+        raise _no_gland("nothing in the scan looks like one")
+    return gland
+
+
+def _locate(image: np.ndarray, whole: Lattice, model: Model) -> np.ndarray:
+    stack = standardise(whole.sample(image))
+    # A whole pelvis is taken in overlapping slabs, to bound the memory.
+    depth, halo = max(16, _MAX_LOCATE_SAMPLES // stack[0].size), 4
+    parts = []
+    for start in range(0, len(stack), depth):
+        first = max(start - halo, 0)
+        answer = class_probabilities(model, stack[first : start + depth + halo])
+        parts.append(answer[:1, start - first : start - first + depth])
+    return np.concatenate(parts, 1)
+
+
+def _window(lattice: Lattice, gland: np.ndarray, whole: Lattice, spacing: np.ndarray, settings: Settings) -> Lattice:
+    centre, size = lattice.extent(bounding_box(gland) or ())
+    pixel_mm = settings.window_mm((size * spacing)[1:].max()) / settings.refine_pixels
+    middle, half = (centre[0] - whole.start[0]) / whole.step[0], size[0] / whole.step[0] / 2 + 4
+    first, last = max(round(middle - half + 0.5), 0), min(round(middle + half - 0.5), whole.shape[0] - 1)
+    centre[0] = whole.start[0] + whole.step[0] * (first + last) / 2
+    step = np.array([whole.step[0], *(pixel_mm / spacing[1:])])
+    return Lattice.around(centre, step, (last - first + 1, settings.refine_pixels, settings.refine_pixels))
+
+
+def _settled(before: Lattice, after: Lattice) -> bool:
+    shift = np.abs(after.start - before.start)[1:] / before.step[1:] / before.shape[1]
+    return bool(shift.max() < 0.08 and abs(np.log(after.step[1] / before.step[1])) < 0.15)
+
+
+def segment_prostate(
+    scan: Volume, model: Model, threshold: float, allowed: Volume | None = None, progress: Progress = silent
+) -> Found:
+    """`scan` is in axial order. `allowed` is a mask over a box of it that limits the search."""
+    settings = model.card.settings(Settings)
+    spacing = scan.grid.spacing
+    if spacing[1:].max() > 2.4:
+        raise InputError(
+            f"The axial pixels measure {spacing[2]:.1f} x {spacing[1]:.1f} mm, as in a sagittal or coronal scan. "
+            "Give the axial T2."
+        )
+    image = scan.array
+    # Standardised scans have a negative background; the model takes zero for "not scanned".
+    if (floor := np.percentile(image[:, ::4, ::4], 5)) < 0:
+        image = image.astype(np.float32) - floor
+    scanned = bounding_box(image > 0)
+    if scanned is None or scanned[0].stop - scanned[0].start < 3:
+        raise InputError("The scan has fewer than 3 axial slices with signal. Give the whole axial T2 volume.")
+    centre, size = Lattice(np.zeros(3), np.ones(3), image.shape).extent(scanned)
+    slices = (
+        int(size[0])
+        if spacing[0] >= 0.7 * settings.slice_mm
+        else max(round(size[0] * spacing[0] / settings.slice_mm), 1)
+    )
+    step = np.array([size[0] / slices, *(settings.locate_mm / spacing[1:])])
+    height, width = (int(max(128, 16 * np.ceil(pixels / 16 - 0.25))) for pixels in (size / step)[1:])
+    if max(height, width) * settings.locate_mm > 1000:
+        raise InputError("The scan is more than a metre wide, so its pixel spacing must be wrong. Export it again.")
+    whole = Lattice.around(centre, step, (slices, height, width))
+
+    progress(0.0, "Locating the gland")
+    background = _locate(image, whole, model)
+    if allowed is not None:
+        background = 1 - (1 - background) * whole.sample_part(allowed, scan.grid)
+    window = _window(whole, _gland(background, 0.5), whole, spacing, settings)
+    for attempt in range(1, _MAX_REFINEMENTS + 1):
+        progress(0.3 + 0.1 * attempt, "Outlining the zones")
+        stack = standardise(window.sample(image))
+        direct = class_probabilities(model, stack)
+        better = _window(window, _gland(direct, 0.5), whole, spacing, settings)
+        if attempt == _MAX_REFINEMENTS or _settled(window, better):
+            break
+        window = better
+    mirrored = class_probabilities(model, stack[..., ::-1])[..., ::-1]
+    probabilities = (direct + mirrored) / 2
+
+    progress(0.9, "Checking the result")
+    box = window.reach(image.shape)
+    parts = [model.card.labels.index(part) for part in ORGANS["prostate"].parts]
+    zones = np.stack([window.paste(probabilities[channel], box) for channel in parts])
+    gland = strongest_component(zones.sum(0), threshold)
+    confidence = expected_dice(1 - probabilities[0], _gland(probabilities, 0.5))
+    millilitres = gland.sum() * scan.grid.voxel_ml
+    if not settings.min_ml <= millilitres <= settings.max_ml:
+        raise _no_gland(f"the best candidate measures {millilitres:.1f} ml")
+    if confidence < settings.min_confidence or dice(direct[0] < 0.5, mirrored[0] < 0.5) < settings.min_agreement:
+        raise _no_gland("the model is unsure of its best candidate")
+    notes = []
+    areas = gland.sum((1, 2))
+    for end, index in (("lowest", scanned[0].start), ("highest", scanned[0].stop - 1)):
+        if box[0].start <= index < box[0].stop and areas[index - box[0].start] > 0.4 * areas.max():
+            notes.append(f"The gland reaches the {end} slice, so its volume may be too small.")
+    return Found(
+        box, ((1 + (zones[1] > settings.peripheral_weight * zones[0])) * gland).astype(np.uint8), confidence, notes
+    )

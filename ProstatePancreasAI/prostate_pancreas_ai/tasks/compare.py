@@ -1,0 +1,132 @@
+"""Compare a prediction with a reference, structure by structure."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.files import PathLike
+from ..core.structures import ORGANS
+from ..imaging.alignment import on_lattice, on_own_region
+from ..imaging.segment_files import read_segmentation
+from ..imaging.segments import PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation, enclosing_box
+from ..imaging.volume import Box, check_size
+from ..measure.lesions import match_lesions
+from ..measure.metrics import measure_pair
+from ..measure.pairing import Pair, mask_of, pair_structures
+
+DIFFERENCE_COLORS = {"agreed": (0.0, 0.62, 0.45), "AI only": (0.9, 0.62, 0.0), "manual only": (0.34, 0.71, 0.91)}
+
+
+@dataclass(frozen=True)
+class CompareOptions:
+    pairs: tuple[str, ...] = ()
+    tolerance_mm: float = 2.0
+    percentile: float = 95.0
+    organ: str | None = None
+    """Names the values of plain label maps as in that organ's own label maps."""
+    lesions: tuple[str, ...] = ()
+    """Structures to match lesion by lesion, besides tumors."""
+    reference_names: Mapping[int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.tolerance_mm < np.inf or not 0 < self.percentile <= 100:
+            raise InputError("Give a tolerance of 0 mm or more, and a percentile above 0 and up to 100.")
+        if self.organ not in (None, *ORGANS):
+            raise InputError(f"There is no organ {self.organ!r}. Choose {' or '.join(ORGANS)}.")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    structures: list[dict[str, Any]]
+    options: CompareOptions
+    reference: Segmentation
+    prediction: Segmentation
+    """On the reference's lattice."""
+    pairs: list[Pair]
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        return {structure["name"]: structure for structure in self.structures}[name]
+
+    @property
+    def made_by(self) -> list[str]:
+        """The models that the prediction's provenance names."""
+        tag = next((one.tags[PROVENANCE_TAG] for one in self.prediction.segments if PROVENANCE_TAG in one.tags), "{}")
+        return [f"{model['name']} (SHA-256 {model['sha256'][:12]})" for model in json.loads(tag).get("models", [])]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "structures": self.structures,
+            "tolerance_mm": self.options.tolerance_mm,
+            "percentile": self.options.percentile,
+        }
+
+    def differences(self) -> Segmentation:
+        """Three segments for each structure, in order: agreed, AI only and manual only."""
+        segments = []
+        for pair in self.pairs:
+            manual, predicted = mask_of(self.reference, pair.reference), mask_of(self.prediction, pair.prediction)
+            box = enclosing_box([manual.box, predicted.box])
+            left, right = manual.over(box), predicted.over(box)
+            for (kind, color), voxels in zip(
+                DIFFERENCE_COLORS.items(), (left & right, right & ~left, left & ~right), strict=True
+            ):
+                segments.append(Segment(f"{pair.name}: {kind}", Mask.of(voxels, box), color=color))
+        return on_own_region(Segmentation(self.reference.grid, tuple(segments)))
+
+
+def _confidence(prediction: Segmentation, pair: Pair, box: Box) -> np.ndarray:
+    segments = [prediction.segments[index] for index in pair.prediction]
+    layers = [one.mask.over(box) * np.float32(one.tags.get(PROBABILITY_TAG, 1)) for one in segments]
+    return np.max(layers, 0) if layers else Mask.union([]).over(box)
+
+
+def compare_segmentations(
+    reference: Segmentation, prediction: Segmentation, options: CompareOptions, in_cohort: bool = False
+) -> Comparison:
+    names = dict(enumerate(ORGANS[options.organ].parts, 1)) if options.organ else {}
+    reference, original = reference.named(options.reference_names or names), prediction.named(names)
+    prediction = on_lattice(original, reference.grid)
+    pairs = pair_structures(reference, prediction, options.pairs, in_cohort)
+    prostate = ORGANS["prostate"]
+    gland = next((mask_of(reference, pair.reference) for pair in pairs if pair.name == prostate.whole), None)
+    structures = []
+    for pair in pairs:
+        manual, predicted = mask_of(reference, pair.reference), mask_of(prediction, pair.prediction)
+        thirds = gland if pair.name in (prostate.whole, *prostate.parts) else None
+        box = enclosing_box(mask.box for mask in (manual, predicted, thirds) if mask)
+        grid = reference.grid.region(box)
+        check_size(grid.shape, "The box around both masks, which lie far apart,")
+        figures = measure_pair(
+            manual.over(box),
+            predicted.over(box),
+            grid,
+            options.tolerance_mm,
+            options.percentile,
+            thirds.over(box) if thirds else None,
+        )
+        reference_ml = manual.count * reference.grid.voxel_ml
+        prediction_ml = mask_of(original, pair.prediction).count * original.grid.voxel_ml
+        figures |= {
+            "reference_ml": reference_ml,
+            "prediction_ml": prediction_ml,
+            "volume_difference_ml": prediction_ml - reference_ml,
+            "volume_difference_percent": 100 * (prediction_ml / reference_ml - 1) if reference_ml else None,
+            "reference_segments": [reference.segments[index].label for index in pair.reference],
+            "prediction_segments": [prediction.segments[index].label for index in pair.prediction],
+            "paired_by": pair.paired_by,
+        }
+        if pair.name in ("tumor", *options.lesions) and figures["status"] != "both_empty":
+            figures["lesions"] = match_lesions(manual.over(box), _confidence(prediction, pair, box))
+        structures.append({"name": pair.name, **figures})
+    return Comparison(structures, options, reference, prediction, pairs)
+
+
+def compare(reference: PathLike | Segmentation, prediction: PathLike | Segmentation, **options: Any) -> Comparison:
+    """Compare two masks in patient space. The keywords are the fields of CompareOptions."""
+    settings = CompareOptions(**options)
+    predicted = read_segmentation(prediction)
+    return compare_segmentations(read_segmentation(reference, predicted.grid), predicted, settings)

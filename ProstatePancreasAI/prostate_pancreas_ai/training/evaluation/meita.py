@@ -1,0 +1,81 @@
+"""MEITA on windows of the same patients, and apart from that across hospitals, each beside its baselines."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from ...cohort.slices import CtSlice, read_slices
+from ...core.progress import Progress
+from ...core.statistics import format_estimate
+from ...models.runner import Model
+from ...pipelines import meita
+from ..pancreas.labelled_windows import mark_by_patient, paired_windows
+from .classifier import auc_estimate, classifier_report
+
+
+def _noise_statistics(crop: CtSlice) -> list[float]:
+    noise = crop.hu - ndimage.gaussian_filter(crop.hu, 1.0)
+    steps = [np.median(np.abs(np.diff(crop.hu, axis=axis))) for axis in (0, 1)]
+    return [float(value) for value in (noise.std(), np.median(np.abs(noise)), *steps)]
+
+
+def _crop_score(crop: CtSlice, model: Model, settings: meita.Settings) -> float:
+    """Normal crops have no mask, so on both sides the soft tissue in the crop stands in for one."""
+    steps = meita.preprocessing_steps(crop.hu, crop.pixel_mm, settings)
+    tissue = (steps["smoothed"] > 0) & (steps["smoothed"] < 180)
+    centres = meita.window_centres(tissue if tissue.any() else ~tissue, settings)
+    windows = meita.cut_windows(meita.network_channels(steps, settings), centres, settings.window_pixels)
+    return meita.slice_score(meita.score_windows(windows, model)[0])
+
+
+def _across_hospitals(
+    crops: list[CtSlice], training: list[CtSlice], model: Model, settings: meita.Settings
+) -> dict[str, Any]:
+    labels = np.array([crop.labels is not None for crop in crops])
+    patients = np.array([crop.patient for crop in crops])
+    scores = np.array([_crop_score(crop, model, settings) for crop in crops])
+    report = {"patients": len(set(patients)), "auc": auc_estimate(labels, scores, patients)}
+    known = [crop.labels is not None for crop in training]
+    if len(set(known)) == 2:
+        noise = make_pipeline(StandardScaler(), LogisticRegression()).fit(list(map(_noise_statistics, training)), known)
+        report["noise_only_auc"] = auc_estimate(
+            labels, noise.decision_function(list(map(_noise_statistics, crops))), patients
+        )
+    return report
+
+
+def evaluate_meita(model: Model, data: Path, progress: Progress) -> dict[str, Any]:
+    settings, crops = model.card.settings(meita.Settings), read_slices(data, "test", crops=True)
+    progress(0.0, "Scoring windows")
+    patients = mark_by_patient(crops, settings)
+    windows = paired_windows(patients, settings)
+    report = classifier_report(
+        windows.labels, meita.score_windows(windows.pixels, model)[0], windows.patients, model.card.threshold
+    )
+    near, middle = paired_windows(patients, settings, "near_tumor"), settings.window_pixels // 2
+    baselines = {
+        "darker centre": -windows.pixels[:, 0, middle - 5 : middle + 5, middle - 5 : middle + 5].mean((1, 2)),
+        "share of the window inside the box": (windows.pixels[:, 0] > 0).mean((1, 2)),
+    }
+    report |= {
+        "baseline_auc": {
+            name: auc_estimate(windows.labels, scores, windows.patients) for name, scores in baselines.items()
+        },
+        "near_tumor_auc": auc_estimate(near.labels, meita.score_windows(near.pixels, model)[0], near.patients),
+    }
+    if any(crop.labels is None for crop in crops):
+        progress(0.4, "Scoring whole crops across hospitals")
+        report["across_hospitals"] = _across_hospitals(
+            crops, read_slices(data, "train", crops=True, required=False), model, settings
+        )
+    summary = (
+        f"AUC (95% interval) {format_estimate(report['metrics']['auc'], 2)} for tumor against tumor-free "
+        "windows of the "
+        f"same {report['patients']} test patients. The score of a whole scan has not been validated."
+    )
+    return {"summary": summary, **report}

@@ -1,0 +1,77 @@
+"""Labelled glands for HBR-Net-18, from a user's cohort or simulated in real anatomy."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...cohort.cases import read_cohort
+from ...cohort.labelled import read_labelled
+from ...core.errors import InputError
+from ...core.table import Row, check_split_by_patient, read_table
+from ...imaging.resample import resample
+from ...imaging.segment_files import read_onto
+from ...imaging.study import gland_of, read_study
+from ...imaging.volume import Volume, to_axial
+from ...pipelines.hybrid.patches import Gland, Settings, prepare, simple_rule
+from ...tasks.tissue_maps import read_maps
+from .simulated import simulate_case
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledGland:
+    patient: str
+    gland: Gland
+    lesions: np.ndarray
+    rule: np.ndarray | None
+    """The simple rule on the maps as they were given."""
+
+
+def _labelled(patient: str, volumes: list[Volume], mask: Volume, lesions: Volume, settings: Settings) -> LabelledGland:
+    gland = prepare(volumes, mask, settings)
+    rule = None if settings.relative else simple_rule(*(resample(one, gland.grid) for one in volumes[:2])) & gland.mask
+    return LabelledGland(patient, gland, resample(lesions, gland.grid) & gland.mask, rule)
+
+
+def simulated_glands(data: Path, split: str, versions: int, settings: Settings) -> Iterator[LabelledGland]:
+    """Each real anatomy gives `versions` simulated patients, every other one with cancer."""
+    cohort = read_cohort(data)
+    for case in cohort.rows(split):
+        scan, zones = read_labelled(case, cohort, "prostate")
+        for version in range(versions):
+            made = simulate_case(
+                scan, zones, np.random.default_rng([zlib.crc32(case.id.encode()), version]), version % 2 == 0
+            )
+            first = made.maps[0]
+            yield _labelled(
+                case.person, made.maps, first.with_array(made.gland), first.with_array(made.lesions), settings
+            )
+
+
+def lesion_rows(data: Path, split: str) -> list[Row]:
+    rows = read_table(data, ("lesions",))
+    if unnamed := next((row for row in rows if not row.person), None):
+        raise unnamed.refuse("it has no patient or case.")
+    check_split_by_patient(((row.person, row.split) for row in rows), data)
+    if not (chosen := [row for row in rows if row.split in (split, "")]):
+        raise InputError(f"{data} has no rows with split {split}.")
+    return chosen
+
+
+def real_glands(rows: list[Row], settings: Settings) -> Iterator[LabelledGland]:
+    """An empty `lesions` cell is a patient without cancer."""
+    for row in rows:
+        try:
+            if settings.relative:
+                volumes = read_study(row.path("study"), row.path("t2"), row.path("adc"), row.path("high_b")).volumes
+            else:
+                volumes = [to_axial(one) for one in read_maps(row.path("maps") or "")]
+            mask = gland_of(volumes[0], row.path("mask"), volumes[0] if settings.relative else row.path("t2"))
+            drawn, lesions = row.path("lesions"), np.zeros(volumes[0].array.shape, bool)
+            if drawn:
+                lesions = read_onto(drawn, volumes[0].grid).mask().on(volumes[0].grid)
+        except InputError as error:
+            raise row.refuse(str(error)) from error
+        yield _labelled(row.person, volumes, mask, volumes[0].with_array(lesions), settings)
