@@ -1,0 +1,46 @@
+"""Whether a model saw a scan while it was made, in training or in validation."""
+
+import hashlib
+from dataclasses import dataclass
+
+from ..imaging.fingerprint import fingerprint
+from ..imaging.volume import Volume
+from .card import ModelCard
+from .catalogue import shipped_models
+
+FINGERPRINTS = "fingerprints"
+"""The entry of a card's `training` that lists the scans."""
+ID_HASHES = "seen"
+"""What release 0.2.0 stored instead. Short ids can be recovered from it, so it is read but never written."""
+
+
+@dataclass(frozen=True)
+class SeenScans:
+    fingerprints: frozenset[str] = frozenset()
+    id_hashes: frozenset[str] = frozenset()
+    complete: bool = True
+    """False where a card does not list its scans, as with other projects' models. A no then means "not known"."""
+
+    @classmethod
+    def by(cls, *cards: ModelCard) -> "SeenScans":
+        """Give every model that has a part in the result."""
+        cards = (*cards, *_shipped_origins(cards))
+        return cls(
+            frozenset(code for card in cards for code in card.training.get(FINGERPRINTS, ())),
+            frozenset(code for card in cards for code in card.training.get(ID_HASHES, ())),
+            all(FINGERPRINTS in card.training and not card.training.get("unlisted_scans") for card in cards),
+        )
+
+    def include(self, scan: Volume | str, patient: str = "") -> bool:
+        """`scan` may be given as its fingerprint. `patient` matters only for a card of release 0.2.0."""
+        code = scan if isinstance(scan, str) else fingerprint(scan)
+        return code in self.fingerprints or hashlib.sha256(patient.encode()).hexdigest()[:8] in self.id_hashes
+
+
+def _shipped_origins(cards: tuple[ModelCard, ...]) -> list[ModelCard]:
+    """A card without fingerprints may still be a copy of a shipped model, or name one as its starting point."""
+    unlisted = [card for card in cards if FINGERPRINTS not in card.training]
+    if not unlisted:
+        return []
+    checksums = {card.sha256 for card in unlisted} | {card.training.get("from", {}).get("sha256") for card in unlisted}
+    return [entry.card for entry in shipped_models() if entry.card.sha256 and entry.card.sha256 in checksums]
