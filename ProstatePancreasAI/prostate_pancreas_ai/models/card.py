@@ -11,6 +11,8 @@ from ..core.structures import plain_name
 
 FORMAT_VERSION = 1
 CARD_NAME = "model.json"
+ITSELF = "."
+"""In a cascade or an ensemble: the card's own network."""
 _PER_PATIENT = ("per_patient", "per_case", "declined", "curves")
 _USUAL = {"description": "An ONNX model", "task": "segmentation", "inputs": ["scan"], "threshold": 0.5}
 Settings = TypeVar("Settings")
@@ -19,6 +21,16 @@ Settings = TypeVar("Settings")
 def sha256_of(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _with_parts_listed(stored: dict[str, Any]) -> dict[str, Any]:
+    """Cards up to release 0.2.0 named other models in three ways."""
+    before, after = stored.pop("preceded_by", ""), stored.get("followed_by", "")
+    if before or after:
+        stored.setdefault("cascade", [name for name in (before, ITSELF, after) if name])
+    if isinstance(stored.get("preprocessing"), dict) and (members := stored["preprocessing"].get("members", None)):
+        stored.setdefault("ensemble", members)
+    return stored
 
 
 @dataclass(frozen=True)
@@ -37,10 +49,11 @@ class ModelCard:
     weights: str = "model.onnx"
     sha256: str = ""
     plausibility: dict[str, Any] = field(default_factory=dict)
+    cascade: list[str] = field(default_factory=list)
+    """Models that run in turn, each on the Prediction of the one before."""
+    ensemble: list[str] = field(default_factory=list)
+    """Models whose probabilities are averaged. This card's pipeline and threshold then decide."""
     followed_by: str = ""
-    """A second model that works inside this one's result."""
-    preceded_by: str = ""
-    """A coarser model that finds the organ, so that this one looks only around it."""
     network: dict[str, Any] = field(default_factory=dict)
     """For a MONAI state dict: the architecture, its arguments, and any file that defines it."""
     source: dict[str, Any] = field(default_factory=dict)
@@ -52,10 +65,14 @@ class ModelCard:
     results: dict[str, Any] = field(default_factory=dict)
     limits: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if self.followed_by:
+            object.__setattr__(self, "cascade", [ITSELF, self.followed_by])
+
     @classmethod
     def read(cls, folder: Path) -> "ModelCard":
         path = folder / CARD_NAME
-        stored = read_versioned(path, FORMAT_VERSION)
+        stored = _with_parts_listed(read_versioned(path, FORMAT_VERSION))
         if stored.setdefault("pipeline", "sliding-window") == "sliding-window":
             # These cards are typed by hand, so they say only what cannot be guessed.
             networks = [one.name for one in folder.glob("*.onnx")]
@@ -68,6 +85,8 @@ class ModelCard:
             kind: Any = getattr(entry.type, "__origin__", entry.type)
             if not isinstance(stored[entry.name], (int, float) if kind is float else kind):
                 raise InputError(f"{path}: the entry {entry.name!r} must be a {kind.__name__}.")
+        if not all(isinstance(name, str) for name in (*stored.get("cascade", ()), *stored.get("ensemble", ()))):
+            raise InputError(f"{path}: a cascade or an ensemble must list models by name.")
         stored["organ"] = plain_name(stored["organ"])
         return cls(**{entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored})
 

@@ -112,9 +112,13 @@ def find_model(name_or_folder: PathLike) -> Entry:
 
 
 def companion(entry: Entry, name: str) -> Entry:
-    """The model that a card names as coming before or after it: inside its folder, beside it, or in the list."""
-    if (entry.folder / name / CARD_NAME).is_file():
-        return _in_folder(entry.folder / name)
+    """A model that a card lists in its cascade or ensemble: inside its folder, or in the list.
+
+    An ensemble's members, and copies of MONAI bundles, may also lie beside it.
+    """
+    for parent in (entry.folder, entry.folder.parent) if name in entry.card.ensemble else (entry.folder,):
+        if (parent / name / CARD_NAME).is_file():
+            return _in_folder((parent / name).resolve())
     found = find_model(name)
     beside = entry.folder.parent / found.card.published_name
     return _in_folder(beside) if found.card.source and bundle_root(beside) else found

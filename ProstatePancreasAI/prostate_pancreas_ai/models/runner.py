@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-import onnxruntime
 
 from ..core.errors import InputError
 from ..core.files import PathLike, stamp
@@ -19,6 +18,8 @@ _GPUS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider
 
 
 def _gpu_provider() -> str | None:
+    import onnxruntime
+
     # Core ML compiles again for each new shape, which costs more than it saves on most scans.
     wanted = (*_GPUS, "CoreMLExecutionProvider") if wanted_device() == "gpu" else _GPUS
     return next((name for name in wanted if name in onnxruntime.get_available_providers()), None)
@@ -60,6 +61,8 @@ class OnnxModel:
             raise InputError(f"The model {self.card.name} cannot run: {error}") from error
 
     def _open(self, provider: str) -> Any:
+        import onnxruntime
+
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4

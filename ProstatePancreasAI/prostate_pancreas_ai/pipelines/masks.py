@@ -1,21 +1,7 @@
 """Small operations on masks and probabilities that the pipelines share."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 import SimpleITK as sitk
-
-from ..imaging.volume import Box
-
-
-@dataclass(frozen=True, eq=False)
-class Found:
-    """A pipeline's answer: label values over one box of the axial scan."""
-
-    box: Box
-    labels: np.ndarray
-    confidence: float | None
-    notes: list[str] = field(default_factory=list)
 
 
 def components(mask: np.ndarray) -> np.ndarray:

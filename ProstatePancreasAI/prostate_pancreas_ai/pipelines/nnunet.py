@@ -1,5 +1,6 @@
 """Hand a scan to nnU-Net as its own reader would, and name what comes back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,30 +8,51 @@ import numpy as np
 from ..core.errors import NoConfidentResult
 from ..core.progress import Progress
 from ..imaging.resample import resample
-from ..imaging.volume import AxialView, Grid, Volume, bounding_box, turned_grid
-from ..models.meanings import meanings, output_values
-from .masks import Found
+from ..imaging.segments import Mask
+from ..imaging.volume import AxialView, turned_grid
+from ..models.meanings import meanings
+from .base import Request
+from .others import OthersPipeline
+from .prediction import Prediction
 
 
-def segment_with_nnunet(scans: list[Volume], stored: Grid, model: Any, progress: Progress) -> Found:
-    """`scans` are the channels, the first in axial order; `stored` is its grid as it lay in its file."""
-    card, axial = model.card, scans[0].grid
-    to_ras = card.preprocessing["to_ras"]
-    grid = turned_grid(axial, "SAR") if to_ras else stored
-    channels = [
-        resample(one.with_array(one.array.astype(np.float32, copy=False)), grid, nearest=one is scans[0])
-        for one in scans
-    ]
-    progress(0.0, f"Running {card.name}")
-    answer = AxialView(grid).apply(model.labels(np.stack(channels), grid.spacing.tolist()))
-    values = output_values(card.labels, card.organ)
-    labels = np.array([values.get(key or "", 0) for key in meanings(card.labels, card.organ)], np.uint8)[answer]
-    box = bounding_box(labels)
-    if box is None:
-        raise NoConfidentResult(f"{card.name} found no {card.organ} in this scan.")
-    notes = []
-    if not to_ras and not np.allclose(stored.affine, axial.affine):
-        notes.append(
+class Nnunet(OthersPipeline):
+    """nnU-Net's own predictor decides, so its probabilities are 0 or 1 here."""
+
+    has_threshold = False
+
+    @property
+    def extra(self) -> str:
+        return "nnunet"
+
+    def open_model(self, download: bool, progress: Progress) -> Any:
+        def build() -> Any:
+            from ..networks.nnunet import NnunetModel
+
+            return NnunetModel(self.card)
+
+        return self.load_once(self.folder, build)
+
+    def predict(self, request: Request) -> Prediction:
+        card, axial = self.card, request.scan.grid
+        to_ras, stored = card.preprocessing["to_ras"], request.stored or axial
+        grid = turned_grid(axial, "SAR") if to_ras else stored
+        channels = [
+            resample(one.with_array(one.array.astype(np.float32, copy=False)), grid, nearest=one is request.scan)
+            for one in request.scans
+        ]
+        request.progress(0.0, f"Running {card.name}")
+        answer = AxialView(grid).apply(self.model.labels(np.stack(channels), grid.spacing.tolist()))
+        meant = np.array(meanings(card.labels, card.organ))
+        masks = {name: Mask.of((meant == name)[answer]) for name in self.structures}
+        if not any(mask.count for mask in masks.values()):
+            raise NoConfidentResult(f"{card.name} found no {card.organ} in this scan.")
+        prediction = Prediction.certain(axial, masks)
+        if to_ras or np.allclose(stored.affine, axial.affine):
+            return prediction
+        return prediction.noting(
             "This nnU-Net takes scans as their axes are stored. Check that its training scans were stored alike."
         )
-    return Found(box, labels[box], None, notes)
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        return replace(prediction, masks={name: votes > 0.5 for name, votes in prediction.probabilities.items()})

@@ -1,6 +1,6 @@
 """Find the pancreas slice by slice, then keep the one body that holds together across slices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -9,13 +9,17 @@ from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import Progress, silent
 from ..imaging.intensity import window
 from ..imaging.resample import Lattice
-from ..imaging.volume import Volume, bounding_box
+from ..imaging.segments import box_shape
+from ..imaging.volume import bounding_box
 from ..models.runner import Model, class_probabilities
-from .masks import Found, components, expected_dice, strongest_component
+from .base import Pipeline, Request
+from .masks import components, expected_dice, strongest_component
+from .prediction import Prediction
 
 _PIXELS_PER_RUN = 400_000
 _SOFT_TISSUE_HU = 15
 _CONTEXT_MM = 45
+_SLAB_MM = 60
 # The second look at the organ: other sizes and contrast gains, whose agreement is our confidence.
 _VIEWS = ((1.0, 1.0), (0.85, 1.15), (1.15, 0.9), (0.93, 0.85), (1.07, 1.25))
 
@@ -34,11 +38,13 @@ class Settings:
     min_trunk_mm: float
 
 
-def _declined(reason: str) -> NoConfidentResult:
-    return NoConfidentResult(
-        f"No plausible pancreas was found: {reason}. "
+def _declined(reason: str, request: Request) -> NoConfidentResult:
+    advice = (
         "If this is a contrast-enhanced abdominal CT, limit the search with an ROI around the pancreas."
+        if request.region is None
+        else "Check that this is a contrast-enhanced abdominal CT, and that the box holds the whole pancreas."
     )
+    return NoConfidentResult(f"No plausible pancreas was found: {reason}. {advice}")
 
 
 def _lattice(centre: np.ndarray, size: np.ndarray, slices: int, step_in_plane: np.ndarray) -> Lattice:
@@ -81,15 +87,16 @@ def _views(hu: np.ndarray, lattice: Lattice, model: Model, progress: Progress) -
     return np.stack(answers)
 
 
-def _trunk(hu: np.ndarray, spacing: np.ndarray) -> Lattice:
+def _trunk(request: Request) -> Lattice:
     """The body's extent, from a thinned copy and without the table."""
+    hu, spacing = request.scan.array, request.scan.grid.spacing
     stride = np.maximum(np.array([6, 4, 4]) // spacing, 1).astype(int)
     stride[0] = min(stride[0], max(len(hu) // 8, 1))
     thinned = hu[:: stride[0], :: stride[1], :: stride[2]]
     solid = ndimage.binary_opening(thinned > -200, np.ones((1, 3, 3))) & (thinned > _SOFT_TISSUE_HU)
     box = bounding_box(solid, 2)
     if box is None:
-        raise _declined("the scan shows no soft tissue")
+        raise _declined("the scan shows no soft tissue", request)
     centre, size = Lattice(np.zeros(3), stride.astype(float), thinned.shape).extent(box)
     centre[0], size[0] = (len(hu) - 1) / 2, len(hu)
     return Lattice.around(centre, np.ones(3), tuple(int(pixels) for pixels in size))
@@ -123,74 +130,79 @@ def _one_organ(probability: np.ndarray, threshold: float, spacing: np.ndarray, i
     return np.isin(regions, near[strength[near] > 0.08 * strength.max()])
 
 
-def segment_organ(
-    scan: Volume, model: Model, threshold: float, allowed: Volume | None = None, progress: Progress = silent
-) -> Found:
-    """`scan` is in axial order. `allowed` is a mask over a box of it that limits the search."""
-    settings = model.card.settings(Settings)
-    hu, spacing = scan.array, scan.grid.spacing
+def _search_extent(request: Request, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and size, in voxels, of the trunk or of the region with its surroundings."""
+    grid, spacing = request.scan.grid, request.scan.grid.spacing
     if spacing[1:].max() > 3.5:
         raise InputError(
             f"The axial pixels measure {spacing[1:].max():.1f} mm, which is too coarse. Give the axial CT."
         )
-    trunk = _trunk(hu, spacing)
+    trunk = _trunk(request)
     centre, size = trunk.extent(tuple(slice(0, count) for count in trunk.shape))
     if (size * spacing)[1:].max() > 1000:
         raise InputError("The body is more than a metre wide, so the pixel spacing must be wrong. Export it again.")
-    if allowed is not None:
-        corners = scan.grid.indices(allowed.grid.corners())
-        centre, size = corners.mean(0), np.ptp(corners, axis=0) + np.array([0, 2, 2]) * _CONTEXT_MM / spacing
-    elif (width_mm := size[2] * spacing[2]) < settings.min_trunk_mm:
-        raise _declined(f"the body is {width_mm:.0f} mm wide, like a head, a limb or a cropped scan")
-
-    slices = (
-        round(size[0]) if spacing[0] >= 0.7 * settings.slice_mm else round(size[0] * spacing[0] / settings.slice_mm)
-    )
-    search = _lattice(centre, size, max(slices, 1), settings.pixel_mm / spacing[1:])
-    sample_mm = search.step * spacing
-    is_slab = size[0] * spacing[0] < 60
-
-    def permitted(lattice: Lattice) -> np.ndarray | float:
-        return 1.0 if allowed is None else lattice.sample_part(allowed, scan.grid)
-
-    rough = _across_slices(_predict(hu, search, model, progress=progress), sample_mm[0])
-    rough *= permitted(search)
-    seed = bounding_box(strongest_component(rough, 0.4))
-    if seed is None:
-        raise _declined("nothing in the scan looks like one")
-    # The first look may have caught only the head or the tail; the second covers where the rest can be.
-    reach = np.ceil(np.array([21, _CONTEXT_MM, 2 * _CONTEXT_MM]) / sample_mm).astype(int)
-    around = tuple(
-        slice(max(part.start - extra, 0), min(part.stop + extra, count))
-        for part, extra, count in zip(seed, reach, search.shape, strict=True)
-    )
-    close = _lattice(*search.extent(around), around[0].stop - around[0].start, search.step[1:])
-    probability = _across_slices(_views(hu, close, model, progress).mean(0), sample_mm[0]) * permitted(close)
-    organ = _one_organ(probability, threshold, sample_mm, is_slab)
-    if not organ.any():
-        raise _declined("nothing in the scan looks like one")
-    nearby = ndimage.binary_dilation(organ, iterations=3)
-    confidence = expected_dice(probability * nearby, organ)
-    kept = bounding_box(nearby) or ()
-    box = Lattice.around(close.extent(kept)[0], close.step, tuple(p.stop - p.start for p in kept)).reach(hu.shape)
-    mask = close.paste(probability * (organ | (nearby & (probability <= threshold))), box) > threshold
-    cut_off = (box[0].start == 0 and mask[0].any()) or (box[0].stop == len(hu) and mask[-1].any())
-    _check_plausible(scan, Found(box, mask, confidence), settings, partial=is_slab or cut_off or allowed is not None)
-    notes = ["The pancreas reaches the end of the scan, so its volume may be too small."] if cut_off else []
-    return Found(box, mask.astype(np.uint8), confidence, notes)
+    if request.region is not None:
+        corners = grid.indices(request.region.grid.corners())
+        return corners.mean(0), np.ptp(corners, axis=0) + np.array([0, 2, 2]) * _CONTEXT_MM / spacing
+    if (width_mm := size[2] * spacing[2]) < settings.min_trunk_mm:
+        raise _declined(f"the body is {width_mm:.0f} mm wide, like a head, a limb or a cropped scan", request)
+    return centre, size
 
 
-def _check_plausible(scan: Volume, found: Found, settings: Settings, partial: bool) -> None:
-    mask = found.labels
-    millilitres = mask.sum() * scan.grid.voxel_ml
-    height_mm = mask.any((1, 2)).sum() * scan.grid.spacing[0]
-    # Where only part of the organ can be seen, ask for a plausible area on each slice instead.
-    least_ml = min(settings.min_ml, 0.1 * height_mm) if partial else settings.min_ml
-    if not mask.any() or not least_ml <= millilitres <= settings.max_ml:
-        raise _declined(f"the best candidate measures {millilitres:.1f} ml")
-    if height_mm > settings.max_height_mm:
-        raise _declined(f"the best candidate is {height_mm:.0f} mm tall")
-    if (density := float(np.median(scan.array[found.box][mask]))) < settings.min_mean_hu:
-        raise _declined(f"the best candidate measures {density:.0f} HU, darker than the glands that the model knows")
-    if (found.confidence or 0) < settings.min_confidence:
-        raise _declined(f"the model's confidence is only {found.confidence:.2f}")
+class SliceSearch(Pipeline):
+    cost = 9.0
+
+    def predict(self, request: Request) -> Prediction:
+        scan, threshold, settings = request.scan, self.threshold(request), self.card.settings(Settings)
+        hu, spacing = scan.array, scan.grid.spacing
+        centre, size = _search_extent(request, settings)
+        is_thin = spacing[0] < 0.7 * settings.slice_mm
+        slices = round(size[0] * spacing[0] / settings.slice_mm) if is_thin else round(size[0])
+        search = _lattice(centre, size, max(slices, 1), settings.pixel_mm / spacing[1:])
+        sample_mm = search.step * spacing
+
+        def permitted(lattice: Lattice) -> np.ndarray | float:
+            return 1.0 if request.region is None else lattice.sample_part(request.region, scan.grid)
+
+        rough = _across_slices(_predict(hu, search, self.model, progress=request.progress), sample_mm[0])
+        rough *= permitted(search)
+        seed = bounding_box(strongest_component(rough, 0.4))
+        if seed is None:
+            raise _declined("nothing in the scan looks like one", request)
+        # The first look may have caught only the head or the tail; the second covers where the rest can be.
+        reach = np.ceil(np.array([21, _CONTEXT_MM, 2 * _CONTEXT_MM]) / sample_mm).astype(int)
+        around = tuple(
+            slice(max(part.start - extra, 0), min(part.stop + extra, count))
+            for part, extra, count in zip(seed, reach, search.shape, strict=True)
+        )
+        close = _lattice(*search.extent(around), around[0].stop - around[0].start, search.step[1:])
+        views = _views(hu, close, self.model, request.progress)
+        probability = _across_slices(views.mean(0), sample_mm[0]) * permitted(close)
+        organ = _one_organ(probability, threshold, sample_mm, is_slab=size[0] * spacing[0] < _SLAB_MM)
+        if not organ.any():
+            raise _declined("nothing in the scan looks like one", request)
+        nearby = ndimage.binary_dilation(organ, iterations=3)
+        kept = bounding_box(nearby) or ()
+        box = Lattice.around(close.extent(kept)[0], close.step, box_shape(kept)).reach(hu.shape)
+        pancreas = close.paste(probability * (organ | (nearby & (probability <= threshold))), box)
+        return Prediction(scan.grid, box, {"pancreas": pancreas}, confidence=expected_dice(probability * nearby, organ))
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        scan, settings, slices = request.scan, self.card.settings(Settings), prediction.box[0]
+        mask = prediction.foreground > self.threshold(request)
+        millilitres, slice_mm = mask.sum() * scan.grid.voxel_ml, scan.grid.spacing[0]
+        height_mm = mask.any((1, 2)).sum() * slice_mm
+        reaches_end = (slices.start == 0 and mask[0].any()) or (slices.stop == len(scan.array) and mask[-1].any())
+        is_partial = reaches_end or request.region is not None or len(scan.array) * slice_mm < _SLAB_MM
+        # Where only part of the organ can be seen, ask for a plausible area on each slice instead.
+        least_ml = min(settings.min_ml, 0.1 * height_mm) if is_partial else settings.min_ml
+        if not mask.any() or not least_ml <= millilitres <= settings.max_ml:
+            raise _declined(f"the best candidate measures {millilitres:.1f} ml", request)
+        if height_mm > settings.max_height_mm:
+            raise _declined(f"the best candidate is {height_mm:.0f} mm tall", request)
+        if (density := float(np.median(scan.array[prediction.box][mask]))) < settings.min_mean_hu:
+            reason = f"the best candidate measures {density:.0f} HU, darker than the glands that the model knows"
+            raise _declined(reason, request)
+        if (prediction.confidence or 0) < settings.min_confidence:
+            raise _declined(f"the model's confidence is only {prediction.confidence:.2f}", request)
+        return replace(prediction, masks={"pancreas": mask})

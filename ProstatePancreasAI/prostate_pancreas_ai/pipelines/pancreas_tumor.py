@@ -1,18 +1,19 @@
 """Look for a tumor inside the pancreas's box on each slice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from ..core.progress import Progress, silent
 from ..imaging.intensity import window
 from ..imaging.resample import resize
-from ..imaging.volume import Volume, bounding_box
+from ..imaging.volume import bounding_box
 from ..models.runner import Model, class_probabilities
-from .masks import Found, strongest_component
+from .base import Pipeline, Request
+from .masks import strongest_component
+from .prediction import Prediction
 
 _CROPS_PER_RUN = 16
 _MARGIN_MM = 2.0
@@ -42,22 +43,32 @@ def tumor_probabilities(crops: list[np.ndarray], model: Model) -> list[np.ndarra
     return answers
 
 
-def add_tumor(scan: Volume, organ: Found, model: Model, progress: Progress = silent) -> Found:
-    """Label the most probable tumor 2. It may reach past the organ's mask, which often stops at a tumor's edge."""
-    progress(0.0, "Looking for a tumor")
-    settings, spacing = model.card.settings(Settings), scan.grid.spacing
-    hu, margin = scan.array[organ.box], round(_MARGIN_MM / spacing[1])
-    boxes: list[Any] = [(index, *box) for index, mask in enumerate(organ.labels) if (box := bounding_box(mask, margin))]
-    probability = np.zeros(hu.shape, np.float32)
-    for box, answer in zip(boxes, tumor_probabilities([hu[box] for box in boxes], model), strict=True):
-        probability[box] = answer
-    probability = ndimage.gaussian_filter1d(probability, 2.5 / spacing[0], axis=0, mode="nearest")
-    # Nearly every training crop held a tumor, so the network is lukewarm about healthy slices too.
-    convinced = ndimage.maximum_filter1d(probability.max((1, 2)), 2 * round(3 / spacing[0]) + 1) >= settings.min_peak
-    tumor = strongest_component(probability * convinced[:, None, None], model.card.threshold)
-    labels = organ.labels.copy()
-    if tumor.sum() * scan.grid.voxel_ml >= settings.min_ml and labels[tumor].any():
-        labels[tumor] = 2
-        notes = [*organ.notes, "The tumor is a candidate to check: healthy or inflamed pancreas is often marked too."]
-        return Found(organ.box, labels, organ.confidence, notes)
-    return Found(organ.box, labels, organ.confidence, organ.notes)
+class InsideBox(Pipeline):
+    """Draws the most probable tumor. It may reach past the organ's mask, which often stops at a tumor's edge."""
+
+    follows = True
+
+    def predict(self, request: Request) -> Prediction:
+        request.progress(0.0, "Looking for a tumor")
+        organ, spacing = request.earlier, request.scan.grid.spacing
+        assert organ is not None
+        hu, margin = request.scan.array[organ.box], round(_MARGIN_MM / spacing[1])
+        boxes: list[Any] = [(at, *box) for at, mask in enumerate(organ.whole) if (box := bounding_box(mask, margin))]
+        tumor = np.zeros(hu.shape, np.float32)
+        for box, answer in zip(boxes, tumor_probabilities([hu[box] for box in boxes], self.model), strict=True):
+            tumor[box] = answer
+        tumor = ndimage.gaussian_filter1d(tumor, 2.5 / spacing[0], axis=0, mode="nearest")
+        return replace(organ, probabilities={"pancreas": organ.foreground * (1 - tumor), "tumor": tumor}, masks={})
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        assert request.earlier is not None
+        settings, grid = self.card.settings(Settings), prediction.grid
+        organ, probability = request.earlier.whole, prediction.probabilities["tumor"]
+        # Nearly every training crop held a tumor, so the network is lukewarm about healthy slices too.
+        peaks = ndimage.maximum_filter1d(probability.max((1, 2)), 2 * round(3 / grid.spacing[0]) + 1)
+        convinced = peaks >= settings.min_peak
+        tumor = strongest_component(probability * convinced[:, None, None], self.threshold(request))
+        if tumor.sum() * grid.voxel_ml < settings.min_ml or not organ[tumor].any():
+            return replace(prediction, masks={"pancreas": organ, "tumor": np.zeros_like(organ)})
+        found = replace(prediction, masks={"pancreas": organ & ~tumor, "tumor": tumor})
+        return found.noting("The tumor is a candidate to check: healthy or inflamed pancreas is often marked too.")

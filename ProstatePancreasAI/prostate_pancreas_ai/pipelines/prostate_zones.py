@@ -1,18 +1,22 @@
 """Locate the gland in the whole field of view, then refine it in a window fitted to its size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from ..core.errors import InputError, NoConfidentResult
-from ..core.progress import Progress, silent
 from ..core.structures import ORGANS
 from ..imaging.intensity import standardise
 from ..imaging.resample import Lattice
 from ..imaging.volume import Volume, bounding_box
 from ..models.runner import Model, class_probabilities
-from .masks import Found, dice, expected_dice, strongest_component
+from .base import Pipeline, Request
+from .masks import dice, expected_dice, strongest_component
+from .prediction import Prediction
 
+_UNSURE = "the model is unsure of its best candidate"
 _MAX_REFINEMENTS = 3
 _MAX_LOCATE_SAMPLES = 2_000_000
 
@@ -76,68 +80,77 @@ def _settled(before: Lattice, after: Lattice) -> bool:
     return bool(shift.max() < 0.08 and abs(np.log(after.step[1] / before.step[1])) < 0.15)
 
 
-def segment_prostate(
-    scan: Volume, model: Model, threshold: float, allowed: Volume | None = None, progress: Progress = silent
-) -> Found:
-    """`scan` is in axial order. `allowed` is a mask over a box of it that limits the search."""
-    settings = model.card.settings(Settings)
-    spacing = scan.grid.spacing
+def _positive(scan: Volume) -> np.ndarray:
+    """Standardised scans have a negative background; the model takes zero for "not scanned"."""
+    floor = np.percentile(scan.array[:, ::4, ::4], 5)
+    return scan.array.astype(np.float32) - floor if floor < 0 else scan.array
+
+
+def _overview(image: np.ndarray, spacing: np.ndarray, settings: Settings) -> Lattice:
+    """Coarse samples over all that was scanned."""
     if spacing[1:].max() > 2.4:
         raise InputError(
             f"The axial pixels measure {spacing[2]:.1f} x {spacing[1]:.1f} mm, as in a sagittal or coronal scan. "
             "Give the axial T2."
         )
-    image = scan.array
-    # Standardised scans have a negative background; the model takes zero for "not scanned".
-    if (floor := np.percentile(image[:, ::4, ::4], 5)) < 0:
-        image = image.astype(np.float32) - floor
     scanned = bounding_box(image > 0)
     if scanned is None or scanned[0].stop - scanned[0].start < 3:
         raise InputError("The scan has fewer than 3 axial slices with signal. Give the whole axial T2 volume.")
     centre, size = Lattice(np.zeros(3), np.ones(3), image.shape).extent(scanned)
-    slices = (
-        int(size[0])
-        if spacing[0] >= 0.7 * settings.slice_mm
-        else max(round(size[0] * spacing[0] / settings.slice_mm), 1)
-    )
+    is_thin = spacing[0] < 0.7 * settings.slice_mm
+    slices = max(round(size[0] * spacing[0] / settings.slice_mm), 1) if is_thin else int(size[0])
     step = np.array([size[0] / slices, *(settings.locate_mm / spacing[1:])])
     height, width = (int(max(128, 16 * np.ceil(pixels / 16 - 0.25))) for pixels in (size / step)[1:])
     if max(height, width) * settings.locate_mm > 1000:
         raise InputError("The scan is more than a metre wide, so its pixel spacing must be wrong. Export it again.")
-    whole = Lattice.around(centre, step, (slices, height, width))
+    return Lattice.around(centre, step, (slices, height, width))
 
-    progress(0.0, "Locating the gland")
-    background = _locate(image, whole, model)
-    if allowed is not None:
-        background = 1 - (1 - background) * whole.sample_part(allowed, scan.grid)
-    window = _window(whole, _gland(background, 0.5), whole, spacing, settings)
-    for attempt in range(1, _MAX_REFINEMENTS + 1):
-        progress(0.3 + 0.1 * attempt, "Outlining the zones")
-        stack = standardise(window.sample(image))
-        direct = class_probabilities(model, stack)
-        better = _window(window, _gland(direct, 0.5), whole, spacing, settings)
-        if attempt == _MAX_REFINEMENTS or _settled(window, better):
-            break
-        window = better
-    mirrored = class_probabilities(model, stack[..., ::-1])[..., ::-1]
-    probabilities = (direct + mirrored) / 2
 
-    progress(0.9, "Checking the result")
-    box = window.reach(image.shape)
-    parts = [model.card.labels.index(part) for part in ORGANS["prostate"].parts]
-    zones = np.stack([window.paste(probabilities[channel], box) for channel in parts])
-    gland = strongest_component(zones.sum(0), threshold)
-    confidence = expected_dice(1 - probabilities[0], _gland(probabilities, 0.5))
-    millilitres = gland.sum() * scan.grid.voxel_ml
-    if not settings.min_ml <= millilitres <= settings.max_ml:
-        raise _no_gland(f"the best candidate measures {millilitres:.1f} ml")
-    if confidence < settings.min_confidence or dice(direct[0] < 0.5, mirrored[0] < 0.5) < settings.min_agreement:
-        raise _no_gland("the model is unsure of its best candidate")
-    notes = []
-    areas = gland.sum((1, 2))
-    for end, index in (("lowest", scanned[0].start), ("highest", scanned[0].stop - 1)):
-        if box[0].start <= index < box[0].stop and areas[index - box[0].start] > 0.4 * areas.max():
-            notes.append(f"The gland reaches the {end} slice, so its volume may be too small.")
-    return Found(
-        box, ((1 + (zones[1] > settings.peripheral_weight * zones[0])) * gland).astype(np.uint8), confidence, notes
-    )
+class LocateThenRefine(Pipeline):
+    def predict(self, request: Request) -> Prediction:
+        scan, model, settings = request.scan, self.model, self.card.settings(Settings)
+        image, spacing = _positive(scan), scan.grid.spacing
+        whole = _overview(image, spacing, settings)
+
+        request.progress(0.0, "Locating the gland")
+        background = _locate(image, whole, model)
+        if request.region is not None:
+            background = 1 - (1 - background) * whole.sample_part(request.region, scan.grid)
+        window = _window(whole, _gland(background, 0.5), whole, spacing, settings)
+        for attempt in range(1, _MAX_REFINEMENTS + 1):
+            request.progress(0.3 + 0.1 * attempt, "Outlining the zones")
+            stack = standardise(window.sample(image))
+            direct = class_probabilities(model, stack)
+            better = _window(window, _gland(direct, 0.5), whole, spacing, settings)
+            if attempt == _MAX_REFINEMENTS or _settled(window, better):
+                break
+            window = better
+        mirrored = class_probabilities(model, stack[..., ::-1])[..., ::-1]
+        probabilities = (direct + mirrored) / 2
+
+        request.progress(0.9, "Checking the result")
+        confidence = expected_dice(1 - probabilities[0], _gland(probabilities, 0.5))
+        if dice(direct[0] < 0.5, mirrored[0] < 0.5) < settings.min_agreement:
+            raise _no_gland(_UNSURE)
+        box = window.reach(image.shape)
+        zones = {
+            zone: window.paste(probabilities[self.card.labels.index(zone)], box) for zone in ORGANS["prostate"].parts
+        }
+        return Prediction(scan.grid, box, zones, confidence=confidence)
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        settings = self.card.settings(Settings)
+        gland = strongest_component(prediction.foreground, self.threshold(request))
+        millilitres = gland.sum() * prediction.grid.voxel_ml
+        if not settings.min_ml <= millilitres <= settings.max_ml:
+            raise _no_gland(f"the best candidate measures {millilitres:.1f} ml")
+        if (prediction.confidence or 0) < settings.min_confidence:
+            raise _no_gland(_UNSURE)
+        peripheral, central = (prediction.probabilities[zone] for zone in ORGANS["prostate"].parts)
+        is_central = central > settings.peripheral_weight * peripheral
+        return replace(prediction, masks={"peripheral_zone": gland & ~is_central, "central_gland": gland & is_central})
+
+
+def segment_prostate(scan: Volume, model: Model, threshold: float) -> Any:
+    answer = LocateThenRefine(model.card, model=model).run(Request([scan], threshold=threshold))
+    return SimpleNamespace(box=answer.box, labels=answer.whole)

@@ -1,7 +1,7 @@
 """Any network that maps a window of a scan to a score for each label, as its card describes it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -13,11 +13,16 @@ from scipy.special import softmax
 from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import Progress, silent
 from ..imaging.resample import resample
+from ..imaging.segments import Mask
 from ..imaging.volume import Box, Grid, Volume, bounding_box, turned_grid
 from ..models.card import ModelCard
+from ..models.hub import HubModel
 from ..models.meanings import meanings, output_values
 from ..models.runner import Model
-from .masks import Found, expected_dice, strongest_component
+from .base import Request
+from .masks import expected_dice, sizeable_pieces, strongest_component
+from .others import OthersPipeline
+from .prediction import Prediction
 
 _MAX_SAMPLES = 400_000_000
 _CONTEXT_MM = 20
@@ -152,50 +157,85 @@ def _centre(grid: Grid, share: float) -> Box:
     return tuple(slice(margin, size - margin) for margin, size in zip(margins, grid.shape, strict=True))
 
 
-def segment_by_windows(
-    scans: list[Volume], model: Model, threshold: float, near: Grid | None = None, progress: Progress = silent
-) -> Found:
-    """`scans` are the network's channels; the first is in axial order. Only the surroundings of `near` are searched."""
-    card, scan = model.card, scans[0]
-    settings = card.settings(Settings)
-    seen = scan.grid if near else scan.grid.region(_centre(scan.grid, settings.centre_crop))
-    grid = turned_grid(seen, settings.axes, settings.spacing_mm)
-    if np.prod(grid.shape, dtype=float) > _MAX_SAMPLES:
-        raise InputError(f"At the spacing of {card.name}, the scan has over {_MAX_SAMPLES:,} voxels. Crop the scan.")
-    # Scaled as a whole, as in training, and only then cut to the search.
-    box = grid.box_within(near.corners(), _CONTEXT_MM) if near else grid.box
-    channels = np.stack(
-        [
-            settings.scaled(resample(one.with_array(one.array.astype(np.float32, copy=False)), grid))[box]
-            for one in scans
-        ]
-    )
-    grid = grid.region(box)
-    if (margin := settings.foreground_margin) is not None:
+def _near(request: Request) -> Grid | None:
+    """The place that the stage before, or the user, has given."""
+    if (rough := request.earlier) is not None:
+        return rough.grid.region(Mask.of(sizeable_pieces(rough.whole), rough.box).box)
+    return None if request.region is None else request.region.grid
+
+
+class SlidingWindow(OthersPipeline):
+    @property
+    def extra(self) -> str:
+        return "torch" if self.card.network else ""
+
+    def open_model(self, download: bool, progress: Progress) -> Model:
+        if not self.card.network:
+            return super().open_model(download, progress)
+        hub = HubModel.of(self.card) if self.card.source else None
+        folder = hub.folder(download=download, progress=progress) if hub else self.folder
+        assert folder is not None
+
+        def build() -> Model:
+            from ..networks.bundle import BundleModel
+
+            return BundleModel(self.card, folder)
+
+        return self.load_once(folder, build)
+
+    def _seen(self, request: Request) -> Grid:
+        grid = request.scan.grid
+        return grid if _near(request) else grid.region(_centre(grid, self.card.settings(Settings).centre_crop))
+
+    def _channels(self, request: Request) -> tuple[np.ndarray, Grid]:
+        settings, near = self.card.settings(Settings), _near(request)
+        grid = turned_grid(self._seen(request), settings.axes, settings.spacing_mm)
+        if np.prod(grid.shape, dtype=float) > _MAX_SAMPLES:
+            raise InputError(
+                f"At the spacing of {self.card.name}, the scan has over {_MAX_SAMPLES:,} voxels. Crop the scan."
+            )
+        # Scaled as a whole, as in training, and only then cut to the search.
+        box = grid.box_within(near.corners(), _CONTEXT_MM) if near else grid.box
+        floats = (one.with_array(one.array.astype(np.float32, copy=False)) for one in request.scans)
+        channels, grid = np.stack([settings.scaled(resample(one, grid))[box] for one in floats]), grid.region(box)
+        if (margin := settings.foreground_margin) is None:
+            return channels, grid
         channels = np.pad(channels, [(0, 0), *[(margin, margin)] * 3])
         box = bounding_box(channels[0] > 0, margin) or grid.box
-        channels, grid = channels[:, *box], grid.region(tuple(slice(p.start - margin, p.stop - margin) for p in box))
-    logits = stitched_logits(channels, model, progress)
-    if settings.smoothing_voxels:
-        logits = ndimage.gaussian_filter(logits, settings.smoothing_voxels, mode="nearest", axes=(1, 2, 3))
-    around = bounding_box(logits[1:].max(0) - logits[0] > np.log(threshold / (1 - threshold)), 3)
-    if around is None:
-        raise NoConfidentResult(f"{card.name} found no {card.organ} in this scan.")
-    grid, probabilities = grid.region(around), softmax(logits[:, *around], 0)
-    box = scan.grid.box_within(grid.corners())
-    background, *parts = (
-        resample(Volume(plane, grid.affine), scan.grid.region(box), fill=float(channel == 0))
-        for channel, plane in enumerate(probabilities)
-    )
-    best = reduce(np.maximum, parts)
-    probability = best / np.maximum(best + background, 1e-12)
-    mask = strongest_component(probability, threshold) if settings.largest_only else probability > threshold
-    if not settings.min_ml <= (millilitres := mask.sum() * scan.grid.voxel_ml) <= settings.max_ml or not mask.any():
-        raise NoConfidentResult(f"{card.name} found no plausible {card.organ}: it marks {millilitres:.1f} ml.")
-    found = Found(box, np.zeros(mask.shape, np.uint8), expected_dice(probability, mask))
-    for value, part in zip(output_values(card.labels, card.organ).values(), parts, strict=True):
-        found.labels[mask & (part == best)] = value
-    inside = seen.indices(scan.grid.region(box).region(bounding_box(mask) or ()).corners())[:, 1:]
-    if seen.shape != scan.grid.shape and (inside.min() < 0.5 or (inside > np.array(seen.shape[1:]) - 1.5).any()):
-        found.notes.append(f"{card.name} looks at the middle of the scan, and the mask reaches its edge. Give an ROI.")
-    return found
+        return channels[:, *box], grid.region(tuple(slice(p.start - margin, p.stop - margin) for p in box))
+
+    def predict(self, request: Request) -> Prediction:
+        card, scan, threshold = self.card, request.scan, self.threshold(request)
+        channels, grid = self._channels(request)
+        logits = stitched_logits(channels, self.model, request.progress)
+        if blur := card.settings(Settings).smoothing_voxels:
+            logits = ndimage.gaussian_filter(logits, blur, mode="nearest", axes=(1, 2, 3))
+        around = bounding_box(logits[1:].max(0) - logits[0] > np.log(threshold / (1 - threshold)), 3)
+        if around is None:
+            raise NoConfidentResult(f"{card.name} found no {card.organ} in this scan.")
+        grid, planes = grid.region(around), softmax(logits[:, *around], 0)[1:]
+        box = scan.grid.box_within(grid.corners())
+        on_scan = [resample(Volume(plane, grid.affine), scan.grid.region(box)) for plane in planes]
+        return Prediction(scan.grid, box, dict(zip(self.structures, on_scan, strict=True)))
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        card, settings, threshold = self.card, self.card.settings(Settings), self.threshold(request)
+        # The likeliest structure against the background, so that a threshold of 0.5 is the network's own choice.
+        best = reduce(np.maximum, prediction.probabilities.values())
+        probability = best / np.maximum(best + (1 - prediction.foreground), 1e-12)
+        mask = strongest_component(probability, threshold) if settings.largest_only else probability > threshold
+        millilitres = mask.sum() * prediction.grid.voxel_ml
+        if not settings.min_ml <= millilitres <= settings.max_ml or not mask.any():
+            raise NoConfidentResult(f"{card.name} found no plausible {card.organ}: it marks {millilitres:.1f} ml.")
+        masks, free = {}, mask.copy()
+        for name, part in reversed(list(prediction.probabilities.items())):
+            masks[name] = free & (part == best)
+            free &= ~masks[name]
+        found = replace(prediction, masks=masks, confidence=expected_dice(probability, mask))
+        seen = self._seen(request)
+        inside = seen.indices(found.grid.region(found.mask().box).corners())[:, 1:]
+        if seen.shape != found.grid.shape and (inside.min() < 0.5 or (inside > np.array(seen.shape[1:]) - 1.5).any()):
+            return found.noting(
+                f"{card.name} looks at the middle of the scan, and the mask reaches its edge. Give an ROI."
+            )
+        return found

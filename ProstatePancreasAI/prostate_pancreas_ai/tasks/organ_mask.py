@@ -1,12 +1,10 @@
 """The whole organ, from the user's own mask or else from our model."""
 
-from ..core.errors import InputError
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
-from ..core.structures import ORGANS
-from ..imaging.segment_files import read_onto
 from ..imaging.segments import Mask, Segmentation
 from ..imaging.volume import Volume
+from .given_mask import given_organ
 from .segment import segment
 
 
@@ -17,13 +15,4 @@ def organ_mask(
     if given is None:
         result = segment(organ, scan, progress=progress)
         return result.segmentation.mask(), result.provenance["models"][0]["name"]
-    drawn = read_onto(given, scan.grid)
-    keys = (ORGANS[organ].whole, *ORGANS[organ].parts)
-    named = any(one.key in keys and one.key != "tumor" for one in drawn.segments)
-    if not named and (len(drawn.segments) > 2 or any(one.key not in (None, "tumor") for one in drawn.segments)):
-        labels = ", ".join(one.label for one in drawn.segments[:10])
-        raise InputError(f"The mask holds {labels}, and none is named {organ}. Name that segment, or give it alone.")
-    visible = (drawn.mask(*keys) if named else drawn.mask()).within(scan.grid)
-    if not visible.count:
-        raise InputError("The mask is empty or lies outside the scan. Check that they belong together.")
-    return visible, "given by the user"
+    return given_organ(organ, scan, given), "given by the user"

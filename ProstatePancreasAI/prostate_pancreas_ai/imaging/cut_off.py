@@ -1,0 +1,31 @@
+"""Whether an organ runs into the edge of what was scanned."""
+
+import numpy as np
+
+from .segments import Mask
+from .volume import Volume
+
+_SIDES = (("inferior", "superior"), ("anterior", "posterior"), ("right", "left"))
+# A model's mask often stops a little short of the edge that cuts the organ.
+_NEAR_MM = 3.0
+# An organ that merely ends at the edge has a small cross-section there, against its largest.
+_CUT_SHARE = 0.15
+
+
+def cut_sides(mask: Mask, scan: Volume) -> list[str]:
+    """The patient's sides at which the mask meets the end of the scan, or its padding. `scan` is in axial order."""
+    if not mask.count:
+        return []
+    sides = []
+    for axis, names in enumerate(_SIDES):
+        others = tuple(other for other in range(3) if other != axis)
+        areas = np.zeros(scan.array.shape[axis])
+        areas[mask.box[axis]] = mask.voxels.sum(others)
+        column = np.moveaxis(scan.array[(*mask.box[:axis], slice(None), *mask.box[axis + 1 :])], axis, 0)
+        scanned = np.flatnonzero(column.max((1, 2)) > column.min((1, 2)))
+        if not scanned.size:
+            continue
+        depth = max(round(_NEAR_MM / scan.grid.spacing[axis]), 1)
+        rims = areas[: scanned[0] + depth], areas[max(scanned[-1] + 1 - depth, 0) :]
+        sides += [name for name, rim in zip(names, rims, strict=True) if rim.max() > _CUT_SHARE * areas.max()]
+    return sides

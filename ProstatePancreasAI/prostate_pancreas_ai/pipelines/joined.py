@@ -1,0 +1,110 @@
+"""Pipelines made of pipelines. A card lists their models under `cascade` or `ensemble`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..core.errors import NoConfidentResult
+from ..core.progress import part_of
+from ..models.card import ModelCard
+from .base import Pipeline, Request
+from .prediction import Prediction
+
+
+class _Joined(Pipeline):
+    def __init__(self, card: ModelCard, parts: Sequence[Pipeline]) -> None:
+        super().__init__(card)
+        self.parts = list(parts)
+        self.cost = sum(part.cost for part in parts)
+
+    @property
+    def leaves(self) -> list[Pipeline]:
+        return [leaf for part in self.parts for leaf in part.leaves]
+
+    @property
+    def extra(self) -> str:
+        extras = {leaf.extra for leaf in self.leaves}
+        # The nnunet extra includes the torch one.
+        return "nnunet" if "nnunet" in extras else max(extras)
+
+    @property
+    def identities(self) -> list[dict[str, str]]:
+        """A card without weights of its own comes first, since it holds the results of the whole."""
+        of_parts = [identity for part in self.parts for identity in part.identities]
+        is_a_part = any(identity["name"] == self.card.name for identity in of_parts)
+        return of_parts if is_a_part else [self.card.identity, *of_parts]
+
+    def check_labels(self) -> None:
+        for part in self.parts:
+            part.check_labels()
+
+    def _share(self, request: Request, index: int) -> Request:
+        start = sum(part.cost for part in self.parts[:index]) / self.cost
+        return replace(request, progress=part_of(request.progress, start, start + self.parts[index].cost / self.cost))
+
+
+class Cascade(_Joined):
+    """Each stage gets the decided Prediction of the one before, as `Request.earlier`.
+
+    The last stage whose task is segmentation outlines the organ. Those before it locate, and those after it refine.
+    """
+
+    def __init__(self, card: ModelCard, parts: Sequence[Pipeline]) -> None:
+        super().__init__(card, parts)
+        outlining = [index for index, part in enumerate(parts) if part.card.task == "segmentation"]
+        self._main = outlining[-1] if outlining else 0
+        self.follows = parts[0].follows
+        self.has_threshold, self.is_ours = self.main.has_threshold, self.main.is_ours
+
+    @property
+    def main(self) -> Pipeline:
+        return self.parts[self._main].main
+
+    @property
+    def refiners(self) -> list[Pipeline]:
+        """The stages that can also work on a user's own mask of the organ."""
+        return self.parts[self._main + 1 :]
+
+    def located(self) -> "Cascade":
+        """Without the stages that only find the organ, for when the user has given its place."""
+        return self if self.main.follows else Cascade(self.card, self.parts[self._main :])
+
+    def predict(self, request: Request) -> Prediction:
+        for index, stage in enumerate(self.parts[:-1]):
+            request = replace(request, earlier=stage.run(self._for_stage(request, index)))
+        last = self._for_stage(request, len(self.parts) - 1)
+        # The last stage decides here too, as only here is the stage before it at hand.
+        return self.parts[-1].run(last)
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        return prediction
+
+    def _for_stage(self, request: Request, index: int) -> Request:
+        request = self._share(request, index)
+        return request if index == self._main else replace(request, scans=request.scans[:1], threshold=None)
+
+
+class Ensemble(_Joined):
+    """The mean of the members' probabilities. `judge`, the pipeline of the ensemble's own card, decides on it."""
+
+    def __init__(self, judge: Pipeline, members: Sequence[Pipeline]) -> None:
+        super().__init__(judge.card, members)
+        self.judge = judge
+        self.has_threshold, self.is_ours = judge.has_threshold, judge.is_ours
+        self.follows = any(member.follows for member in members)
+
+    def predict(self, request: Request) -> Prediction:
+        answers, declined = [], []
+        for index, member in enumerate(self.parts):
+            try:
+                answers.append(member.predict(self._share(request, index)))
+            except NoConfidentResult as error:
+                declined.append(error)
+        if len(declined) >= len(answers):
+            raise declined[0]
+        mean = Prediction.mean(answers)
+        if declined:
+            return mean.noting(f"{len(declined)} of the {len(self.parts)} models found nothing, and were left out.")
+        return mean
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        return self.judge.decide(prediction, request)

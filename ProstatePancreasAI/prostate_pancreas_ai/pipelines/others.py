@@ -1,0 +1,36 @@
+"""What the pipelines for other projects' models share: labels matched by meaning, and weights that need torch."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError, needs_extra
+from ..core.files import stamp
+from ..core.structures import ORGANS
+from ..models.device import wanted_device
+from .base import Pipeline
+
+_KEPT = 2
+_loaded: dict[tuple[str, ...], Any] = {}
+
+
+class OthersPipeline(Pipeline):
+    is_ours = False
+
+    def check_labels(self) -> None:
+        card, organ = self.card, ORGANS[self.card.organ]
+        if not set(self.structures) - {"tumor"}:
+            raise InputError(
+                f"No label of {card.name} means the {card.organ} or a part of it: "
+                f"{', '.join(map(str, card.labels[:12]))}. Name them as in {', '.join((organ.whole, *organ.parts))}."
+            )
+
+    def load_once(self, folder: Path | None, build: Callable[[], Any]) -> Any:
+        """A batch builds the network once, and again only if its files or the device change."""
+        key = (repr(self.card), str(folder), str(stamp(folder)), wanted_device())
+        if key not in _loaded:
+            if len(_loaded) >= _KEPT:
+                del _loaded[next(iter(_loaded))]
+            with needs_extra(self.extra, self.card.name):
+                _loaded[key] = build()
+        return _loaded[key]

@@ -1,0 +1,84 @@
+"""The one place that knows pipelines by name. A module is imported only when a card asks for it."""
+
+import importlib
+from pathlib import Path
+from typing import TypeVar
+
+from ..core.errors import InputError
+from ..core.files import PathLike
+from ..core.structures import ORGANS
+from ..models.card import ITSELF, ModelCard
+from ..models.catalogue import Entry, companion, find_model
+from ..models.runner import Model
+from .base import Pipeline
+from .joined import Cascade, Ensemble
+
+PIPELINES = {
+    "locate-then-refine": "prostate_zones.LocateThenRefine",
+    "whole-volume": "prostate_vit.WholeVolume",
+    "slice-search": "pancreas_organ.SliceSearch",
+    "inside-box": "pancreas_tumor.InsideBox",
+    "sliding-window": "sliding_window.SlidingWindow",
+    "nnunet": "nnunet.Nnunet",
+}
+Kind = TypeVar("Kind", bound=Pipeline)
+
+
+def pipeline_class(card: ModelCard) -> type[Pipeline]:
+    if card.pipeline not in PIPELINES:
+        raise InputError(f"{card.name} uses the pipeline {card.pipeline!r}. Update ProstatePancreasAI.")
+    module, _, name = PIPELINES[card.pipeline].rpartition(".")
+    return getattr(importlib.import_module(f".{module}", __package__), name)
+
+
+def pipeline_on(model: Model) -> Pipeline:
+    """The card's own pipeline around a network that is already in memory, such as one in training."""
+    return pipeline_class(model.card)(model.card, model=model)
+
+
+def _assemble(entry: Entry, within: tuple[Path, ...] = ()) -> Pipeline:
+    card = entry.card
+    if entry.folder in within:
+        raise InputError(f"The model.json of {card.name} lists itself as one of its own parts. Remove that entry.")
+
+    def part(name: str) -> Pipeline:
+        return _assemble(companion(entry, name), (*within, entry.folder))
+
+    def own() -> Pipeline:
+        single = pipeline_class(card)(card, entry.folder)
+        if not card.ensemble:
+            return single
+        return Ensemble(single, [single if name == ITSELF else part(name) for name in card.ensemble])
+
+    if card.cascade:
+        return Cascade(card, [own() if name == ITSELF else part(name) for name in card.cascade])
+    return own()
+
+
+def open_pipeline(model: PathLike | Entry) -> Pipeline:
+    """A model by name or folder, with all that its card joins to it. No weights are read yet."""
+    return _assemble(model if isinstance(model, Entry) else find_model(model))
+
+
+def refiners_of(pipeline: Pipeline) -> Pipeline:
+    """The stages that come after the organ's outline, to run on a user's own mask."""
+    if not isinstance(pipeline, Cascade) or not pipeline.refiners:
+        raise InputError(f"{pipeline.card.name} has no step that looks for a tumor inside a mask. Leave out the mask.")
+    return Cascade(pipeline.card, pipeline.refiners)
+
+
+def open_segmenter(organ: str, model: PathLike | None = None, located: bool = False) -> Pipeline:
+    """What `segment` runs. Once the organ is `located`, no stage need find it."""
+    if organ not in ORGANS:
+        raise InputError(f"There is no model for {organ!r}. Choose {' or '.join(ORGANS)}.")
+    entry = find_model(model or ORGANS[organ].default_model)
+    card = entry.card
+    if card.organ != organ or card.task not in ("segmentation", "refinement"):
+        raise InputError(f"{card.name} is for {card.organ} {card.task}. Choose a {organ} segmentation model.")
+    pipeline = open_pipeline(entry)
+    pipeline.check_labels()
+    if pipeline.follows:
+        usual = open_pipeline(ORGANS[organ].default_model)
+        stages = usual.parts if isinstance(usual, Cascade) else [usual]
+        pipeline = Cascade(usual.card, [*(one for one in stages if one.card.task != "refinement"), pipeline])
+    return pipeline.located() if located and isinstance(pipeline, Cascade) else pipeline
