@@ -34,6 +34,8 @@ class Request:
     """In place of the card's."""
     marked: Sequence["Lesion"] | None = None
     """The findings that a reader wants scored."""
+    vouched: bool = False
+    """The user says that the organ is in the region, so doubt alone is no reason to decline."""
     stored: Grid | None = None
     """The first scan's grid as it lay in its file."""
     progress: Progress = silent

@@ -64,6 +64,9 @@ class Cascade(_Joined):
         """The stages that can also work on a user's own mask of the organ."""
         return self.parts[self._main + 1 :]
 
+    def organ_only(self) -> "Cascade":
+        return Cascade(self.card, self.parts[: self._main + 1])
+
     def located(self) -> "Cascade":
         """Without the stages that only find the organ, for when the user has given its place."""
         return self if self.main.follows else Cascade(self.card, self.parts[self._main :])

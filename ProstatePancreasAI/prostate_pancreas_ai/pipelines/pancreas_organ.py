@@ -200,6 +200,8 @@ class SliceSearch(Pipeline):
             raise _declined(f"the best candidate measures {millilitres:.1f} ml", request)
         if height_mm > settings.max_height_mm:
             raise _declined(f"the best candidate is {height_mm:.0f} mm tall", request)
+        if request.vouched:
+            return replace(prediction, masks={"pancreas": mask})
         if (density := float(np.median(scan.array[prediction.box][mask]))) < settings.min_mean_hu:
             reason = f"the best candidate measures {density:.0f} HU, darker than the glands that the model knows"
             raise _declined(reason, request)

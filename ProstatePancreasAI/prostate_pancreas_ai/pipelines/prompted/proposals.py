@@ -1,19 +1,13 @@
 """A 3D box that fits the prostate or the pancreas is better served by the models that know those organs."""
 
-from contextlib import suppress
-from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any
-
 import numpy as np
 
 from ...core.errors import PpaiError
-from ...core.structures import ORGANS
 from ...imaging.segments import Mask, box_shape
 from ...imaging.volume import Box, Volume
-from ...models.runner import load_model
-from ..pancreas_organ import segment_organ
-from ..prostate_zones import segment_prostate
+from ..base import Request
+from ..joined import Cascade
+from ..registry import open_segmenter
 
 _LEAST_INSIDE, _LARGEST_BOX_ML = 0.8, 3000
 # The share of the box that the organ's own box must fill. SAM cannot follow a pancreas from a box alone, so there
@@ -40,21 +34,22 @@ def organ_in_box(scan: Volume, box: Box, is_ct: bool) -> tuple[Mask, dict[str, s
     if np.prod(box_shape(box)) * scan.grid.voxel_ml > _LARGEST_BOX_ML:
         return None
     organ = "pancreas" if is_ct else "prostate"
-    model = load_model(ORGANS[organ].default_model)
+    pipeline = open_segmenter(organ, located=True)
+    if isinstance(pipeline, Cascade):
+        pipeline = pipeline.organ_only()
     around = scan.grid.box_within(scan.grid.region(box).corners(), _SEARCH_MARGIN_MM)
-    allowed = Volume(np.ones(box_shape(around), bool), scan.grid.region(around).affine)
-    doubts = {"min_confidence": 0, "min_mean_hu": -1000} if is_ct else {}
-    lenient: Any = SimpleNamespace(
-        card=replace(model.card, plausibility=model.card.plausibility | doubts), run=model.run
-    )
-    candidates = []
+    region = Volume(np.ones(box_shape(around), bool), scan.grid.region(around).affine)
+    best, best_merit = None, -1.0
     for lift in _LIFTS_HU if is_ct else (0,):
-        with suppress(PpaiError):
-            lifted = scan.with_array(scan.array + lift) if lift else scan
-            found = (segment_organ if is_ct else segment_prostate)(lifted, lenient, model.card.threshold, allowed)
-            mask = Mask.of(found.labels, found.box)
-            if (fill := _fill(mask, box)) >= _LEAST_FILL[organ]:
-                candidates.append((found.confidence * fill ** (1 / 3), Mask.of(mask.over(box), box)))
-                if candidates[-1][0] >= _GOOD_ENOUGH:
-                    break
-    return (max(candidates, key=lambda one: one[0])[1], model.card.identity) if candidates else None
+        lifted = scan.with_array(scan.array + lift) if lift else scan
+        try:
+            found = pipeline.run(Request([lifted], region, vouched=True))
+        except PpaiError:
+            continue
+        fill = _fill(found.mask(), box)
+        merit = (found.confidence or 0) * fill ** (1 / 3)
+        if fill >= _LEAST_FILL[organ] and merit > best_merit:
+            best, best_merit = Mask.of(found.mask().over(box), box), merit
+        if best_merit >= _GOOD_ENOUGH:
+            break
+    return None if best is None else (best, pipeline.identities[0])
