@@ -1,6 +1,7 @@
 import json
 import locale
 import os
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +17,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def usual_locale():
     """Loading Slicer's libraries sets the locale to C, under which the tests could not read their own text files."""
-    locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
+    if sys.platform == "linux":
+        locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
 
 
 @pytest.fixture(autouse=True)

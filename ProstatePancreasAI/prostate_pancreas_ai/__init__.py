@@ -16,6 +16,7 @@ _HOMES = {
     "read_segmentation": "imaging.segment_files",
     "list_models": "models.catalogue",
     "on_device": "models.device",
+    "run_demo": "demo.run",
     "convert": "tasks.convert",
     "export_nnunet": "cohort.nnunet_export",
     "segment": "tasks.segment",

@@ -108,7 +108,7 @@ def batch_compare(
     from ..report.page import write_report
 
     everyone, folder = open_batch(cohort, output)
-    settings = CompareOptions(reference_names=everyone.label_names, **options)
+    settings = CompareOptions(**options | {"reference_names": everyone.label_names})
     if not any(case.mask for case in everyone.cases):
         raise InputError(f"{everyone.source} has no manual masks. Add a column named mask, or a folder named masks.")
     sources: Predictions = {}

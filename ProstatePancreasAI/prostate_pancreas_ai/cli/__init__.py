@@ -1,4 +1,4 @@
-"""The `ppai` command. Each command's module declares its arguments and imports the engine only when it runs."""
+"""The `ppai` command. It loads only options classes until a task runs."""
 
 import json
 import os
@@ -12,29 +12,28 @@ from .. import __version__
 from ..core.errors import as_json, describe
 from ..core.files import remove_stale_drafts
 from ..models.device import on_device
-from . import assist, batch, classify, compare, exchange, models, prepare, segment
-from .arguments import Parser
+from .arguments import Parser, options_from
+from .commands import add_commands
 from .console import progress_display
 
 
 def build_parser() -> Parser:
     parser = Parser(prog="ppai", description="Prostate MRI and pancreas CT. For research only.")
     parser.add_argument("--version", action="version", version=f"ppai {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (segment, assist, compare, prepare, classify, batch, exchange, models):
-        module.register(commands)
+    add_commands(parser)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
     try:
-        options = build_parser().parse_args(words or ["--help"])
-        with on_device(options.device), progress_display(options.long_running) as progress:
-            if output := getattr(options, "output", None):
-                for folder in (output, output.parent):
-                    remove_stale_drafts(folder)
-            answer = options.handler(options, progress)
+        parsed = build_parser().parse_args(words or ["--help"])
+        with on_device(parsed.device), progress_display(parsed.options_class.long_running) as progress:
+            options = options_from(parsed, progress)
+            for output in (*options.paths("file"), *options.paths("folder")):
+                remove_stale_drafts(output.parent)
+                remove_stale_drafts(output)
+            answer = parsed.handler(options)
     except KeyboardInterrupt:
         print("ppai: interrupted.", file=sys.stderr)
         return 130
@@ -45,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if "--json" in words:
             print(json.dumps(as_json(error)))
         return int(as_json(error)["exit_code"])
-    print(json.dumps(answer.data, allow_nan=False) if options.json else "\n".join(answer.lines))
+    print(json.dumps(answer.data, allow_nan=False) if parsed.json else "\n".join(answer.lines))
     if answer.problem:
         print(f"ppai: {answer.problem}", file=sys.stderr)
     return 2 if answer.problem else 0

@@ -1,18 +1,14 @@
-"""What the commands have in common."""
+"""From an options class to a command's flags, and from the flags back to options."""
 
 import argparse
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import MISSING
 from typing import Any, NamedTuple, NoReturn
 
 from ..core.errors import InputError
 from ..core.progress import Progress
+from ..core.task import Option, Options
 from ..models.device import DEVICES
-
-ORGAN_NAMES = ("prostate", "pancreas")
-BIAS_METHODS = ("n4", "hadamard")
-MASK_FORMATS = ".seg.nrrd with names and colours; a label map (.nii.gz, .nrrd, .mha); or .dcm, a DICOM SEG"
-Options = argparse.Namespace
 
 
 class Answer(NamedTuple):
@@ -26,41 +22,44 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See: {self.prog} --help")
 
-    def add_image(self) -> None:
-        self.add_argument(
-            "image", metavar="IMAGE", type=Path, help="a NIfTI, NRRD or MetaImage file, or a DICOM folder"
-        )
-        self.add_argument("--series", metavar="NUMBER", help="which series of a DICOM study to take")
 
-    def add_output(self, metavar: str, description: str, required: bool = True, default: Any = None) -> None:
-        self.add_argument(
-            "-o", "--output", metavar=metavar, type=Path, help=description, required=required, default=default
-        )
-        self.add_argument("--overwrite", action="store_true", help="replace existing output")
-
-    def add_download(self) -> None:
-        self.add_argument("--download", action="store_true", help="fetch what the model needs from huggingface.co")
-
-    def add_model(self, **settings: Any) -> None:
-        self.add_argument("--model", metavar="NAME_OR_FOLDER", help="a model other than the default", **settings)
+Handler = Callable[[Any], Answer]
+"""Is given the command's options."""
 
 
-def command(
-    commands: Any,
-    name: str,
-    description: str,
-    handler: Callable[[Options, Progress], Answer],
-    long_running: bool = False,
-    networks: bool = True,
-) -> Parser:
-    parser = commands.add_parser(name, help=description, description=description)
+def _add_option(parser: Parser, option: Option) -> None:
+    flag = option.flag
+    settings: dict[str, Any] = {"help": flag.help.replace("%", "%%")}
+    if flag.parse is bool:
+        settings["action"] = "store_false" if option.default else "store_true"
+    else:
+        settings |= {"type": flag.parse, "metavar": flag.metavar, "choices": flag.choices, "nargs": flag.nargs}
+    if flag.repeated:
+        settings["action"] = "extend" if flag.nargs else "append"
+    if flag.bare:
+        settings |= {"nargs": "?", "const": flag.bare}
+    if flag.positional:
+        parser.add_argument(option.name, **settings | ({} if option.is_required else {"nargs": "?"}))
+    else:
+        words = ("-o", option.word) if option.name == "output" else (option.word,)
+        parser.add_argument(*words, dest=option.name, required=option.is_required, default=None, **settings)
+
+
+def add_command(commands: Any, options: type[Options], handler: Handler) -> None:
+    parser = commands.add_parser(options.command.split()[-1], help=options.__doc__, description=options.__doc__)
+    for option in options.declared():
+        _add_option(parser, option)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     about_device = "default: PPAI_DEVICE, or auto, which uses a GPU if there is one"
-    parser.add_argument("--device", choices=DEVICES, help=about_device if networks else argparse.SUPPRESS)
-    parser.set_defaults(handler=handler, long_running=long_running)
-    return parser
+    parser.add_argument("--device", choices=DEVICES, help=about_device if options.uses_networks else argparse.SUPPRESS)
+    parser.set_defaults(options_class=options, handler=handler)
 
 
-def pick(options: Options, *names: str) -> dict[str, Any]:
-    """Options that the Python API takes under the same names."""
-    return {name: getattr(options, name) for name in names}
+def options_from(parsed: argparse.Namespace, progress: Progress) -> Options:
+    """A flag that was left out keeps the class's default."""
+    given = {
+        option.name: value
+        for option in parsed.options_class.declared()
+        if (value := getattr(parsed, option.name)) is not None or option.default is MISSING
+    }
+    return parsed.options_class(**given, progress=progress)

@@ -2,19 +2,31 @@
 
 import json
 import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ..core.errors import as_json
-from ..core.progress import Progress
-from .arguments import MASK_FORMATS, Answer, Options, command, pick
+from ..core.task import Options
+from ..tasks.options.assist import AssistOptions
+from ..tasks.options.common import Model
+from .answers import call
+from .arguments import Answer
 
 
-def _agrees_to_download(options: Options) -> bool:
+@dataclass(frozen=True)
+class WorkerOptions(Options):
+    """Serve the Assist panel; not for direct use"""
+
+    command = "assist-worker"
+
+    model: Model = None
+
+
+def _agrees_to_download(options: AssistOptions) -> bool:
     from ..models.hub import SAM, DownloadNeeded
 
     if options.download or not (sys.stdin.isatty() and sys.stderr.isatty()):
-        return bool(options.download)
+        return options.download
     try:
         SAM.folder(options.model)
     except DownloadNeeded:
@@ -23,19 +35,8 @@ def _agrees_to_download(options: Options) -> bool:
     return False
 
 
-def _assist(options: Options, progress: Progress) -> Answer:
-    from ..tasks.assist import assist
-
-    settings = pick(options, "start", "view", "one_slice", "organ_models", "model", "series", "overwrite")
-    result = assist(
-        options.image,
-        options.prompts,
-        options.output,
-        download=_agrees_to_download(options),
-        progress=progress,
-        **settings,
-    )
-    summary = result.summary()
+def assist(options: AssistOptions) -> Answer:
+    summary = call(replace(options, download=_agrees_to_download(options))).summary()
     names = " and ".join(model["name"] for model in summary["models"])
     return Answer(
         {"output": str(options.output), **summary},
@@ -43,14 +44,14 @@ def _assist(options: Options, progress: Progress) -> Answer:
     )
 
 
-def _serve(options: Options, progress: Progress) -> Answer:
+def serve(options: WorkerOptions) -> Answer:
     """One JSON request on each line of standard input, and one answer for each. It ends when Slicer does."""
     from ..imaging.markups import read_markups
     from ..imaging.reading import read_volume
     from ..imaging.segment_files import write_segmentation
     from ..tasks.assist import AssistSession
 
-    session, loaded = None, None
+    session, loaded, progress = None, None, options.progress
     for line in sys.stdin:
         request = json.loads(line)
         try:
@@ -64,33 +65,3 @@ def _serve(options: Options, progress: Progress) -> Answer:
             answer = as_json(error)
         print(json.dumps({"request": request["request"], **answer}), flush=True)
     return Answer({}, [])
-
-
-def register(commands: Any) -> None:
-    assist = command(commands, "assist", "Segment any structure from a box and clicks", _assist)
-    assist.add_image()
-    assist.add_argument(
-        "--prompts",
-        metavar="MARKUPS.mrk.json",
-        type=Path,
-        nargs="+",
-        action="extend",
-        required=True,
-        help="ROIs and point lists; unselected points exclude",
-    )
-    assist.add_output("OUT", MASK_FORMATS)
-    assist.add_argument("--start", metavar="MASK", type=Path, help="correct this mask instead of drawing a new one")
-    assist.add_argument(
-        "--view", choices=("axial", "coronal", "sagittal"), help="default: the view that the prompts lie in"
-    )
-    assist.add_argument("--one-slice", action="store_true", help="use a box only on the slice through its centre")
-    assist.add_argument(
-        "--no-organ-models",
-        dest="organ_models",
-        action="store_false",
-        help="use SAM even for a boxed prostate or pancreas",
-    )
-    assist.add_download()
-    assist.add_model()
-
-    command(commands, "assist-worker", "Serve the Assist panel; not for direct use", _serve).add_model()

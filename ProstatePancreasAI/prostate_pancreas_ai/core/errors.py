@@ -1,11 +1,29 @@
 """The two ways a task ends without a result. Each carries one line for the user."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+# Unicode keeps these three for use inside a program, so no real text holds them.
+_OPEN, _OR, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+_PRIVATE = re.compile(f"{_OPEN}(.*?){_OR}(.*?){_CLOSE}", re.DOTALL)
+
+
+def private(value: object, stand_in: str = "a file") -> str:
+    """For an error's message: a path, file name or header text, which may name a patient.
+
+    The user sees the value. Tables, records and reports get `stand_in`.
+    """
+    return f"{_OPEN}{value}{_OR}{stand_in}{_CLOSE}"
 
 
 class PpaiError(Exception):
     exit_code = 1
+
+    def __init__(self, wording: str = "") -> None:
+        super().__init__(_PRIVATE.sub(r"\1", wording))
+        self.wording = wording
+        """With its private parts marked: quote this, not the error, in another error's message."""
 
 
 class InputError(PpaiError):
@@ -42,6 +60,21 @@ def describe(error: BaseException) -> str:
     else:
         text = f"{type(error).__name__}: {error}"
     return " ".join(text.split())
+
+
+def describe_publicly(error: BaseException, role_of: Callable[[str], str | None] = lambda value: None) -> str:
+    """As `describe`, with nothing private. `role_of` may know a better stand-in, such as "the scan"."""
+    if isinstance(error, PpaiError):
+        text = _PRIVATE.sub(lambda part: role_of(part[1]) or part[2], error.wording)
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.strerror}: {role_of(str(error.filename)) or 'a file'}" if error.filename else error.strerror
+    elif isinstance(error, MemoryError):
+        text = describe(error)
+    else:
+        # Nothing is known about what a library's message holds.
+        text = f"An unexpected {type(error).__name__}. Run this case on its own to see the details."
+    text = " ".join(text.split())
+    return text[:1].upper() + text[1:]
 
 
 def as_json(error: BaseException) -> dict[str, str | int]:

@@ -6,14 +6,14 @@ import os
 import platform
 import re
 import shutil
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from .errors import InputError
+from .errors import InputError, private
 
 _DRAFT_PREFIX = ".ppai-draft-"
 _MACHINE = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
@@ -22,24 +22,37 @@ MAX_JSON_BYTES = 100_000_000
 PathLike = str | os.PathLike[str]
 
 
+class Guard(Protocol):
+    def holds(self, path: Path) -> bool: ...
+
+    def put(self, draft: Path, path: Path) -> None: ...
+
+
+guarded_folders: ContextVar[tuple[Guard, ...]] = ContextVar("guarded_folders", default=())
+"""Set by `own_folder`, innermost last."""
+
+
 def check_folder_writable(folder: Path) -> None:
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         cause = "is read-only" if existing.is_dir() else "is a file, not a folder"
-        raise InputError(f"Cannot write into {folder}: {existing} {cause}. Choose another location.")
+        raise InputError(f"Cannot write into {private(folder)}: {private(existing)} {cause}. Choose another location.")
+
+
+def check_not_input(path: Path, inputs: Iterable[Any]) -> None:
+    sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
+    if path.is_file() and any(source.exists() and path.samefile(source) for source in sources):
+        raise InputError(f"{private(path)} is also an input. Choose another name for the output.")
 
 
 def check_output(path: Path, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     """Refuse an unusable output before any time is spent on the work."""
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a file name for the output.")
+        raise InputError(f"{private(path)} is a folder. Give a file name for the output.")
     check_folder_writable(path.parent)
-    if not path.exists():
-        return
-    if any(isinstance(source, str | Path) and Path(source).exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is also an input. Choose another name for the output.")
-    if not overwrite:
-        raise InputError(f"{path} already exists. Choose another name or pass --overwrite.")
+    check_not_input(path, inputs)
+    if path.exists() and not overwrite:
+        raise InputError(f"{private(path)} already exists. Choose another name or pass --overwrite.")
 
 
 @contextmanager
@@ -47,18 +60,29 @@ def whole_file(path: Path) -> Iterator[Path]:
     """Yield a draft with the same name, which replaces `path` only if the block succeeds."""
     try:
         with draft_folder(path.parent) as folder:
-            draft = Path(folder, path.name)
+            draft = folder / path.name
             yield draft
             with draft.open("rb+") as stream:
                 os.fsync(stream.fileno())
-            draft.replace(path)
+            if guards := [guard for guard in guarded_folders.get() if guard.holds(path)]:
+                guards[-1].put(draft, path)
+            else:
+                draft.replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another location.") from error
+        raise InputError(
+            f"Cannot write {private(path)}: {error.strerror or error}. Choose another location."
+        ) from error
 
 
-def draft_folder(parent: Path) -> tempfile.TemporaryDirectory[str]:
-    parent.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix=f"{_DRAFT_PREFIX}{_MACHINE}-{os.getpid()}-", dir=parent)
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """Not from tempfile, whose folders are their owner's alone: on Windows a file keeps that when it is moved out."""
+    folder = parent / f"{_DRAFT_PREFIX}{_MACHINE}-{os.getpid()}-{os.urandom(4).hex()}"
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_abandoned(draft: Path) -> bool:
@@ -88,6 +112,16 @@ def stamp(path: Path | None) -> list[int] | None:
     return [sum(state.st_size for state in states), max((state.st_mtime_ns for state in states), default=0)]
 
 
+def content_hash(path: Path) -> str:
+    """Of a file, or of a folder's visible files and their names. A copy has the same hash."""
+    if not path.is_dir():
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    names = sorted(one.relative_to(path).as_posix() for one in path.rglob("*") if one.is_file())
+    listing = [(name, content_hash(path / name)) for name in names if "/." not in f"/{name}"]
+    return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
+
+
 def safe_name(text: str) -> str:
     """The text where it is a safe file name on every system, or else a unique stand-in."""
     safe = re.sub(r"[^\w.-]", "_", text).strip(".")[:60]
@@ -112,14 +146,14 @@ def write_json(path: Path, value: Any) -> None:
 def read_json(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_JSON_BYTES:
-            raise InputError(f"{path} is larger than {MAX_JSON_BYTES // 10**6} MB, the limit for a JSON file.")
+            raise InputError(f"{private(path)} is larger than {MAX_JSON_BYTES // 10**6} MB, the limit for a JSON file.")
         value = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {private(path)}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from error
+        raise InputError(f"{private(path)} is not valid JSON: {error}.") from error
     if not isinstance(value, dict):
-        raise InputError(f"{path} must hold one JSON object.")
+        raise InputError(f"{private(path)} must hold one JSON object.")
     return value
 
 
@@ -128,9 +162,9 @@ def read_versioned(path: Path, version: int, *texts: str) -> dict[str, Any]:
     value = read_json(path)
     if value.get("format_version") not in (version, str(version)):
         raise InputError(
-            f"{path} has format_version {value.get('format_version')!r}, and this release reads {version}. "
+            f"{private(path)} has format_version {value.get('format_version')!r}, and this release reads {version}. "
             "Update ProstatePancreasAI if the file came from a newer release."
         )
     if lacking := [name for name in texts if not isinstance(value.get(name), str)]:
-        raise InputError(f"{path} lacks the entry {lacking[0]!r}, so it is damaged. Restore it, or delete it.")
+        raise InputError(f"{private(path)} lacks the entry {lacking[0]!r}, so it is damaged. Restore it, or delete it.")
     return value

@@ -7,16 +7,20 @@ from ..batch.compare import batch_compare
 from ..core.errors import InputError
 from ..core.files import check_folder_writable, write_bytes
 from ..core.progress import Progress, part_of
+from ..core.task import task
 from ..imaging.image_files import write_image_file
 from ..imaging.segment_files import write_segmentation
 from ..report.figures import overlay
 from ..tasks.segment import segment
+from .options import DemoOptions
 from .phantom import prostate_phantom
 
 _PHANTOMS = 4
 
 
-def run_demo(folder: Path, overwrite: bool, progress: Progress) -> dict[str, Any]:
+@task(DemoOptions)
+def run_demo(options: DemoOptions, progress: Progress) -> dict[str, Any]:
+    folder, overwrite = Path(options.output), options.overwrite
     mask, picture, cohort = (
         folder / "synthetic-mask.seg.nrrd",
         folder / "synthetic-overlay.png",

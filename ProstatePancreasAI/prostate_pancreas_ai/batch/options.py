@@ -1,0 +1,119 @@
+"""A batch's options: its own, and every option of its task that does not belong to one case."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
+
+from ..core.files import PathLike
+from ..core.task import Flag, Options
+from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
+from ..tasks.options.common import Download, Model, OrganOfScans, Overwrite, reads, writes
+from ..tasks.options.compare import CompareOptions, MetricOptions
+from ..tasks.options.prepare import CorrectBiasOptions
+from ..tasks.options.segment import SegmentOptions
+
+_SUFFIXES = (".seg.nrrd", ".nii.gz", ".nrrd", ".mha", ".dcm")
+
+
+@dataclass(frozen=True)
+class BatchOptions(Options):
+    long_running = True
+    tasks: ClassVar[tuple[type[Options], ...]]
+
+    cohort: Annotated[
+        PathLike, reads("a CSV table, a folder of scans or studies, a data set or a review", "COHORT", positional=True)
+    ]
+    output: Annotated[PathLike, writes("a folder for the results; running again resumes", "DIR", "folder")]
+    _: KW_ONLY
+    only: Annotated[Sequence[str], Flag("do only this case; may be repeated", "CASE", repeated=True)] = ()
+    jobs: Annotated[int, Flag("worker processes on this machine", "N", int)] = 1
+    scheduler: Annotated[str | None, Flag("a Dask scheduler whose workers see the same files", "ADDRESS")] = None
+    overwrite: Overwrite = False
+
+    def shared_with(self, task: type[Options]) -> dict[str, Any]:
+        """The options of `task` that hold for every case."""
+        names = [one.name for one in task.declared() if not one.flag.per_case and one.name != "overwrite"]
+        return {name: getattr(self, name) for name in names}
+
+
+Batch = TypeVar("Batch", bound=BatchOptions)
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def batch_of(*tasks: type[Options]) -> Callable[[type[Batch]], type[Batch]]:
+    """Make a dataclass that also has the tasks' options, unless it declares one in its own way."""
+
+    def decorate(batch: type[Batch]) -> type[Batch]:
+        annotations, inherited = batch.__annotations__, {one.name for one in fields(batch)}
+        for option in (one for task in tasks for one in task.declared() if not one.flag.per_case):
+            if option.name not in {*annotations, *inherited}:
+                annotations[option.name] = option.annotation
+                setattr(batch, option.name, field(default=option.default))
+        batch.tasks = tasks
+        return dataclass(frozen=True, kw_only=True)(batch)
+
+    return decorate
+
+
+def _suffix(name: str) -> str:
+    return f".{name.removeprefix('.')}"
+
+
+@batch_of(SegmentOptions)
+class BatchSegmentOptions(BatchOptions):
+    """Segment every case"""
+
+    command = "batch segment"
+    function = "batch_segment"
+
+    organ: OrganOfScans = None
+    model: Model = None
+    download: Download = False
+    suffix: Annotated[
+        str,
+        Flag(
+            "seg.nrrd (default), nii.gz, nrrd, mha or dcm",
+            "FORMAT",
+            _suffix,
+            name="--format",
+            choices=(*_SUFFIXES, ".nii"),
+        ),
+    ] = ".seg.nrrd"
+
+
+@batch_of(CompareOptions)
+class BatchCompareOptions(BatchOptions, MetricOptions):
+    """Compare every case with its manual mask, and write a report"""
+
+    command = "batch compare"
+    function = "batch_compare"
+
+    predictions: Annotated[
+        Sequence[PathLike], Flag("masks named after the cases; twice to compare two", "DIR", Path, repeated=True)
+    ] = ()
+    models: Annotated[
+        Sequence[PathLike],
+        Flag("a model to run; twice to compare two", "NAME_OR_FOLDER", name="--model", repeated=True),
+    ] = ()
+    download: Download = False
+    title: str = "Cohort comparison"
+
+
+@batch_of(ClassifyProstateOptions, ClassifyPancreasOptions)
+class BatchClassifyOptions(BatchOptions):
+    """Score every case"""
+
+    command = "batch classify"
+    function = "batch_classify"
+
+    organ: OrganOfScans = None
+    model: Model = None
+
+
+@batch_of(CorrectBiasOptions)
+class BatchCorrectBiasOptions(BatchOptions):
+    """Correct every case's bias field"""
+
+    command = "batch correct-bias"
+    function = "batch_correct_bias"

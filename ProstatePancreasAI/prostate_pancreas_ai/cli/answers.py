@@ -1,0 +1,97 @@
+"""Run a task and word its result. `summary` serves any task whose result has one."""
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+import prostate_pancreas_ai as engine
+
+from ..core.task import Options
+from ..core.wording import result_lines, scored_rows
+from .arguments import Answer
+from .console import table
+
+if TYPE_CHECKING:
+    from ..batch.run import BatchResult
+
+
+def call(options: Options) -> Any:
+    """The task's function loads only now."""
+    function = getattr(engine, options.function)
+    keywords = options.keywords()
+    if "progress" not in inspect.signature(function).parameters:
+        keywords.pop("progress", None)
+    return function(**keywords)
+
+
+def _written(options: Any, data: dict[str, Any], lines: list[str]) -> Answer:
+    if options.output is None:
+        return Answer(data, lines)
+    return Answer({"output": str(options.output), **data}, [*lines, f"Wrote {options.output}"])
+
+
+def summary(options: Options) -> Answer:
+    data = call(options).summary()
+    return _written(options, data, result_lines(data))
+
+
+def classify_prostate(options: Options) -> Answer:
+    data = call(options).summary()
+    return _written(options, data, [*table(scored_rows(data)), *result_lines(data)])
+
+
+def enhance(options: Any) -> Answer:
+    call(options)
+    data = {"steps": options.steps}
+    return _written(options, data, result_lines(data))
+
+
+def convert(options: Options) -> Answer:
+    notes = call(options)
+    return _written(options, {"notes": notes}, notes)
+
+
+def export_nnunet(options: Options) -> Answer:
+    data = call(options)
+    wrote = "Wrote {training_cases} training and {test_cases} test cases to {output}".format(**data)
+    return Answer(data, [*data.get("notes", []), wrote])
+
+
+def demo(options: Options) -> Answer:
+    data = call(options)
+    lines = ["SYNTHETIC phantoms, not patients: the figures show the workflow, not the model's accuracy."]
+    lines += result_lines(data)
+    return Answer(data, lines + [f"{kind.capitalize()}: {data[kind]}" for kind in ("mask", "picture", "report")])
+
+
+def _batch_answer(result: "BatchResult", lines: list[str]) -> Answer:
+    data = result.summary()
+    lines += [
+        f"{case['case']}: {case['status']}. {case['message']}" for case in data["cases"] if case["status"] != "ok"
+    ]
+    lines += data.get("notes", [])
+    lines.append(
+        f"{data['ok']} done ({data['reused']} from an earlier run), {data['declined']} declined, "
+        f"{data['failed']} failed. Wrote {data.get('report', result.folder)}"
+    )
+    failed = [case for case in data["cases"] if case["status"] == "failed"]
+    if not failed:
+        return Answer(data, lines)
+    count = f"{len(failed)} of {len(data['cases'])} cases failed."
+    return Answer(data, lines, f"{count} The first is {failed[0]['case']}: {failed[0]['message']}")
+
+
+def batch(options: Options) -> Answer:
+    return _batch_answer(call(options), [])
+
+
+def batch_compare(options: Options) -> Answer:
+    from ..core.statistics import format_estimate
+
+    result = call(options)
+    columns = ("name", "source", "cases", "missed", "spurious")
+    rows = [
+        [*(one[key] for key in columns), format_estimate(one["metrics"]["dice"])]
+        for one in result.details["structures"]
+        if one["cases"]
+    ]
+    return _batch_answer(result, table([(*columns, "mean dice (95% interval)"), *rows]))

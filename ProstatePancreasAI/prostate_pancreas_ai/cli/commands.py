@@ -1,0 +1,50 @@
+"""Every command: its options class, and what runs it and words the result."""
+
+from typing import Any
+
+from ..batch.options import BatchClassifyOptions, BatchCompareOptions, BatchCorrectBiasOptions, BatchSegmentOptions
+from ..core.task import Options
+from ..demo.options import DemoOptions
+from ..tasks.options.assist import AssistOptions
+from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
+from ..tasks.options.compare import AgreeOptions, CompareOptions
+from ..tasks.options.exchange import ConvertOptions, ExportNnunetOptions
+from ..tasks.options.prepare import CorrectBiasOptions, EnhanceOptions, TissueMapsOptions
+from ..tasks.options.segment import SegmentOptions
+from ..training.options import EvaluateOptions, TrainOptions
+from . import answers, assist, compare, models
+from .arguments import Handler, Parser, add_command
+
+COMMANDS: dict[type[Options], Handler] = {
+    DemoOptions: answers.demo,
+    SegmentOptions: answers.summary,
+    AssistOptions: assist.assist,
+    assist.WorkerOptions: assist.serve,
+    CompareOptions: compare.compare,
+    AgreeOptions: compare.agree,
+    CorrectBiasOptions: answers.summary,
+    EnhanceOptions: answers.enhance,
+    TissueMapsOptions: answers.summary,
+    ClassifyProstateOptions: answers.classify_prostate,
+    ClassifyPancreasOptions: answers.summary,
+    BatchSegmentOptions: answers.batch,
+    BatchCompareOptions: answers.batch_compare,
+    BatchClassifyOptions: answers.batch,
+    BatchCorrectBiasOptions: answers.batch,
+    ConvertOptions: answers.convert,
+    ExportNnunetOptions: answers.export_nnunet,
+    models.ModelsOptions: models.models,
+    TrainOptions: models.train,
+    EvaluateOptions: models.evaluate,
+}
+_GROUPS = {"classify": ("Score suspected cancer", "ORGAN"), "batch": ("Run a task on a whole cohort", "TASK")}
+
+
+def add_commands(parser: Parser) -> None:
+    groups: dict[str, Any] = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
+    for options, handler in COMMANDS.items():
+        group = options.command.rpartition(" ")[0]
+        if group not in groups:
+            about, metavar = _GROUPS[group]
+            groups[group] = groups[""].add_parser(group, help=about).add_subparsers(metavar=metavar, required=True)
+        add_command(groups[group], options, handler)

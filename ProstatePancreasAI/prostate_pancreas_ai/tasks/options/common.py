@@ -1,0 +1,44 @@
+"""Options that several tasks have."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Union
+
+from ...core.files import PathLike
+from ...core.task import Flag
+
+if TYPE_CHECKING:
+    from ...imaging.markups import Markups
+    from ...imaging.segments import Segmentation
+    from ...imaging.volume import Volume
+
+ORGAN_NAMES = ("prostate", "pancreas")
+BIAS_METHODS = ("n4", "hadamard")
+MASK_FORMATS = ".seg.nrrd with names and colours; a label map (.nii.gz, .nrrd, .mha); or .dcm, a DICOM SEG"
+
+# Python may give the thing itself in place of its file.
+ImageSource = Union[PathLike, "Volume"]
+MaskSource = Union[PathLike, "Segmentation"]
+MarkupsSource = Union[PathLike, "Markups"]
+
+
+def reads(help: str = "", metavar: str | None = None, positional: bool = False) -> Flag:
+    """A file or folder that belongs to one case."""
+    return Flag(help, metavar, Path, positional=positional, per_case=True)
+
+
+def writes(help: str, metavar: str, kind: Literal["file", "folder"] = "file", required: bool = False) -> Flag:
+    return Flag(help, metavar, Path, writes=kind, required=required, per_case=True)
+
+
+def switch(help: str) -> Flag:
+    return Flag(help, parse=bool)
+
+
+Image = Annotated[ImageSource, reads("a NIfTI, NRRD or MetaImage file, or a DICOM folder", "IMAGE", positional=True)]
+Series = Annotated[str | int | None, Flag("which series of a DICOM study to take", "NUMBER", per_case=True)]
+MaskOut = Annotated[PathLike | None, writes(MASK_FORMATS, "OUT", required=True)]
+Model = Annotated[PathLike | None, Flag("a model other than the default", "NAME_OR_FOLDER")]
+Download = Annotated[bool, switch("fetch what the model needs from huggingface.co")]
+Overwrite = Annotated[bool, switch("replace existing output")]
+OrganOfLabels = Annotated[str | None, Flag("read plain label values as that organ's parts", choices=ORGAN_NAMES)]
+OrganOfScans = Annotated[str | None, Flag("default: prostate for MRI, pancreas for CT", choices=ORGAN_NAMES)]

@@ -1,0 +1,52 @@
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
+
+from ...core.files import PathLike
+from ...core.task import Flag, Options
+from ...imaging.suffixes import WAYS_MADE
+from .common import (
+    MASK_FORMATS,
+    MaskSource,
+    OrganOfLabels,
+    OrganOfScans,
+    Overwrite,
+    Series,
+    reads,
+    writes,
+)
+
+
+@dataclass(frozen=True)
+class ConvertOptions(Options):
+    """Write a mask in another format, such as DICOM SEG"""
+
+    command = "convert"
+    function = "convert"
+    uses_networks = False
+
+    mask: Annotated[MaskSource, reads("a label map, .seg.nrrd, DICOM SEG or RTSTRUCT", "MASK", positional=True)]
+    output: Annotated[PathLike, writes(MASK_FORMATS, "OUT")]
+    _: KW_ONLY
+    image: Annotated[PathLike | None, reads("the scan, whose grid the mask gets; a DICOM SEG needs its folder")] = None
+    organ: OrganOfLabels = None
+    made: Annotated[
+        str | None, Flag("for a DICOM SEG, where the mask does not record its origin", choices=WAYS_MADE)
+    ] = None
+    series: Series = None
+    overwrite: Overwrite = False
+
+
+@dataclass(frozen=True)
+class ExportNnunetOptions(Options):
+    """Write a review or a cohort as an nnU-Net data set"""
+
+    command = "export-nnunet"
+    function = "export_nnunet"
+    uses_networks = False
+    long_running = True
+
+    cohort: Annotated[PathLike, reads("a review's folder, or any cohort with masks", "COHORT", positional=True)]
+    output: Annotated[PathLike, writes("nnUNet_raw, or a folder in it named like Dataset001_Name", "DIR", "folder")]
+    _: KW_ONLY
+    organ: OrganOfScans = None
+    overwrite: Overwrite = False

@@ -1,0 +1,45 @@
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
+
+from ...core.task import Flag, Options
+from .common import (
+    BIAS_METHODS,
+    ORGAN_NAMES,
+    Download,
+    Image,
+    ImageSource,
+    MarkupsSource,
+    MaskOut,
+    Model,
+    Overwrite,
+    Series,
+    reads,
+)
+
+FurtherImage = Annotated[ImageSource | None, reads("for a model of your own that was trained with it")]
+
+
+@dataclass(frozen=True)
+class SegmentOptions(Options):
+    """Segment the prostate on T2 MRI or the pancreas on CT"""
+
+    command = "segment"
+    function = "segment"
+
+    organ: Annotated[str, Flag(positional=True, choices=ORGAN_NAMES)]
+    image: Image
+    output: MaskOut = None
+    _: KW_ONLY
+    model: Model = None
+    roi: Annotated[MarkupsSource | None, reads("search only inside this Markups ROI", "BOX.mrk.json")] = None
+    threshold: Annotated[
+        float | None, Flag("the probability at the organ's edge; lower gives larger masks", parse=float)
+    ] = None
+    correct_bias: Annotated[
+        str | None, Flag("correct an MRI first (default hadamard)", choices=BIAS_METHODS, bare="hadamard")
+    ] = None
+    adc: FurtherImage = None
+    high_b: FurtherImage = None
+    download: Download = False
+    series: Series = None
+    overwrite: Overwrite = False

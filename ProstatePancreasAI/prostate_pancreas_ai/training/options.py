@@ -1,0 +1,60 @@
+"""The options of `train` and `evaluate`. This file needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated
+
+from ..core.files import PathLike
+from ..core.task import Flag, Options
+from ..tasks.options.common import Download, Overwrite, switch, writes
+from .recipes import PATCH_RECIPES, RECIPES
+
+
+@dataclass(frozen=True)
+class TrainOptions(Options):
+    """Train a model on a cohort's train rows; running again resumes"""
+
+    command = "train"
+    function = "train"
+    long_running = True
+
+    recipe: Annotated[str | None, Flag(", ".join([*RECIPES, *PATCH_RECIPES]), "RECIPE", positional=True, nargs="?")]
+    data: Annotated[PathLike | None, Flag("a cohort or a review; tissue-autoencoder needs none", "COHORT", Path)]
+    output: Annotated[PathLike, writes("where the model goes", "MODEL_FOLDER", "folder")]
+    _: KW_ONLY
+    from_model: Annotated[
+        PathLike | None, Flag("fine-tune this model, and judge the new one against it", "MODEL", name="--from")
+    ] = None
+    steps: Annotated[int | None, Flag("default: as for the shipped model", parse=int)] = None
+    seed: Annotated[int, Flag(parse=int)] = 0
+    validation_fraction: Annotated[
+        float | None, Flag("of the train patients (default 0.15, or 0 with --from)", "SHARE", float)
+    ] = None
+    pretrained: Annotated[bool, switch("start from random weights; needs no download")] = True
+    also: Annotated[Sequence[PathLike], Flag("extra data that the recipe accepts", "DATA", repeated=True)] = ()
+    without: Annotated[Sequence[str], Flag("leave out a part of the method", "PART", repeated=True)] = ()
+    enhance: Annotated[Sequence[str], Flag("finding and gland recipes: see ppai enhance", "STEP", nargs="+")] = ()
+    unfreeze: Annotated[int, Flag("ViT and Swin: train up to this many last blocks", "BLOCKS", int)] = 0
+    grid: Annotated[
+        Sequence[int] | None, Flag("prostate-vit: slices, rows, columns (default 96 128 128)", "N", int, nargs=3)
+    ] = None
+    overwrite: Overwrite = False
+    restart: Annotated[bool, switch("discard an unfinished run instead of resuming it")] = False
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(Options):
+    """Score a model on a cohort's test rows"""
+
+    command = "evaluate"
+    function = "evaluate"
+    long_running = True
+
+    model: Annotated[PathLike, Flag(metavar="MODEL", positional=True)]
+    data: Annotated[PathLike | None, Flag("every model but tissue-autoencoder needs one", "COHORT", Path)] = None
+    _: KW_ONLY
+    record: Annotated[bool, switch("write the figures into the model's card")] = False
+    curves: Annotated[PathLike | None, writes("draw a classifier's ROC, PR and calibration curves", "FILE.png")] = None
+    download: Download = False
+    overwrite: Overwrite = False
