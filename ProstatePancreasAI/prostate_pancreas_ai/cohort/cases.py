@@ -1,5 +1,6 @@
 """A cohort: a table, a folder of scans or DICOM studies, an nnU-Net or Decathlon data set, or a review."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -7,12 +8,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..core.columns import FILE_COLUMNS, KNOWN_COLUMNS, is_missing, nearly
 from ..core.errors import InputError
 from ..core.files import PathLike, read_json, safe_name
-from ..core.table import MAX_ROWS, Row, check_split_by_patient, read_table
-from ..imaging.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name
+from ..core.sheets import MAX_ROWS
+from ..core.table import Row, check_split_by_patient, parse_number, read_table
+from ..imaging.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name, is_zip_name
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
+_PSA_UNIT = re.compile(r"(ng/ml|[uµμ]g/l)$", re.IGNORECASE)
+_SCAN_COLUMNS = ("image", "t2", "study")
 _FOLDER_PAIRS = (("images", "masks"), ("images", "labels"), ("imagesTr", "labelsTr"), ("imagesTs", "labelsTs"))
 
 
@@ -30,6 +35,19 @@ class Case:
     findings: Path | None = None
     corrected: Path | None = None
     """What a blind reader made of `mask` after seeing the AI's: the one to learn from, but not to judge by."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """The table's own further columns, such as age and PSA, under their headings as typed."""
+    psa_text: str = ""
+
+    @property
+    def psa(self) -> float | None:
+        """In ng/ml. It is read when asked for, so that a PSA such as <0.1 stops no task that does not use it."""
+        if is_missing(self.psa_text):
+            return None
+        try:
+            return parse_number(_PSA_UNIT.sub("", self.psa_text))
+        except ValueError as error:
+            raise InputError(f"The PSA of case {self.id} is {self.psa_text!r}, {error}") from None
 
     @property
     def person(self) -> str:
@@ -48,6 +66,8 @@ class Cohort:
     """What the values in its masks mean, where the data set says so."""
     organ: str = ""
     """Where a review states it."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about how it was read."""
 
     def named(self, ids: Iterable[str]) -> list[Case]:
         """These cases, or all of them when none is named."""
@@ -68,28 +88,64 @@ class Cohort:
         return [replace(case, mask=case.corrected or case.mask) for case in cases] if split == "train" else cases
 
 
-def _case_of_row(row: Row) -> Case:
-    image, mask, prediction = (
-        row.path("image") or row.path("t2") or row.path("study"),
-        row.path("mask"),
-        row.path("prediction"),
-    )
+def _case_of_row(row: Row, own_columns: list[str]) -> Case:
+    image = next(filter(None, map(row.path, _SCAN_COLUMNS)), None)
+    mask, prediction = row.path("mask"), row.path("prediction")
     first = image or mask or prediction
     if first is None:
         raise row.refuse("it names no image and no mask.")
-    others = {column: path for column in ("adc", "high_b") if (path := row.path(column))}
-    name = row.text("case") or row.text("patient") or image_stem(first)
+    patient = row.identifier("patient")
     return Case(
-        name,
-        image,
-        mask,
-        prediction,
-        row.split,
-        row.text("patient"),
-        row.text("series") or None,
-        others,
-        row.path("findings"),
+        id=row.text("case") or patient or image_stem(first),
+        image=image,
+        mask=mask,
+        prediction=prediction,
+        split=row.split,
+        patient=patient,
+        series=row.identifier("series") or None,
+        others={column: path for column in ("adc", "high_b") if (path := row.path(column))},
+        findings=row.path("findings"),
+        columns={row.headings[column]: row.text(column) for column in own_columns},
+        psa_text=row.text("psa").replace(",", ".") if row.decimal_comma else row.text("psa"),
     )
+
+
+def _names_a_file(row: Row, column: str) -> bool:
+    text = row.text(column)
+    if is_mask_name(Path(text)) or is_zip_name(Path(text)) or text.lower().endswith(".mrk.json"):
+        return True
+    return bool(re.search(r"[\\/]", text)) and os.path.isdir(row.table.parent / text.replace("\\", "/"))  # noqa: PTH112
+
+
+def _unused_file_columns(rows: list[Row]) -> list[str]:
+    """Refuses a column that seems meant as one that the table lacks, since ignoring it would change the result."""
+    present = set(rows[0].cells)
+    if present & set(_SCAN_COLUMNS):
+        present |= set(_SCAN_COLUMNS)
+    lacking = [name for name in KNOWN_COLUMNS if name not in present]
+    unused = []
+    for column, heading in rows[0].headings.items():
+        if not column or column in KNOWN_COLUMNS:
+            continue
+        filled = [row for row in rows if not is_missing(row.text(column))]
+        holds_files = any(_names_a_file(row, column) for row in filled[:20])
+        has_repeats = len({row.text(column) for row in filled}) < len(filled)
+        if filled and (meant := nearly(column, lacking, holds_files, has_repeats)):
+            raise InputError(
+                f"{rows[0].table} has a column {heading!r} and none named {meant}. Rename it to {meant}, "
+                f"or add an empty column {meant} if it is something else."
+            )
+        if holds_files:
+            unused.append(heading)
+    return unused
+
+
+def _cohort_of_table(path: Path) -> Cohort:
+    rows = read_table(path, ("image", "mask", "prediction", "t2", "study"))
+    unused = _unused_file_columns(rows)
+    own_columns = [name for name in rows[0].cells if name and (name == "psa" or name not in KNOWN_COLUMNS)]
+    notes = [f"The files in column {one!r} are not read. Files go in {', '.join(FILE_COLUMNS)}." for one in unused]
+    return Cohort(path, [_case_of_row(row, own_columns) for row in rows], notes=tuple(notes))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -110,11 +166,15 @@ def image_files(folder: Path, suits: Callable[[Path], Any] = image_suffix) -> di
     return files
 
 
+def _is_scan(path: Path) -> bool:
+    return bool(image_suffix(path)) or is_zip_name(path) or path.is_dir()
+
+
 def _paired_folders(folder: Path) -> list[Case]:
     cases: dict[str, Case] = {}
     for images, labels in _FOLDER_PAIRS:
         masks = image_files(folder / labels, is_mask_name)
-        for stem, image in image_files(folder / images, lambda path: image_suffix(path) or path.is_dir()).items():
+        for stem, image in image_files(folder / images, _is_scan).items():
             # nnU-Net ends each name in its channel; the first is the anatomical scan.
             channel = re.fullmatch(r"(.+)_(\d{4})", stem) if images != "images" and stem not in masks else None
             if channel and channel[2] != "0000" and next((folder / images).glob(f"{channel[1]}_0000.*"), None):
@@ -135,6 +195,10 @@ def _loose_scans(folder: Path) -> list[Case]:
         if _MASK_ENDING.search(image_stem(path)) or image_suffix(path) in (".seg.nrrd", None)
     }
     cases = [Case(image_stem(path), path, masks.get(image_stem(path))) for path in files if path not in masks.values()]
+    # An archive beside what was unpacked from it is the same case.
+    unpacked = {image_stem(path) for path in (*files, *folders)}
+    archives = {image_stem(path): path for path in _entries(folder) if is_zip_name(path)}
+    cases += [Case(name, path, masks.get(name)) for name, path in archives.items() if name not in unpacked]
     for child in folders:
         inside = _loose_scans(child) if any(map(image_suffix, _entries(child))) else []
         one = inside[0] if len(inside) == 1 else Case(child.name, child)
@@ -167,13 +231,11 @@ def read_cohort(source: PathLike) -> Cohort:
         from ..review.store import accepted_cohort  # a review is itself built on a cohort
 
         return accepted_cohort(path)
-    if (path / "cases.csv").is_file():
-        path = path / "cases.csv"
+    path = next((path / name for name in ("cases.csv", "cases.xlsx") if (path / name).is_file()), path)
     if path.is_dir():
         cohort = Cohort(path, _paired_folders(path) or _loose_scans(path), _label_names(path))
     else:
-        rows = read_table(path, ("image", "mask", "prediction", "t2", "study"))
-        cohort = Cohort(path, [_case_of_row(row) for row in rows])
+        cohort = _cohort_of_table(path)
     if not 0 < len(cohort.cases) <= MAX_ROWS:
         raise InputError(f"{path} holds {len(cohort.cases)} scans or DICOM study folders; give 1 to {MAX_ROWS:,}.")
     seen = set()

@@ -1,31 +1,38 @@
-"""CSV tables, read as spreadsheets save them and written so that spreadsheets keep text as text."""
+"""Tables, read as spreadsheets save them and written so that spreadsheets keep text as text."""
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .columns import KNOWN_COLUMNS, SPLITS, column_names, is_missing, split_named
 from .errors import InputError
 from .files import write_text
-from .structures import plain_name
+from .sheets import read_sheet
 
-MAX_ROWS = 200_000
-MAX_BYTES = 100_000_000
-_HEADER_SEARCH_LINES = 30
-_COLUMN_ALIASES = {
-    "case_id": "case",
-    "id": "case",
-    "patient_id": "patient",
-    "scan": "image",
-    "label": "mask",
-    "reference": "mask",
-    "manual": "mask",
-}
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-SPLITS = ("train", "test", "check")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
+
+
+def parse_number(text: str, decimal_comma: bool = False) -> float:
+    """A number as people type it. The ValueError completes a sentence that starts with the text."""
+    text = "".join(text.split()).replace("\N{MINUS SIGN}", "-").replace("'", "")
+    if _THOUSANDS_OR_DECIMALS.fullmatch(text) and not decimal_comma:
+        raise ValueError(f"which may mean {text.replace(',', '')} or {text.replace(',', '.')}. Write one of these.")
+    if "," in text and "." in text:
+        text = text.replace(min(",.", key=text.rindex), "")
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError("which is not a number.")
+    return number
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,9 @@ class Row:
     table: Path
     line: int
     cells: dict[str, str]
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """Each column's heading as it was typed."""
+    decimal_comma: bool = False
 
     def refuse(self, problem: str) -> InputError:
         return InputError(f"{self.table}, line {self.line}: {problem}")
@@ -44,82 +54,64 @@ class Row:
 
     def path(self, column: str) -> Path | None:
         """Relative paths start at the table's folder, and may have been typed on Windows."""
-        text = self.text(column).replace("\\", "/")
-        return self.table.parent / Path(text).expanduser() if text else None
+        text = self.text(column).replace("\\", "/").strip('"')
+        return None if is_missing(text) else self.table.parent / Path(text).expanduser()
 
     def number(self, column: str, default: float) -> float:
+        text = self.text(column)
         try:
-            return float(self.text(column).replace(",", ".") or default)
-        except ValueError:
-            raise self.refuse(f"{column} is {self.text(column)!r}, which is not a number.") from None
+            return float(default) if is_missing(text) else parse_number(text, self.decimal_comma)
+        except ValueError as error:
+            raise self.refuse(f"{column} is {text!r}, {error}") from None
+
+    def identifier(self, column: str) -> str:
+        """Empty where it is missing. pandas writes the whole numbers of a column with gaps as 10.0."""
+        text = self.text(column)
+        return "" if is_missing(text) else re.sub(r"^(\d+)[.,]0+$", r"\1", text)
 
     @property
     def person(self) -> str:
-        return self.text("patient") or self.text("case")
+        return self.identifier("patient") or self.text("case")
 
     @property
     def split(self) -> str:
-        split = self.text("split").lower()
-        if "split" in self.cells and split not in SPLITS:
-            raise self.refuse(f"split is {self.text('split')!r}. Use one of {', '.join(SPLITS)}.")
-        return split
-
-
-def _columns(cells: list[str]) -> list[str]:
-    names = [plain_name(cell) for cell in cells]
-    return [name if _COLUMN_ALIASES.get(name) in names else _COLUMN_ALIASES.get(name, name) for name in names]
-
-
-def _find_header(path: Path, lines: list[str], any_of: tuple[str, ...]) -> tuple[int, str]:
-    """The line and separator that give the most columns, among those that name a column we need."""
-    candidates = []
-    for index, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
-        for separator in ",;\t|":
-            names = _columns(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-            if needed := len(set(names) & set(any_of)):
-                candidates.append((needed, sum(map(bool, names)), -index, separator))
-    if not candidates:
-        raise InputError(f"{path} has no header row with a column named {' or '.join(any_of)}. Add one.")
-    _, _, index, separator = max(candidates, key=lambda candidate: candidate[:3])
-    return -index, separator
+        if "split" not in self.cells:
+            return ""
+        if split := split_named(self.text("split")):
+            return split
+        raise self.refuse(f"split is {self.text('split')!r}. Use one of {', '.join(SPLITS)}.")
 
 
 def read_table(path: Path, any_of: tuple[str, ...]) -> list[Row]:
     """The rows under the header, which must name at least one column of `any_of`."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB, the limit for a table. Split it.")
-        lines = list(io.StringIO(path.read_text(encoding="utf-8-sig")))
-        start, separator = _find_header(path, lines, any_of)
-        if len(lines) - start - 1 > MAX_ROWS:
-            raise InputError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table. Split it.")
-        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-        records = [(start + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path} is not a UTF-8 CSV table. Save it as 'CSV UTF-8'.") from error
-    names = _columns(records[0][1])
-    if repeated := {name for name in names if name and names.count(name) > 1}:
-        raise InputError(f"{path} has more than one column for {', '.join(sorted(repeated))}. Keep one.")
-    rows = []
-    for line, cells in records[1:]:
-        if not any(cells) or _columns(cells) == names:
-            continue
-        row = Row(path, line, dict(zip(names, cells + [""] * len(names), strict=False)))
-        if any(cells[len(names) :]):
-            raise row.refuse(f"it has more cells than the header. Put quotes around text that holds {separator!r}.")
-        rows.append(row)
-    if not rows:
+    (header, *lines), separator = read_sheet(path, any_of)
+    # Tables that were pasted together repeat the header.
+    lines = [line for line in lines if line.cells != header.cells]
+    if not lines:
         raise InputError(f"{path} has a header but no rows.")
+    names = column_names(header.cells, [line.cells for line in lines])
+    if repeated := sorted({name for name in names if name and names.count(name) > 1}):
+        typed = " and ".join(repr(one) for one, name in zip(header.cells, names, strict=True) if name == repeated[0])
+        raise InputError(f"{path} has more than one column for {repeated[0]}: {typed}. Keep or rename one.")
+    headings = dict(zip(names, header.cells, strict=True))
+    with_comma = (cell for line in lines for cell in line.cells if "," in cell and _DECIMAL_COMMA.fullmatch(cell))
+    decimal_comma = separator == ";" or not all(map(_THOUSANDS_OR_DECIMALS.fullmatch, with_comma))
+    rows = []
+    for number, cells in lines:
+        row = Row(path, number, dict(zip(names, cells + [""] * len(names), strict=False)), headings, decimal_comma)
+        if separator and any(cells[len(names) :]):
+            raise row.refuse(f"it has more cells than the header. Put quotes around text that holds {separator!r}.")
+        if broken := next((name for name in KNOWN_COLUMNS if "\n" in row.cells.get(name, "")), None):
+            raise row.refuse(f'{broken} runs over several lines. Remove the line break, or the stray quote (").')
+        rows.append(row)
     return rows
 
 
 def check_split_by_patient(patients_and_splits: Iterable[tuple[str, str]], source: Path) -> None:
     seen: dict[str, str] = {}
     for patient, split in patients_and_splits:
-        if seen.setdefault(patient, split) != split:
-            raise InputError(f"{source}: patient {patient} is in both {seen[patient]} and {split}. Split by patient.")
+        if (other := seen.setdefault(patient.casefold(), split)) != split:
+            raise InputError(f"{source}: patient {patient} is in both {other} and {split}. Split by patient.")
 
 
 def inert(value: Any) -> Any:

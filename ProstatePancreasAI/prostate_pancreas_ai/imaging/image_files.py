@@ -12,6 +12,7 @@ import SimpleITK as sitk
 
 from ..core.errors import InputError
 from ..core.files import whole_file
+from .acquisition import from_header_fields
 from .itk import itk_cause, quiet_itk
 from .suffixes import ITK_READERS, check_image_output, image_suffix
 from .volume import Volume, check_size, swap_lps_ras
@@ -95,7 +96,9 @@ def read_image_file(path: Path, layers: bool = False, frames: bool = False) -> t
         raise InputError(f"{path} has no valid spacing or orientation. Export it again.")
     shape = (*size, 1)[:3][::-1]
     stacked = array.reshape(*shape, -1) if components > 1 else np.moveaxis(array.reshape(-1, *shape), 0, -1)
-    return Volume(stacked if stacked.shape[3] > 1 or frames else stacked[..., 0], affine), header
+    return Volume(
+        stacked if stacked.shape[3] > 1 or frames else stacked[..., 0], affine, *from_header_fields(header)
+    ), header
 
 
 def read_frames(path: Path) -> list[Volume]:

@@ -23,7 +23,17 @@ def image_suffix(path: Path) -> str | None:
 
 
 def image_stem(path: Path) -> str:
-    return path.name[: len(path.name) - len(image_suffix(path) or (".dcm" if is_dicom_name(path) else ""))]
+    suffix = image_suffix(path) or (path.suffix if is_dicom_name(path) or is_zip_name(path) else "")
+    return path.name[: len(path.name) - len(suffix)]
+
+
+def is_zip_name(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
+
+
+def is_study(path: Path) -> bool:
+    """Whether a scan at this path is read as DICOM: a folder, a zip, or a file in none of the other formats."""
+    return path.is_dir() or (path.is_file() and not image_suffix(path))
 
 
 def is_dicom_name(path: Path) -> bool:

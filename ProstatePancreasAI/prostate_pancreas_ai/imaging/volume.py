@@ -1,12 +1,13 @@
 """An image that carries its geometry. Arrays are (k, j, i); positions are LPS millimetres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import permutations, product
 
 import numpy as np
 
 from ..core.errors import InputError
+from .acquisition import Acquisition, header_fields
 
 MAX_VOXELS = 1_000_000_000
 Box = tuple[slice, ...]
@@ -102,7 +103,10 @@ class Volume:
     array: np.ndarray
     affine: np.ndarray
     modality: str | None = None
-    """The DICOM modality, or "MR diffusion", where the source states one."""
+    """The DICOM modality, where the source states one."""
+    acquisition: Acquisition = field(default_factory=Acquisition)
+    notes: tuple[str, ...] = ()
+    """What the reader chose or changed, for the user."""
 
     @property
     def grid(self) -> Grid:
@@ -110,6 +114,13 @@ class Volume:
 
     def with_array(self, array: np.ndarray) -> "Volume":
         return replace(self, array=array)
+
+    def noting(self, *notes: str) -> "Volume":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def header_fields(self) -> dict[str, str]:
+        """For a NRRD file that hands this volume to another process."""
+        return header_fields(self.modality, self.acquisition)
 
     def cropped(self, box: Box) -> "Volume":
         return replace(self, array=self.array[box], affine=self.grid.region(box).affine)
