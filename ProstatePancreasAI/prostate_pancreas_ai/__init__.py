@@ -6,6 +6,8 @@ Names load on first use, so that importing the package costs nothing and needs o
 import importlib
 from typing import Any
 
+from .core import no_telemetry  # noqa: F401
+
 __version__ = "0.2.0"
 
 _HOMES = {

@@ -10,6 +10,7 @@ from .common import (
     ImageSource,
     MarkupsSource,
     MaskOut,
+    MaskSource,
     Model,
     Overwrite,
     Series,
@@ -32,6 +33,7 @@ class SegmentOptions(Options):
     _: KW_ONLY
     model: Model = None
     roi: Annotated[MarkupsSource | None, reads("search only inside this Markups ROI", "BOX.mrk.json")] = None
+    mask: Annotated[MaskSource | None, reads("pancreas: your own organ mask, in which to look for a tumor")] = None
     threshold: Annotated[
         float | None, Flag("the probability at the organ's edge; lower gives larger masks", parse=float)
     ] = None
