@@ -10,7 +10,8 @@ from scipy import ndimage
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
-from prostate_pancreas_ai.measure.lesions import average_precision, match_lesions
+from prostate_pancreas_ai.imaging.volume import Grid
+from prostate_pancreas_ai.measure.lesions import average_precision, find_lesions, match_lesions
 from Testing.helpers import box, load, named, save
 
 A, B, C = box((2, 8), (2, 8), (2, 8)), box((10, 20), (10, 20), (10, 20)), box((22, 27), (22, 27), (22, 27))
@@ -153,19 +154,18 @@ def test_a_pancreas_without_its_tumor_misses_the_tumor(tmp_path):
 
 def test_lesion_scores_agree_with_picai_eval():
     random, ours, theirs = np.random.default_rng(0), [], {}
+    grid = Grid((12, 20, 22), np.eye(4))
     for case in range(15):
         lesions = blobs(random, 1.7)
         regions, count = ndimage.label(
             np.roll(lesions, 1, 1) & blobs(random, -0.3) | blobs(random, 2.2), np.ones((3, 3, 3))
         )
         confidence = np.append(0, random.integers(1, 9, count) / 8)[regions]
-        ours.append(match_lesions(lesions, confidence))
+        ours.append(match_lesions(find_lesions(lesions, grid), find_lesions(confidence, grid, confidence)))
         theirs[case] = evaluate_case(confidence, lesions.astype(np.int32))[0]
-        assert sorted(ours[-1]["hit_confidences"]) == sorted(
-            score for label, score, _ in theirs[case] if label and score
-        )
-        assert sorted(ours[-1]["false_confidences"]) == sorted(score for label, score, _ in theirs[case] if not label)
-    assert all(sum(case[key] for case in ours) > 3 for key in ("hits", "misses", "false_positives"))
+        assert sorted(ours[-1].hit_confidences) == sorted(score for label, score, _ in theirs[case] if label and score)
+        assert sorted(ours[-1].false_confidences) == sorted(score for label, score, _ in theirs[case] if not label)
+    assert all(sum(getattr(case, key) for case in ours) > 3 for key in ("hits", "misses", "false_positives"))
     assert average_precision(ours) == pytest.approx(Metrics(theirs).AP)
 
 

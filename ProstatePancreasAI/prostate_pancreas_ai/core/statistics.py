@@ -1,11 +1,14 @@
 """Bootstrap intervals that resample whole patients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 RESAMPLES = 2000
+_ROUNDING_ERROR = 1e-9
+Estimate = dict[str, float | None]
+"""`value`, `low` and `high`, as results and model cards store them."""
 
 
 def _finite(value: float) -> float | None:
@@ -22,7 +25,7 @@ def bootstrap(statistic: Callable[[np.ndarray], Any], patients: Sequence[Any] | 
     return np.array([statistic(np.repeat(rows, times[owner])) for times in draws], float)
 
 
-def interval(value: float, resampled: np.ndarray) -> dict[str, float | None]:
+def interval(value: float, resampled: np.ndarray) -> Estimate:
     """A value with its 95% percentile interval. What is undefined or unbounded is None."""
     defined = resampled[~np.isnan(resampled)]
     low, high = np.percentile(defined, [2.5, 97.5], method="nearest") if defined.size else (np.nan, np.nan)
@@ -31,7 +34,7 @@ def interval(value: float, resampled: np.ndarray) -> dict[str, float | None]:
 
 def estimate(
     values: Sequence[float] | np.ndarray, patients: Sequence[Any] | None = None, statistic: Callable[..., Any] = np.mean
-) -> dict[str, float | None]:
+) -> Estimate:
     """One patient gives no interval."""
     numbers = np.asarray(values, float)
     owners = range(len(numbers)) if patients is None else patients
@@ -39,10 +42,33 @@ def estimate(
     return interval(statistic(numbers) if numbers.size else np.nan, resampled)
 
 
-def format_estimate(entry: dict[str, Any], digits: int = 3) -> str:
+def format_number(value: float, digits: int = 3, signed: bool = False) -> str:
+    """A value that is not zero never prints as zero, since its side of zero may be the whole finding."""
+    if abs(value) < _ROUNDING_ERROR:
+        return f"{0:.{digits}f}"
+    if round(value, digits) == 0:
+        digits = -int(np.floor(np.log10(abs(value))))
+    return f"{value:{'+' if signed else ''}.{digits}f}"
+
+
+def format_estimate(entry: Mapping[str, Any], digits: int = 3, signed: bool = False) -> str:
+    """`signed` suits a difference."""
     if entry["value"] is None:
         return "undefined"
+    value = format_number(entry["value"], digits, signed)
     if entry["low"] is None and entry["high"] is None:
-        return f"{entry['value']:.{digits}f}"
-    low, high = ("unbounded" if entry[end] is None else f"{entry[end]:.{digits}f}" for end in ("low", "high"))
-    return f"{entry['value']:.{digits}f} ({low} to {high})"
+        return value
+    ends = (entry["low"], entry["high"])
+    low, high = ("unbounded" if end is None else format_number(end, digits, signed) for end in ends)
+    return f"{value} ({low} to {high})"
+
+
+def format_p(value: float) -> str:
+    return "<0.001" if value < 0.001 else format_score(value, 0.05, 3)
+
+
+def format_score(score: float, threshold: float, digits: int = 2) -> str:
+    """With the digits that it takes to see which side of the threshold the score is on."""
+    while digits < 6 and score != threshold and round(score, digits) == round(threshold, digits):
+        digits += 1
+    return f"{score:.{digits}f}"

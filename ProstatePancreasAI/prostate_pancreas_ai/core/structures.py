@@ -1,7 +1,11 @@
-"""The structures we know by meaning: names, colours, codes and what people call them."""
+"""The structures we know by meaning: titles, colours and codes."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
+
+from .structure_names import FILLERS, NAMES
 
 TERMINOLOGY_NAME = "Segmentation category and type - ProstatePancreasAI"
 _ANATOMY = "SCT^123037004^Anatomical Structure"
@@ -17,51 +21,78 @@ class Structure:
     color: Color
     code: str
     """`scheme^value^meaning`, as in Slicer's terminology tag."""
-    aliases: tuple[str, ...] = ()
     category: str = _ANATOMY
+    part_of: str = ""
+    """The structure that it counts towards, where it is finer than those that our models draw."""
 
     @property
     def terminology(self) -> str:
         return f"{TERMINOLOGY_NAME}~{self.category}~{self.code}~^^~Anatomic codes - DICOM master list~^^~^^"
 
 
+_ARTERY, _VEIN = (0.85, 0.3, 0.2), (0.25, 0.45, 0.8)
+_PANCREAS = (0.98, 0.71, 0.44)
+
 STRUCTURES = {
     structure.key: structure
     for structure in (
+        Structure("gland", "Prostate", (0.9, 0.62, 0.55), "SCT^41216001^Prostate"),
         Structure(
-            "gland",
-            "Prostate",
-            (0.9, 0.62, 0.55),
-            "SCT^41216001^Prostate",
-            ("whole gland", "wg", "prostate gland", "whole prostate"),
-        ),
-        Structure(
-            "peripheral_zone",
-            "Peripheral zone",
-            (0.34, 0.71, 0.91),
-            "SCT^279706003^Peripheral zone of the prostate",
-            ("pz", "peripheral"),
+            "peripheral_zone", "Peripheral zone", (0.34, 0.71, 0.91), "SCT^279706003^Peripheral zone of the prostate"
         ),
         # SNOMED CT has no code for the transition and central zones together; the larger one stands for both.
+        Structure("central_gland", "Central gland", (0.9, 0.62, 0.0), "SCT^399384005^Transition zone of the prostate"),
+        # DICOM's lists code the central zone only by side, so this code is our own.
         Structure(
-            "central_gland",
-            "Central gland",
-            (0.9, 0.62, 0.0),
-            "SCT^399384005^Transition zone of the prostate",
-            ("cg", "tz", "transition zone", "transitional zone"),
+            "central_zone",
+            "Central zone",
+            (0.0, 0.62, 0.45),
+            "99PPAI^CZ^Central zone of the prostate",
+            part_of="central_gland",
         ),
-        Structure("organ", "Whole pancreas", (0.98, 0.71, 0.44), "SCT^15776009^Pancreas"),
-        Structure("pancreas", "Pancreas", (0.98, 0.71, 0.44), "SCT^15776009^Pancreas", ("parenchyma",)),
         Structure(
-            "tumor",
-            "Tumor",
-            (0.84, 0.15, 0.45),
-            "SCT^4147007^Mass",
-            ("tumour", "mass", "lesion", "cancer", "pancreas tumor", "pancreatic tumor", "prostate cancer"),
-            _ALTERED,
+            "anterior_stroma",
+            "Anterior stroma",
+            (0.8, 0.47, 0.65),
+            "SCT^717025007^Anterior fibromuscular stroma of prostate",
+            part_of="central_gland",
+        ),
+        Structure("organ", "Whole pancreas", _PANCREAS, "SCT^15776009^Pancreas"),
+        Structure("pancreas", "Pancreas", _PANCREAS, "SCT^15776009^Pancreas"),
+        Structure("pancreas_head", "Pancreas head", _PANCREAS, "SCT^64163001^Head of pancreas", part_of="pancreas"),
+        Structure("pancreas_body", "Pancreas body", _PANCREAS, "SCT^40133006^Body of pancreas", part_of="pancreas"),
+        Structure("pancreas_tail", "Pancreas tail", _PANCREAS, "SCT^73239005^Tail of pancreas", part_of="pancreas"),
+        Structure("tumor", "Tumor", (0.84, 0.15, 0.45), "SCT^4147007^Mass", _ALTERED),
+        Structure("seminal_vesicles", "Seminal vesicles", (0.96, 0.67, 0.58), "SCT^64739004^Seminal vesicle"),
+        Structure("urethra", "Urethra", (0.94, 0.89, 0.26), "SCT^13648007^Urethra"),
+        Structure("pancreatic_duct", "Pancreatic duct", (0.94, 0.89, 0.26), "SCT^69930009^Pancreatic duct"),
+        Structure("bile_duct", "Common bile duct", (0.0, 0.62, 0.45), "SCT^79741001^Common bile duct"),
+        Structure("aorta", "Aorta", _ARTERY, "SCT^15825003^Aorta"),
+        Structure("celiac_trunk", "Celiac trunk", _ARTERY, "SCT^57850000^Celiac artery"),
+        Structure(
+            "superior_mesenteric_artery",
+            "Superior mesenteric artery",
+            _ARTERY,
+            "SCT^42258001^Superior mesenteric artery",
+        ),
+        Structure("hepatic_artery", "Common hepatic artery", _ARTERY, "SCT^66559000^Common hepatic artery"),
+        Structure("splenic_artery", "Splenic artery", _ARTERY, "SCT^22083002^Splenic artery"),
+        Structure("inferior_vena_cava", "Inferior vena cava", _VEIN, "SCT^64131007^Inferior vena cava"),
+        Structure("portal_vein", "Portal vein", _VEIN, "SCT^32764006^Portal vein"),
+        Structure("splenic_vein", "Splenic vein", _VEIN, "SCT^35819009^Splenic vein"),
+        Structure(
+            "portal_vein_and_splenic_vein",
+            "Portal vein and splenic vein",
+            _VEIN,
+            "SCT^110765007^Portal vein and splenic vein",
+        ),
+        Structure(
+            "superior_mesenteric_vein", "Superior mesenteric vein", _VEIN, "SCT^90771006^Superior mesenteric vein"
         ),
     )
 }
+ARTERIES = tuple(key for key, structure in STRUCTURES.items() if structure.color == _ARTERY)
+VEINS = tuple(key for key, structure in STRUCTURES.items() if structure.color == _VEIN)
 
 
 @dataclass(frozen=True)
@@ -86,11 +117,18 @@ def plain_name(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
+def _words(name: str) -> list[str]:
+    """Without letter case, accents and punctuation."""
+    letters = unicodedata.normalize("NFKD", name)
+    return plain_name("".join(letter for letter in letters if not unicodedata.combining(letter))).split("_")
+
+
 _BY_CODE = {tuple(structure.code.split("^")[:2]): key for key, structure in STRUCTURES.items()}
 _BY_NAME = {
-    plain_name(name): key
+    "".join(_words(name)): key
     for key, structure in STRUCTURES.items()
-    for name in (key, structure.title, *structure.aliases)
+    for name in (key, structure.title, *NAMES.get(key, "").split(","))
+    if name
 }
 
 
@@ -98,12 +136,40 @@ def title_of(name: str) -> str:
     return STRUCTURES[name].title if name in STRUCTURES else name
 
 
+def counts_towards(key: str | None) -> str | None:
+    """The central gland for the central zone, say. Most structures count towards themselves."""
+    return (STRUCTURES[key].part_of or key) if key else None
+
+
+@lru_cache(maxsize=4096)
 def key_for_name(name: str) -> str | None:
-    plain = plain_name(name)
-    # People number their lesions, and only their lesions.
-    if _BY_NAME.get(plain.rstrip("0123456789_")) == "tumor":
-        return "tumor"
-    return _BY_NAME.get(plain) or _BY_NAME.get(plain.removeprefix("prostate_"))
+    if re.search(r"\+\s*\d", name):  # "Prostate+5" has a margin
+        return None
+    words = [word for word in _words(name) if word not in FILLERS]
+    whole_name = "".join(words)
+    if whole_name in _BY_NAME:
+        return _BY_NAME[whole_name]
+    # People number their lesions, and add a side, a zone or a score.
+    for count in (1, 2):
+        if _BY_NAME.get("".join(words[:count]).rstrip("0123456789")) == "tumor" and _describe_a_lesion(words[count:]):
+            return "tumor"
+    # "Prostate PZ" and "Peripheral zone of the prostate" are the zone.
+    rest = [word for word in words if _BY_NAME.get(word) != "gland" and word != "of" and not word.isdecimal()]
+    if not rest:
+        return "gland" if any(_BY_NAME.get(word) == "gland" for word in words) else None
+    key = _BY_NAME.get("".join(rest))
+    if any(_BY_NAME.get(word) == "gland" for word in words):
+        # "Prostate SV" is the gland with the vesicles, and "GTV prostate" may be the gland or a lesion in it.
+        in_gland = counts_towards(key) in (*ORGANS["prostate"].parts, "tumor", "urethra")
+        return key if in_gland and "gtv" not in rest else None
+    return key
+
+
+def _describe_a_lesion(words: list[str]) -> bool:
+    return all(
+        re.fullmatch(r"\d+|[a-z]|left|right|pz|tz|cz|apex|mid|base|pi|rads\d?|pirads\d?|exploratory", one)
+        for one in words
+    )
 
 
 def coded_type(terminology: str) -> tuple[str, ...] | None:

@@ -16,7 +16,7 @@ from ..core.files import write_text
 from ..core.statistics import RESAMPLES, format_estimate
 from ..core.structures import ORGANS
 from ..imaging.reading import read_volume
-from ..measure.pairing import mask_of
+from ..measure.meaning import mask_of
 from ..tasks.compare import CompareOptions, Comparison
 from .figures import AI_COLOR, MANUAL_COLOR, overlay, structure_plots
 from .summary import Row, result_rows, summarise

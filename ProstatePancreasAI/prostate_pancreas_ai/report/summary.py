@@ -8,7 +8,7 @@ import numpy as np
 
 from ..cohort.cases import Case
 from ..core.statistics import estimate
-from ..measure.lesions import average_precision
+from ..measure.lesions import LesionMatch, average_precision
 from ..measure.pairing import WHOLE
 
 Row = dict[str, Any]
@@ -61,7 +61,7 @@ def _structure_summary(source: str, name: str, rows: list[Row]) -> Row:
     summary["metrics"] = {metric: _estimate(scored, metric) for metric in present}
     if lesions := [row["lesions"] for row in scored if "lesions" in row]:
         totals = {key: sum(case[key] for case in lesions) for key in ("hits", "misses", "false_positives")}
-        summary["lesions"] = totals | {"average_precision": average_precision(lesions)}
+        summary["lesions"] = totals | {"average_precision": average_precision([LesionMatch(**one) for one in lesions])}
     return summary
 
 

@@ -14,7 +14,8 @@ from ..core.structures import ORGANS, STRUCTURES
 from ..imaging.alignment import on_own_region
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation, enclosing_box
-from ..measure.pairing import WHOLE, mask_of
+from ..measure.meaning import mask_of
+from ..measure.pairing import WHOLE
 from .compare import CompareOptions, compare_segmentations
 
 _FIGURES = ("status", "dice", "hd95_mm", "assd_mm", "surface_dice")

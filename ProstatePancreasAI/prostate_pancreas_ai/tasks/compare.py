@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from ..core.structures import ORGANS
 from ..imaging.alignment import on_lattice, on_own_region
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation, enclosing_box
-from ..imaging.volume import Box, check_size
-from ..measure.lesions import match_lesions
-from ..measure.metrics import measure_pair
-from ..measure.pairing import Pair, mask_of, pair_structures
+from ..measure.lesions import Lesion, find_lesions, match_lesions
+from ..measure.meaning import Indices, mask_of
+from ..measure.metrics import MaskPair, measure_pair
+from ..measure.overlap import shared_voxels
+from ..measure.pairing import Pair, pair_structures
+from ..measure.placement import check_same_place
 
 DIFFERENCE_COLORS = {"agreed": (0.0, 0.62, 0.45), "AI only": (0.9, 0.62, 0.0), "manual only": (0.34, 0.71, 0.91)}
 
@@ -78,51 +80,67 @@ class Comparison:
         return on_own_region(Segmentation(self.reference.grid, tuple(segments)))
 
 
-def _confidence(prediction: Segmentation, pair: Pair, box: Box) -> np.ndarray:
-    segments = [prediction.segments[index] for index in pair.prediction]
-    layers = [one.mask.over(box) * np.float32(one.tags.get(PROBABILITY_TAG, 1)) for one in segments]
-    return np.max(layers, 0) if layers else Mask.union([]).over(box)
+def _scored_lesions(prediction: Segmentation, indices: Indices) -> list[Lesion]:
+    """A lesion's score is the highest among the segments that it touches."""
+    segments = [prediction.segments[index] for index in indices]
+    lesions = []
+    for lesion in find_lesions(mask_of(prediction, indices), prediction.grid):
+        touched = segments if len(segments) == 1 else [one for one in segments if shared_voxels(lesion.mask, one.mask)]
+        lesions.append(replace(lesion, score=max(float(one.tags.get(PROBABILITY_TAG, 1)) for one in touched)))
+    return lesions
+
+
+def _measure(
+    pair: Pair,
+    reference: Segmentation,
+    prediction: Segmentation,
+    gland: Mask | None,
+    drawn_ml: float,
+    options: CompareOptions,
+) -> dict[str, Any]:
+    """One structure's entry in the result."""
+    manual, predicted = mask_of(reference, pair.reference), mask_of(prediction, pair.prediction)
+    box = enclosing_box(mask.box for mask in (manual, predicted, gland) if mask)
+    masks = MaskPair(
+        manual.over(box),
+        predicted.over(box),
+        reference.grid.region(box),
+        options.tolerance_mm,
+        options.percentile,
+        gland.over(box) if gland else None,
+        drawn_ml,
+    )
+    entry: dict[str, Any] = {
+        "name": pair.name,
+        "status": masks.overlap.status,
+        **measure_pair(masks),
+        "worst_position_lps": masks.worst_position(),
+        "slices": masks.dice_by_slice(),
+        "reference_segments": [reference.segments[index].label for index in pair.reference],
+        "prediction_segments": [prediction.segments[index].label for index in pair.prediction],
+        "paired_by": pair.paired_by,
+    }
+    if pair.name in ("tumor", *options.lesions) and entry["status"] != "both_empty":
+        match = match_lesions(find_lesions(manual, reference.grid), _scored_lesions(prediction, pair.prediction))
+        entry["lesions"] = asdict(match)
+    return entry
 
 
 def compare_segmentations(
     reference: Segmentation, prediction: Segmentation, options: CompareOptions, in_cohort: bool = False
 ) -> Comparison:
-    names = dict(enumerate(ORGANS[options.organ].parts, 1)) if options.organ else {}
-    reference, original = reference.named(options.reference_names or names), prediction.named(names)
-    prediction = on_lattice(original, reference.grid)
-    pairs = pair_structures(reference, prediction, options.pairs, in_cohort)
+    reference = reference.named(options.reference_names)
+    check_same_place(reference, prediction)
+    moved = on_lattice(prediction, reference.grid)
+    pairs = pair_structures(reference, moved, options.pairs, in_cohort, options.organ)
     prostate = ORGANS["prostate"]
     gland = next((mask_of(reference, pair.reference) for pair in pairs if pair.name == prostate.whole), None)
     structures = []
     for pair in pairs:
-        manual, predicted = mask_of(reference, pair.reference), mask_of(prediction, pair.prediction)
-        thirds = gland if pair.name in (prostate.whole, *prostate.parts) else None
-        box = enclosing_box(mask.box for mask in (manual, predicted, thirds) if mask)
-        grid = reference.grid.region(box)
-        check_size(grid.shape, "The box around both masks, which lie far apart,")
-        figures = measure_pair(
-            manual.over(box),
-            predicted.over(box),
-            grid,
-            options.tolerance_mm,
-            options.percentile,
-            thirds.over(box) if thirds else None,
-        )
-        reference_ml = manual.count * reference.grid.voxel_ml
-        prediction_ml = mask_of(original, pair.prediction).count * original.grid.voxel_ml
-        figures |= {
-            "reference_ml": reference_ml,
-            "prediction_ml": prediction_ml,
-            "volume_difference_ml": prediction_ml - reference_ml,
-            "volume_difference_percent": 100 * (prediction_ml / reference_ml - 1) if reference_ml else None,
-            "reference_segments": [reference.segments[index].label for index in pair.reference],
-            "prediction_segments": [prediction.segments[index].label for index in pair.prediction],
-            "paired_by": pair.paired_by,
-        }
-        if pair.name in ("tumor", *options.lesions) and figures["status"] != "both_empty":
-            figures["lesions"] = match_lesions(manual.over(box), _confidence(prediction, pair, box))
-        structures.append({"name": pair.name, **figures})
-    return Comparison(structures, options, reference, prediction, pairs)
+        thirds_of = gland if pair.name in (prostate.whole, *prostate.parts) else None
+        drawn_ml = mask_of(prediction, pair.prediction).count * prediction.grid.voxel_ml
+        structures.append(_measure(pair, reference, moved, thirds_of, drawn_ml, options))
+    return Comparison(structures, options, reference, moved, pairs)
 
 
 def compare(reference: PathLike | Segmentation, prediction: PathLike | Segmentation, **options: Any) -> Comparison:

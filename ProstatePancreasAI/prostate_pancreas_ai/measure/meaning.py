@@ -1,0 +1,188 @@
+"""What a user's mask means. Names decide; an unnamed value is a guess, which the anatomy must bear out."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ..core.errors import InputError
+from ..core.structures import ORGANS, STRUCTURES, counts_towards, plain_name
+from ..imaging.segments import Mask, Segment, Segmentation
+from .anatomy import is_cut_from, is_horseshoe, is_too_small_for, pancreas_order, zone_order
+from .lesions import Lesion, find_lesions
+from .overlap import shared_voxels
+
+Indices = tuple[int, ...]
+_HOW_TO_NAME = "Name the segments in a .seg.nrrd, or the values in a dataset.json beside the cohort"
+# A zone takes about a third of the gland; a lesion that large must be named as one.
+_LARGEST_UNNAMED_FINDING = 0.3
+
+
+def is_unnamed(segment: Segment) -> bool:
+    return not segment.key and bool(re.fullmatch(r"(segment|label)?_?\d*", plain_name(segment.name)))
+
+
+def mask_of(segmentation: Segmentation, indices: Indices) -> Mask:
+    return Mask.union(segmentation.segments[index].mask for index in indices)
+
+
+def indices_of(segmentation: Segmentation, *keys: str) -> Indices:
+    """The segments that count towards these structures."""
+    return tuple(index for index, one in enumerate(segmentation.segments) if counts_towards(one.key) in keys)
+
+
+def listed(segmentation: Segmentation) -> str:
+    labels = [one.label for one in segmentation.segments]
+    return ", ".join(labels[:10]) + (f" and {len(labels) - 10} more" if len(labels) > 10 else "")
+
+
+def with_keys(segmentation: Segmentation, keys: Mapping[int, str]) -> Segmentation:
+    """Name the segments at these indices."""
+    segments = (
+        replace(one, name=STRUCTURES[keys[index]].title) if index in keys else one
+        for index, one in enumerate(segmentation.segments)
+    )
+    return replace(segmentation, segments=tuple(segments))
+
+
+def organ_of(*segmentations: Segmentation) -> str | None:
+    """The organ that the names point to. Masks of the whole body hold both; then it is the one that all share."""
+    named = [{counts_towards(one.key) for one in side.segments} - {"tumor"} for side in segmentations]
+    votes = {name: sum(bool(keys & {organ.whole, *organ.parts}) for keys in named) for name, organ in ORGANS.items()}
+    return max(votes, key=lambda name: votes[name]) if any(votes.values()) else None
+
+
+def whole_members(segmentation: Segmentation, organ: str, also: Indices = ()) -> Indices:
+    """The segments that make up the organ: its parts, those in `also`, and whatever was painted over them."""
+    members = {*indices_of(segmentation, ORGANS[organ].whole, *ORGANS[organ].parts), *also}
+    tissue = mask_of(segmentation, tuple(members))
+    for index, one in enumerate(segmentation.segments):
+        may_be_inside = one.key in (None, "tumor", "urethra", "pancreatic_duct")
+        if index in members or not may_be_inside or not 0 < one.mask.count < tissue.count * 2:
+            continue
+        if is_cut_from(one.mask, tissue) or (one.key == "tumor" and _replaced_its_edge(one.mask, tissue)):
+            members.add(index)
+    return tuple(sorted(members))
+
+
+def _replaced_its_edge(lesion: Mask, tissue: Mask) -> bool:
+    """A lesion on a layer of its own overlaps the zones, which then show the whole gland already."""
+    around = tuple(slice(part.start - 1, part.stop + 1) for part in lesion.box)
+    return not shared_voxels(lesion, tissue) and bool(tissue.over(around).any())
+
+
+def order_of_parts(segmentation: Segmentation, organ: str) -> str | None:
+    """Whether the values 1 and 2 are the organ's parts "as given", "reversed", or neither."""
+    masks = {one.value: one.mask for one in segmentation.segments if one.mask.count}
+    if masks.keys() != {1, 2}:
+        return None
+    return (zone_order if organ == "prostate" else pancreas_order)(masks[1], masks[2], segmentation.grid)
+
+
+def _guess_names(segmentation: Segmentation, organ: str) -> tuple[Segmentation, list[str]]:
+    """For a mask in which nothing is named."""
+    whole, parts = ORGANS[organ].whole, ORGANS[organ].parts
+    filled = {index: one for index, one in enumerate(segmentation.segments) if one.mask.count}
+    if len(filled) == 1:
+        ((index, only),) = filled.items()
+        if is_too_small_for(organ, only.mask, segmentation.grid):
+            doubt = f"it is too small for a whole {organ}"
+        elif organ == "prostate" and is_horseshoe(only.mask, segmentation.grid):
+            doubt = "it is hollow, unlike a whole prostate"
+        elif only.value == 2:
+            doubt = f"2 stands for the {STRUCTURES[parts[1]].title.lower()} alone"
+        else:
+            return with_keys(segmentation, {index: whole}), []
+        raise InputError(f"The mask holds only the value {only.label}, and {doubt}. {_HOW_TO_NAME}.")
+    order = order_of_parts(segmentation, organ)
+    if order is None:
+        wanted = ", ".join(f"{value} = {part}" for value, part in enumerate(parts, 1))
+        raise InputError(
+            f"The mask holds the unnamed values {listed(segmentation)}, which do not look like {wanted}. "
+            f"{_HOW_TO_NAME}."
+        )
+    by_value = dict(enumerate(parts if order == "as given" else parts[::-1], 1))
+    notes = [] if order == "as given" else [f"By their shapes, 1 was read as {by_value[1]} and 2 as {by_value[2]}."]
+    return with_keys(segmentation, {index: by_value[one.value or 0] for index, one in filled.items()}), notes
+
+
+@dataclass(frozen=True, eq=False)
+class OrganMask:
+    """What a mask knows about one organ, on the mask's own lattice."""
+
+    whole: Mask
+    parts: dict[str, Mask] = field(default_factory=dict)
+    """Both zones, or the pancreas and its tumor. Empty where the mask outlines only the whole organ."""
+    lesions: Mask | None = None
+    """None where the mask says nothing about lesions."""
+    notes: list[str] = field(default_factory=list)
+
+
+def organ_in(segmentation: Segmentation, organ: str) -> OrganMask:
+    """For a mask to learn from, to judge by or to measure. Raises InputError where its meaning is in doubt."""
+    whole, parts = ORGANS[organ].whole, ORGANS[organ].parts
+    if not segmentation.mask().count:
+        return OrganMask(Mask.union([]))
+    notes: list[str] = []
+    if all(is_unnamed(one) for one in segmentation.segments if one.mask.count):
+        segmentation, notes = _guess_names(segmentation, organ)
+    found = {key: indices for key in (whole, *parts, "tumor") if (indices := indices_of(segmentation, key))}
+    has_parts = all(part in found for part in parts)
+    if not has_parts and whole not in found and not (organ == "pancreas" and "pancreas" in found):
+        needed = "Prostate, or Peripheral zone and Central gland" if organ == "prostate" else "Pancreas"
+        raise InputError(f"The mask holds {listed(segmentation)}, but it needs {needed}. {_HOW_TO_NAME}.")
+    members = whole_members(segmentation, organ)
+    tissue = mask_of(segmentation, members)
+    for one in segmentation.segments:
+        if not one.name and not one.key and shared_voxels(one.mask, tissue):
+            raise InputError(f"The mask's value {one.label} lies in the {organ} and has no name. {_HOW_TO_NAME}.")
+    lesions = mask_of(segmentation, found["tumor"]) if "tumor" in found else None
+    if organ == "pancreas" and lesions is not None:
+        return OrganMask(tissue, {"pancreas": _without(tissue, lesions), "tumor": lesions}, lesions, notes)
+    drawn = {part: mask_of(segmentation, found[part]) for part in parts if has_parts}
+    return OrganMask(tissue, drawn if all(mask.count for mask in drawn.values()) else {}, lesions, notes)
+
+
+def _without(mask: Mask, removed: Mask) -> Mask:
+    return Mask.of(mask.voxels & ~removed.over(mask.box), mask.box)
+
+
+def whole_organ(segmentation: Segmentation, organ: str) -> Mask:
+    """For a mask that the user gave as the organ: one segment, or two values, need no name."""
+    filled = [one for one in segmentation.segments if one.mask.count]
+    is_lone = len(filled) == 1 and not filled[0].key
+    if is_lone or (len(filled) == 2 and all(map(is_unnamed, filled)) and _touch(filled[0].mask, filled[1].mask)):
+        return segmentation.mask()
+    if filled and not set(indices_of(segmentation, ORGANS[organ].whole, *ORGANS[organ].parts)) - set(
+        indices_of(segmentation, "tumor")
+    ):
+        raise InputError(
+            f"The mask holds {listed(segmentation)}, and none is named {organ}. Name that segment, or give it alone."
+        )
+    return organ_in(segmentation, organ).whole
+
+
+def _touch(first: Mask, second: Mask) -> bool:
+    return all(a.start <= b.stop and b.start <= a.stop for a, b in zip(first.box, second.box, strict=True))
+
+
+def findings_in(segmentation: Segmentation, gland_ml: float) -> list[Lesion]:
+    """The lesions that a reader drew, without the anatomy drawn beside them. Each separate piece is one."""
+    findings = []
+    for one in segmentation.segments:
+        if one.key not in (None, "tumor"):
+            continue
+        if not one.mask.count:
+            raise InputError(f"The finding {one.label} is an empty segment. Draw it, or remove it.")
+        volume_ml = one.mask.count * segmentation.grid.voxel_ml
+        if not one.key and volume_ml > _LARGEST_UNNAMED_FINDING * gland_ml:
+            raise InputError(
+                f"The finding {one.label} takes {volume_ml:.0f} ml, like a zone or an organ. Give the lesions alone, "
+                "or name them Lesion 1, Lesion 2 and so on, and the rest by what it is."
+            )
+        pieces = find_lesions(one.mask, segmentation.grid)
+        pieces = [piece for piece in pieces if piece.mask.count >= pieces[0].mask.count / 20]  # not the brush's specks
+        names = [f"{one.label} ({number})" for number in range(1, len(pieces) + 1)] if pieces[1:] else [one.label]
+        findings += [replace(piece, name=name) for piece, name in zip(pieces, names, strict=True)]
+    if segmentation.segments and not findings:
+        raise InputError(f"The findings hold only anatomy: {listed(segmentation)}. Draw a lesion, or mark a point.")
+    return findings
