@@ -34,6 +34,7 @@ _HOMES = {
     "batch_segment": "batch.segment",
     "batch_compare": "batch.compare",
     "batch_classify": "batch.classify",
+    "review_masks": "review.masks",
     "train": "training.train",
     "evaluate": "training.evaluation.evaluate",
 }

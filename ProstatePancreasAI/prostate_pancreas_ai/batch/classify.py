@@ -1,73 +1,84 @@
 """Score a whole cohort."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from ..cohort.cases import Case
-from ..core.files import PathLike, stamp
-from ..core.progress import Progress, silent
+from ..cohort.organ import organ_for
+from ..core.errors import InputError
+from ..core.files import read_json, stamp
+from ..core.progress import Progress
 from ..core.table import write_table
-from ..models.card import ModelCard
-from ..models.catalogue import find_model
+from ..core.task import task
+from ..imaging.suffixes import is_study
+from ..models.card import ITSELF, ModelCard
+from ..models.catalogue import companion, find_model
 from ..tasks.classify import pancreas, prostate
-from ..tasks.outputs import RESULT_NAME
-from .run import BatchResult, Record, open_batch, run_batch
-from .segment import organ_for, scan_of
+from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
+from .options import BatchClassifyOptions
+from .records import Record
+from .run import BatchResult, open_batch, run_batch
+from .tables import cut_off_column, outcome_columns
+from .work import TaskWork, behaviour_of
+
+_TASKS = {
+    "prostate": (ClassifyProstateOptions, prostate.DEFAULT_MODEL),
+    "pancreas": (ClassifyPancreasOptions, pancreas.DEFAULT_MODEL),
+}
+_KEPT = ("score", "threshold", "psa_density", "volumes_ml", "cut_off", "notes", "models")
 
 
-@dataclass(frozen=True)
-class ClassifyTask:
-    model: Path
-    card: ModelCard
-    folder: Path
-    name = "classify"
-
-    def settings(self, case: Case) -> Any:
-        return [
-            self.card.identity,
-            case.series,
-            *map(stamp, (case.image, case.mask, case.findings, *case.others.values())),
-        ]
-
-    def outputs(self, case: Case) -> list[Path]:
-        return [self.folder / "cases" / case.file_stem / RESULT_NAME]
+class ClassifyWork(TaskWork):
+    def arguments(self, case: Case) -> dict[str, Any]:
+        if case.image is None:
+            raise InputError("It has no image. Add a column named image.")
+        if self.task is ClassifyPancreasOptions:
+            return super().arguments(case)
+        return super().arguments(case) | {"study" if is_study(case.image) else "t2": case.image}
 
     def run(self, case: Case) -> Record:
-        folder, scan = self.outputs(case)[0].parent, scan_of(case)
-        shared: dict[str, Any] = {"mask": case.mask, "model": self.model, "series": case.series, "overwrite": True}
-        if self.card.organ == "pancreas":
-            return {"score": pancreas.classify_pancreas(scan, folder, **shared).score}
-        inputs: dict[str, Any] = {"study" if scan.is_dir() else "t2": scan, **case.others}
-        details = prostate.classify_prostate(output=folder, findings=case.findings, **inputs, **shared).details
-        return {
-            "score": details.get("patient_score"),
-            "message": " ".join(details["notes"]),
-            **details.get("patient", {}),
-        }
+        """The case's own folder has the details."""
+        record = super().run(case)
+        result = {"score": record.result.get("patient_score"), **record.result.get("patient", {})}
+        return replace(record, result=result | {name: record.result[name] for name in _KEPT if name in record.result})
+
+    def confirms(self, case: Case, released: Record) -> bool:
+        files = (case.image, case.mask, case.findings, *case.others.values())
+        # The key holds the model's measured results as they were worded then.
+        identity = read_json(self.output(case)).get("models", [{}])[0]
+        if identity.get("sha256") != find_model(self.fixed["model"]).card.sha256:
+            return False
+        is_plain = self.settings(case).keys() <= {"series", "models"}
+        return is_plain and released.has_released_key(self.name, [identity, case.series, *map(stamp, files)])
 
 
-def batch_classify(
-    cohort: PathLike,
-    output: PathLike,
-    *,
-    organ: str | None = None,
-    model: PathLike | None = None,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> BatchResult:
+def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:
+    own = {option.name for option in _TASKS[organ][0].declared()} | {"download"}
+    for option in (one for other, _ in _TASKS.values() for one in other.declared() if one.name not in own):
+        if getattr(options, option.name, option.default) != option.default:
+            raise InputError(f"Scoring a {organ} takes no {option.name}. Leave out {option.word}.")
+
+
+def _row(case: Case, record: Record, card: ModelCard) -> dict[str, Any]:
+    row = {"case": case.id, "status": record.status, "score": None} | outcome_columns(record) | cut_off_column(record)
+    # The cohort's further columns may hold names or dates, so only the PSA that was used is repeated.
+    used = {"psa": case.psa} if "psa_density" in record.result else {}
+    return row | used | {"model": card.name, "performance": card.performance}
+
+
+@task(BatchClassifyOptions)
+def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchResult:
     """Write each case's maps, and results.csv with the scores. A case's mask, if it has one, is its organ."""
-    everyone, folder = open_batch(cohort, output)
-    located = find_model(
-        model or (pancreas if organ_for(everyone, organ, None) == "pancreas" else prostate).DEFAULT_MODEL
-    )
-    task = ClassifyTask(located.folder, located.card, folder)
-    records = run_batch(task, everyone.cases, folder, jobs, scheduler, overwrite, progress)
-    columns = [
-        key for key in ("case", "status", "score", "positive", "message") if any(key in record for record in records)
-    ]
-    about = {"model": task.card.name, "performance": task.card.performance}
-    write_table(folder / "results.csv", [{key: record.get(key) for key in columns} | about for record in records])
-    return BatchResult(records, folder)
+    cohort = open_batch(options, "results.csv")
+    cases, organ = cohort.named(options.only), organ_for(cohort, options.organ, options.model)
+    _check_options_suit(options, organ)
+    task_options, default_model = _TASKS[organ]
+    entry = find_model(options.model or default_model)
+    if entry.card.organ != organ:
+        raise InputError(f"{entry.card.name} is for the {entry.card.organ}. Choose a {organ} model.")
+    cards = [entry.card, *(companion(entry, name).card for name in entry.card.ensemble if name != ITSELF)]
+    work = ClassifyWork(options, task_options, fixed={"model": entry.key}, models=behaviour_of(cards))
+    records = run_batch(work, cases, progress)
+    if len(cases) == len(cohort.cases):
+        write_table(work.folder / "results.csv", [_row(*pair, entry.card) for pair in zip(cases, records, strict=True)])
+    return BatchResult(records, work.folder, {"notes": list(cohort.notes)})

@@ -1,163 +1,145 @@
 """Compare a whole cohort's predictions with its manual masks, and write the report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..cohort.cases import Case, Cohort, image_files
-from ..core.errors import InputError, describe
-from ..core.files import PathLike, safe_name, stamp
-from ..core.progress import Progress, part_of, silent
+from .. import __version__
+from ..cohort.case_rows import public_message
+from ..cohort.cases import Case, Cohort
+from ..core.errors import InputError, private
+from ..core.progress import Progress, part_of
 from ..core.table import write_table
+from ..core.task import task
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
-from ..imaging.suffixes import is_mask_name
+from ..measure.pairing import PairingInDoubt
+from ..measure.placement import Misplaced
 from ..report.summary import result_rows, summarise, summary_rows
-from ..tasks.compare import CompareOptions, Comparison, compare_segmentations
-from .run import BatchResult, Record, open_batch, run_batch, without_paths
-from .segment import batch_segment
+from ..tasks.compare import CompareOptions as MetricOptions
+from ..tasks.compare import Comparison, compare_segmentations
+from .options import BatchCompareOptions
+from .predictions import Source, prediction_sources
+from .records import Record
+from .run import BatchResult, open_batch, run_batch
+from .work import Work
 
-Predictions = dict[str, dict[str, Path | None]]
-"""For each source of predictions, each case's file."""
+FILES = ("results.csv", "summary.csv", "report.html")
+_NO_PREDICTION = "There is no prediction."
 
 
 @dataclass(frozen=True)
-class CompareTask:
-    sources: tuple[str, ...]
-    """Each case carries its own predictions in `others`, so that a worker is sent only those."""
-    options: CompareOptions
+class CompareWork(Work):
+    metrics: MetricOptions
+    sources: tuple[Source, ...]
+    """Without their files: each case carries its own in `others`, so that a worker is sent only those."""
     nothing: tuple[Segment, ...]
-    name = "compare"
+    """What stands in for a missing prediction."""
 
-    def settings(self, case: Case) -> Any:
-        return [
-            asdict(self.options),
-            stamp(case.mask),
-            {source: stamp(case.others.get(source)) for source in self.sources},
-        ]
+    def inputs(self, case: Case) -> dict[str, Path]:
+        files = {"mask": case.mask, "image": case.image}
+        files |= {f"prediction {at}": case.others.get(source.name) for at, source in enumerate(self.sources, 1)}
+        return {role: path for role, path in files.items() if path}
 
-    def outputs(self, case: Case) -> list[Path]:
-        return []
+    def settings(self, case: Case) -> dict[str, Any]:
+        metrics = {one.name: getattr(self.metrics, one.name) for one in fields(self.metrics) if one.compare}
+        about_sources = [(source.name, source.models) for source in self.sources]
+        context = {"series": case.series, "sources": about_sources, "names": [one.name for one in self.nothing]}
+        return metrics | context | {"software": __version__}
 
     def comparison(self, case: Case, source: str) -> tuple[Comparison, str]:
-        """A prediction that is absent or unusable is scored as empty, so that failing never improves a summary."""
+        """A prediction that is absent or unusable is scored as empty, so that failing never improves a summary.
+
+        A doubt about the reference, or about what the labels mean, is no fault of the prediction, and fails the case.
+        """
         if case.mask is None:
             raise InputError("It has no manual mask.")
-        path, prediction, problem = case.others.get(source), None, "There is no prediction."
+        path, prediction, problem = case.others.get(source), None, _NO_PREDICTION
         try:
             prediction = read_segmentation(path) if path else None
         except InputError as error:
-            problem = without_paths(describe(error), case)
+            problem = public_message(error, case)
         reference = read_segmentation(case.mask, prediction.grid if prediction else None)
         try:
             if prediction:
-                return compare_segmentations(reference, prediction, self.options, in_cohort=True), ""
+                return compare_segmentations(reference, prediction, self.metrics, in_cohort=True), ""
         except InputError as error:
-            problem = without_paths(describe(error), case)
+            if isinstance(error, PairingInDoubt) or (isinstance(error, Misplaced) and error.side == "reference"):
+                raise
+            problem = public_message(error, case)
         empty = Segmentation(reference.grid, self.nothing)
-        return compare_segmentations(reference, empty, self.options, in_cohort=True), problem
+        return compare_segmentations(reference, empty, self.metrics, in_cohort=True), self.batch.fit_advice(problem)
 
     def run(self, case: Case) -> Record:
-        sources: dict[str, Any] = {}
+        outcomes, unusable = {}, []
         for source in self.sources:
-            comparison, problem = self.comparison(case, source)
-            structures = [
-                {key: value for key, value in one.items() if key != "slices"} for one in comparison.structures
-            ]
-            sources[source] = {"structures": structures, "problem": problem, "made_by": comparison.made_by}
-        unusable = [one["problem"] for source, one in sources.items() if one["problem"] and case.others.get(source)]
-        return {"sources": sources} | ({"status": "failed", "message": unusable[0]} if unusable else {})
+            comparison, problem = self.comparison(case, source.name)
+            structures = [{key: value for key, value in one.items() if key != "slices"} for one in comparison.structures]
+            outcomes[source.name] = {"structures": structures, "problem": problem, "made_by": comparison.made_by}
+            if problem and source.name in case.others:
+                unusable.append(problem)
+        return Record(case.id, "failed" if unusable else "ok", "".join(unusable[:1]), {"sources": outcomes})
 
 
-def _files_in(folder: Path, cohort: Cohort) -> dict[str, Path | None]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder of predictions.")
-    files = image_files(folder, is_mask_name)
-    return {case.id: files.get(case.file_stem) or files.get(case.id) for case in cohort.cases}
-
-
-def _named_template(predictions: Predictions) -> tuple[Segment, ...]:
+def _named_template(sources: list[Source]) -> tuple[Segment, ...]:
     """Empty segments with the predictions' names, so that a missing prediction is scored under those names too."""
-    for path in [path for files in predictions.values() for path in files.values() if path][:5]:
+    for path in [path for source in sources for path in source.files.values()][:5]:
         with suppress(InputError):
-            return tuple(
-                replace(one, mask=Mask.union([]), tags={}) for one in read_segmentation(path).segments if one.name
-            )
+            named = [one for one in read_segmentation(path).segments if one.name]
+            return tuple(replace(one, mask=Mask.union([]), tags={}) for one in named)
     return ()
 
 
-def batch_compare(
-    cohort: PathLike,
-    output: PathLike,
-    *,
-    predictions: Sequence[PathLike] = (),
-    models: Sequence[PathLike] = (),
-    jobs: int = 1,
-    scheduler: str | None = None,
-    overwrite: bool = False,
-    download: bool = False,
-    title: str = "Cohort comparison",
-    progress: Progress = silent,
-    **options: Any,
-) -> BatchResult:
+def _chosen(cohort: Cohort, options: BatchCompareOptions) -> list[Case]:
+    cases = cohort.named(options.only)
+    if options.split and not any(case.split for case in cases):
+        raise InputError(f"{private(cohort.source)} has no column named split. Add one, or leave out --split.")
+    cases = [case for case in cases if options.split in (None, case.split)]
+    if not cases:
+        raise InputError(f"{private(cohort.source)} has no rows with split {options.split}.")
+    if not any(case.mask for case in cases):
+        raise InputError(
+            f"{private(cohort.source)} has no manual masks. Add a column named mask, or a folder named masks."
+        )
+    return cases
+
+
+def _with_model_failures(records: list[Record], sources: list[Source]) -> Iterator[Record]:
+    """A case on which a model failed is scored as a miss, and the batch says why."""
+    for record in records:
+        failures = [source.failures[record.case] for source in sources if record.case in source.failures]
+        yield replace(record, status="failed", message=failures[0]) if failures and record.status == "ok" else record
+
+
+def _files_of(case: Case, sources: list[Source]) -> Mapping[str, Path]:
+    return {source.name: source.files[case.id] for source in sources if case.id in source.files}
+
+
+@task(BatchCompareOptions)
+def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResult:
     """Predictions come from folders, from models, from the table's `prediction` column, or else from the
     default model.
     """
     from ..report.page import write_report
 
-    everyone, folder = open_batch(cohort, output)
-    settings = CompareOptions(**options | {"reference_names": everyone.label_names})
-    if not any(case.mask for case in everyone.cases):
-        raise InputError(f"{everyone.source} has no manual masks. Add a column named mask, or a folder named masks.")
-    sources: Predictions = {}
-    if any(case.prediction for case in everyone.cases):
-        sources["prediction"] = {case.id: case.prediction for case in everyone.cases}
-    places = [Path(place).absolute() for place in predictions]
-    to_run: list[PathLike | None] = list(models) or ([] if sources or places else [None])
-    for index, model in enumerate(to_run):
-        places.append(folder / safe_name(Path(model).name if model else "AI"))
-        share = part_of(progress, 0.8 * index / len(to_run), 0.8 * (index + 1) / len(to_run))
-        batch_segment(
-            cohort,
-            places[-1],
-            organ=settings.organ,
-            model=model,
-            download=download,
-            jobs=jobs,
-            scheduler=scheduler,
-            overwrite=overwrite,
-            progress=share,
-        )
-    for place in places:
-        sources[place.name if place.name not in sources else f"{place.name} ({len(sources) + 1})"] = _files_in(
-            place, everyone
-        )
-        if not any(list(sources.values())[-1].values()) and not to_run:
-            raise InputError(f"{place} holds no file named after a case, such as {everyone.cases[0].file_stem}.nii.gz.")
-    cases = [
-        replace(case, others={name: path for name, files in sources.items() if (path := files[case.id])})
-        for case in everyone.cases
-    ]
-    task = CompareTask(tuple(sources), settings, _named_template(sources))
-    records = run_batch(task, cases, folder, jobs, scheduler, overwrite, part_of(progress, 0.8 * bool(to_run), 0.95))
+    cohort = open_batch(options, *FILES)
+    chosen = _chosen(cohort, options)
+    sources = prediction_sources(options, cohort, chosen, part_of(progress, 0, 0.8))
+    cases = [replace(case, others=dict(_files_of(case, sources))) for case in chosen]
+    given = {one.name: getattr(options, one.name) for one in fields(MetricOptions) if one.compare}
+    metrics = MetricOptions(**given | {"reference_names": options.reference_names or cohort.label_names})
+    light = tuple(replace(source, files={}, failures={}) for source in sources)
+    work = CompareWork(options, metrics, light, _named_template(sources))
+    start = 0.8 if any(source.models for source in sources) else 0
+    outcomes = list(_with_model_failures(run_batch(work, cases, part_of(progress, start, 0.95)), sources))
     progress(0.95, "Writing the report")
+    folder, records = work.folder, [record.flat() for record in outcomes]
     rows = result_rows(cases, records)
     summary = summarise(rows, records)
-    write_table(
-        folder / "results.csv",
-        [{key: value for key, value in row.items() if not isinstance(value, list | dict)} for row in rows],
-    )
+    write_table(folder / "results.csv", [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in rows])
     write_table(folder / "summary.csv", summary_rows(summary))
-    write_report(
-        folder / "report.html",
-        title,
-        cases,
-        records,
-        rows,
-        summary,
-        task.options,
-        lambda case, source: task.comparison(case, source)[0],
-    )
-    return BatchResult(records, folder, {"report": str(folder / "report.html"), **summary})
+    write_report(folder / "report.html", options.title, cases, records, rows, summary, metrics, lambda case, source: work.comparison(case, source)[0])
+    details = {"report": str(folder / "report.html"), **summary}
+    return BatchResult(outcomes, work.folder, details | {"notes": [*cohort.notes, *details.get("notes", [])]})

@@ -1,53 +1,43 @@
 """Correct the bias of a whole cohort."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
+from ..cohort.case_rows import case_columns
 from ..cohort.cases import Case
-from ..core.files import PathLike, stamp
-from ..core.progress import Progress, silent
+from ..core.files import stamp
+from ..core.ownership import adopt_unless_newer
+from ..core.progress import Progress
 from ..core.table import write_table
-from ..tasks.correct_bias import correct_bias
-from .run import BatchResult, Record, case_columns, open_batch, run_batch
-from .segment import scan_of
+from ..core.task import task
+from ..models.catalogue import find_model
+from ..tasks.correct_bias import DEFAULT_MODEL
+from ..tasks.options.prepare import CorrectBiasOptions
+from .options import BatchCorrectBiasOptions
+from .records import Record, record_path
+from .run import BatchResult, open_batch, run_batch
+from .work import TaskWork, behaviour_of
 
 
-@dataclass(frozen=True)
-class BiasTask:
-    method: str
-    folder: Path
-    name = "correct-bias"
+class BiasWork(TaskWork):
+    def confirms(self, case: Case, released: Record) -> bool:
+        settings = self.settings(case)
+        old_settings = [settings.get("method", "n4"), stamp(case.image), case.series]
+        return settings.keys() <= {"method", "series", "models"} and released.has_released_key(self.name, old_settings)
 
-    def settings(self, case: Case) -> Any:
-        return [self.method, stamp(case.image), case.series]
-
-    def outputs(self, case: Case) -> list[Path]:
-        return [self.folder / f"{case.file_stem}.nii.gz"]
-
-    def run(self, case: Case) -> Record:
-        return correct_bias(
-            scan_of(case), self.outputs(case)[0], method=self.method, series=case.series, overwrite=True
-        ).summary()
+    def adopt_output(self, case: Case, released: Record) -> None:
+        if released.status == "ok":
+            adopt_unless_newer(record_path(self.folder, case), self.output(case))
 
 
-def batch_correct_bias(
-    cohort: PathLike,
-    output: PathLike,
-    *,
-    method: str = "n4",
-    jobs: int = 1,
-    scheduler: str | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> BatchResult:
+@task(BatchCorrectBiasOptions)
+def batch_correct_bias(options: BatchCorrectBiasOptions, progress: Progress) -> BatchResult:
     """Write each corrected image, and cases.csv: the same cohort on those images."""
-    everyone, folder = open_batch(cohort, output)
-    task = BiasTask(method, folder)
-    records = run_batch(task, everyone.cases, folder, jobs, scheduler, overwrite, progress)
-    done = [case for case, record in zip(everyone.cases, records, strict=True) if record["status"] == "ok"]
-    write_table(
-        folder / "cases.csv",
-        [case_columns(case, folder) | {"image": task.outputs(case)[0].name, "series": ""} for case in done],
-    )
-    return BatchResult(records, folder)
+    cohort, shared = open_batch(options, "cases.csv"), options.shared_with(CorrectBiasOptions)
+    cases = cohort.named(options.only)
+    cards = [find_model(shared["model"] or DEFAULT_MODEL).card] if shared["method"] == "hadamard" else []
+    # The cohort's mask outlines an organ, and N4's says where to fit the field.
+    work = BiasWork(options, CorrectBiasOptions, ".nii.gz", {"mask": None}, behaviour_of(cards))
+    records = run_batch(work, cases, progress)
+    if len(cases) == len(cohort.cases):
+        done = [case for case, record in zip(cases, records, strict=True) if record.status == "ok"]
+        rows = [case_columns(case, work.folder) | {"image": work.output(case).name, "series": ""} for case in done]
+        write_table(work.folder / "cases.csv", rows)
+    return BatchResult(records, work.folder, {"notes": list(cohort.notes)})

@@ -5,10 +5,11 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
 
+from ..core.columns import SPLITS
 from ..core.files import PathLike
 from ..core.task import Flag, Options
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
-from ..tasks.options.common import Download, Model, OrganOfScans, Overwrite, reads, writes
+from ..tasks.options.common import Download, Model, OrganOfScans, reads, switch, writes
 from ..tasks.options.compare import CompareOptions, MetricOptions
 from ..tasks.options.prepare import CorrectBiasOptions
 from ..tasks.options.segment import SegmentOptions
@@ -29,7 +30,16 @@ class BatchOptions(Options):
     only: Annotated[Sequence[str], Flag("do only this case; may be repeated", "CASE", repeated=True)] = ()
     jobs: Annotated[int, Flag("worker processes on this machine", "N", int)] = 1
     scheduler: Annotated[str | None, Flag("a Dask scheduler whose workers see the same files", "ADDRESS")] = None
-    overwrite: Overwrite = False
+    refresh: Annotated[bool, switch("redo the cases whose input or settings have changed")] = False
+    overwrite: Annotated[bool, switch("redo every case")] = False
+
+    def run(self) -> Any:
+        """A batch that names no function of its own calls its task for each case."""
+        if hasattr(self, "function"):
+            return super().run()
+        from .each import run_each
+
+        return run_each(self)
 
     def shared_with(self, task: type[Options]) -> dict[str, Any]:
         """The options of `task` that hold for every case."""
@@ -97,6 +107,7 @@ class BatchCompareOptions(BatchOptions, MetricOptions):
         Flag("a model to run; twice to compare two", "NAME_OR_FOLDER", name="--model", repeated=True),
     ] = ()
     download: Download = False
+    split: Annotated[str | None, Flag("only the table's rows of this split", choices=SPLITS)] = None
     title: str = "Cohort comparison"
 
 

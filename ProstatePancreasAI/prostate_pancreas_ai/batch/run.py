@@ -1,171 +1,173 @@
-"""What every batch task shares: one record for each case, resuming, and failing alone."""
+"""What every batch shares: one record for each case, resuming, failing alone, and keeping others' files."""
 
-import hashlib
-import json
-import os
-import re
+import shutil
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort, read_cohort
-from ..core.errors import InputError, NoConfidentResult, describe
-from ..core.files import PathLike, check_folder_writable, read_versioned, remove_stale_drafts, write_json
-from ..core.progress import Progress
+from ..core.errors import InputError, NoConfidentResult, private
+from ..core.files import read_versioned, remove_stale_drafts, write_json
+from ..core.marks import FileMark
+from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts, is_ours, own_folder
+from ..core.progress import Progress, silent
 from ..models.device import on_device, wanted_device
-from .workers import run_all
+from .options import BatchOptions
+from .records import FORMAT_VERSION, Record, key_of, read_record, record_path, write_record
+from .work import Work
+from .workers import WORKER_DIED, run_all
 
-FORMAT_VERSION = 1
-Record = dict[str, Any]
-
-
-class Task(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def settings(self, case: Case) -> Any:
-        """Everything that the case's result depends on, as JSON."""
-
-    def outputs(self, case: Case) -> list[Path]:
-        """Files that a person may have edited since, which only --overwrite replaces."""
-
-    def run(self, case: Case) -> Record: ...
+MARKER_NAME = "batch.json"
 
 
 @dataclass(frozen=True)
 class BatchResult:
-    records: list[Record]
+    outcomes: list[Record]
     folder: Path
     details: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def failures(self) -> list[Record]:
-        return [record for record in self.records if record["status"] == "failed"]
+    def records(self) -> list[dict[str, Any]]:
+        return [record.flat() for record in self.outcomes]
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        return [record.flat() for record in self.outcomes if record.status == "failed"]
 
     def summary(self) -> dict[str, Any]:
-        counts = Counter(record["status"] for record in self.records)
+        counts = Counter(record.status for record in self.outcomes)
         return {
             "output": str(self.folder),
-            **{status: counts[status] for status in ("ok", "declined", "failed")},
-            "reused": sum(bool(record.get("reused")) for record in self.records),
-            "cases": [{key: record.get(key) for key in ("case", "status", "message")} for record in self.records],
+            "ok": counts["ok"],
+            "declined": counts["declined"],
+            "failed": counts["failed"],
+            "reused": sum(record.reused for record in self.outcomes),
+            "cases": [{"case": one.case, "status": one.status, "message": one.message or None} for one in self.outcomes],
             **self.details,
         }
 
 
-def open_batch(source: PathLike, output: PathLike) -> tuple[Cohort, Path]:
-    """The cohort, and a folder for the results that will not overwrite it."""
-    cohort, folder = read_cohort(source), Path(output).absolute()
-    if cohort.source.resolve() in (
-        folder.resolve(),
-        *((folder / name).resolve() for name in ("cases.csv", "results.csv")),
-    ):
-        raise InputError(f"{folder} holds the cohort itself. Choose another folder for the results.")
-    check_folder_writable(folder)
-    return cohort, folder
+def mark_folder(folder: Path, name: str) -> None:
+    if not (folder / MARKER_NAME).exists():
+        write_json(folder / MARKER_NAME, {"format_version": FORMAT_VERSION, "task": name})
 
 
-def relative_path(path: Path | None, folder: Path) -> str:
-    """For a table in `folder`, so that it survives moving the two together."""
-    if path is None:
-        return ""
-    return (
-        Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() if path.drive == folder.drive else str(path)
-    )
+def _check_apart_from_cohort(folder: Path, cohort: Cohort, tables: Sequence[Path]) -> None:
+    """Results among the manual masks would pass for manual ones."""
+    place = folder.resolve()
+    if cohort.source.resolve() in (place, *(table.resolve() for table in tables)):
+        raise InputError(f"{private(folder)} holds the cohort itself. Choose another folder for the results.")
+    for kind, role in (("manual masks", "mask"), ("scans", "image")):
+        by_folder: dict[Path, list[Case]] = {}
+        for case in (one for one in cohort.cases if getattr(one, role)):
+            by_folder.setdefault(getattr(case, role).parent, []).append(case)
+        here = [case for parent, cases in by_folder.items() if parent.resolve() == place for case in cases]
+        if not all(record_path(folder, case).exists() for case in here):
+            raise InputError(f"{private(folder)} holds the cohort's {kind}. Choose another folder for the results.")
 
 
-def case_columns(case: Case, folder: Path) -> dict[str, Any]:
-    """A case as a row of a cohort table in `folder`."""
-    paths = {
-        name: relative_path(path, folder)
-        for name, path in {"image": case.image, "mask": case.mask, **case.others}.items()
-    }
-    return {"case": case.id, "patient": case.patient, **paths, "series": case.series} | (
-        {"split": case.split} if case.split else {}
-    )
+def _take_over_tables(folder: Path, tables: Sequence[Path]) -> list[str]:
+    """An earlier release left no way to tell whether its tables have been edited, so a copy of each is kept."""
+    present, copies = [table for table in tables if table.is_file()], folder / BOOKKEEPING / "earlier"
+    for table in present:
+        copies.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(table, copies)
+    adopt(*present)
+    return [f"The earlier release's tables are kept in {BOOKKEEPING}/earlier."] if present else []
 
 
-def without_paths(message: str, case: Case) -> str:
-    """Folder and file names often hold patients' names and dates, and these messages go into logs and reports."""
-    others = [(name if name in ("adc", "high_b") else "prediction", path) for name, path in case.others.items()]
-    roles = [
-        ("scan", case.image),
-        ("manual mask", case.mask),
-        ("prediction", case.prediction),
-        ("findings file", case.findings),
-        *others,
-    ]
-    for role, path in sorted(((role, path) for role, path in roles if path), key=lambda one: -len(str(one[1]))):
-        for one in sorted((one for one in path.rglob("*") if one.is_file() and one.name in message), reverse=True):
-            name = re.escape(one.name)
-            message = re.sub(
-                rf"{re.escape(str(one))}|(?<=between ){name}|(?<=and ){name}", f"a file of the {role}", message
-            )
-        message = message.replace(str(path), f"the {role}")
-    return message[:1].upper() + message[1:]
+def open_batch(options: BatchOptions, *table_names: str) -> Cohort:
+    """Read the cohort, and refuse an output folder in which the batch could harm anything."""
+    cohort, folder = read_cohort(options.cohort), Path(options.output).absolute()
+    tables, marker = [folder / name for name in table_names], folder / MARKER_NAME
+    _check_apart_from_cohort(folder, cohort, tables)
+    notes = []
+    if marker.exists():
+        other = read_versioned(marker, FORMAT_VERSION, "task")["task"]
+        if f"batch {other}" != options.command:
+            raise InputError(f"{private(folder)} holds the results of batch {other}. Choose another folder.")
+        if not has_receipts(folder):
+            notes = _take_over_tables(folder, tables)
+    if not options.only:
+        check_replaceable(*tables)
+    return replace(cohort, notes=(*cohort.notes, *notes))
 
 
-def record_path(folder: Path, case: Case) -> Path:
-    return folder / "records" / f"{case.file_stem}.json"
+def _starting_record(work: Work, case: Case, earlier: Record | None) -> Record:
+    known = (earlier.inputs if earlier else None) or {}
+    inputs = {role: FileMark.of(path, known.get(role)) for role, path in work.inputs(case).items()}
+    settings = work.settings(case)
+    key = key_of(work.name, sorted(settings.items()), sorted((role, mark.content) for role, mark in inputs.items()))
+    return Record(case.id, "started", key=key, settings=settings, inputs=inputs)
 
 
-def read_record(folder: Path, case: Case) -> Record | None:
-    path = record_path(folder, case)
-    return read_versioned(path, FORMAT_VERSION, "key", "status") if path.exists() else None
+def _is_done(work: Work, case: Case, earlier: Record, start: Record) -> bool:
+    output = work.output(case)
+    has_result = earlier.status == "ok" and (output is None or output.exists())
+    if earlier.inputs is None:
+        return has_result and work.confirms(case, earlier)
+    return earlier.key == start.key and (has_result or earlier.status == "declined")
 
 
-def _run_case(task: Task, folder: Path, overwrite: bool, device: str, case: Case) -> Record:
-    try:
-        key = hashlib.sha256(json.dumps([task.name, task.settings(case)], default=str).encode()).hexdigest()
-        earlier = None if overwrite else read_record(folder, case)
-        present = [path for path in task.outputs(case) if path.exists()]
-        same = earlier is not None and earlier["key"] == key
-        if (
-            earlier
-            and same
-            and (earlier["status"] == "declined" or (earlier["status"] == "ok" and present == task.outputs(case)))
-        ):
-            return earlier | {"reused": True}
-        if present and not overwrite and not (earlier and same and earlier["status"] == "started"):
-            raise InputError(f"{present[0].name} exists from other input or settings. Pass --overwrite to replace it.")
-        start = {"format_version": FORMAT_VERSION, "key": key}
-        # This marks the outputs as ours, should the process die between writing them and their record.
-        write_json(record_path(folder, case), start | {"status": "started"})
-        try:
-            with on_device(device):
-                record = start | {"status": "ok"} | task.run(case)
-        except NoConfidentResult as error:
-            record = start | {"status": "declined", "message": describe(error)}
-        write_json(record_path(folder, case), record)
-        return record
-    except Exception as error:  # whatever is wrong with one case, the others go on
-        return {"status": "failed", "message": without_paths(describe(error), case)}
-
-
-def run_batch(
-    task: Task, cases: list[Case], folder: Path, jobs: int, scheduler: str | None, overwrite: bool, progress: Progress
-) -> list[Record]:
-    marker = folder / "batch.json"
-    if marker.exists() and (other := read_versioned(marker, FORMAT_VERSION, "task")["task"]) != task.name:
-        raise InputError(f"{folder} holds the results of batch {other}. Choose another folder.")
-    if (
-        not marker.exists()
-        and not overwrite
-        and (
-            taken := [
-                name for name in ("cases.csv", "results.csv", "summary.csv", "report.html") if (folder / name).exists()
-            ]
+def _make_room(work: Work, case: Case, earlier: Record | None, start: Record) -> None:
+    """Once a case is run again, its earlier result must not outlive it, however the run ends."""
+    output, batch = work.output(case), work.batch
+    if output is None or not output.exists():
+        return
+    was_interrupted = earlier is not None and earlier.status == "started"
+    if not (batch.overwrite or batch.refresh or was_interrupted):
+        if earlier is None or (output.parent == work.folder and not is_ours(output)):
+            check_replaceable(output)
+        raise InputError(
+            "Its result is from other input or settings. "
+            "Pass --refresh to redo such cases, or --overwrite to redo every case."
         )
-    ):
-        raise InputError(f"{folder / taken[0]} already exists. Choose another folder or pass --overwrite.")
-    write_json(marker, {"format_version": FORMAT_VERSION, "task": task.name})
-    for place in (folder, *filter(Path.is_dir, folder.iterdir())):
+    work.clear(case)
+
+
+def _run_or_reuse(work: Work, case: Case) -> Record:
+    earlier = read_record(work.folder, case)
+    start = _starting_record(work, case, earlier)
+    if earlier and earlier.inputs is None:
+        work.adopt_output(case, earlier)
+    if earlier and not work.batch.overwrite and _is_done(work, case, earlier, start):
+        record = replace(start, status=earlier.status, message=earlier.message, result=earlier.result)
+        if earlier.inputs != start.inputs:
+            write_record(work.folder, case, record)
+        return replace(record, reused=True)
+    _make_room(work, case, earlier, start)
+    write_record(work.folder, case, start)
+    try:
+        outcome = work.run(case)
+    except NoConfidentResult as error:
+        outcome = Record(case.id, "declined", work.batch.fit_advice(public_message(error, case)))
+    record = replace(start, status=outcome.status, message=outcome.message, result=outcome.result)
+    write_record(work.folder, case, record)
+    return record
+
+
+def run_case(work: Work, device: str | None, case: Case) -> Record:
+    """The caller holds the lock."""
+    try:
+        with on_device(device), own_folder(work.folder, work.inputs(case).values(), lock=False):
+            return _run_or_reuse(work, case)
+    except Exception as error:  # whatever is wrong with one case, the others go on
+        return Record(case.id, "failed", work.batch.fit_advice(public_message(error, case)))
+
+
+def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Record]:
+    work = replace(work, batch=replace(work.batch, progress=silent))
+    outcomes = run_all(partial(run_case, work, wanted_device()), cases, work.batch.jobs, work.batch.scheduler)
+    mark_folder(work.folder, work.name)
+    for place in filter(Path.is_dir, work.folder.iterdir()):
         remove_stale_drafts(place)
     records: dict[int, Record] = {}
     progress(0.0, f"0 of {len(cases)} cases")
-    for index, record in run_all(partial(_run_case, task, folder, overwrite, wanted_device()), cases, jobs, scheduler):
-        records[index] = {"case": cases[index].id} | record
+    for index, record in outcomes:
+        records[index] = record or Record(cases[index].id, "failed", WORKER_DIED)
         progress(len(records) / len(cases), f"{len(records)} of {len(cases)} cases")
     return [records[index] for index in range(len(cases))]

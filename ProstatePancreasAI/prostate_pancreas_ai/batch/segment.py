@@ -1,109 +1,93 @@
 """Segment a whole cohort."""
 
-from collections import Counter
-from collections.abc import Iterable
+import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from ..cohort.cases import Case, Cohort
-from ..core.errors import InputError
-from ..core.files import PathLike, stamp
-from ..core.progress import Progress, silent
+from ..cohort.case_rows import case_columns
+from ..cohort.cases import Case
+from ..cohort.organ import organ_for
+from ..core.errors import InputError, PpaiError
+from ..core.files import stamp
+from ..core.ownership import adopt
+from ..core.progress import Progress
 from ..core.table import write_table
-from ..imaging.reading import read_volume
-from ..imaging.suitability import has_hounsfield_units
+from ..core.task import task
+from ..imaging.segment_files import read_segmentation
 from ..models.catalogue import find_model
-from ..pipelines.chain import load_entry, segmentation_entries
-from ..tasks.segment import segment
-from .run import BatchResult, Record, case_columns, open_batch, run_batch
+from ..pipelines.registry import open_segmenter
+from ..tasks.options.segment import SegmentOptions
+from .options import BatchSegmentOptions
+from .records import Record
+from .run import BatchResult, open_batch, run_batch
+from .tables import cut_off_column, outcome_columns
+from .work import TaskWork, behaviour_of
 
-
-def scan_of(case: Case) -> Path:
-    if case.image is None:
-        raise InputError("It has no image. Add a column named image.")
-    return case.image
-
-
-def organ_for(cohort: Cohort, organ: str | None, model: PathLike | None) -> str:
-    """The organ given, the model's, or the one that suits the first readable scans: MRI prostate, CT pancreas."""
-    if organ or model or cohort.organ:
-        return organ or (find_model(model).card.organ if model else cohort.organ)
-    votes: Counter[str] = Counter()
-    for case in cohort.cases[:20]:
-        for modality in ("MR", "CT"):
-            with suppress(InputError):
-                votes[
-                    "pancreas"
-                    if has_hounsfield_units(read_volume(scan_of(case), modality, case.series).array)
-                    else "prostate"
-                ] += 1
-                break
-        if max(votes.values(), default=0) == 2:
-            break
-    return votes.most_common(1)[0][0] if votes else "prostate"
+# Less than one voxel of any organ.
+_SAME_VOLUME = 1e-6
 
 
 @dataclass(frozen=True)
-class SegmentTask:
-    organ: str
-    model: str | None
-    checksums: tuple[str, ...]
-    folder: Path
-    suffix: str
-    inputs: list[str]
-    name = "segment"
+class SegmentWork(TaskWork):
+    checksums: tuple[str, ...] = ()
+    """Of the models' weights, which is all that an earlier release's record knows of them."""
 
-    def settings(self, case: Case) -> Any:
-        return [self.checksums, stamp(case.image), case.series]
+    def confirms(self, case: Case, released: Record) -> bool:
+        if self.settings(case).keys() - {"organ", "series", "models"}:
+            return False
+        if released.has_released_key(self.name, [self.checksums, stamp(case.image), case.series]):
+            return True
+        # The scan's time has changed, as it does in a copy. Only the model can say whether the scan has.
+        if released.checksums != list(self.checksums):
+            return False
+        with suppress(PpaiError):
+            volumes = self.task(**self.arguments(case)).run().volumes_ml
+            return _agree(volumes, released.result.get("volumes_ml", {}))
+        return False
 
-    def outputs(self, case: Case) -> list[Path]:
-        return [self.folder / f"{case.file_stem}{self.suffix}"]
-
-    def run(self, case: Case) -> Record:
-        output = self.outputs(case)[0]
-        others: dict[str, Any] = {name: path for name, path in case.others.items() if name in self.inputs}
-        return segment(
-            self.organ, scan_of(case), output, model=self.model, **others, series=case.series, overwrite=True
-        ).summary()
-
-
-def _row(case: Case, record: Record, task: SegmentTask) -> dict[str, Any]:
-    row = case_columns(case, task.folder) | {
-        "prediction": task.outputs(case)[0].name if record["status"] == "ok" else "",
-        "status": record["status"],
-        "message": record.get("message") or " ".join(record.get("notes", [])),
-        "confidence": record.get("confidence"),
-    }
-    row |= {f"{name}_ml": volume for name, volume in record.get("volumes_ml", {}).items()}
-    return row | {key: record[key] for key in ("tumor_diameter_mm",) if key in record}
+    def adopt_output(self, case: Case, released: Record) -> None:
+        recorded = list(released.result.get("volumes_ml", {}).values())
+        with suppress(InputError):
+            mask = read_segmentation(self.output(case))
+            # The whole organ comes first in a record, and is its only entry where a model draws no parts.
+            parts = sorted(volume for volume in recorded[1:] or recorded if volume)
+            drawn = sorted(one.mask.count * mask.grid.voxel_ml for one in mask.segments if one.mask.count)
+            if parts and _agree(dict(enumerate(drawn)), dict(enumerate(parts))):
+                adopt(self.output(case))
 
 
-def batch_segment(
-    cohort: PathLike,
-    output: PathLike,
-    *,
-    organ: str | None = None,
-    model: PathLike | None = None,
-    suffix: str = ".seg.nrrd",
-    only: Iterable[str] = (),
-    download: bool = False,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> BatchResult:
+def _agree(first: Mapping[Any, float], second: Mapping[Any, float]) -> bool:
+    return first.keys() == second.keys() and all(
+        math.isclose(first[name], second[name], rel_tol=_SAME_VOLUME) for name in first
+    )
+
+
+def segment_work(options: BatchSegmentOptions, organ: str, progress: Progress) -> SegmentWork:
+    pipeline = open_segmenter(organ, options.model)
+    pipeline.load(options.download, progress)
+    # A cohort's mask is the one to judge the result by, so it must not guide it.
+    unused = {"mask", "adc", "high_b"} - set(pipeline.main.card.inputs)
+    fixed = dict.fromkeys(unused) | {"organ": organ, "model": find_model(options.model).key if options.model else None}
+    cards = [pipeline.card, *(leaf.model.card for leaf in pipeline.leaves)]
+    checksums = tuple(identity["sha256"] for identity in pipeline.identities)
+    return SegmentWork(options, SegmentOptions, options.suffix, fixed, behaviour_of(cards), checksums)
+
+
+def _row(case: Case, record: Record, work: SegmentWork) -> dict[str, Any]:
+    prediction = {"prediction": work.output(case).name if record.status == "ok" else ""}
+    outcome = {"status": record.status, "message": "", "confidence": None} | outcome_columns(record)
+    return case_columns(case, work.folder) | prediction | outcome | cut_off_column(record)
+
+
+@task(BatchSegmentOptions)
+def batch_segment(options: BatchSegmentOptions, progress: Progress) -> BatchResult:
     """Write one mask for each case, and cases.csv with the volumes. A second call does only what is missing."""
-    everyone, folder = open_batch(cohort, output)
-    cases = everyone.named(only)
-    organ = organ_for(everyone, organ, model)
-    cards = [load_entry(entry, download, progress).card for entry in segmentation_entries(organ, model)]
-    located = find_model(model).key if model else None
-    task = SegmentTask(organ, located, tuple(card.sha256 for card in cards), folder, suffix, cards[0].inputs)
-    records = run_batch(task, cases, folder, jobs, scheduler, overwrite, progress)
-    if len(cases) == len(everyone.cases):
-        write_table(
-            folder / "cases.csv", [_row(case, record, task) for case, record in zip(cases, records, strict=True)]
-        )
-    return BatchResult(records, folder, {"organ": organ})
+    cohort = open_batch(options, "cases.csv")
+    cases, organ = cohort.named(options.only), organ_for(cohort, options.organ, options.model)
+    work = segment_work(options, organ, progress)
+    records = run_batch(work, cases, progress)
+    if len(cases) == len(cohort.cases):
+        write_table(work.folder / "cases.csv", [_row(*pair, work) for pair in zip(cases, records, strict=True)])
+    return BatchResult(records, work.folder, {"organ": organ, "notes": list(cohort.notes)})

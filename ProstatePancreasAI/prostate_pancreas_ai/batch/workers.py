@@ -4,15 +4,16 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any
+from typing import Any, TypeVar
 
 from ..core.errors import InputError, needs_extra
 
-Work = Callable[[Any], dict[str, Any]]
-Outcomes = Iterator[tuple[int, dict[str, Any]]]
-_WORKER_DIED = {"status": "failed", "message": "Its worker process died, perhaps for lack of memory. Run it again."}
+Result = TypeVar("Result")
+Outcomes = Iterator[tuple[int, Result | None]]
+"""Each item's index and result. The result is None where its worker died."""
+WORKER_DIED = "Its worker process died, perhaps for lack of memory. Run it again."
 
 
 def _end_with(parent: int) -> None:
@@ -27,7 +28,7 @@ def _end_with(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _in_processes(work: Work, items: list[Any], jobs: int) -> Outcomes:
+def _in_processes(work: Callable[[Any], Result], items: Sequence[Any], jobs: int) -> Outcomes[Result]:
     """One pool for each worker, because a crash breaks a whole pool and should cost only its own case."""
     from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
@@ -53,7 +54,7 @@ def _in_processes(work: Work, items: list[Any], jobs: int) -> Outcomes:
                 try:
                     outcome = future.result()
                 except BrokenProcessPool:
-                    outcome, worker = dict(_WORKER_DIED), new_worker()
+                    outcome, worker = None, new_worker()
                 idle.append(worker)
                 yield index, outcome
     finally:
@@ -63,7 +64,7 @@ def _in_processes(work: Work, items: list[Any], jobs: int) -> Outcomes:
             worker.shutdown(kill_workers=True)
 
 
-def _on_cluster(work: Work, items: list[Any], scheduler: str) -> Outcomes:
+def _on_cluster(work: Callable[[Any], Result], items: Sequence[Any], scheduler: str) -> Outcomes[Result]:
     with needs_extra("dask", "A scheduler"):
         from distributed import Client, KilledWorker, as_completed
     try:
@@ -71,18 +72,18 @@ def _on_cluster(work: Work, items: list[Any], scheduler: str) -> Outcomes:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler}. Start it, or check the address.") from error
     with client:
-        futures = {future: index for index, future in enumerate(client.map(work, items, pure=False))}
+        futures = {future: index for index, future in enumerate(client.map(work, list(items), pure=False))}
         for future in as_completed(futures, loop=client.loop):
             try:
                 yield futures[future], future.result()
             except KilledWorker:
-                yield futures[future], dict(_WORKER_DIED)
+                yield futures[future], None
 
 
-def run_all(work: Work, items: list[Any], jobs: int = 1, scheduler: str | None = None) -> Outcomes:
+def run_all(work: Callable[[Any], Result], items: Sequence[Any], jobs: int = 1, scheduler: str | None = None) -> Outcomes[Result]:
     """Yield (index, outcome) as the items finish. `work` handles its own errors."""
     if jobs < 1:
-        raise InputError(f"--jobs is {jobs}. Give 1 or more.")
+        raise InputError(f"The number of jobs is {jobs}. Give 1 or more.")
     if scheduler:
         return _on_cluster(work, items, scheduler)
     return _in_processes(work, items, jobs) if jobs > 1 else enumerate(map(work, items))

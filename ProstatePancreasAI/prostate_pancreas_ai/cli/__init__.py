@@ -26,6 +26,7 @@ def build_parser() -> Parser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
+    parsed = None
     try:
         parsed = build_parser().parse_args(words or ["--help"])
         with on_device(parsed.device), progress_display(parsed.options_class.long_running) as progress:
@@ -40,10 +41,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("PPAI_DEBUG"):
             traceback.print_exc()
-        print(f"ppai: {describe(error)}", file=sys.stderr)
+        failure = as_json(error)
+        if parsed:
+            failure["error"] = parsed.options_class.fit_advice(describe(error))
+        print(f"ppai: {failure['error']}", file=sys.stderr)
         if "--json" in words:
-            print(json.dumps(as_json(error)))
-        return int(as_json(error)["exit_code"])
+            print(json.dumps(failure))
+        return int(failure["exit_code"])
     print(json.dumps(answer.data, allow_nan=False) if parsed.json else "\n".join(answer.lines))
     if answer.problem:
         print(f"ppai: {answer.problem}", file=sys.stderr)

@@ -1,9 +1,6 @@
 """Run a task and word its result. `summary` serves any task whose result has one."""
 
-import inspect
 from typing import TYPE_CHECKING, Any
-
-import prostate_pancreas_ai as engine
 
 from ..core.task import Options
 from ..core.wording import result_lines, scored_rows
@@ -16,11 +13,7 @@ if TYPE_CHECKING:
 
 def call(options: Options) -> Any:
     """The task's function loads only now."""
-    function = getattr(engine, options.function)
-    keywords = options.keywords()
-    if "progress" not in inspect.signature(function).parameters:
-        keywords.pop("progress", None)
-    return function(**keywords)
+    return options.run()
 
 
 def _written(options: Any, data: dict[str, Any], lines: list[str]) -> Answer:

@@ -5,6 +5,7 @@ from typing import Any
 from ..batch.options import BatchClassifyOptions, BatchCompareOptions, BatchCorrectBiasOptions, BatchSegmentOptions
 from ..core.task import Options
 from ..demo.options import DemoOptions
+from ..review.options import ReviewMasksOptions
 from ..tasks.options.assist import AssistOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.compare import AgreeOptions, CompareOptions
@@ -31,6 +32,7 @@ COMMANDS: dict[type[Options], Handler] = {
     BatchCompareOptions: answers.batch_compare,
     BatchClassifyOptions: answers.batch,
     BatchCorrectBiasOptions: answers.batch,
+    ReviewMasksOptions: answers.batch,
     ConvertOptions: answers.convert,
     ExportNnunetOptions: answers.export_nnunet,
     models.ModelsOptions: models.models,

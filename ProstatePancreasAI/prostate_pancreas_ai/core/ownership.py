@@ -128,7 +128,8 @@ def own_folder(folder: PathLike, inputs: Iterable[PathLike | None] = (), lock: b
 def _files(path: Path) -> list[Path]:
     if not path.is_dir() or path.is_symlink():
         return [path]
-    return [one for one in path.rglob("*") if one.is_symlink() or not one.is_dir()]
+    inside = (one for one in path.rglob("*") if BOOKKEEPING not in one.relative_to(path).parts)
+    return [one for one in inside if one.is_symlink() or not one.is_dir()]
 
 
 def is_ours(path: Path) -> bool:

@@ -3,6 +3,7 @@
 Options classes import nothing heavy: `ppai --help` and Slicer's own process load them all.
 """
 
+import importlib
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -12,10 +13,16 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, ParamSpec, TypeVar, get_args
 
+from .advice import fit_advice
 from .errors import InputError
 from .files import check_not_input
 from .ownership import own_folder
 from .progress import Progress, silent
+
+_COLUMNS = {
+    f"--{flag}": f"the table's column {column}"
+    for flag, column in {"series": "series", "t2": "image", "adc": "adc", "high-b": "high_b", "psa": "psa"}.items()
+}
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,22 @@ class Options:
     def keywords(self) -> dict[str, Any]:
         """What differs from the defaults."""
         return {one.name: value for one in fields(self) if (value := getattr(self, one.name)) is not one.default}
+
+    def run(self) -> Any:
+        """Call the task's function, which loads only now."""
+        function = getattr(importlib.import_module("..", __package__), self.function)
+        keywords = self.keywords()
+        if "progress" not in inspect.signature(function).parameters:
+            keywords.pop("progress", None)
+        return function(**keywords)
+
+    @classmethod
+    def fit_advice(cls, message: str) -> str:
+        """So that it names only this command's options. In a cohort, what belongs to one case is a column."""
+        options = cls.declared()
+        flags = {"--json", "--device", "--help", *(option.word for option in options if not option.flag.positional)}
+        takes_cohort = any(option.flag.metavar == "COHORT" for option in options)
+        return fit_advice(message, flags, _COLUMNS if takes_cohort else {})
 
     def words(self) -> list[str]:
         """The arguments of `ppai` that mean the same. Images and masks must be given as files."""

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from ..batch.compare import batch_compare
-from ..core.errors import InputError
-from ..core.files import check_folder_writable, write_bytes
+from ..core.errors import InputError, private
+from ..core.files import write_bytes
+from ..core.ownership import check_replaceable
 from ..core.progress import Progress, part_of
 from ..core.task import task
 from ..imaging.image_files import write_image_file
@@ -26,9 +27,9 @@ def run_demo(options: DemoOptions, progress: Progress) -> dict[str, Any]:
         folder / "synthetic-overlay.png",
         folder / "synthetic-cohort",
     )
+    check_replaceable(mask, picture, cohort)
     if not overwrite and any(path.exists() for path in (mask, picture, cohort, folder / "report")):
-        raise InputError(f"{folder} already holds a demo. Choose another folder with -o, or pass --overwrite.")
-    check_folder_writable(folder)
+        raise InputError(f"{private(folder)} already holds a demo. Choose another folder with -o, or pass --overwrite.")
     for seed in range(_PHANTOMS):
         progress(0.4 * seed / _PHANTOMS, "Drawing synthetic phantoms")
         scan, drawn = prostate_phantom(seed)

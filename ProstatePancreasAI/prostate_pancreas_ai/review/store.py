@@ -1,212 +1,175 @@
-"""A review on disk. Each reader writes only in a folder of their own, so any number can share it.
-
-review.json                          the cohort, the organ and the model
-ai/CASE.seg.nrrd                     the AI's original, which no reader changes
-readers/NAME/CASE.seg.nrrd, .json    a reader's version and their verdict
-readers/NAME/blind/CASE.seg.nrrd     what they drew before they saw the AI's mask
-"""
+"""A reader's work on a review. cohort/reviews.py describes the folder."""
 
 import time
-from dataclasses import asdict, dataclass, replace
-from itertools import islice
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
-
-from ..batch.run import case_columns, read_record, relative_path
-from ..cohort.cases import Case, Cohort, read_cohort
-from ..core.errors import InputError
-from ..core.files import PathLike, read_versioned, remove_stale_drafts, safe_name, stamp, write_json
-from ..core.structures import ORGANS
+from ..batch.records import read_record
+from ..cohort.case_rows import case_columns, relative_path
+from ..cohort.cases import Case, read_cohort
+from ..cohort.reviews import DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, SETTINGS_NAME, ReaderView, Saved, ScanMark, Verdict
+from ..core.errors import InputError, private
+from ..core.files import PathLike, content_hash, remove_stale_drafts, stamp, whole_file, write_json
+from ..core.ownership import is_ours, own_folder
 from ..core.table import write_table
 from ..imaging.alignment import on_lattice
 from ..imaging.segment_files import read_segmentation, write_segmentation
-from ..imaging.segments import Mask, Segmentation, enclosing_box
-from ..imaging.volume import Grid
+from ..imaging.segments import Mask, Segmentation
+from ..imaging.volume import Grid, Volume
+from ..measure.meaning import named_if_clear
+from ..measure.overlap import Overlap
 
-FORMAT_VERSION = 1
-DECISIONS = ("accepted", "rejected")
+__all__ = ["DECISIONS", "Review", "SavedAside", "Verdict"]
 
 
 class SavedAside(InputError):
     """The work is safe, but not where it was meant to go."""
 
 
-@dataclass(frozen=True)
-class Verdict:
-    status: str = "new"
-    """new, started, accepted or rejected."""
-    rating: int | None = None
-    comment: str = ""
-    editing_seconds: float = 0.0
-    dice_with_ai: float | None = None
-    added_ml: float | None = None
-    removed_ml: float | None = None
-    blind: bool = False
+def set_aside(root: Path, *paths: Path) -> Path:
+    """Move files of `root` out of the way, into a new folder under root/earlier."""
+    aside = root / "earlier" / f"{time.strftime('%Y-%m-%d')}-{time.time_ns()}"
+    for path in filter(Path.exists, paths):
+        target = aside / path.relative_to(root)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(target)
+    return aside
 
 
-def _change(original: Segmentation, edited: Segmentation) -> dict[str, float | None]:
+def _with_change(verdict: Verdict, original: Segmentation, edited: Segmentation) -> Verdict:
     """Pooled over the structures, so that moving a border between two zones counts."""
     versions = (on_lattice(original, edited.grid), edited)
-    kept = added = removed = np.intp(0)
+    overlap = Overlap()
     for name in {one.key or one.label for version in versions for one in version.segments}:
-        masks = [
+        before, after = (
             Mask.union(one.mask for one in version.segments if (one.key or one.label) == name) for version in versions
-        ]
-        before, after = (mask.over(enclosing_box(mask.box for mask in masks)) for mask in masks)
-        kept += np.count_nonzero(before & after)
-        added += np.count_nonzero(after & ~before)
-        removed += np.count_nonzero(before & ~after)
-    total, voxel_ml = 2 * kept + added + removed, edited.grid.voxel_ml
-    return {
-        "dice_with_ai": 2 * kept / total if total else None,
-        "added_ml": added * voxel_ml,
-        "removed_ml": removed * voxel_ml,
-    }
+        )
+        overlap += Overlap.of_masks(before, after)
+    voxel_ml = edited.grid.voxel_ml
+    added, removed = overlap.prediction - overlap.both, overlap.reference - overlap.both
+    return replace(verdict, dice_with_ai=overlap.dice, added_ml=added * voxel_ml, removed_ml=removed * voxel_ml)
 
 
-class Review:
+def _start(folder: Path, cohort: PathLike | None, organ: str, model: str) -> None:
+    if not cohort:
+        raise InputError(f"{private(folder)} holds no review yet. Choose a cohort to start one.")
+    source = read_cohort(cohort).source
+    if source.resolve() == folder.resolve():
+        raise InputError("The review needs a folder of its own, not the cohort's.")
+    settings = {"cohort": relative_path(source, folder), "organ": organ, "model": model}
+    write_json(folder / SETTINGS_NAME, {"format_version": FORMAT_VERSION, **settings})
+
+
+class Review(ReaderView):
     def __init__(
         self, folder: PathLike, reader: str, cohort: PathLike | None = None, organ: str = "prostate", model: str = ""
     ) -> None:
         """Open the review in `folder`, or start one there. An existing review keeps its cohort, organ and model."""
-        self.folder, self.reader = Path(folder).absolute(), " ".join(reader.split())
-        if not self.reader:
+        if not reader.strip():
             raise InputError("Give the reader's name, which keeps their work apart from others'.")
-        settings = self.folder / "review.json"
-        if not settings.exists():
-            if not cohort:
-                raise InputError(f"{self.folder} holds no review yet. Choose a cohort to start one.")
-            source = read_cohort(cohort).source
-            if source.resolve() == self.folder.resolve():
-                raise InputError("The review needs a folder of its own, not the cohort's.")
-            write_json(
-                settings,
-                {
-                    "format_version": FORMAT_VERSION,
-                    "cohort": relative_path(source, self.folder),
-                    "organ": organ,
-                    "model": model,
-                },
-            )
-        stored = read_versioned(settings, FORMAT_VERSION, "cohort", "organ", "model")
-        recorded = (self.folder / stored["cohort"]).resolve()
-        # The cohort may be mounted elsewhere on this reader's machine.
-        self.cohort = read_cohort(cohort or recorded)
-        if recorded.exists() and self.cohort.source.resolve() != recorded:
-            raise InputError(f"{self.folder} is a review of {recorded}. Choose another review folder for this cohort.")
-        self.organ, self.model = stored["organ"], stored["model"]
-        if self.organ not in ORGANS:
-            raise InputError(f"{settings} names the organ {self.organ!r}. It must be {' or '.join(ORGANS)}.")
-        self.ai_folder = self.folder / "ai"
-        self.own_folder = self.folder / "readers" / safe_name(self.reader.casefold())
-        self._seen: dict[str, list[int] | None] = {}
+        if not Path(folder, SETTINGS_NAME).exists():
+            _start(Path(folder).absolute(), cohort, organ, model)
+        super().__init__(folder, reader, cohort)
+        self._loaded: dict[str, list[int] | None] = {}
+        self._shown: dict[str, ScanMark] = {}
         for place in (self.own_folder, self.own_folder / "blind"):
             remove_stale_drafts(place)
 
-    def ai_path(self, case: Case) -> Path:
-        return case.prediction or self.ai_folder / f"{case.file_stem}.seg.nrrd"
-
-    def own_path(self, case: Case) -> Path:
-        return self.own_folder / f"{case.file_stem}.seg.nrrd"
-
-    def blind_path(self, case: Case) -> Path:
-        return self.own_folder / "blind" / f"{case.file_stem}.seg.nrrd"
+    def ai_is_stale(self, case: Case) -> bool:
+        """Whether the AI answered for a scan that has been replaced since."""
+        record = None if case.prediction else read_record(self.ai_folder, case)
+        if record is None:
+            return False
+        if record.inputs is not None:
+            scan, series = record.inputs.get("image"), record.settings.get("series")
+            return scan is not None and (series != case.series or not self.scan_has_content(case, scan))
+        # A record of 0.2.0 cannot tell a copied scan from a replaced one, and readers' work rests on its mask.
+        is_in_use = any(self.folder.glob(f"readers/*/{case.file_stem}.seg.nrrd"))
+        return not is_in_use and not record.has_released_key("segment", [record.checksums, stamp(case.image), case.series])
 
     def ai_refusal(self, case: Case) -> str:
-        return (read_record(self.ai_folder, case) or {}).get("message", "")
+        record = read_record(self.ai_folder, case)
+        return record.message if record and not self.ai_is_stale(case) else ""
 
     def needs_ai(self, case: Case) -> bool:
-        return not (case.prediction or self.ai_path(case).exists() or self.ai_refusal(case))
+        return self.ai_is_stale(case) or not (case.prediction or self.ai_path(case).exists() or self.ai_refusal(case))
 
     def confidence(self, case: Case) -> float:
         """0 where the AI gave no mask, or no confidence."""
-        return (read_record(self.ai_folder, case) or {}).get("confidence") or 0.0
+        record = read_record(self.ai_folder, case)
+        return (record and record.result.get("confidence")) or 0.0
 
     def ai_mask(self, case: Case, grid: Grid | None = None) -> Segmentation | None:
-        if not self.ai_path(case).exists():
+        if not self.ai_path(case).exists() or self.ai_is_stale(case):
             return None
-        return read_segmentation(self.ai_path(case), grid).named(dict(enumerate(ORGANS[self.organ].parts, 1)))
+        return named_if_clear(read_segmentation(self.ai_path(case), grid), self.organ)
 
     def earlier_mask(self, case: Case, grid: Grid) -> Segmentation | None:
         """The manual mask that the cohort came with."""
-        names = self.cohort.label_names or dict(enumerate(ORGANS[self.organ].parts, 1))
-        return read_segmentation(case.mask, grid).named(names) if case.mask else None
+        if case.mask is None:
+            return None
+        return named_if_clear(read_segmentation(case.mask, grid).named(self.cohort.label_names), self.organ)
+
+    def begin(self, case: Case, scan: Volume) -> str:
+        """Call this with the scan that the reader is about to see. Returns what they should be told, if anything."""
+        shown = self._shown[case.id] = ScanMark.of(case, scan)
+        drawn_on = self.saved(case).scan
+        if drawn_on is None or drawn_on.is_same_scan(shown):
+            return ""
+        # The verdict goes last: while it is there, the rest is still known to be stale.
+        aside = set_aside(self.own_folder, self.own_path(case), self.blind_path(case), self.verdict_path(case))
+        return f"The scan of case {case.id} has been replaced, so the case starts anew. Your earlier work is in {aside}."
 
     def own_mask(self, case: Case) -> Segmentation | None:
-        self._seen[case.id] = stamp(self.own_path(case))
-        return read_segmentation(self.own_path(case)) if self._seen[case.id] else None
+        self._loaded[case.id] = stamp(self.own_path(case))
+        return read_segmentation(self.own_path(case)) if self._loaded[case.id] else None
 
-    def verdict(self, case: Case) -> Verdict:
-        path = self.own_folder / f"{case.file_stem}.json"
-        stored = read_versioned(path, FORMAT_VERSION, "status") if path.exists() else {}
-        return Verdict(**{name: stored[name] for name in asdict(Verdict()) if name in stored})
+    def _keep_others_save(self, case: Case, mask: Segmentation) -> None:
+        if stamp(self.own_path(case)) == self._loaded.get(case.id):
+            return
+        aside = self.own_folder / "conflicts" / f"{case.file_stem}-{time.time_ns()}.seg.nrrd"
+        write_segmentation(mask, aside)
+        raise SavedAside(
+            f"Someone else saved case {case.id} as {self.reader} meanwhile. Theirs is kept, and yours is "
+            f"in {private(aside)}. Open the review again under a name of your own."
+        )
 
     def save(self, case: Case, mask: Segmentation, verdict: Verdict) -> Verdict:
-        path = self.own_path(case)
-        if stamp(path) != self._seen.get(case.id):
-            aside = self.own_folder / "conflicts" / f"{case.file_stem}-{time.time_ns()}.seg.nrrd"
-            write_segmentation(mask, aside)
-            raise SavedAside(
-                f"Someone else saved case {case.id} as {self.reader} meanwhile. Theirs is kept, and yours is "
-                f"in {aside}. "
-                "Open the review again under a name of your own."
-            )
-        write_segmentation(mask, path)
-        self._seen[case.id] = stamp(path)
-        if verdict.blind and verdict.status in DECISIONS and not self.blind_path(case).exists():
+        """Killed at any moment, this leaves the mask and the verdict both as they were, or both saved."""
+        self._keep_others_save(case, mask)
+        # An AI mask that cannot be read must not cost the reader their work.
+        with suppress(InputError):
+            if (original := self.ai_mask(case, mask.grid)) is not None:
+                verdict = _with_change(verdict, original, mask)
+            if case.id not in self._shown:
+                self._shown[case.id] = self.scan_mark(case)
+        old, new = self.saved(case), Saved(verdict, self._shown.get(case.id))
+        is_revealed = old.verdict.status in DECISIONS and self.blind_path(case).exists()
+        if verdict.blind and verdict.status in DECISIONS and not is_revealed:
             write_segmentation(mask, self.blind_path(case))
-        if (original := self.ai_mask(case, mask.grid)) is not None:
-            verdict = replace(verdict, **_change(original, mask))  # type: ignore[arg-type]
-        stored = {"format_version": FORMAT_VERSION, "case": case.id, "reader": self.reader, **asdict(verdict)}
-        write_json(self.own_folder / f"{case.file_stem}.json", stored)
+        heading = {"format_version": FORMAT_VERSION, "case": case.id, "reader": self.reader}
+        with whole_file(self.own_path(case)) as draft:
+            write_segmentation(mask, draft)
+            announced = new.to_json() | {"mask": content_hash(draft)}
+            write_json(self.verdict_path(case), heading | old.to_json() | {"next": announced})
+        self._loaded[case.id] = stamp(self.own_path(case))
+        write_json(self.verdict_path(case), heading | new.to_json())
         return verdict
-
-    def accepted(self) -> list[Case]:
-        """The cases that this reader accepted, with their mask beside the AI's."""
-        return [
-            replace(
-                case,
-                # A blind mask is the fair reference, since the reader had not seen the AI's.
-                mask=self.blind_path(case) if verdict.blind else self.own_path(case),
-                corrected=self.own_path(case) if verdict.blind else None,
-                prediction=self.ai_path(case) if self.ai_path(case).exists() else None,
-            )
-            for case in self.cohort.cases
-            if (verdict := self.verdict(case)).status == "accepted"
-        ]
 
     def write_table(self) -> Path:
         """Write all this reader's verdicts, and their accepted cases as a cohort."""
         verdicts = [
             {"case": case.id, "reader": self.reader, **asdict(self.verdict(case))} for case in self.cohort.cases
         ]
-        write_table(self.own_folder / "verdicts.csv", verdicts)
         accepted = [
-            case_columns(case, self.own_folder) | {"prediction": relative_path(case.prediction, self.own_folder)}
+            case_columns(case, self.own_folder) | {"prediction": relative_path(case.prediction, self.own_folder), DRAWN_COLUMN: case.columns[DRAWN_COLUMN]}
             for case in self.accepted()
+            if not self.scan_was_replaced(case)
         ]
-        write_table(self.own_folder / "cases.csv", accepted)
+        tables = {self.own_folder / "verdicts.csv": verdicts, self.own_folder / "cases.csv": accepted}
+        with own_folder(self.own_folder, lock=False):
+            set_aside(self.own_folder, *(path for path in tables if not is_ours(path)))
+            for path, rows in tables.items():
+                write_table(path, rows)
         return self.own_folder / "cases.csv"
-
-
-def accepted_cohort(source: Path) -> Cohort:
-    """The accepted cases of a review's folder, or of one reader's folder in it."""
-    whole = (source / "review.json").is_file()
-    folder, places = (source, sorted(source.glob("readers/*"))) if whole else (source.parent.parent, [source])
-    names = [
-        read_versioned(path, FORMAT_VERSION, "reader")["reader"]
-        for place in places
-        for path in islice(place.glob("[!.]*.json"), 1)
-    ]
-    reviews = [Review(folder, name) for name in names]
-    cases = [case for review in reviews for case in review.accepted()]
-    if not cases:
-        raise InputError(f"{source} has no accepted case yet. Accept some in the Review tab.")
-    for case in cases:
-        if len(decided := [one for one in reviews if one.verdict(case).status in DECISIONS]) > 1:
-            raise InputError(
-                f"{' and '.join(one.reader for one in decided)} each decided on case {case.id}. Choose whose masks "
-                f"count by giving that reader's folder, such as {decided[0].own_folder}."
-            )
-    return Cohort(source, cases, organ=reviews[0].organ)

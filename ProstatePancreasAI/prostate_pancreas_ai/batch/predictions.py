@@ -1,0 +1,89 @@
+"""Where a comparison's predictions come from: the table, folders, or models that it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..cohort.cases import Case, Cohort, image_files
+from ..cohort.organ import organ_for
+from ..core.errors import InputError, private
+from ..core.files import PathLike, safe_name
+from ..core.progress import Progress, part_of
+from ..imaging.suffixes import is_mask_name
+from ..models.seen import SeenScans
+from ..pipelines.registry import open_segmenter
+from .options import BatchCompareOptions
+from .records import read_record
+from .run import MARKER_NAME
+from .segment import batch_segment
+from .work import behaviour_of
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    files: Mapping[str, Path]
+    """By case."""
+    models: str = ""
+    """For a model that the batch ran: a hash of what decides its masks."""
+    seen: SeenScans | None = None
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """Why that model could not be run on a case."""
+
+
+def _unique(name: str, sources: list[Source]) -> str:
+    is_taken = any(source.name == name for source in sources)
+    return f"{name} ({len(sources) + 1})" if is_taken else name
+
+
+def _in_folder(name: str, folder: Path, cases: list[Case]) -> Source:
+    if not folder.is_dir():
+        raise InputError(f"{private(folder)} is not a folder of predictions.")
+    found = image_files(folder, is_mask_name)
+    files = {case.id: path for case in cases if (path := found.get(case.file_stem) or found.get(case.id))}
+    is_all_declined = (folder / MARKER_NAME).exists() and all(read_record(folder, case) for case in cases)
+    if not files and not is_all_declined:
+        raise InputError(f"{private(folder)} holds no file named after a case, such as {cases[0].file_stem}.nii.gz.")
+    return Source(name, files)
+
+
+def _of_model(
+    name: str, model: PathLike | None, options: BatchCompareOptions, cohort: Cohort, cases: list[Case], progress: Progress
+) -> Source:
+    """Its masks belong to the comparison, so they follow a changed scan or model unasked."""
+    organ = organ_for(cohort, options.organ, model)
+    result = batch_segment(
+        options.cohort,
+        Path(options.output, safe_name(name)),
+        organ=organ,
+        model=model,
+        download=options.download,
+        only=[case.id for case in cases] if len(cases) < len(cohort.cases) else (),
+        jobs=options.jobs,
+        scheduler=options.scheduler,
+        overwrite=options.overwrite,
+        refresh=True,
+        progress=progress,
+    )
+    done = {record.case for record in result.outcomes if record.status == "ok"}
+    files = {case.id: result.folder / f"{case.file_stem}.seg.nrrd" for case in cases if case.id in done}
+    failures = {one.case: options.fit_advice(one.message) for one in result.outcomes if one.status == "failed"}
+    cards = [leaf.card for leaf in open_segmenter(organ, model).leaves]
+    return Source(name, files, behaviour_of(cards), SeenScans.by(*cards), failures)
+
+
+def prediction_sources(options: BatchCompareOptions, cohort: Cohort, cases: list[Case], progress: Progress) -> list[Source]:
+    sources: list[Source] = []
+    if listed := {case.id: case.prediction for case in cases if case.prediction}:
+        sources.append(Source("prediction", listed))
+    for folder in (Path(place).absolute() for place in options.predictions):
+        sources.append(_in_folder(_unique(folder.name, sources), folder, cases))
+    has_column = any(case.prediction for case in cohort.cases)
+    models: list[PathLike | None] = list(options.models) or ([] if sources or has_column else [None])
+    for index, model in enumerate(models):
+        name = _unique(Path(model).absolute().name if model else "AI", sources)
+        share = part_of(progress, index / len(models), (index + 1) / len(models))
+        sources.append(_of_model(name, model, options, cohort, cases, share))
+    if not sources:
+        raise InputError("None of these cases has a prediction. Fill in that column, or give --predictions or --model.")
+    return sources

@@ -1,0 +1,114 @@
+"""What a batch does with one case. For most tasks this follows from their options class."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..cohort.cases import Case
+from ..core.errors import InputError
+from ..core.ownership import check_replaceable, own_folder, remove_ours
+from ..core.task import Options
+from ..models.card import ModelCard
+from ..tasks.outputs import RESULT_NAME
+from .options import BatchOptions
+from .records import Record, key_of
+
+_CASE_FIELDS = ("image", "mask", "prediction", "findings", "series", "psa")
+
+
+def behaviour_of(cards: Iterable[ModelCard]) -> str:
+    """A hash of what decides these models' answers. A new name or newly measured results do not change it."""
+    return key_of(*[(one.sha256, one.threshold, one.labels, one.preprocessing, one.plausibility) for one in cards])
+
+
+@dataclass(frozen=True)
+class Work:
+    """It is sent to each worker, so it holds nothing large."""
+
+    batch: BatchOptions
+
+    @property
+    def name(self) -> str:
+        return self.batch.command.removeprefix("batch ")
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.batch.output).absolute()
+
+    def inputs(self, case: Case) -> dict[str, Path]:
+        """The files that the result depends on, by role."""
+        raise NotImplementedError
+
+    def settings(self, case: Case) -> dict[str, Any]:
+        """All else that it depends on, as JSON without paths."""
+        raise NotImplementedError
+
+    def run(self, case: Case) -> Record:
+        raise NotImplementedError
+
+    def output(self, case: Case) -> Path | None:
+        """The file that is there once the case is done, besides its record."""
+        return None
+
+    def clear(self, case: Case) -> None:
+        """Remove an earlier result, or refuse if it is not ours."""
+
+    def confirms(self, case: Case, released: Record) -> bool:
+        """Whether a record of release 0.2.0 or earlier answers for this case as it is now."""
+        return False
+
+    def adopt_output(self, case: Case, released: Record) -> None:
+        """Sign such a record's output, if the record shows it to be as it was written."""
+
+
+@dataclass(frozen=True)
+class TaskWork(Work):
+    """Calls a task with the batch's options and, for those that belong to one case, the case's columns."""
+
+    task: type[Options]
+    suffix: str = ""
+    """Of each case's file. Without one, each case gets a folder."""
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    """Options that the batch has settled, such as the organ. None leaves a case's column unused."""
+    models: str = ""
+    """From `behaviour_of`."""
+
+    def arguments(self, case: Case) -> dict[str, Any]:
+        given = self.batch.shared_with(self.task)
+        for option in self.task.declared():
+            if not option.flag.per_case or option.flag.writes or option.name in self.fixed:
+                continue
+            value = getattr(case, option.name) if option.name in _CASE_FIELDS else case.others.get(option.name)
+            if value is None and option.is_required:
+                raise InputError(f"It has no {option.name}. Add a column named {option.name}.")
+            given[option.name] = value
+        defaults = {option.name: option.default for option in self.task.declared()}
+        return {name: value for name, value in (given | dict(self.fixed)).items() if value != defaults[name]}
+
+    def inputs(self, case: Case) -> dict[str, Path]:
+        return {name: value for name, value in self.arguments(case).items() if isinstance(value, Path) and name != "model"}
+
+    def settings(self, case: Case) -> dict[str, Any]:
+        left_out = {"model", "download", *self.inputs(case)}
+        given = {name: value for name, value in self.arguments(case).items() if name not in left_out}
+        return given | {"models": self.models}
+
+    def target(self, case: Case) -> Path:
+        return self.folder / f"{case.file_stem}{self.suffix}" if self.suffix else self.folder / "cases" / case.file_stem
+
+    def output(self, case: Case) -> Path:
+        return self.target(case) if self.suffix else self.target(case) / RESULT_NAME
+
+    def clear(self, case: Case) -> None:
+        if self.suffix:
+            check_replaceable(self.target(case))
+            remove_ours(self.target(case))
+        elif self.target(case).exists():
+            # The task itself refuses to write over what stays.
+            with own_folder(self.target(case)):
+                remove_ours(self.target(case))
+
+    def run(self, case: Case) -> Record:
+        keywords = self.arguments(case) | {"output": self.target(case), "overwrite": True}
+        return Record(case.id, "ok", result=self.task(**keywords).run().summary())

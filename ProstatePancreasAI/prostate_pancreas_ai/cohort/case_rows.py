@@ -1,0 +1,51 @@
+"""A case as it goes into what we write: its row in a table, and its errors without their paths."""
+
+import os
+from pathlib import Path
+
+from ..core.errors import describe_publicly
+from .cases import Case
+
+_ROLES = {"adc": "ADC map", "high_b": "high-b image"}
+
+
+def relative_path(path: Path | None, folder: Path) -> str:
+    """For a table in `folder`, so that it survives moving the two together."""
+    if path is None:
+        return ""
+    if path.drive != folder.drive:
+        return str(path)
+    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+
+
+def case_columns(case: Case, folder: Path) -> dict[str, str | None]:
+    """A case as a row of a cohort table in `folder`."""
+    files = {"image": case.image, "mask": case.mask, **case.others}
+    if case.findings:
+        files["findings"] = case.findings
+    row: dict[str, str | None] = {"case": case.id, "patient": case.patient}
+    row |= {name: relative_path(path, folder) for name, path in files.items()}
+    row["series"] = case.series
+    if case.split:
+        row["split"] = case.split
+    if case.psa_text:
+        row["psa"] = case.psa_text
+    return row
+
+
+def public_message(error: BaseException, case: Case) -> str:
+    """Folder and file names often hold patients' names and dates, so the message calls each file by its role."""
+    roles = {
+        **{path: _ROLES.get(name, "prediction") for name, path in case.others.items()},
+        case.findings: "findings file",
+        case.prediction: "prediction",
+        case.mask: "manual mask",
+        case.image: "scan",
+    }
+
+    def role_of(value: str) -> str | None:
+        if role := next((role for path, role in roles.items() if path and value in (str(path), path.name)), None):
+            return f"the {role}"
+        return next((f"a file of the {roles[folder]}" for folder in Path(value).parents if folder in roles), None)
+
+    return describe_publicly(error, role_of)
