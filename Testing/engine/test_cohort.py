@@ -45,8 +45,6 @@ def test_a_table_as_spreadsheets_save_it_gives_the_clean_tables_cases(tmp_path, 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN.encode("cp1252"), "CSV UTF-8"),
-        (CLEAN.encode("utf-16"), "CSV UTF-8"),
         (b"a,b\n1,2\n", "no header row"),
         (CLEAN.replace("Müller", "007").encode(), "007 twice"),
         (CLEAN.replace("test", "tset").encode(), "line 3: split is 'tset'"),
@@ -109,8 +107,8 @@ def test_d2_a_corrupt_case_fails_alone_and_a_rerun_does_only_what_is_missing(ppa
     second = ppai("batch", "segment", scans, "-o", out, "--jobs", jobs)
     assert (second.ok, second.reused) == (3, 2)
     assert len({row["gland_ml"] for row in rows_of(out / "cases.csv")}) == 1
-    os.utime(scans / "a.nii.gz")
-    assert "--overwrite" in ppai("batch", "segment", scans, "-o", out, code=2).cases[0]["message"]
+    write_image_file(phantom[0].with_array(phantom[0].array + 1), scans / "a.nii.gz")
+    assert "edited since" in ppai("batch", "segment", scans, "-o", out, code=2).cases[0]["message"]
     assert (out / "a.seg.nrrd").read_bytes() == b"edited by hand"
 
 

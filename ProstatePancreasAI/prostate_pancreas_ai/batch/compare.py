@@ -15,8 +15,6 @@ from ..core.table import write_table
 from ..core.task import task
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
-from ..measure.pairing import PairingInDoubt
-from ..measure.placement import Misplaced
 from ..report.summary import result_rows, summarise, summary_rows
 from ..tasks.compare import CompareOptions as MetricOptions
 from ..tasks.compare import Comparison, compare_segmentations
@@ -66,8 +64,6 @@ class CompareWork(Work):
             if prediction:
                 return compare_segmentations(reference, prediction, self.metrics, in_cohort=True), ""
         except InputError as error:
-            if isinstance(error, PairingInDoubt) or (isinstance(error, Misplaced) and error.side == "reference"):
-                raise
             problem = public_message(error, case)
         empty = Segmentation(reference.grid, self.nothing)
         return compare_segmentations(reference, empty, self.metrics, in_cohort=True), self.batch.fit_advice(problem)
@@ -76,7 +72,9 @@ class CompareWork(Work):
         outcomes, unusable = {}, []
         for source in self.sources:
             comparison, problem = self.comparison(case, source.name)
-            structures = [{key: value for key, value in one.items() if key != "slices"} for one in comparison.structures]
+            structures = [
+                {key: value for key, value in one.items() if key != "slices"} for one in comparison.structures
+            ]
             outcomes[source.name] = {"structures": structures, "problem": problem, "made_by": comparison.made_by}
             if problem and source.name in case.others:
                 unusable.append(problem)
@@ -138,8 +136,19 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
     folder, records = work.folder, [record.flat() for record in outcomes]
     rows = result_rows(cases, records)
     summary = summarise(rows, records)
-    write_table(folder / "results.csv", [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in rows])
+    write_table(
+        folder / "results.csv", [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in rows]
+    )
     write_table(folder / "summary.csv", summary_rows(summary))
-    write_report(folder / "report.html", options.title, cases, records, rows, summary, metrics, lambda case, source: work.comparison(case, source)[0])
+    write_report(
+        folder / "report.html",
+        options.title,
+        cases,
+        records,
+        rows,
+        summary,
+        metrics,
+        lambda case, source: work.comparison(case, source)[0],
+    )
     details = {"report": str(folder / "report.html"), **summary}
     return BatchResult(outcomes, work.folder, details | {"notes": [*cohort.notes, *details.get("notes", [])]})

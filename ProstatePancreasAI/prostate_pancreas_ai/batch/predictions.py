@@ -48,7 +48,12 @@ def _in_folder(name: str, folder: Path, cases: list[Case]) -> Source:
 
 
 def _of_model(
-    name: str, model: PathLike | None, options: BatchCompareOptions, cohort: Cohort, cases: list[Case], progress: Progress
+    name: str,
+    model: PathLike | None,
+    options: BatchCompareOptions,
+    cohort: Cohort,
+    cases: list[Case],
+    progress: Progress,
 ) -> Source:
     """Its masks belong to the comparison, so they follow a changed scan or model unasked."""
     organ = organ_for(cohort, options.organ, model)
@@ -72,7 +77,9 @@ def _of_model(
     return Source(name, files, behaviour_of(cards), SeenScans.by(*cards), failures)
 
 
-def prediction_sources(options: BatchCompareOptions, cohort: Cohort, cases: list[Case], progress: Progress) -> list[Source]:
+def prediction_sources(
+    options: BatchCompareOptions, cohort: Cohort, cases: list[Case], progress: Progress
+) -> list[Source]:
     sources: list[Source] = []
     if listed := {case.id: case.prediction for case in cases if case.prediction}:
         sources.append(Source("prediction", listed))

@@ -46,7 +46,9 @@ class BatchResult:
             "declined": counts["declined"],
             "failed": counts["failed"],
             "reused": sum(record.reused for record in self.outcomes),
-            "cases": [{"case": one.case, "status": one.status, "message": one.message or None} for one in self.outcomes],
+            "cases": [
+                {"case": one.case, "status": one.status, "message": one.message or None} for one in self.outcomes
+            ],
             **self.details,
         }
 

@@ -87,7 +87,9 @@ class TaskWork(Work):
         return {name: value for name, value in (given | dict(self.fixed)).items() if value != defaults[name]}
 
     def inputs(self, case: Case) -> dict[str, Path]:
-        return {name: value for name, value in self.arguments(case).items() if isinstance(value, Path) and name != "model"}
+        return {
+            name: value for name, value in self.arguments(case).items() if isinstance(value, Path) and name != "model"
+        }
 
     def settings(self, case: Case) -> dict[str, Any]:
         left_out = {"model", "download", *self.inputs(case)}

@@ -80,7 +80,9 @@ def _on_cluster(work: Callable[[Any], Result], items: Sequence[Any], scheduler: 
                 yield futures[future], None
 
 
-def run_all(work: Callable[[Any], Result], items: Sequence[Any], jobs: int = 1, scheduler: str | None = None) -> Outcomes[Result]:
+def run_all(
+    work: Callable[[Any], Result], items: Sequence[Any], jobs: int = 1, scheduler: str | None = None
+) -> Outcomes[Result]:
     """Yield (index, outcome) as the items finish. `work` handles its own errors."""
     if jobs < 1:
         raise InputError(f"The number of jobs is {jobs}. Give 1 or more.")

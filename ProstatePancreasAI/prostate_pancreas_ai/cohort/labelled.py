@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..batch.run import without_paths
 from ..core.errors import InputError
 from ..core.structures import ORGANS, STRUCTURES
 from ..imaging.reading import read_volume
@@ -15,6 +14,7 @@ from ..imaging.suitability import check_scan
 from ..imaging.volume import Grid, Volume, to_axial
 from ..measure.meaning import OrganMask, organ_in
 from ..measure.placement import check_on_scan
+from .case_rows import public_message
 from .cases import Case, Cohort
 
 
@@ -76,7 +76,7 @@ def read_case(case: Case, cohort: Cohort, organ: str) -> Labelled:
         check_on_scan(manual, scan.grid)
         drawn = organ_in(manual, organ)
     except InputError as error:
-        raise InputError(f"Case {case.id}: {without_paths(str(error), case)}") from error
+        raise InputError(f"Case {case.id}: {public_message(error, case)}") from error
     parts = {key: _placed(mask, manual.grid, scan.grid) for key, mask in _filled_parts(drawn, manual.grid).items()}
     whole = np.any(list(parts.values()), 0) if parts else _placed(drawn.whole, manual.grid, scan.grid)
     lesions = None if drawn.lesions is None else _placed(drawn.lesions, manual.grid, scan.grid)

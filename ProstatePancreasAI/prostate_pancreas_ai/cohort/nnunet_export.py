@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ..batch.segment import organ_for
 from ..core.errors import InputError
 from ..core.files import PathLike, check_folder_writable, draft_folder, write_json
 from ..core.progress import Progress, silent
@@ -16,6 +15,7 @@ from ..imaging.reading import read_volume
 from ..imaging.resample import resample
 from .cases import Case, read_cohort
 from .labelled import read_labelled
+from .organ import organ_for
 
 _CHANNEL_NAMES = {"MR": "T2", "CT": "CT", "adc": "ADC", "high_b": "high_b"}
 _FOLDS = 5

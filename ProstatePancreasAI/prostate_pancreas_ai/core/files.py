@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 from .errors import InputError, private
 
-_DRAFT_PREFIX = ".ppai-draft-"
+DRAFT_PREFIX = ".ppai-draft-"
 _MACHINE = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
 _STALE_SECONDS = 120
 MAX_JSON_BYTES = 100_000_000
@@ -77,7 +77,7 @@ def whole_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def draft_folder(parent: Path) -> Iterator[Path]:
     """Not from tempfile, whose folders are their owner's alone: on Windows a file keeps that when it is moved out."""
-    folder = parent / f"{_DRAFT_PREFIX}{_MACHINE}-{os.getpid()}-{os.urandom(4).hex()}"
+    folder = parent / f"{DRAFT_PREFIX}{_MACHINE}-{os.getpid()}-{os.urandom(4).hex()}"
     folder.mkdir(parents=True)
     try:
         yield folder
@@ -87,7 +87,7 @@ def draft_folder(parent: Path) -> Iterator[Path]:
 
 def _is_abandoned(draft: Path) -> bool:
     """On this machine its process can be asked after. Another machine's draft gets time to finish."""
-    if (own := re.match(rf"{_DRAFT_PREFIX}{_MACHINE}-(\d+)-", draft.name)) and os.name == "posix":
+    if (own := re.match(rf"{DRAFT_PREFIX}{_MACHINE}-(\d+)-", draft.name)) and os.name == "posix":
         try:
             os.kill(int(own[1]), 0)
         except ProcessLookupError:
@@ -98,7 +98,7 @@ def _is_abandoned(draft: Path) -> bool:
 
 def remove_stale_drafts(folder: Path) -> None:
     """Clear what a killed process left."""
-    for draft in folder.glob(f"{_DRAFT_PREFIX}*"):
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
         with suppress(OSError):
             if _is_abandoned(draft):
                 shutil.rmtree(draft)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import InputError, private
-from .files import PathLike, check_folder_writable, content_hash, guarded_folders, remove_stale_drafts
+from .files import DRAFT_PREFIX, PathLike, check_folder_writable, content_hash, guarded_folders, remove_stale_drafts
 
 BOOKKEEPING = ".ppai"
 # A copy of a folder dates its files in any order, and some disks round times to two seconds.
@@ -64,6 +64,9 @@ class OwnFolder:
         return receipt
 
     def put(self, draft: Path, path: Path) -> None:
+        if any(part.startswith(DRAFT_PREFIX) for part in _place(path).relative_to(self.root).parts):
+            draft.replace(path)  # `move_in` signs it later, if it is kept
+            return
         old, new = self.check(path), self.sign(path, draft)
         draft.replace(path)
         if old and old != new:

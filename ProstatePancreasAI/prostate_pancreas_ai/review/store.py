@@ -8,19 +8,32 @@ from pathlib import Path
 from ..batch.records import read_record
 from ..cohort.case_rows import case_columns, relative_path
 from ..cohort.cases import Case, read_cohort
-from ..cohort.reviews import DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, SETTINGS_NAME, ReaderView, Saved, ScanMark, Verdict
+from ..cohort.reviews import (
+    DECISIONS,
+    DRAWN_COLUMN,
+    FORMAT_VERSION,
+    SETTINGS_NAME,
+    ReaderView,
+    Saved,
+    ScanMark,
+    Verdict,
+)
 from ..core.errors import InputError, private
 from ..core.files import PathLike, content_hash, remove_stale_drafts, stamp, whole_file, write_json
 from ..core.ownership import is_ours, own_folder
+from ..core.structures import ORGANS
 from ..core.table import write_table
 from ..imaging.alignment import on_lattice
 from ..imaging.segment_files import read_segmentation, write_segmentation
 from ..imaging.segments import Mask, Segmentation
 from ..imaging.volume import Grid, Volume
-from ..measure.meaning import named_if_clear
 from ..measure.overlap import Overlap
 
 __all__ = ["DECISIONS", "Review", "SavedAside", "Verdict"]
+
+
+def named_if_clear(mask: Segmentation, organ: str) -> Segmentation:
+    return mask.named(dict(enumerate(ORGANS[organ].parts, 1)))
 
 
 class SavedAside(InputError):
@@ -86,7 +99,9 @@ class Review(ReaderView):
             return scan is not None and (series != case.series or not self.scan_has_content(case, scan))
         # A record of 0.2.0 cannot tell a copied scan from a replaced one, and readers' work rests on its mask.
         is_in_use = any(self.folder.glob(f"readers/*/{case.file_stem}.seg.nrrd"))
-        return not is_in_use and not record.has_released_key("segment", [record.checksums, stamp(case.image), case.series])
+        return not is_in_use and not record.has_released_key(
+            "segment", [record.checksums, stamp(case.image), case.series]
+        )
 
     def ai_refusal(self, case: Case) -> str:
         record = read_record(self.ai_folder, case)
@@ -119,7 +134,9 @@ class Review(ReaderView):
             return ""
         # The verdict goes last: while it is there, the rest is still known to be stale.
         aside = set_aside(self.own_folder, self.own_path(case), self.blind_path(case), self.verdict_path(case))
-        return f"The scan of case {case.id} has been replaced, so the case starts anew. Your earlier work is in {aside}."
+        return (
+            f"The scan of case {case.id} has been replaced, so the case starts anew. Your earlier work is in {aside}."
+        )
 
     def own_mask(self, case: Case) -> Segmentation | None:
         self._loaded[case.id] = stamp(self.own_path(case))
@@ -163,7 +180,8 @@ class Review(ReaderView):
             {"case": case.id, "reader": self.reader, **asdict(self.verdict(case))} for case in self.cohort.cases
         ]
         accepted = [
-            case_columns(case, self.own_folder) | {"prediction": relative_path(case.prediction, self.own_folder), DRAWN_COLUMN: case.columns[DRAWN_COLUMN]}
+            case_columns(case, self.own_folder)
+            | {"prediction": relative_path(case.prediction, self.own_folder), DRAWN_COLUMN: case.columns[DRAWN_COLUMN]}
             for case in self.accepted()
             if not self.scan_was_replaced(case)
         ]
