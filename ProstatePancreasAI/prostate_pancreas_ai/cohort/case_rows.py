@@ -48,4 +48,8 @@ def public_message(error: BaseException, case: Case) -> str:
             return f"the {role}"
         return next((f"a file of the {roles[folder]}" for folder in Path(value).parents if folder in roles), None)
 
-    return describe_publicly(error, role_of)
+    message = describe_publicly(error, role_of)
+    # A message that quotes a library may hold a path that nobody has marked.
+    if any(str(path) in message for path in roles if path):
+        return "One of its files cannot be used. Run this case on its own to see why."
+    return message
