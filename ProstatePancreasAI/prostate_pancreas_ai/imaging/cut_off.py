@@ -29,3 +29,8 @@ def cut_sides(mask: Mask, scan: Volume) -> list[str]:
         rims = areas[: scanned[0] + depth], areas[max(scanned[-1] + 1 - depth, 0) :]
         sides += [name for name, rim in zip(names, rims, strict=True) if rim.max() > _CUT_SHARE * areas.max()]
     return sides
+
+
+def cut_off_notes(organ: str, sides: list[str]) -> list[str]:
+    note = f"The {organ} is cut by the edge of the scan ({', '.join(sides)}), so its volume may be too small."
+    return [note] if sides else []

@@ -1,21 +1,22 @@
 """A prostate study's T2, ADC and high-b volumes: chosen, checked against each other, and kept on their own grids."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import PathLike
-from ..tasks.organ_mask import organ_mask
 from .reading import read_volume
 from .resample import resample
-from .segments import Segmentation
-from .suitability import check_scan, check_values, has_hounsfield_units
-from .volume import Volume, to_axial
+from .suffixes import is_study
+from .suitability import SEQUENCE_NAMES, check_scan, check_values, has_hounsfield_units
+from .volume import Volume, bounding_box, to_axial
 
 SEQUENCES = {"t2": "T2", "adc": "ADC", "high_b": "high-b"}
+_STATED_AS = {"adc": "ADC", "high_b": "diffusion"}
 Source = PathLike | Volume | None
 
 
@@ -31,13 +32,8 @@ class Study:
     def volumes(self) -> list[Volume]:
         return [self.t2, self.adc, self.high_b]
 
-    def check_covers(self, gland: Volume) -> None:
-        for name, volume in zip(SEQUENCES.values(), self.volumes, strict=True):
-            covered = resample(volume.with_array(np.ones(volume.array.shape, bool)), gland.grid)[gland.array].mean()
-            if covered < 0.7:
-                raise InputError(
-                    f"The {name} volume does not overlap the gland (it covers {covered:.0%}). Give volumes of one exam."
-                )
+    def __iter__(self) -> Iterator[Volume]:
+        return iter(self.volumes)
 
 
 def _from_folder(folder: Path, name: str) -> Volume:
@@ -68,6 +64,31 @@ def _looks_like_adc(adc: Volume, high_b: Volume) -> bool:
     return bool(tails[0] <= tails[1])
 
 
+def _is_noise(array: np.ndarray) -> bool:
+    """In any picture of a body, a voxel resembles its neighbour."""
+    inner = array[bounding_box(array != 0) or ()].astype(np.float32)
+    inner = np.minimum(inner, np.percentile(inner, 99))
+    return bool(np.square(np.diff(inner)).mean() > 1.6 * inner.var())
+
+
+def read_further(name: str, source: PathLike | Volume, t2: Volume) -> Volume:
+    """The "adc" or the "high_b" that goes with a T2."""
+    volume, title = read_volume(source), SEQUENCES[name]
+    if name == "adc":
+        # An ADC is undefined where there is no signal.
+        volume = volume.with_array(np.nan_to_num(volume.array, nan=0, posinf=0, neginf=0))
+    check_values(volume)
+    if volume.modality == "CT" or has_hounsfield_units(volume.array):
+        raise InputError(f"The {title} volume is a CT. Give a prostate MRI.")
+    if (stated := volume.acquisition.sequence) not in (None, "other", _STATED_AS[name]):
+        raise InputError(
+            f"By its header, the {title} volume is {SEQUENCE_NAMES[stated]}. Check that no two scans were swapped."
+        )
+    if (difference := volume.acquisition.differs_from(t2.acquisition)) in ("patient", "exam"):
+        raise InputError(f"The {title} volume is from another {difference} than the T2. Give volumes of one exam.")
+    return volume
+
+
 def read_study(
     folder: PathLike | None,
     t2: Source = None,
@@ -77,28 +98,22 @@ def read_study(
 ) -> Study:
     """Each volume that is not given comes from the DICOM study `folder`."""
     given = {"t2": t2, "adc": adc, "high_b": high_b}
-    if folder is not None and not Path(folder).is_dir():
-        raise InputError(f"{folder} is not a DICOM study folder. For single volumes, use --t2, --adc and --high-b.")
+    if folder is not None and not is_study(Path(folder)):
+        raise InputError(
+            f"{private(folder, 'The study')} is not a DICOM study folder. "
+            "For single volumes, use --t2, --adc and --high-b."
+        )
     if folder is None and (missing := [SEQUENCES[name] for name, source in given.items() if source is None]):
         raise InputError(
-            f"The {' and '.join(missing)} volume is missing. Give a study folder, or --t2, --adc and --high-b."
+            f"The {' and '.join(missing)} volume is missing. Give a study folder, or all three volumes. "
+            "Use --t2, --adc and --high-b for those."
         )
-    volumes = {}
-    for name, source in given.items():
-        if name == "t2":
-            volume = read_volume(source or folder or "", "MR", series)
-        else:
-            volume = read_volume(source) if source else _from_folder(Path(folder or ""), name)
-        if name == "adc":
-            # An ADC is undefined where there is no signal.
-            volume = volume.with_array(np.nan_to_num(volume.array, nan=0, posinf=0, neginf=0))
-        check_values(volume)
-        if volume.modality == "CT" or has_hounsfield_units(volume.array):
-            raise InputError(f"The {SEQUENCES[name]} volume is a CT. Give a prostate MRI.")
-        volumes[name] = volume
-    study = Study(*map(to_axial, volumes.values()), volumes["t2"])  # type: ignore[call-arg]
+    scan = read_volume(t2 or folder or "", "MR", series)
+    check_scan(scan, "prostate")
+    adc = read_further("adc", adc or _from_folder(Path(folder or ""), "adc"), scan)
+    high_b = read_further("high_b", high_b or _from_folder(Path(folder or ""), "high_b"), scan)
+    study = Study(to_axial(scan), to_axial(adc), to_axial(high_b), scan)
     _check_not_swapped(study)
-    check_scan(study.t2, "prostate")
     return study
 
 
@@ -116,20 +131,15 @@ def _check_not_swapped(study: Study) -> None:
             raise InputError(
                 f"The {name} volume is sharper than the T2, so the two look swapped. Check which is which."
             )
-    if not _looks_like_adc(study.adc, study.high_b):
+    for name, volume in zip(names[1:], volumes[1:], strict=True):
+        if _is_noise(volume.array):
+            raise InputError(f"The {name} volume is noise, and shows no anatomy. Export it again.")
+    stated = study.adc.acquisition.sequence == "ADC" and study.high_b.acquisition.sequence == "diffusion"
+    if not stated and not _looks_like_adc(study.adc, study.high_b):
         raise InputError("The ADC and high-b volumes look swapped. Check which is which.")
 
 
-def gland_of(scan: Volume, mask: PathLike | Segmentation | None, t2: Source) -> Volume:
-    """The gland on the scan's grid: from the user's mask, or else from our model on the T2."""
-    if mask is None and t2 is None:
-        raise InputError("Tissue maps do not show the gland well enough. Give its mask with --mask, or a T2 with --t2.")
-    source = scan if t2 is None or mask is not None else read_volume(t2, "MR")
-    found = organ_mask("prostate", source, mask)[0]
-    gland = resample(Volume(found.voxels, source.grid.region(found.box).affine), scan.grid)
-    if not 3 <= gland.sum() * scan.grid.voxel_ml <= 800:
-        raise InputError(
-            f"The gland mask covers {gland.sum() * scan.grid.voxel_ml:.1f} ml of the scan. Check that it is "
-            "this prostate's."
-        )
-    return scan.with_array(gland)
+def gland_of(*arguments):  # type: ignore
+    import importlib
+
+    return importlib.import_module("prostate_pancreas_ai.tasks.organ_mask").gland_of(*arguments)

@@ -4,8 +4,18 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.structures import ORGANS
+from .appearance import appearance
+from .segments import Mask
 from .volume import Volume
 
+SEQUENCE_NAMES: dict[str | None, str] = {
+    "T2": "a T2",
+    "T1": "T1-weighted",
+    "ADC": "an ADC map",
+    "diffusion": "a diffusion MRI",
+    "other": "an MRI of another kind",
+}
+_NEEDS_T2 = "The prostate models need an axial T2 MRI."
 _MODALITY_NAMES = {"MR": "an MRI", "CT": "a CT", "MR diffusion": "a diffusion MRI"}
 
 
@@ -28,12 +38,29 @@ def check_values(scan: Volume) -> None:
         raise InputError(f"The scan is constant: every voxel is {low:g}. Check that it was exported correctly.")
 
 
-def check_scan(scan: Volume, organ: str) -> None:
+def check_scan(scan: Volume, organ: str, any_sequence: bool = False) -> None:
     check_values(scan)
     array, wanted = scan.array, ORGANS[organ].modality
-    needs = f"The {organ} models need {'an axial T2 MRI' if wanted == 'MR' else 'an abdominal CT in Hounsfield units'}."
+    needs = _NEEDS_T2 if wanted == "MR" else f"The {organ} models need an abdominal CT in Hounsfield units."
     if scan.modality not in (None, wanted):
         raise InputError(f"The scan is {_MODALITY_NAMES.get(scan.modality or '', scan.modality)}. {needs}")
     if has_hounsfield_units(array) != (wanted == "CT"):
         seen = "like a CT" if wanted == "MR" else "like an MRI or a rescaled image, with no air or fat below 0 HU"
         raise InputError(f"The scan's values look {seen}. {needs}")
+    if wanted == "MR" and not any_sequence and scan.acquisition.sequence not in (None, "T2"):
+        raise InputError(f"By its header, the scan is {SEQUENCE_NAMES[scan.acquisition.sequence]}. {needs}")
+
+
+def check_looks_like_t2(scan: Volume, gland: Mask) -> None:
+    """A model finds a gland on other sequences too, so look at what surrounds it. `scan` is in axial order."""
+    look = None if scan.acquisition.sequence == "T2" else appearance(scan, gland)
+    if look and look.is_t1:
+        raise InputError(
+            "The scan given as T2 looks T1- or proton-density-weighted: the gland shows no zones, and is hardly "
+            f"brighter than muscle. {_NEEDS_T2}"
+        )
+    if look and look.is_diffusion:
+        raise InputError(
+            "The scan given as T2 looks like an ADC map or a diffusion image: there is no bright fat around the "
+            f"gland. {_NEEDS_T2} Check that no two scans were swapped."
+        )

@@ -14,12 +14,15 @@ from .layouts import bundle_card, bundle_root, is_nnunet, nnunet_card
 
 ALL_FINDING_MODELS = "all"
 _LIST_FORMAT_VERSION = 1
+_WEIGHTS = (".onnx", ".pt", ".pth", ".ts")
 
 
 @dataclass(frozen=True)
 class Entry:
     folder: Path
     card: ModelCard
+    file: Path | None = None
+    """The checkpoint that the user picked among several."""
 
     @property
     def is_shipped(self) -> bool:
@@ -28,7 +31,7 @@ class Entry:
     @property
     def key(self) -> str:
         """What finds this model again."""
-        return self.card.name if self.is_shipped else str(self.folder)
+        return self.card.name if self.is_shipped else str(self.file or self.folder)
 
 
 def shipped_folder() -> Path:
@@ -50,7 +53,7 @@ def own_models() -> list[Entry]:
     entries = []
     for pointer in (user_folder() / "listed").glob("*.json"):
         with suppress(InputError, OSError):
-            entries.append(_in_folder(Path(read_versioned(pointer, _LIST_FORMAT_VERSION, "folder")["folder"])))
+            entries.append(_at(Path(read_versioned(pointer, _LIST_FORMAT_VERSION, "folder")["folder"])))
     return sorted(entries, key=lambda entry: (entry.card.name, entry.folder))
 
 
@@ -70,12 +73,12 @@ def remember_model(model: PathLike) -> Entry:
     """Put a model in the list. Its folder stays where it is."""
     entry = find_model(model)
     if not entry.is_shipped:
-        write_json(_pointer(entry.folder), {"format_version": _LIST_FORMAT_VERSION, "folder": str(entry.folder)})
+        write_json(_pointer(Path(entry.key)), {"format_version": _LIST_FORMAT_VERSION, "folder": entry.key})
     return entry
 
 
 def forget_model(model: PathLike) -> None:
-    pointer = _pointer(find_model(model).folder)
+    pointer = _pointer(Path(find_model(model).key))
     if not pointer.exists():
         raise InputError(f"{model} is not among the models that you added.")
     pointer.unlink()
@@ -96,12 +99,25 @@ def _in_folder(folder: Path) -> Entry:
     )
 
 
+def _at(path: Path) -> Entry:
+    """A model's folder, or a file in it. Weights that were named are the ones that run, or else are refused."""
+    if not path.is_file():
+        return _in_folder(path)
+    if path.suffix == ".pth" and not (path.parent / CARD_NAME).is_file() and is_nnunet(path.parent):
+        return Entry(path.parent, nnunet_card(path.parent, path), path)
+    entry = _in_folder(path.parent)
+    if path.suffix in _WEIGHTS and path != entry.folder / entry.card.weights:
+        runs = entry.card.weights or "other models"
+        raise InputError(f"{entry.card.name} runs {runs}, and not {path.name}. Give its folder to use it as it is.")
+    return entry
+
+
 def find_model(name_or_folder: PathLike) -> Entry:
     given = Path(name_or_folder)
     if (shipped_folder() / given / CARD_NAME).is_file():
         return _in_folder((shipped_folder() / given).absolute())
     if given.exists():
-        return _in_folder((given if given.is_dir() else given.parent).resolve())
+        return _at(given.resolve() if given.is_dir() else given.parent.resolve() / given.name)
     listed = listed_models()
     named = [one for one in listed if str(given) in (one.card.name, one.card.published_name)]
     if len(named) > 1:

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -37,26 +36,31 @@ def _append(url: str, partial: Path, size: int | None, progress: Progress, messa
                     progress(min(percent, 99) / 100, f"{message}: {stream.tell() / 1e6:.0f} of {size / 1e6:.0f} MB")
 
 
-def download(repository: str, name: str, path: Path, sha256: str, progress: Progress) -> None:
+def _cause(error: Exception) -> str:
+    if (answer := getattr(error, "response", None)) is not None:
+        return f"HTTP {answer.status_code} {answer.reason_phrase}".strip()
+    return getattr(error, "strerror", None) or type(error).__name__
+
+
+def download(repository: str, revision: str, name: str, path: Path, sha256: str, progress: Progress) -> None:
     """`path` appears only once it matches `sha256` or, without one, the publisher's checksum."""
     from filelock import FileLock
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
         if path.exists():
             return
         try:
-            url = hf_hub_url(repository, name)
+            url = hf_hub_url(repository, name, revision=revision)
             stated = get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS)
             checksum = sha256 or stated.etag or ""
             # Named after its content, so that a part of an older file is never continued.
             partial = path.with_name(f".{path.name}.{hashlib.sha256(checksum.encode()).hexdigest()[:12]}.part")
             _append(url, partial, stated.size, progress, f"Downloading {repository}")
         except Exception as error:  # the hub client passes on its HTTP library's own errors
-            cause = getattr(error, "strerror", None) or type(error).__name__
+            cause = _cause(error)
             raise InputError(f"Cannot download {repository} from huggingface.co ({cause}). A retry resumes.") from error
         if not partial.exists() or not _matches(partial, checksum):
             partial.unlink(missing_ok=True)

@@ -17,6 +17,8 @@ class DownloadNeeded(InputError):
 @dataclass(frozen=True)
 class HubModel:
     name: str
+    revision: str
+    """The commit or tag to fetch, so that a later upload by the publisher changes nothing here."""
     megabytes: int | None
     sha256: str
     """Of the last file. Empty where we have never had that file, and must rely on the publisher's checksum."""
@@ -28,7 +30,13 @@ class HubModel:
     def of(cls, card: ModelCard) -> "HubModel":
         advice = " Without a network, copy the bundle and give its folder as the model."
         return cls(
-            card.source["repository"], card.source.get("megabytes"), card.sha256, card.licence, advice, card.files
+            card.source["repository"],
+            card.source.get("revision", "main"),
+            card.source.get("megabytes"),
+            card.sha256,
+            card.licence,
+            advice,
+            card.files,
         )
 
     @property
@@ -43,7 +51,7 @@ class HubModel:
             return Path(given)
         with needs_extra("torch", self.name):
             from huggingface_hub import cached_assets_path, try_to_load_from_cache
-        cached = [try_to_load_from_cache(self.name, name) for name in self.files]
+        cached = [try_to_load_from_cache(self.name, name, revision=self.revision) for name in self.files]
         if all(isinstance(path, str) for path in cached):
             folder = Path(str(cached[-1]).removesuffix(str(Path(self.files[-1]))))
         else:
@@ -52,23 +60,23 @@ class HubModel:
             if not (folder / name).is_file():
                 self._download(name, folder, download, progress)
         if self.sha256 and sha256_of(folder / self.files[-1]) != self.sha256:
-            raise InputError(
-                f"{folder / self.files[-1]} is not the file that we tested. Delete it to fetch it again, or give its "
-                "folder with --model."
-            )
+            raise InputError(f"{folder / self.files[-1]} is not the file that we tested. Delete it to fetch it again.")
         return folder
 
     def _download(self, name: str, folder: Path, agreed: bool, progress: Progress) -> None:
         if not agreed:
             raise DownloadNeeded(f"{self.consent_text} Pass --download to fetch it.{self.offline_advice}")
         try:
-            fetch(self.name, name, folder / name, self.sha256 if name == self.files[-1] else "", progress)
+            fetch(
+                self.name, self.revision, name, folder / name, self.sha256 if name == self.files[-1] else "", progress
+            )
         except InputError as error:
-            raise InputError(f"{error}{self.offline_advice}") from error
+            raise InputError(f"{error.wording}{self.offline_advice}") from error
 
 
 SAM = HubModel(
     "facebook/sam2.1-hiera-tiny",
+    "de431c4043854a71d8101e17995dfe596bf101a5",
     156,
     "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7",
     "Apache-2.0",
@@ -77,12 +85,14 @@ SAM = HubModel(
 BACKBONES = {
     "vit": HubModel(
         "google/vit-base-patch16-224",
+        "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
         346,
         "1cea07110a4a47edc51420b2dda6f3b8b58e7256e8f44b4ea6aa9696162ccb5d",
         "Apache-2.0",
     ),
     "swin": HubModel(
         "microsoft/swin-tiny-patch4-window7-224",
+        "d00d478bfaf1f417d34a1186673ad4b4be264c51",
         113,
         "a941acf68a76b365d67738d6c6dce4f0db3ea5224b7cff856d3f8f3753502d29",
         "Apache-2.0",

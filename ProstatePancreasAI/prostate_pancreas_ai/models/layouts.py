@@ -12,6 +12,7 @@ from .card import ModelCard
 from .meanings import meanings
 
 _CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
+_UNFINISHED = "checkpoint_latest.pth"
 _SEQUENCES = {"adc": "adc", "high_b": "dwi|hbv|high_?b|b_?\\d{3,4}"}
 UNMEASURED = "Another project's model, which has not been measured here."
 
@@ -56,13 +57,21 @@ def _results_folder(folder: Path) -> Path:
     return inner[0] if inner else folder
 
 
+def _checkpoint_of(fold: Path) -> Path | None:
+    """A fold that was stopped early has only its best checkpoint, and a published one may have another name."""
+    if usual := [fold / name for name in _CHECKPOINTS if (fold / name).is_file()]:
+        return usual[0]
+    others = [path for path in sorted(fold.glob("*.pth")) if path.name != _UNFINISHED]
+    if len(others) > 1:
+        raise InputError(f"{fold} holds {', '.join(path.name for path in others)}. Give the file that should run.")
+    return others[0] if others else None
+
+
 def _checkpoints(given: Path, results: Path) -> list[Path]:
-    """As nnU-Net does: the numbered folds together. A fold that was stopped early has only its best checkpoint."""
-    patterns = [given.name] if given.name.startswith("fold_") else ["fold_[0-9]*", "fold_all"]
-    for name in _CHECKPOINTS:
-        for pattern in patterns:
-            if found := sorted(results.glob(f"{pattern}/{name}")):
-                return found
+    """As nnU-Net does: the numbered folds together."""
+    for pattern in [given.name] if given.name.startswith("fold_") else ["fold_[0-9]*", "fold_all"]:
+        if found := [path for fold in sorted(results.glob(pattern)) if (path := _checkpoint_of(fold))]:
+            return found
     raise InputError(f"{given} lacks a trained fold: fold_N/{_CHECKPOINTS[0]}. Finish the training, or copy it whole.")
 
 
@@ -97,8 +106,8 @@ def _sequence(folder: Path, channel: str) -> str:
     raise InputError(f"{folder} also takes a channel named {channel}. Only ADC and high b can go beside the scan.")
 
 
-def nnunet_card(given: Path) -> ModelCard:
-    """`given` is a data set's results folder, one configuration's, or one fold's."""
+def nnunet_card(given: Path, checkpoint: Path | None = None) -> ModelCard:
+    """`given` is a data set's results folder, one configuration's, or one fold's. `checkpoint` then runs alone."""
     results = _results_folder(given)
     if missing := [name for name in ("dataset.json", "plans.json") if not (results / name).is_file()]:
         raise InputError(f"{results} lacks {' and '.join(missing)}. Copy the whole nnU-Net results folder.")
@@ -112,6 +121,9 @@ def nnunet_card(given: Path) -> ModelCard:
     name = str(plans.get("dataset_name") or results.parent.name)
     # TotalSegmentator turns its input to RAS itself, outside nnU-Net.
     turned = "reorient" in str(plans.get("image_reader_writer")).lower() or "totalseg" in name.lower()
+    checkpoints = [checkpoint] if checkpoint else _checkpoints(given, results)
+    names = ", ".join(dict.fromkeys(path.name for path in checkpoints))
+    folds = ", ".join(path.parent.name for path in checkpoints)
     return ModelCard(
         name=name,
         description=f"nnU-Net, {results.name.rpartition('__')[2]}",
@@ -120,8 +132,8 @@ def nnunet_card(given: Path) -> ModelCard:
         pipeline="nnunet",
         inputs=[channels[0], *(_sequence(results, channel) for channel in channels[1:])],
         labels=labels,
-        preprocessing={"checkpoints": list(map(str, _checkpoints(given, results))), "to_ras": turned},
+        preprocessing={"checkpoints": list(map(str, checkpoints)), "to_ras": turned},
         threshold=0.5,
         weights="",
-        results={"summary": UNMEASURED},
+        results={"summary": f"{UNMEASURED} It runs {names} of {folds}."},
     )

@@ -1,15 +1,6 @@
 """What another model's labels stand for among our structures."""
 
-import re
-
-from ..core.structures import ORGANS, key_for_name, plain_name
-
-# Finer parts than ours. They are joined for a model's output only; in a comparison they stay apart.
-_PARTS_OF = {
-    "central_gland": r"(prostate_)?(cz|central_zone|afs|afms|anterior_(fibromuscular_)?stroma)",
-    "pancreas": r"pancrea(s|tic)_(head|neck|body|tail|parenchyma)",
-    "tumor": r"pdac|cs?pca|(pancrea(s|tic)|prostat(e|ic))_(lesion|mass|cancer|tumou?r|cyst)",
-}
+from ..core.structures import ORGANS, counts_towards, key_for_name
 
 
 def meanings(labels: list[str], organ: str) -> list[str | None]:
@@ -17,8 +8,7 @@ def meanings(labels: list[str], organ: str) -> list[str | None]:
     own = (ORGANS[organ].whole, *ORGANS[organ].parts, "tumor")
 
     def meaning(label: str) -> str | None:
-        finer = (key for key, pattern in _PARTS_OF.items() if re.fullmatch(pattern, plain_name(label)))
-        key = key_for_name(label) or next(finer, None)
+        key = counts_towards(key_for_name(label))
         of_another = any(other[:7] in label.lower() for other in ORGANS if other != organ)
         return key if key in own and not of_another else None
 
@@ -31,3 +21,9 @@ def output_values(labels: list[str], organ: str) -> dict[str, int]:
     has_parts = bool(drawn & (set(parts) - {"tumor"}))
     order = dict.fromkeys((*parts, whole, "tumor") if has_parts else (whole, "tumor"))
     return {key: value for value, key in enumerate(order, 1) if key in drawn}
+
+
+def left_out(labels: list[str], organ: str) -> list[str]:
+    """The labels, other than the background, that stand for none of this organ's structures."""
+    unknown = (str(label) for label, key in zip(labels[1:], meanings(labels, organ)[1:], strict=True) if key is None)
+    return [label for label in dict.fromkeys(unknown) if label not in ("", "background", "other")]

@@ -1,6 +1,8 @@
 """Pretrained ViT and Swin, as feature extractors whose last blocks can be trained."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -11,13 +13,17 @@ from torch.nn import functional
 
 from ..core.errors import InputError
 from ..core.files import read_json
-from ..pipelines.findings.patches import Patch
 from .devices import fast_precision, torch_placement
 
 _PIXELS, _PER_RUN = 224, 8
 
 
-def as_pictures(patches: list[Patch]) -> Tensor:
+class Pictured(Protocol):
+    @property
+    def pictures(self) -> tuple[np.ndarray, ...]: ...
+
+
+def as_pictures(patches: Sequence[Pictured]) -> Tensor:
     """T2, ADC and high b as the three colours."""
     planes = [
         torch.from_numpy(np.array(one, np.float32))[:, None]
@@ -57,7 +63,7 @@ class Backbone(nn.Module):
         answer = self.model((pictures - self.mean) / self.deviation)
         return (answer.last_hidden_state[:, 0] if self._is_vit else answer.pooler_output).float()
 
-    def features(self, patches: list[Patch]) -> np.ndarray:
+    def features(self, patches: Sequence[Pictured]) -> np.ndarray:
         def work(device: str) -> np.ndarray:
             self.to(device)
             with torch.no_grad(), fast_precision(device):

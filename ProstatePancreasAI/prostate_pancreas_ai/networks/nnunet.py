@@ -48,7 +48,8 @@ class NnunetModel:
             from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
         paths = [Path(path) for path in card.preprocessing["checkpoints"]]
-        folder, weights = paths[0].parents[1], []
+        fold, weights = paths[0].parent, []
+        folder = fold.parent if fold.name.startswith("fold_") else fold
         dataset = read_json(folder / "dataset.json")
         try:
             for path in paths:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..pipelines.hybrid.signal import HIGH, LOW, PUBLISHED_PROTOCOL
+from ..models.tissue_ranges import HIGH, LOW, PUBLISHED_PROTOCOL
 
 _WIDTH = 128
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,15 +11,13 @@ from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import Progress, silent
 from ..core.structures import ORGANS
 from ..imaging.volume import Grid, Volume
+from ..measure.lesions import Lesion
 from ..models.card import ModelCard
 from ..models.device import most_telling
 from ..models.meanings import output_values
 from ..models.runner import Model, load_model
 from .masks import expected_dice, strongest_component
 from .prediction import Prediction
-
-if TYPE_CHECKING:
-    from ..measure.lesions import Lesion
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +30,12 @@ class Request:
     """From the stage before, or the user's own mask."""
     threshold: float | None = None
     """In place of the card's."""
-    marked: Sequence["Lesion"] | None = None
+    marked: Sequence[Lesion] | None = None
     """The findings that a reader wants scored."""
     vouched: bool = False
     """The user says that the organ is in the region, so doubt alone is no reason to decline."""
+    explain: bool = False
+    """Also give a map of each preprocessing step."""
     stored: Grid | None = None
     """The first scan's grid as it lay in its file."""
     progress: Progress = silent
@@ -43,6 +43,12 @@ class Request:
     @property
     def scan(self) -> Volume:
         return self.scans[0]
+
+    @property
+    def organ(self) -> Volume:
+        """The region, for a pipeline that cannot do without."""
+        assert self.region is not None
+        return self.region
 
 
 class Pipeline:
@@ -86,6 +92,10 @@ class Pipeline:
                 f"The labels of {self.card.name} must start with background and include {', '.join(sorted(needed))}."
             )
 
+    def averaging(self, members: Sequence["Pipeline"]) -> "Pipeline | None":
+        """An ensemble of a kind of its own, where the mean of whole Predictions will not do."""
+        return None
+
     def open_model(self, download: bool, progress: Progress) -> Model:
         return load_model(self.folder or self.card.name)
 
@@ -128,3 +138,10 @@ class Pipeline:
     @property
     def device(self) -> str:
         return most_telling([leaf.model.placement.description for leaf in self.leaves])
+
+
+class Mapper(Pipeline):
+    """It gives maps or scores, and draws no masks."""
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        return prediction

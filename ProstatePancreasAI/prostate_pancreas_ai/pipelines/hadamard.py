@@ -8,6 +8,8 @@ from scipy import ndimage
 from ..imaging.resample import resize
 from ..imaging.volume import bounding_box
 from ..models.runner import Model
+from .base import Mapper, Request
+from .prediction import Prediction
 
 _SLICES_PER_RUN = 16
 
@@ -46,3 +48,13 @@ def hadamard_log_field(image: np.ndarray, slice_mm: float, model: Model) -> tupl
         margins = [(part.start, size - part.stop) for part, size in zip(box, image.shape, strict=True)]
         maps.append(np.pad(resize(coarse, image[box].shape), margins, "edge"))
     return maps[0], maps[1]
+
+
+class HadamardField(Mapper):
+    has_threshold = False
+
+    def predict(self, request: Request) -> Prediction:
+        scan = request.scan
+        field, deviation = hadamard_log_field(np.maximum(scan.array, 0), scan.grid.spacing[0], self.model)
+        maps = {"log_field": scan.with_array(field), "log_field_deviation": scan.with_array(deviation)}
+        return Prediction(scan.grid, maps=maps)

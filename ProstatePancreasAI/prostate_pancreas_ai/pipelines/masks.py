@@ -1,7 +1,12 @@
 """Small operations on masks and probabilities that the pipelines share."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import SimpleITK as sitk
+
+from ..measure.lesions import Lesion
 
 
 def components(mask: np.ndarray) -> np.ndarray:
@@ -34,3 +39,9 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
 def expected_dice(probability: np.ndarray, mask: np.ndarray) -> float:
     """The Dice that the mask would score if the model's probabilities were the truth."""
     return float(2 * probability[mask].sum() / max(probability.sum() + mask.sum(), 1e-9))
+
+
+def as_candidates(lesions: Sequence[Lesion], caveat: str = "") -> tuple[Lesion, ...]:
+    """Named by their rank. `lesions` come best first."""
+    suffix = f" ({caveat})" if caveat else ""
+    return tuple(replace(lesion, name=f"Candidate {rank}{suffix}") for rank, lesion in enumerate(lesions, 1))

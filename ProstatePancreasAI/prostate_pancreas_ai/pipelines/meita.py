@@ -1,15 +1,22 @@
 """MEITA's preprocessing of a slice, and the windows that it scores."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
+from ..core.errors import NoConfidentResult
 from ..imaging.filters import equalise, equalise_locally, niblack_threshold
 from ..imaging.resample import resize
+from ..imaging.volume import Volume, bounding_box
 from ..models.runner import Model
+from .base import Mapper, Request
+from .prediction import Prediction
 
+STEPS = ("clipped", "smoothed", "scaled", "enhanced", "thresholded", "closed", "gradient")
 _WINDOWS_PER_RUN = 256
+_TUMOR_SPAN_MM = 7.5
 
 
 @dataclass(frozen=True)
@@ -75,3 +82,58 @@ def score_windows(windows: np.ndarray, model: Model) -> tuple[np.ndarray, np.nda
 def slice_score(probabilities: np.ndarray) -> float:
     """The mean of the six most probable windows, which cover about a square centimetre."""
     return float(np.sort(probabilities)[-6:].mean())
+
+
+def _score_slice(
+    hu: np.ndarray, mask: np.ndarray, pixel_mm: float, model: Model
+) -> tuple[float, dict[str, np.ndarray]]:
+    settings = model.card.settings(Settings)
+    pictures = preprocessing_steps(hu, pixel_mm, settings)
+    shape, size = pictures["scaled"].shape, settings.window_pixels
+    share = resize(mask, shape)
+    centres = window_centres(share >= share.max() / 2, settings)
+    scores, looks = score_windows(cut_windows(network_channels(pictures, settings), centres, size), model)
+    marks = np.zeros((2, *shape), np.float32)
+    marks[:, centres[:, 0], centres[:, 1]] = [scores, np.ones_like(scores)]
+    weighted, weight = ndimage.gaussian_filter(marks, (0, *[0.6 * settings.stride_pixels] * 2), mode="constant")
+    pictures["probability"] = weighted / np.maximum(weight, 1e-9)
+    # Attention is weighted by each window's score, so that it shows what spoke for tumor.
+    attention, cover = np.zeros((2, shape[0] + size, shape[1] + size), np.float32)
+    for (row, column), score, look in zip(centres, scores, looks, strict=True):
+        attention[row : row + size, column : column + size] += score * resize(look / look.max(), (size, size))
+        cover[row : row + size, column : column + size] += 1
+    pictures["attention"] = (attention / np.maximum(cover, 1))[size // 2 : -size // 2, size // 2 : -size // 2]
+    return slice_score(scores), pictures
+
+
+class MeitaWindows(Mapper):
+    """The region is the pancreas, cut to its box."""
+
+    def predict(self, request: Request) -> Prediction:
+        grid, inside = request.scan.grid, request.organ.array
+        box = grid.box_within(request.organ.grid.corners())
+        hu = request.scan.array[box]
+        if not 10 < (density := np.median(hu[inside])) < 250:
+            raise NoConfidentResult(
+                f"The tissue in the mask measures {density:.0f} HU, unlike the enhanced glands that the model knows."
+            )
+        names = ("probability", "attention", *(STEPS if request.explain else ()))
+        maps = {name: np.zeros(hu.shape, np.float32) for name in names}
+        scores = {}
+        for index in np.flatnonzero(inside.any((1, 2))).tolist():
+            request.progress(index / len(hu), "Scoring the slices")
+            crop: Any = (index, *(bounding_box(inside[index]) or ()))
+            score, pictures = _score_slice(hu[crop], inside[crop], float(grid.spacing[1:].mean()), self.model)
+            scores[box[0].start + index] = score
+            for name in names:
+                maps[name][crop] = resize(pictures[name], hu[crop].shape)
+        # A tumor spans several slices; a lone high slice is more likely noise.
+        span = min(max(round(_TUMOR_SPAN_MM / grid.spacing[0]), 1), len(scores))
+        return Prediction(
+            grid,
+            box,
+            {"tumor": maps.pop("probability") * inside},
+            score=float(np.convolve(list(scores.values()), np.ones(span) / span, "valid").max()),
+            slice_scores=scores,
+            maps={name: Volume(array, grid.region(box).affine) for name, array in maps.items()},
+        )

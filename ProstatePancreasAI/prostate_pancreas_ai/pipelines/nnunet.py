@@ -47,7 +47,7 @@ class Nnunet(OthersPipeline):
         masks = {name: Mask.of((meant == name)[answer]) for name in self.structures}
         if not any(mask.count for mask in masks.values()):
             raise NoConfidentResult(f"{card.name} found no {card.organ} in this scan.")
-        prediction = Prediction.certain(axial, masks)
+        prediction = Prediction.certain(axial, masks).noting(*self.notes)
         if to_ras or np.allclose(stored.affine, axial.affine):
             return prediction
         return prediction.noting(

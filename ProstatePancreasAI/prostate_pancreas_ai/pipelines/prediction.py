@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..imaging.resample import resample
 from ..imaging.segments import EMPTY_BOX, Mask, box_shape, enclosing_box, relative_box
 from ..imaging.volume import Box, Grid, Volume
-
-if TYPE_CHECKING:
-    from ..measure.lesions import Lesion
+from ..measure.lesions import Lesion
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +25,9 @@ class Prediction:
     """The Dice that the model expects of itself."""
     score: float | None = None
     """For the scan as a whole: how likely it is to hold a tumor."""
-    lesions: tuple["Lesion", ...] = ()
+    slice_scores: Mapping[int, float] = field(default_factory=dict)
+    """The same, for those slices of the grid that were scored."""
+    lesions: tuple[Lesion, ...] = ()
     maps: Mapping[str, Volume] = field(default_factory=dict)
     """Pictures that are no structure's probability, such as a bias field."""
     notes: tuple[str, ...] = ()
@@ -58,6 +57,10 @@ class Prediction:
             {name: total / len(predictions) for name, total in totals.items()},
             confidence=_mean([one.confidence for one in predictions]),
             score=_mean([one.score for one in predictions]),
+            slice_scores={
+                index: float(np.mean([one.slice_scores[index] for one in predictions]))
+                for index in predictions[0].slice_scores
+            },
             maps=maps,
             notes=tuple(dict.fromkeys(note for one in predictions for note in one.notes)),
         )

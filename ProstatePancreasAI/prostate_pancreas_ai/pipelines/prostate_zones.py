@@ -11,9 +11,10 @@ from ..core.structures import ORGANS
 from ..imaging.intensity import standardise
 from ..imaging.resample import Lattice
 from ..imaging.volume import Volume, bounding_box
+from ..measure.overlap import dice
 from ..models.runner import Model, class_probabilities
 from .base import Pipeline, Request
-from .masks import dice, expected_dice, strongest_component
+from .masks import expected_dice, strongest_component
 from .prediction import Prediction
 
 _UNSURE = "the model is unsure of its best candidate"
@@ -107,6 +108,12 @@ def _overview(image: np.ndarray, spacing: np.ndarray, settings: Settings) -> Lat
 
 
 class LocateThenRefine(Pipeline):
+    """Draws both zones, or the gland alone if the network learned from whole-gland masks."""
+
+    def check_labels(self) -> None:
+        if self.card.labels != ["background", "gland"]:
+            super().check_labels()
+
     def predict(self, request: Request) -> Prediction:
         scan, model, settings = request.scan, self.model, self.card.settings(Settings)
         image, spacing = _positive(scan), scan.grid.spacing
@@ -130,13 +137,11 @@ class LocateThenRefine(Pipeline):
 
         request.progress(0.9, "Checking the result")
         confidence = expected_dice(1 - probabilities[0], _gland(probabilities, 0.5))
-        if dice(direct[0] < 0.5, mirrored[0] < 0.5) < settings.min_agreement:
+        if (dice(direct[0] < 0.5, mirrored[0] < 0.5) or 0) < settings.min_agreement:
             raise _no_gland(_UNSURE)
         box = window.reach(image.shape)
-        zones = {
-            zone: window.paste(probabilities[self.card.labels.index(zone)], box) for zone in ORGANS["prostate"].parts
-        }
-        return Prediction(scan.grid, box, zones, confidence=confidence)
+        parts = {name: window.paste(probabilities[self.card.labels.index(name)], box) for name in self.structures}
+        return Prediction(scan.grid, box, parts, confidence=confidence)
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         settings = self.card.settings(Settings)
@@ -146,6 +151,8 @@ class LocateThenRefine(Pipeline):
             raise _no_gland(f"the best candidate measures {millilitres:.1f} ml")
         if (prediction.confidence or 0) < settings.min_confidence:
             raise _no_gland(_UNSURE)
+        if "gland" in prediction.probabilities:
+            return replace(prediction, masks={"gland": gland})
         peripheral, central = (prediction.probabilities[zone] for zone in ORGANS["prostate"].parts)
         is_central = central > settings.peripheral_weight * peripheral
         return replace(prediction, masks={"peripheral_zone": gland & ~is_central, "central_gland": gland & is_central})

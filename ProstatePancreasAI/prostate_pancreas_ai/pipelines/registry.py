@@ -2,13 +2,12 @@
 
 import importlib
 from pathlib import Path
-from typing import TypeVar
 
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..core.structures import ORGANS
 from ..models.card import ITSELF, ModelCard
-from ..models.catalogue import Entry, companion, find_model
+from ..models.catalogue import ALL_FINDING_MODELS, Entry, companion, find_model, shipped_models
 from ..models.runner import Model
 from .base import Pipeline
 from .joined import Cascade, Ensemble
@@ -20,8 +19,12 @@ PIPELINES = {
     "inside-box": "pancreas_tumor.InsideBox",
     "sliding-window": "sliding_window.SlidingWindow",
     "nnunet": "nnunet.Nnunet",
+    "patch-features": "findings.study_scorer.StudyScorer",
+    "hbr-patches": "hybrid.patches.HbrPatches",
+    "meita-windows": "meita.MeitaWindows",
+    "hadamard-field": "hadamard.HadamardField",
+    "tissue-signals": "hybrid.tissue.TissueSignals",
 }
-Kind = TypeVar("Kind", bound=Pipeline)
 
 
 def pipeline_class(card: ModelCard) -> type[Pipeline]:
@@ -48,7 +51,8 @@ def _assemble(entry: Entry, within: tuple[Path, ...] = ()) -> Pipeline:
         single = pipeline_class(card)(card, entry.folder)
         if not card.ensemble:
             return single
-        return Ensemble(single, [single if name == ITSELF else part(name) for name in card.ensemble])
+        members = [single if name == ITSELF else part(name) for name in card.ensemble]
+        return single.averaging(members) or Ensemble(single, members)
 
     if card.cascade:
         return Cascade(card, [own() if name == ITSELF else part(name) for name in card.cascade])
@@ -58,6 +62,25 @@ def _assemble(entry: Entry, within: tuple[Path, ...] = ()) -> Pipeline:
 def open_pipeline(model: PathLike | Entry) -> Pipeline:
     """A model by name or folder, with all that its card joins to it. No weights are read yet."""
     return _assemble(model if isinstance(model, Entry) else find_model(model))
+
+
+def open_for(task: str, model: PathLike, organ: str | None = None) -> Pipeline:
+    """Refuses a model whose card names another task or organ."""
+    entry = find_model(model)
+    card = entry.card
+    if card.task != task or organ not in (None, card.organ):
+        raise InputError(f"{card.name} ({card.description}) is not a model for this task. See: ppai models")
+    return open_pipeline(entry)
+
+
+def finding_models() -> list[str]:
+    """The shipped models that score a marked finding."""
+    return [entry.card.name for entry in shipped_models() if entry.card.preprocessing.get("level") == "finding"]
+
+
+def extra_for(model: PathLike) -> str:
+    """The optional set of packages that a model needs, if any."""
+    return max(open_pipeline(one).extra for one in (finding_models() if model == ALL_FINDING_MODELS else [model]))
 
 
 def refiners_of(pipeline: Pipeline) -> Pipeline:

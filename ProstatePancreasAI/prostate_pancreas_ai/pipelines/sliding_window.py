@@ -216,7 +216,7 @@ class SlidingWindow(OthersPipeline):
         grid, planes = grid.region(around), softmax(logits[:, *around], 0)[1:]
         box = scan.grid.box_within(grid.corners())
         on_scan = [resample(Volume(plane, grid.affine), scan.grid.region(box)) for plane in planes]
-        return Prediction(scan.grid, box, dict(zip(self.structures, on_scan, strict=True)))
+        return Prediction(scan.grid, box, dict(zip(self.structures, on_scan, strict=True)), notes=tuple(self.notes))
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         card, settings, threshold = self.card, self.card.settings(Settings), self.threshold(request)

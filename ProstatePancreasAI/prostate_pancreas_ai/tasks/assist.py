@@ -12,10 +12,10 @@ from .. import __version__
 from ..core.errors import InputError, NoConfidentResult, needs_extra
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
+from ..core.task import task
 from ..imaging.markups import Markups, read_markups
 from ..imaging.mask_output import MaskOutput
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import read_onto
 from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
 from ..imaging.suitability import check_values, has_hounsfield_units
 from ..imaging.volume import AxialView, Volume, to_axial
@@ -25,15 +25,19 @@ from ..pipelines.prompted import carry
 from ..pipelines.prompted.prompts import VIEWS, Prompts, slice_prompts
 from ..pipelines.prompted.proposals import organ_in_box
 from ..pipelines.prompted.slices import SliceSegmenter
+from .given_mask import given_anything
+from .options.assist import AssistOptions
 
 
 @dataclass(frozen=True)
 class AssistResult:
     segmentation: Segmentation
     provenance: dict[str, Any]
+    notes: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, Any]:
-        return {"volume_ml": self.segmentation.mask().count * self.segmentation.grid.voxel_ml, **self.provenance}
+        volume_ml = self.segmentation.mask().count * self.segmentation.grid.voxel_ml
+        return {"volume_ml": volume_ml, "notes": list(self.notes), **self.provenance}
 
 
 @lru_cache(maxsize=1)
@@ -94,9 +98,13 @@ class AssistSession:
                 planes[index] |= slices.prompted(
                     index, box, [click for click, owner in zip(here, nearest, strict=True) if owner == at]
                 )
-        # Slices with only excluding clicks wait until there is something on them to exclude.
+        # Clicks wait until there is something on their slice to correct: those that only exclude, and those between
+        # two boxed slices, which would otherwise become a start of their own and change their neighbours.
+        boxed = range(min(prompts.flat_boxes, default=0), max(prompts.flat_boxes, default=0))
         later = {
-            at: clicks.pop(at) for at in list(clicks) if not planes[at].any() and not any(c.include for c in clicks[at])
+            at: clicks.pop(at)
+            for at in list(clicks)
+            if not planes[at].any() and (at in boxed or not any(click.include for click in clicks[at]))
         }
         for index, here in clicks.items():
             planes[index] = carry.corrected(slices, index, planes[index], here)
@@ -122,7 +130,7 @@ class AssistSession:
         """With `start`, the prompts correct that mask instead of drawing a new one."""
         prompts = _usable_prompts(markups, self._scan, view, one_slice, refining=start is not None)
         grid = self._scan.grid
-        mask = np.zeros(grid.shape, bool) if start is None else read_onto(start, grid).mask().on(grid)
+        mask = np.zeros(grid.shape, bool) if start is None else given_anything(start, grid)
         models = self._draw(prompts, mask, organ_models, progress)
         drawn = Mask.of(AxialView(self._volume.grid).undo(mask))
         if not drawn.count:
@@ -140,7 +148,7 @@ class AssistSession:
             "device": self._sam.placement.description,
         }
         segment = Segment("Assisted", drawn, 1, color=(1.0, 0.85, 0.2), tags={ASSISTED_TAG: json.dumps(provenance)})
-        return AssistResult(Segmentation(self._volume.grid, (segment,)), provenance)
+        return AssistResult(Segmentation(self._volume.grid, (segment,)), provenance, self._volume.notes)
 
 
 def _usable_prompts(markups: Markups, scan: Volume, view: str | None, one_slice: bool, refining: bool) -> Prompts:
@@ -152,30 +160,24 @@ def _usable_prompts(markups: Markups, scan: Volume, view: str | None, one_slice:
     return prompts
 
 
-def assist(
-    image: PathLike | Volume,
-    prompts: PathLike | Markups | list[PathLike],
-    output: PathLike | None = None,
-    *,
-    start: PathLike | Segmentation | None = None,
-    view: str | None = None,
-    one_slice: bool = False,
-    organ_models: bool = True,
-    model: PathLike | None = None,
-    download: bool = False,
-    series: str | int | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> AssistResult:
+@task(AssistOptions)
+def assist(options: AssistOptions, progress: Progress) -> AssistResult:
     """A point excludes if it is unselected, or if its label says exclude, negative or background."""
-    target = None if output is None else MaskOutput(Path(output), overwrite, image, None, series, (start,))
-    markups = read_markups(*prompts) if isinstance(prompts, list) else read_markups(prompts)
-    volume = read_volume(image, series=series)
+    target = None
+    if options.output is not None:
+        target = MaskOutput(Path(options.output), options.overwrite, options.image, None, options.series)
+    prompts = options.prompts
+    markups = read_markups(*prompts) if isinstance(prompts, list | tuple) else read_markups(prompts)
+    volume = read_volume(options.image, series=options.series)
     # Bad prompts are refused before the model takes its seconds to load.
-    _usable_prompts(markups, to_axial(volume), view, one_slice, start is not None)
-    session = AssistSession(volume, model, download, progress)
-    result = session.segment(
-        markups, start=start, view=view, one_slice=one_slice, organ_models=organ_models, progress=progress
+    _usable_prompts(markups, to_axial(volume), options.view, options.one_slice, options.start is not None)
+    result = AssistSession(volume, options.model, options.download, progress).segment(
+        markups,
+        start=options.start,
+        view=options.view,
+        one_slice=options.one_slice,
+        organ_models=options.organ_models,
+        progress=progress,
     )
     if target:
         target.write(result.segmentation)

@@ -8,20 +8,21 @@ import numpy as np
 
 from .. import __version__
 from ..core.errors import InputError
-from ..core.files import PathLike, check_output
-from ..core.progress import Progress, silent
+from ..core.files import check_output
+from ..core.progress import Progress
+from ..core.task import task
 from ..imaging.image_files import write_image_file
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import read_onto
-from ..imaging.segments import Segmentation
 from ..imaging.suffixes import check_image_output
 from ..imaging.suitability import check_values, has_hounsfield_units
 from ..imaging.volume import AxialView, Volume
-from ..models.runner import load_model
-from ..pipelines.hadamard import hadamard_log_field, tissue_mask
+from ..pipelines.base import Request
+from ..pipelines.hadamard import tissue_mask
 from ..pipelines.n4 import N4Settings, n4_log_field
+from ..pipelines.registry import open_for
+from .given_mask import given_anything
+from .options.prepare import CorrectBiasOptions
 
-METHODS = ("n4", "hadamard")
 DEFAULT_MODEL = "hadamard-bias"
 _LARGEST_LOG_FIELD = 3.0
 
@@ -38,32 +39,23 @@ class BiasResult:
         return self.provenance
 
 
-def correct_bias(
-    image: PathLike | Volume,
-    output: PathLike | None = None,
-    *,
-    method: str = "n4",
-    field: PathLike | None = None,
-    uncertainty: PathLike | None = None,
-    mask: PathLike | Segmentation | None = None,
-    model: PathLike | None = None,
-    series: str | int | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-    **n4: Any,
-) -> BiasResult:
-    """The mean over tissue is kept. Further keywords are the fields of N4Settings."""
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose {' or '.join(METHODS)}.")
-    if (method == "n4" and (uncertainty or model)) or (method == "hadamard" and (mask or n4)):
+def _check_options(options: CorrectBiasOptions) -> None:
+    for_n4, for_hadamard = options.mask or options.n4, options.uncertainty or options.model
+    if for_hadamard if options.method == "n4" else for_n4:
         raise InputError("A mask and N4's parameters go with the method n4; a model and an uncertainty with hadamard.")
-    paths = [Path(path).resolve() for path in (output, field, uncertainty) if path]
+    paths = [Path(path).resolve() for path in (options.output, options.field, options.uncertainty) if path]
     if len(set(paths)) < len(paths):
         raise InputError("The corrected image, the field and the uncertainty each need a file of their own.")
     for path in paths:
         check_image_output(path)
-        check_output(path, overwrite, (image, mask))
-    settings, volume = N4Settings(**n4), read_volume(image, "MR", series)
+        check_output(path, options.overwrite)
+
+
+@task(CorrectBiasOptions)
+def correct_bias(options: CorrectBiasOptions, progress: Progress) -> BiasResult:
+    """The mean over tissue is kept."""
+    _check_options(options)
+    settings, volume = N4Settings(**options.n4), read_volume(options.image, "MR", options.series)
     values = np.nan_to_num(volume.array.astype(np.float32), copy=False, nan=0, posinf=0, neginf=0)
     check_values(volume.with_array(values))
     if volume.modality == "CT" or has_hounsfield_units(values):
@@ -71,33 +63,36 @@ def correct_bias(
     view = AxialView(volume.grid)
     axial, spacing = view.apply(values), view.grid.spacing
     tissue = tissue_mask(axial)
-    if mask is not None:
-        tissue = read_onto(mask, view.grid).mask().on(view.grid) & (axial > 0)
+    if options.mask is not None:
+        tissue = given_anything(options.mask, view.grid) & (axial > 0)
     if not tissue.any():
         raise InputError("The scan has no positive values, or none inside the mask, so it shows no field.")
 
     progress(0.0, "Estimating the field")
-    provenance: dict[str, Any] = {"software": f"ProstatePancreasAI {__version__}", "method": method}
+    provenance: dict[str, Any] = {"software": f"ProstatePancreasAI {__version__}", "method": options.method}
     deviation = None
-    if method == "n4":
+    if options.method == "n4":
         log_field = n4_log_field(np.maximum(axial, 0), tissue, spacing, settings)
-        provenance["parameters"] = asdict(settings) | {"mask": mask is not None}
+        provenance["parameters"] = asdict(settings) | {"mask": options.mask is not None}
     elif spacing[1:].max() > 1.5 * spacing[0]:
         raise InputError("The scan is sagittal or coronal, and the network knows only axial ones. Use the method n4.")
     else:
-        network = load_model(model or DEFAULT_MODEL, pipeline="hadamard-field")
-        log_field, deviation = hadamard_log_field(np.maximum(axial, 0), spacing[0], network)
-        provenance |= {"models": [network.card.identity], "device": network.placement.description}
+        pipeline = open_for("bias", options.model or DEFAULT_MODEL)
+        maps = pipeline.run(Request([Volume(axial, view.grid.affine)])).maps
+        log_field, deviation = maps["log_field"].array, maps["log_field_deviation"].array
+        provenance |= {"models": pipeline.identities, "device": pipeline.device}
     gain = np.exp(np.clip(log_field - log_field[tissue].mean(), -_LARGEST_LOG_FIELD, _LARGEST_LOG_FIELD))
     gain *= (axial[tissue] / gain[tissue]).mean() / axial[tissue].mean()
     provenance["field_range"] = np.percentile(gain[tissue][::7], [1, 99]).tolist()
+    provenance["notes"] = list(volume.notes)
     result = BiasResult(
         volume.with_array(view.undo(axial / gain)),
         volume.with_array(view.undo(gain)),
         None if deviation is None else volume.with_array(view.undo(deviation)),
         provenance,
     )
-    for target, made in ((field, result.field), (uncertainty, result.uncertainty), (output, result.corrected)):
+    files = (options.field, options.uncertainty, options.output)
+    for target, made in zip(files, (result.field, result.uncertainty, result.corrected), strict=True):
         if target and made:
             write_image_file(made, Path(target))
     return result

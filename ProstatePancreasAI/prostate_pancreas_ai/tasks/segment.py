@@ -1,5 +1,6 @@
 """Segment one scan. The panel, the command and the Python API all come here."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -7,20 +8,24 @@ from typing import Any
 from .. import __version__
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike
-from ..core.progress import Progress, part_of, silent
+from ..core.progress import Progress, part_of
 from ..core.structures import ORGANS
-from ..imaging.cut_off import cut_sides
+from ..core.task import task
+from ..imaging.cut_off import cut_off_notes, cut_sides
 from ..imaging.markups import Markups, read_markups
 from ..imaging.mask_output import MaskOutput
 from ..imaging.reading import read_volume
 from ..imaging.segments import Segmentation
-from ..imaging.suitability import check_scan
+from ..imaging.study import read_further
+from ..imaging.suitability import check_looks_like_t2, check_scan
 from ..imaging.volume import AxialView, Volume, to_axial
 from ..measure.sizes import longest_axial_diameter_mm
+from ..models.seen import SeenScans
 from ..pipelines.base import Pipeline, Request
 from ..pipelines.prediction import Prediction
 from ..pipelines.registry import open_segmenter, refiners_of
 from .given_mask import given_organ
+from .options.segment import SegmentOptions
 
 _AROUND_MASK_MM = 20
 
@@ -45,15 +50,11 @@ class SegmentationResult:
             "volumes_ml": self.volumes_ml,
             **diameter,
             "confidence": self.confidence,
+            **({} if self.prediction.score is None else {"score": self.prediction.score}),
             "cut_off": self.cut_off,
             "notes": self.notes,
             **self.provenance,
         }
-
-
-def cut_off_notes(organ: str, sides: list[str]) -> list[str]:
-    note = f"The {organ} is cut by the edge of the scan ({', '.join(sides)}), so its volume is too small."
-    return [note] if sides else []
 
 
 def _search_region(roi: PathLike | Markups, scan: Volume) -> Volume:
@@ -72,12 +73,13 @@ def _threshold(pipeline: Pipeline, given: float | None) -> float:
     return card.threshold if given is None else given
 
 
-def _further_scans(pipeline: Pipeline, given: dict[str, PathLike | Volume | None]) -> list[PathLike | Volume]:
-    card = pipeline.main.card
-    wanted = [name for name in card.inputs[1:] if name in given]
-    if {name for name, source in given.items() if source is not None} != set(wanted):
-        raise InputError(f"{card.name} takes {', '.join(card.inputs)}. Give exactly those.")
-    return [given[name] or "" for name in wanted]
+def _further_scans(pipeline: Pipeline, offered: dict[str, PathLike | Volume | None]) -> dict[str, PathLike | Volume]:
+    """In the order of the model's channels."""
+    card, given = pipeline.main.card, {name: source for name, source in offered.items() if source is not None}
+    wanted = [name for name in card.inputs[1:] if name in offered]
+    if set(given) != set(wanted):
+        raise InputError(f"{card.name} takes {', '.join(card.inputs)}. Give exactly those. Use --adc and --high-b.")
+    return {name: given[name] for name in wanted}
 
 
 def _predict(pipeline: Pipeline, request: Request) -> Prediction:
@@ -93,7 +95,7 @@ def _predict(pipeline: Pipeline, request: Request) -> Prediction:
             raise
         other = ORGANS[card.organ].published_model
         raise NoConfidentResult(
-            f"{error} Or try the model {other}, a download that has not yet run with its published weights."
+            f"{error.wording} Or try the model {other}, a download that has not yet run with its published weights."
         ) from None
     return prediction
 
@@ -114,62 +116,61 @@ def _result(
     )
 
 
-def segment(
-    organ: str,
-    image: PathLike | Volume,
-    output: PathLike | None = None,
-    *,
-    model: PathLike | None = None,
-    roi: PathLike | Markups | None = None,
-    mask: PathLike | Segmentation | None = None,
-    threshold: float | None = None,
-    correct_bias: str | None = None,
-    adc: PathLike | Volume | None = None,
-    high_b: PathLike | Volume | None = None,
-    download: bool = False,
-    series: str | int | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> SegmentationResult:
+def _provenance(options: SegmentOptions, pipeline: Pipeline, threshold: float, volume: Volume) -> dict[str, Any]:
+    parameters = {"threshold": threshold, "roi": options.roi is not None, "correct_bias": options.correct_bias}
+    seen = SeenScans.by(*(leaf.card for leaf in pipeline.leaves))
+    return {
+        "software": f"ProstatePancreasAI {__version__}",
+        "models": pipeline.identities,
+        "parameters": parameters | ({} if options.mask is None else {"mask": True}),
+        "device": pipeline.device,
+        "seen_in_training": seen.include(volume) or (False if seen.complete else None),
+    }
+
+
+@task(SegmentOptions)
+def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
     """Segment "prostate" or "pancreas". Raises InputError, or NoConfidentResult rather than give a doubtful mask.
 
     With `mask`, the organ is the user's, and only the tumor is looked for.
     """
-    pipeline = open_segmenter(organ, model, located=roi is not None)
-    values, modality = pipeline.structures, ORGANS[organ].modality
-    if mask is not None:
+    organ, modality = options.organ, ORGANS[options.organ].modality
+    if options.mask is not None and options.roi is not None:
+        raise InputError("A mask of the organ leaves nothing to search for in an ROI. Give one or the other.")
+    pipeline = open_segmenter(organ, options.model, located=options.roi is not None)
+    values = pipeline.structures
+    if options.mask is not None:
         pipeline = refiners_of(pipeline)
-    target = None if output is None else MaskOutput(Path(output), overwrite, image, modality, series)
-    threshold = _threshold(pipeline, threshold)
-    further = _further_scans(pipeline, {"adc": adc, "high_b": high_b})
+    target = None
+    if options.output is not None:
+        target = MaskOutput(Path(options.output), options.overwrite, options.image, modality, options.series)
+    threshold = _threshold(pipeline, options.threshold)
+    further = _further_scans(pipeline, {"adc": options.adc, "high_b": options.high_b})
 
     progress(0.0, "Reading the scan")
-    volume = read_volume(image, modality, series)
-    check_scan(volume, organ)
+    volume = read_volume(options.image, modality, options.series)
+    # Another project's model may well be meant for another sequence.
+    first_input = pipeline.main.card.inputs[0]
+    check_scan(volume, organ, any_sequence=bool(re.search("adc|dwi|diffusion|t1", first_input.lower())))
     scan = to_axial(volume)
-    region = None if roi is None else _search_region(roi, scan)
-    others = [read_volume(source) for source in further]
+    region = None if options.roi is None else _search_region(options.roi, scan)
+    others = [read_further(name, source, volume) for name, source in further.items()]
     earlier = None
-    if mask is not None:
-        earlier = Prediction.certain(scan.grid, {organ: given_organ(organ, scan, mask)}, _AROUND_MASK_MM)
-    pipeline.load(download, progress)
-    if correct_bias:
-        from .correct_bias import correct_bias as corrected
+    if options.mask is not None:
+        earlier = Prediction.certain(scan.grid, {organ: given_organ(organ, scan, options.mask)}, _AROUND_MASK_MM)
+    pipeline.load(options.download, progress)
+    if options.correct_bias:
+        from .correct_bias import correct_bias
 
-        scan = corrected(scan, method=correct_bias).corrected
+        scan = correct_bias(scan, method=options.correct_bias).corrected
     request = Request(
         [scan, *others], region, earlier, threshold, stored=volume.grid, progress=part_of(progress, 0.1, 0.95)
     )
-    prediction = _predict(pipeline, request)
+    prediction = _predict(pipeline, request).noting(*volume.notes, *(note for one in others for note in one.notes))
+    if "t2" in first_input.lower():
+        check_looks_like_t2(to_axial(volume), prediction.mask())
 
-    parameters = {"threshold": threshold, "roi": roi is not None, "correct_bias": correct_bias}
-    provenance = {
-        "software": f"ProstatePancreasAI {__version__}",
-        "models": pipeline.identities,
-        "parameters": parameters | ({} if mask is None else {"mask": True}),
-        "device": pipeline.device,
-    }
-    result = _result(organ, volume, prediction, values, provenance)
+    result = _result(organ, volume, prediction, values, _provenance(options, pipeline, threshold, volume))
     if target:
         result = replace(result, notes=result.notes + target.write(result.segmentation))
     progress(1.0, "Done")

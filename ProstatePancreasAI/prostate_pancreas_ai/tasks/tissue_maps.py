@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from ..cohort.cases import image_files
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import PathLike
-from ..core.progress import Progress, silent
+from ..core.progress import Progress
 from ..core.structures import plain_name
 from ..core.table import read_table
+from ..core.task import task
 from ..imaging.image_files import read_frames, write_image_file
 from ..imaging.reading import read_volume
 from ..imaging.resample import resample
-from ..imaging.segment_files import read_onto
 from ..imaging.segments import Segmentation
+from ..imaging.suffixes import image_stem, image_suffix
 from ..imaging.suitability import has_hounsfield_units
 from ..imaging.volume import Volume
-from ..models.runner import load_model
+from ..pipelines.base import Request
 from ..pipelines.hybrid.signal import MAPS, fit_least_squares
+from ..pipelines.hybrid.tissue import as_maps, voxel_signals
+from ..pipelines.registry import open_for
+from .given_mask import given_anything
+from .options.prepare import TissueMapsOptions
 from .outputs import check_folder, finish_folder
 
 DEFAULT_MODEL = "tissue-autoencoder"
@@ -32,7 +36,6 @@ ROUTINE_EXAM = (
 _B_COLUMNS = ("b", "b_value", "bvalue", "bval", "b_s_mm2")
 _ECHO_COLUMNS = ("te", "te_ms", "echo", "echo_ms", "echo_time", "echo_time_ms")
 _FILES = tuple(f"{name}.nii.gz" for name in MAPS)
-_VOXELS_PER_RUN = 50_000
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def _read_series(series: Path, table: Path) -> tuple[list[Volume], np.ndarray]:
         next((name for name in names if name in rows[0].cells), "") for names in (_B_COLUMNS, _ECHO_COLUMNS)
     )
     if not echo_column:
-        raise InputError(f"{table} has no column te with echo times. {ROUTINE_EXAM}")
+        raise InputError(f"{private(table, 'The table')} has no column te with echo times. {ROUTINE_EXAM}")
     protocol = np.array([[row.number(column, np.nan) for column in (b_column, echo_column)] for row in rows])
     for row, (b_value, echo) in zip(rows, protocol, strict=True):
         # 1,000 and 1.000 both read as 1, and nobody scans at b = 1.
@@ -61,11 +64,13 @@ def _read_series(series: Path, table: Path) -> tuple[list[Volume], np.ndarray]:
     if min(len(np.unique(column)) for column in distinct.T) < 3 or len(distinct) < 9:
         raise InputError(ROUTINE_EXAM)
     if series.is_dir() and not all(row.text("image") for row in rows):
-        raise InputError(f"For a folder, {table} needs a column image that names each row's volume in it.")
+        raise InputError(
+            f"For a folder, {private(table, 'the table')} needs a column image that names each row's volume in it."
+        )
     frames = [read_volume(series / row.text("image")) for row in rows] if series.is_dir() else read_frames(series)
     if len(frames) != len(rows):
         raise InputError(
-            f"{series} holds {len(frames)} volumes and the table has {len(rows)} rows. Give one row for each."
+            f"The series holds {len(frames)} volumes and the table has {len(rows)} rows. Give one row for each."
         )
     arrays = np.nan_to_num(
         np.array([resample(one, frames[0].grid) for one in frames], np.float32), nan=0, posinf=0, neginf=0
@@ -73,72 +78,69 @@ def _read_series(series: Path, table: Path) -> tuple[list[Volume], np.ndarray]:
     return [frames[0].with_array(arrays[owner.ravel() == at].mean(0)) for at in range(len(distinct))], distinct
 
 
-def tissue_maps(
-    series: PathLike,
-    table: PathLike,
-    output: PathLike | None = None,
-    *,
-    method: str | None = None,
-    mask: PathLike | Segmentation | None = None,
-    model: PathLike | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> TissueMaps:
-    """By default the autoencoder, where the protocol is the one it learned, and otherwise least squares."""
-    check_folder(output, _FILES, overwrite, (series, mask))
-    frames, protocol = _read_series(Path(series), Path(table))
+def _with_signal(frames: list[Volume], mask: PathLike | Segmentation | None) -> Volume:
+    """The voxels to fit."""
     first = frames[0]
     if has_hounsfield_units(first.array):
         raise InputError("The series is a CT. Give a multi-b, multi-echo MRI.")
     inside = first.array > max(0.05 * np.percentile(first.array, 99), 0)
     if mask is not None:
-        inside &= read_onto(mask, first.grid).mask().on(first.grid)
+        inside &= given_anything(mask, first.grid)
     if not inside.any():
         raise InputError("The series has no signal, or none inside the mask.")
-    signals = np.column_stack([one.array[inside].clip(0) / first.array[inside] for one in frames])
+    return first.with_array(inside)
+
+
+@task(TissueMapsOptions)
+def tissue_maps(options: TissueMapsOptions, progress: Progress) -> TissueMaps:
+    """By default the autoencoder, where the protocol is the one it learned, and otherwise least squares."""
+    check_folder(options.output, _FILES, options.overwrite, (options.series, options.mask))
+    frames, protocol = _read_series(Path(options.series), Path(options.table))
+    region = _with_signal(frames, options.mask)
+    signals = voxel_signals(frames, region.array)
     usual = np.median(signals, 0)
     if usual.max() > 1.05 or usual[-1] > np.median(usual):
         raise InputError(
             "The signal does not fall as b and the echo time rise. List the table's rows in the series' order."
         )
-    network = load_model(model or DEFAULT_MODEL, pipeline="tissue-signals")
-    learned = np.array(network.card.preprocessing["protocol"])
+    pipeline = open_for("tissue maps", options.model or DEFAULT_MODEL)
+    learned = np.array(pipeline.card.preprocessing["protocol"])
     suits = learned.shape == protocol.shape and np.allclose(learned, protocol, rtol=0, atol=1)
-    details: dict[str, Any] = {
-        "method": method or ("autoencoder" if suits else "least-squares"),
-        "voxels": len(signals),
-    }
-    if details["method"] == "autoencoder":
+    method = options.method or ("autoencoder" if suits else "least-squares")
+    details: dict[str, Any] = {"method": method, "voxels": len(signals), "notes": list(frames[0].notes)}
+    if method == "autoencoder":
         if not suits:
-            raise InputError(f"{network.card.name} learned another protocol. Use the method least-squares.")
-        chunks = range(0, len(signals), _VOXELS_PER_RUN)
-        fitted = np.concatenate([network.run(signals[at : at + _VOXELS_PER_RUN].clip(0, 1.5))[0] for at in chunks])
-        details["models"] = [network.card.identity]
-    elif details["method"] != "least-squares":
-        raise InputError(f"There is no method {method!r}. Choose autoencoder or least-squares.")
+            raise InputError(f"{pipeline.card.name} learned another protocol. Use the method least-squares.")
+        prediction = pipeline.run(Request(frames, region))
+        details["models"] = pipeline.identities
     elif len(signals) > MAX_LEAST_SQUARES_VOXELS:
+        advice = "Give a gland mask." if options.mask is None else "Give a smaller mask."
         raise InputError(
-            f"Least squares takes up to {MAX_LEAST_SQUARES_VOXELS:,} voxels, not {len(signals):,}. Give a gland mask."
+            f"Least squares takes up to {MAX_LEAST_SQUARES_VOXELS:,} voxels, not {len(signals):,}. {advice}"
         )
     else:
-        fitted = fit_least_squares(signals, protocol, progress)
-    result = TissueMaps({name: first.with_array(np.zeros(inside.shape, np.float32)) for name in MAPS}, details)
-    for name, column in MAPS.items():
-        result.maps[name].array[inside] = fitted[:, column]
-    if output is not None:
+        prediction = as_maps(fit_least_squares(signals, protocol, progress), region)
+    result = TissueMaps(dict(prediction.maps), details)
+    if options.output is not None:
         for name, volume in result.maps.items():
-            write_image_file(volume, Path(output, f"{name}.nii.gz"))
-        finish_folder(Path(output), result.summary(), _FILES, _FILES)
+            write_image_file(volume, Path(options.output, f"{name}.nii.gz"))
+        finish_folder(Path(options.output), result.summary(), _FILES, _FILES)
     return result
+
+
+def _files_by_name(folder: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in filter(image_suffix, sorted(folder.glob("[!.]*"))):
+        name = plain_name(image_stem(path))
+        if name in files and name in MAPS:
+            raise InputError(f"The folder holds two files for the map {name}. Keep one.")
+        files[name] = path
+    return files
 
 
 def read_maps(source: PathLike | dict[str, Volume]) -> list[Volume]:
     """The six maps in our order, on the first one's grid."""
-    found: dict[str, Any] = (
-        source
-        if isinstance(source, dict)
-        else {plain_name(stem): path for stem, path in image_files(Path(source)).items()}
-    )
+    found: dict[str, Any] = source if isinstance(source, dict) else _files_by_name(Path(source))
     if missing := [name for name in MAPS if name not in found]:
         raise InputError(
             f"The tissue maps lack {', '.join(missing)}. Give a folder with a file of each name. {ROUTINE_EXAM}"

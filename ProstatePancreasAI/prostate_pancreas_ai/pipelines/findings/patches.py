@@ -1,6 +1,6 @@
 """Patches of T2, ADC and high b: what every finding and gland classifier is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,6 @@ from scipy import ndimage
 from ...imaging.enhancement import apply_steps
 from ...imaging.filters import equalise
 from ...imaging.resample import resample
-from ...imaging.study import Study
 from ...imaging.volume import Volume, bounding_box
 
 FINDING_PATCHES = ((32, 0.5), (8, 2.0), (8, 2.0))
@@ -41,8 +40,8 @@ class Settings:
 
 
 class PatchCutter:
-    def __init__(self, study: Study) -> None:
-        self._volumes = [one.with_array(equalise(_as_stored(one.array)).astype(np.float32)) for one in study.volumes]
+    def __init__(self, scans: Iterable[Volume]) -> None:
+        self._volumes = [one.with_array(equalise(_as_stored(one.array)).astype(np.float32)) for one in scans]
 
     def covers(self, position: np.ndarray) -> bool:
         return all(

@@ -1,5 +1,7 @@
 """From patches to calibrated probabilities, for any model that a card describes."""
 
+from collections.abc import Sequence
+from copy import copy
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -9,11 +11,13 @@ from scipy.special import expit
 
 from ...core.errors import InputError, needs_extra
 from ...core.files import PathLike
+from ...core.progress import Progress
 from ...imaging.resample import resize
-from ...models.catalogue import find_model, members
 from ...models.device import most_telling, wanted_device
 from ...models.hub import BACKBONES
-from ...models.runner import load_model
+from ...models.runner import Model
+from ..base import Pipeline
+from ..registry import open_for
 from .features import EXTRACTORS
 from .patches import Patch, Settings, enhanced
 
@@ -22,8 +26,8 @@ TUNED_WEIGHTS = "backbone.safetensors"
 
 
 @lru_cache(maxsize=2)
-def _backbone(name: str, tuned: Path | None, download: bool, device: str) -> Any:
-    folder = BACKBONES[name].folder(download=download)
+def _backbone(name: str, tuned: Path | None, device: str) -> Any:
+    folder = BACKBONES[name].folder()
     with needs_extra("torch", BACKBONES[name].name):
         from ...networks.backbones import Backbone
     return Backbone(folder, tuned)
@@ -35,7 +39,9 @@ def feature_table(
     """A row for each patch, and the columns' names."""
     prepared = [enhanced(patch, settings.enhance) for patch in patches]
     if settings.features in BACKBONES:
-        values = _backbone(settings.features, tuned, download, wanted_device()).features(prepared)
+        if download:
+            BACKBONES[settings.features].folder(download=True)
+        values = _backbone(settings.features, tuned, wanted_device()).features(prepared)
         return values, [f"{settings.features}_{index}" for index in range(values.shape[1])]
     if settings.features not in EXTRACTORS:
         raise InputError(f"This release has no features named {settings.features!r}. Update ProstatePancreasAI.")
@@ -43,31 +49,53 @@ def feature_table(
     return np.array([list(row.values()) for row in rows], np.float32), list(rows[0])
 
 
-class Scorer:
-    """One model, or the mean of several."""
+class PatchScorer(Pipeline):
+    """One model, or the mean of several. They are averaged patch by patch, so that a map can explain the mean."""
 
-    def __init__(self, model: PathLike, download: bool = False) -> None:
-        entry = find_model(model)
-        self.folder, self.card, self._download = entry.folder, entry.card, download
-        if self.card.pipeline != PIPELINE:
-            raise InputError(f"{self.card.name} ({self.card.description}) does not score findings. See: ppai models")
-        self.settings = self.card.settings(Settings)
-        self.members = [Scorer(one.folder, download) for one in members(entry)]
+    members: Sequence["PatchScorer"] = ()
+
+    @property
+    def settings(self) -> Settings:
+        return self.card.settings(Settings)
+
+    def averaging(self, members: Sequence[Pipeline]) -> "PatchScorer":
+        joined = copy(self)
+        joined.members = [member for member in members if isinstance(member, PatchScorer)]
+        if len(joined.members) < len(members):
+            raise InputError(f"The ensemble {self.card.name} lists a model that does not score findings.")
+        return joined
+
+    @property
+    def leaves(self) -> list[Any]:
+        return [leaf for member in self.members for leaf in member.leaves] or [self]
+
+    @property
+    def extra(self) -> str:
+        return "torch" if any(leaf.settings.features in BACKBONES for leaf in self.leaves) else ""
+
+    def open_model(self, download: bool, progress: Progress) -> Model:
+        if backbone := BACKBONES.get(self.settings.features):
+            backbone.folder(download=download, progress=progress)
+        return super().open_model(download, progress)
+
+    @property
+    def identities(self) -> list[dict[str, str]]:
+        return [self.card.identity]
 
     @property
     def _tuned(self) -> Path | None:
-        return path if (path := self.folder / TUNED_WEIGHTS).exists() else None
+        return self.folder / TUNED_WEIGHTS if self.folder and (self.folder / TUNED_WEIGHTS).exists() else None
 
     @property
     def device(self) -> str:
         if self.members:
             return most_telling([member.device for member in self.members])
         if self.settings.features in BACKBONES:
-            return _backbone(self.settings.features, self._tuned, self._download, wanted_device()).placement.description
-        return load_model(self.folder).placement.description
+            return _backbone(self.settings.features, self._tuned, wanted_device()).placement.description
+        return super().device
 
     def features(self, patches: list[Patch]) -> tuple[np.ndarray, list[str]]:
-        return feature_table(patches, self.settings, self._tuned, self._download)
+        return feature_table(patches, self.settings, self._tuned)
 
     def probabilities(self, patches: list[Patch]) -> np.ndarray:
         if self.members:
@@ -82,7 +110,7 @@ class Scorer:
 
     def _log_odds(self, patches: list[Patch]) -> np.ndarray:
         slope, offset = self.settings.calibration
-        answer = load_model(self.folder).run(self.features(patches)[0])[-1]
+        answer = self.model.run(self.features(patches)[0])[-1]
         return slope * answer.reshape(len(patches), -1)[:, -1].astype(float) + offset
 
     def occlusion(self, patch: Patch, cells: int = 4) -> np.ndarray:
@@ -95,3 +123,14 @@ class Scorer:
         hidden = [patch.changed(partial(hide, cover)) for cover in np.eye(cells**2).reshape(-1, cells, cells)]
         scores = self.probabilities([patch, *hidden])
         return (scores[0] - scores[1:]).clip(0).reshape(cells, cells)
+
+
+def open_scorer(model: PathLike) -> PatchScorer:
+    pipeline = open_for("classification", model, "prostate")
+    if not isinstance(pipeline, PatchScorer):
+        card = pipeline.card
+        raise InputError(f"{card.name} ({card.description}) does not score findings. See: ppai models")
+    return pipeline
+
+
+Scorer = open_scorer

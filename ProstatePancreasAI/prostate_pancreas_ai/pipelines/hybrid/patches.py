@@ -1,14 +1,19 @@
 """HBR-Net-18's two stages on a gland: frozen bias correction, then patches; and the rule for a patient."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
 from ...imaging.resample import resample
 from ...imaging.volume import Grid, Volume, bounding_box
-from ...models.runner import Model, load_model
-from ..hadamard import hadamard_log_field
+from ...measure.lesions import Lesion, find_lesions
+from ...models.runner import Model
+from ..base import Pipeline, Request
+from ..masks import as_candidates
+from ..prediction import Prediction
+from ..registry import open_for
 
 _PATCHES_PER_RUN = 64
 
@@ -38,7 +43,7 @@ class Gland:
         return on_grid if len(on_grid) else inside
 
 
-def prepare(volumes: list[Volume], gland: Volume, settings: Settings) -> Gland:
+def prepare(volumes: Sequence[Volume], gland: Volume, settings: Settings) -> Gland:
     """`volumes` are in axial order. The result is cut to the gland and a margin."""
     grid = volumes[0].grid.with_pixels(settings.pixel_mm)
     mask, channels = resample(gland, grid), []
@@ -50,9 +55,8 @@ def prepare(volumes: list[Volume], gland: Volume, settings: Settings) -> Gland:
         ]
         # Of a routine exam only the T2 is corrected; ADC is a measurement.
         if settings.stage_one and (index == 0 or not settings.relative):
-            field = hadamard_log_field(
-                values.clip(0), grid.spacing[0], load_model(settings.stage_one, "hadamard-field")
-            )[0]
+            slab = Volume(values, grid.region((box[0], *grid.box[1:])).affine)
+            field = open_for("bias", settings.stage_one).run(Request([slab])).maps["log_field"].array
             values = values / np.exp(field - field[values > 0].mean()) if (values > 0).any() else values
         values = values[:, box[1], box[2]]
         channels.append(values / max(np.median(values[mask[box]]), 1e-6) if settings.relative else values)
@@ -101,3 +105,29 @@ def regions_of(positive: np.ndarray, grid: Grid, min_ml: float) -> list[np.ndarr
     regions = ndimage.label(positive)[0]
     sizes = np.bincount(regions.ravel())[1:] * grid.voxel_ml
     return [regions == index + 1 for index in np.argsort(-sizes) if sizes[index] >= min_ml]
+
+
+def counting_regions(positive: np.ndarray, grid: Grid, min_ml: float, scores: np.ndarray | None = None) -> list[Lesion]:
+    """The regions that are large enough to count. A patient with one is positive."""
+    return find_lesions(positive, grid, scores, min_ml, corners=False)
+
+
+class HbrPatches(Pipeline):
+    """The scans are the six tissue maps, or T2, ADC and high b, and the region is the gland."""
+
+    def predict(self, request: Request) -> Prediction:
+        settings = self.card.settings(Settings)
+        request.progress(0.0, "Correcting the bias")
+        gland = prepare(request.scans, request.organ, settings)
+        request.progress(0.4, "Scoring patches")
+        prediction = Prediction(gland.grid, gland.grid.box, {"tumor": probability_map(gland, self.model)})
+        if settings.relative:
+            return prediction
+        rule = simple_rule(*(resample(one, gland.grid) for one in request.scans[:2])) & gland.mask
+        return replace(prediction, maps={"simple_rule": Volume(rule.astype(np.uint8), gland.grid.affine)})
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        probability, min_ml = prediction.foreground, self.card.settings(Settings).min_ml
+        regions = counting_regions(probability >= self.threshold(request), prediction.region, min_ml, probability)
+        caveat = "trained on simulated data" if self.card.simulated else ""
+        return replace(prediction, lesions=as_candidates(regions, caveat))

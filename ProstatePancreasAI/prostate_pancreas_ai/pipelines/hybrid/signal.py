@@ -8,11 +8,8 @@ from scipy.optimize import least_squares
 
 from ...core.hybrid_names import TISSUE_MAPS
 from ...core.progress import Progress, silent
+from ...models.tissue_ranges import HIGH, LOW, PUBLISHED_PROTOCOL
 
-LOW = np.array([0.3, 0.7, 2.7, 20, 40, 500])
-HIGH = np.array([0.7, 1.7, 3.0, 70, 100, 1000])
-PUBLISHED_PROTOCOL = np.array([(b, echo) for b in (0, 150, 1000, 1500) for echo in (0, 13, 93, 143)], float)
-"""Rows of b (s/mm2) and echo time after the shortest (ms)."""
 MAPS = dict(zip(TISSUE_MAPS, (0, 2, 3, 4, 6, 7), strict=True))
 """Each map's place among the parameters."""
 

@@ -5,12 +5,15 @@ from scipy import ndimage
 
 from ...core.progress import Progress
 from ...imaging.volume import bounding_box
+from ...measure.overlap import dice
 from .prompts import Click
 from .slices import Crop, SliceSegmenter, regions_at
 
 # A seed that fills this much of its box is a rounded thing, and can be expected to taper towards the box's ends.
 _ROUNDED_FILL = 0.5
 _LOGITS_PER_MM = 1.0
+_BOX_CONTEXT = 1.8
+_SAME_STRUCTURE_DICE = 0.6
 
 
 def box_of(mask: np.ndarray) -> np.ndarray:
@@ -39,18 +42,46 @@ def _scaled(mask: np.ndarray, factor: float) -> np.ndarray:
 def through_box(
     slices: SliceSegmenter, box: np.ndarray, clicks: dict[int, list[Click]], slice_mm: float, progress: Progress
 ) -> dict[int, np.ndarray]:
-    """Start on the slices that have including clicks, or else on the middle one, and work outwards."""
+    """The box alone gives the mask, and clicks correct only their own slices, unless it took the wrong structure."""
+    flat, middle = box[:, 1:], round(box[:, 0].mean())
+    crop = Crop.around(flat, _BOX_CONTEXT)
+    plain = _carried(slices, box, {middle: slices.prompted(middle, flat, [], crop)}, slice_mm, progress)
+    masks = dict(plain)
+    for index, here in clicks.items():
+        if plain[index].any():
+            masks[index] = corrected(slices, index, plain[index], here)
+        elif any(click.include for click in here):
+            masks[index] = regions_at(slices.prompted(index, flat, here, crop), [one for one in here if one.include])
+    if not _took_another_structure(plain, masks, clicks):
+        return masks
+    seeds = {at: slices.prompted(at, flat, here, crop) for at, here in clicks.items() if any(c.include for c in here)}
+    masks = _carried(slices, box, seeds, slice_mm, progress)
+    for index in clicks.keys() - seeds.keys():
+        masks[index] = corrected(slices, index, masks[index], clicks[index])
+    return masks
+
+
+def _took_another_structure(
+    plain: dict[int, np.ndarray], mended: dict[int, np.ndarray], clicks: dict[int, list[Click]]
+) -> bool:
+    """Where the mask is at its widest, every slice with an including click became mostly something else."""
+    widest = max(mask.sum() for mask in plain.values())
+    telling = [at for at, here in clicks.items() if any(c.include for c in here) and plain[at].sum() >= widest / 2]
+    return bool(telling) and all((dice(plain[at], mended[at]) or 0) < _SAME_STRUCTURE_DICE for at in telling)
+
+
+def _carried(
+    slices: SliceSegmenter, box: np.ndarray, seeds: dict[int, np.ndarray], slice_mm: float, progress: Progress
+) -> dict[int, np.ndarray]:
+    """Work outwards from the seeds' slices to the ends of the box."""
     first, last = int(np.ceil(box[0, 0])), int(np.floor(box[1, 0]))
-    flat, crop = box[:, 1:], Crop.around(box[:, 1:], 1.8)
+    flat, crop = box[:, 1:], Crop.around(box[:, 1:], _BOX_CONTEXT)
     inside, middle, half = slices.inside(flat), box[:, 0].mean(), np.ptp(box[:, 0]) / 2
 
     def girth(index: int) -> float:
         return float(np.sqrt(max(1 - abs((index - middle) / half) ** 2.2, 0.02)))
 
-    seeds = [at for at in range(first, last + 1) if any(click.include for click in clicks.get(at, []))] or [
-        round(middle)
-    ]
-    masks = {at: slices.prompted(at, flat, clicks.get(at, []), crop) for at in seeds}
+    masks = dict(seeds)
     rounded = max(mask.sum() for mask in masks.values()) > _ROUNDED_FILL * inside.sum()
     for index in sorted(set(range(first, last + 1)) - set(seeds), key=lambda at: min(abs(at - seed) for seed in seeds)):
         progress(len(masks) / (last - first + 1), "Carrying the mask through the slices")
@@ -59,8 +90,6 @@ def through_box(
         if rounded and expected.any():
             expected = _scaled(expected, girth(index) / girth(before))
         masks[index] = _follow(slices, index, crop, expected, (1.5 if rounded else 4) * max(slice_mm, 1)) & inside
-        if clicks.get(index):
-            masks[index] = corrected(slices, index, masks[index], clicks[index])
     return masks
 
 

@@ -1,30 +1,43 @@
 """Score suspected prostate cancer: at marked findings, or across the gland."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
 from ...core.files import PathLike
 from ...core.hybrid_names import DEFAULT_FINDINGS_MODEL
-from ...core.progress import Progress, silent
+from ...core.progress import Progress, part_of
 from ...core.table import write_table
+from ...core.task import task
 from ...imaging.alignment import on_grid
+from ...imaging.cut_off import cut_off_notes, cut_sides
 from ...imaging.image_files import write_image_file
-from ...imaging.markups import Markups
+from ...imaging.markups import Markups, read_markups
+from ...imaging.one_exam import check_one_exam
 from ...imaging.resample import resample
-from ...imaging.segment_files import write_segmentation
-from ...imaging.segments import Segmentation
-from ...imaging.study import Source, gland_of, read_study
-from ...imaging.volume import Volume, to_axial
-from ...models.catalogue import ALL_FINDING_MODELS, find_model, finding_models
+from ...imaging.segment_files import read_segmentation, write_segmentation
+from ...imaging.segments import PROBABILITY_TAG, Mask, Segment, Segmentation
+from ...imaging.study import read_study
+from ...imaging.volume import Grid, Volume, to_axial
+from ...measure.lesions import Lesion
+from ...measure.meaning import findings_in
+from ...measure.placement import check_on_scan
+from ...models.catalogue import ALL_FINDING_MODELS
+from ...models.device import most_telling
+from ...pipelines.base import Pipeline, Request
+from ...pipelines.findings.study_scorer import StudyScorer
+from ...pipelines.prediction import Prediction
+from ...pipelines.registry import finding_models, open_for
+from ..options.classify import ClassifyProstateOptions
+from ..organ_mask import gland_of
 from ..outputs import RESEARCH_ONLY, check_folder, finish_folder
 from ..tissue_maps import ROUTINE_EXAM, read_maps
-from .findings import score_study
-from .hybrid import score_with_hbr
+from .prostate_tables import feature_rows, lesion_rows, patient_verdicts
 
 DEFAULT_MODEL, DEFAULT_MAPS_MODEL = DEFAULT_FINDINGS_MODEL, "prostate-hbr"
+MAX_FINDINGS = 100
 _FILES = (
     "probability.nii.gz",
     "occlusion.nii.gz",
@@ -37,6 +50,8 @@ _FILES = (
 
 @dataclass
 class ProstateScores:
+    prediction: Prediction
+    """The first model's."""
     details: dict[str, Any]
     maps: dict[str, Volume] = field(default_factory=dict)
     """On the grid of the T2, or of the tissue maps."""
@@ -47,11 +62,87 @@ class ProstateScores:
         return {"findings": [], **self.details, "maps": list(self.maps)}
 
 
-def _models(model: PathLike | Sequence[PathLike] | None, from_maps: bool) -> list[PathLike]:
-    given: list[PathLike] = [model] if isinstance(model, str | Path) else list(model or ())  # type: ignore[arg-type]
-    if given == [ALL_FINDING_MODELS]:
-        return [*sorted(finding_models(), key=lambda name: name != DEFAULT_MODEL)]
-    return given or [DEFAULT_MAPS_MODEL if from_maps else DEFAULT_MODEL]
+@dataclass(frozen=True)
+class _Exam:
+    scans: list[Volume]
+    """In axial order."""
+    gland: Volume
+    stored: Grid
+    notes: list[str]
+
+
+def _open_models(options: ClassifyProstateOptions) -> list[Pipeline]:
+    names: Sequence[PathLike] = [options.model] if isinstance(options.model, str | Path) else options.model or ()  # type: ignore[assignment]
+    if list(names) == [ALL_FINDING_MODELS]:
+        names = sorted(finding_models(), key=lambda name: name != DEFAULT_MODEL)
+    names = names or [DEFAULT_MODEL if options.maps is None else DEFAULT_MAPS_MODEL]
+    pipelines = [open_for("classification", name, "prostate") for name in names]
+    for pipeline in pipelines:
+        name, has_features = pipeline.card.name, isinstance(pipeline, StudyScorer)
+        scores_findings = isinstance(pipeline, StudyScorer) and pipeline.scores_findings
+        if not scores_findings and (options.findings is not None or len(pipelines) > 1):
+            raise InputError(f"{name} scores the whole gland, on its own. Leave out the findings and other models.")
+        if options.features and not has_features:
+            raise InputError(f"{name} has no features to list. Leave them out.")
+        if "t2" not in pipeline.card.inputs and options.maps is None:
+            raise InputError(f"{name} needs six tissue maps. Give them with --maps. {ROUTINE_EXAM}")
+        if "t2" in pipeline.card.inputs and options.maps is not None:
+            raise InputError(f"{name} does not take tissue maps.")
+    return pipelines
+
+
+def _read_exam(options: ClassifyProstateOptions) -> _Exam:
+    if options.maps is not None:
+        maps = read_maps(options.maps)
+        scans = [to_axial(one) for one in maps]
+        return _Exam(scans, gland_of(scans[0], options.mask, options.t2 or options.study), maps[0].grid, [])
+    study = read_study(options.study, options.t2, options.adc, options.high_b, options.series)
+    gland = gland_of(study.t2, options.mask, study.t2)
+    notes = [*dict.fromkeys(note for scan in study for note in scan.notes), *check_one_exam(study, gland)]
+    return _Exam(study.volumes, gland, study.t2_as_given.grid, notes)
+
+
+def _marked(findings: PathLike | Markups | Segmentation, grid: Grid, gland_ml: float) -> list[Lesion]:
+    """A segment counts at its deepest point, and a box at its centre."""
+    if isinstance(findings, Segmentation) or (
+        not isinstance(findings, Markups) and Path(findings).suffix.lower() != ".json"
+    ):
+        drawn = read_segmentation(findings, grid)
+        check_on_scan(drawn, grid, "The findings file")
+        marked = [replace(one, peak=one.position) for one in findings_in(drawn, gland_ml)]
+    else:
+        markups, no_mask = read_markups(findings), Mask.union([])
+        marked = [Lesion(no_mask, grid, name=point.label, peak=point.position) for point in markups.points]
+        marked += [Lesion(no_mask, grid, name=f"Box {at}", peak=box.centre) for at, box in enumerate(markups.boxes, 1)]
+    if not 0 < len(marked) <= MAX_FINDINGS:
+        raise InputError(f"There are {len(marked)} findings. Mark 1 to {MAX_FINDINGS}, or give none to scan the gland.")
+    return marked
+
+
+def _candidates(prediction: Prediction, stored: Grid) -> Segmentation:
+    segments = (
+        replace(Segment.known("tumor", one.mask, rank), name=one.name, tags={PROBABILITY_TAG: f"{one.score:.4f}"})
+        for rank, one in enumerate(prediction.lesions, 1)
+    )
+    return on_grid(Segmentation(prediction.region, tuple(segments)), stored)
+
+
+def _scores(pipelines: list[Pipeline], request: Request, prediction: Prediction) -> dict[str, Any]:
+    first, details = pipelines[0], dict[str, Any]()
+    if request.marked is not None:
+        details["findings"] = lesion_rows(pipelines, request, prediction.lesions)
+    elif prediction.probabilities:
+        details["candidates"] = lesion_rows(pipelines, request, prediction.lesions)
+        details |= {"exploratory": True} if isinstance(first, StudyScorer) else {}
+    if prediction.score is None:
+        details |= patient_verdicts(prediction, first.card.plausibility["min_ml"])
+    else:
+        details["patient_score"] = prediction.score
+    return details | {
+        "threshold": first.card.threshold,
+        "models": [{**one.identities[0], "threshold": one.card.threshold} for one in pipelines],
+        "device": most_telling([one.device for one in pipelines]),
+    }
 
 
 def _write(result: ProstateScores, folder: Path) -> None:
@@ -62,74 +153,48 @@ def _write(result: ProstateScores, folder: Path) -> None:
         written.append("candidates.seg.nrrd")
         write_segmentation(result.candidates, folder / written[-1])
     summary = result.summary()
-    for name, rows in (
-        ("findings.csv", summary["findings"] or summary.get("candidates")),
-        ("features.csv", result.features),
-    ):
+    tables = {"findings.csv": summary["findings"] or summary.get("candidates"), "features.csv": result.features}
+    for name, rows in tables.items():
         if rows:
             written.append(name)
             write_table(folder / name, rows)
     finish_folder(folder, summary, written, _FILES)
 
 
-def classify_prostate(
-    study: PathLike | None = None,
-    output: PathLike | None = None,
-    *,
-    t2: Source = None,
-    adc: Source = None,
-    high_b: Source = None,
-    maps: PathLike | dict[str, Volume] | None = None,
-    findings: PathLike | Markups | Segmentation | None = None,
-    mask: PathLike | Segmentation | None = None,
-    model: PathLike | Sequence[PathLike] | None = None,
-    psa: float | None = None,
-    features: bool = False,
-    download: bool = False,
-    series: str | int | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> ProstateScores:
+@task(ClassifyProstateOptions)
+def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> ProstateScores:
     """Several models, or "all", are shown side by side; the first gives `probability` and the maps."""
-    check_folder(output, _FILES, overwrite, (t2, adc, high_b, findings, mask))
-    if psa is not None and not 0 <= psa < 1e5:
-        raise InputError(f"The PSA is {psa}. Give it in ng/ml.")
-    models = _models(model, maps is not None)
-    card = find_model(models[0]).card
-    is_hbr = card.pipeline == "hbr-patches"
-    if is_hbr and (findings is not None or len(models) > 1 or features):
-        raise InputError(
-            f"{card.name} scans the whole gland, on its own. Leave out the findings, features and other models."
-        )
-    if (is_hbr and "t2" not in card.inputs) != (maps is not None):
-        needs = (
-            f"needs six tissue maps, given with --maps. {ROUTINE_EXAM}"
-            if maps is None
-            else "does not take tissue maps."
-        )
-        raise InputError(f"{card.name} {needs}")
+    check_folder(options.output, _FILES, options.overwrite, tuple(options.paths()))
+    if options.psa is not None and not 0 <= options.psa < 1e5:
+        raise InputError(f"The PSA is {options.psa}. Give it in ng/ml.")
+    pipelines = _open_models(options)
     progress(0.0, "Reading the scans")
-    if maps is not None:
-        volumes = read_maps(maps)
-        given, volumes = volumes[0], [to_axial(one) for one in volumes]
-        gland = gland_of(volumes[0], mask, t2 or study)
-    else:
-        exam = read_study(study, t2, adc, high_b, series)
-        given, volumes, gland = exam.t2_as_given, exam.volumes, gland_of(exam.t2, mask, exam.t2)
-        exam.check_covers(gland)
-    if is_hbr:
-        details, pictures, candidates = score_with_hbr(volumes, gland, models[0], progress)
-        result = ProstateScores(details, pictures, candidates)
-    else:
-        result = ProstateScores(*score_study(exam, gland, findings, models, features, download, progress))
-    result.maps = {name: given.with_array(resample(one, given.grid, nearest=True)) for name, one in result.maps.items()}
-    if result.candidates is not None:
-        result.candidates = on_grid(result.candidates, given.grid)
-    millilitres = float(gland.array.sum() * gland.grid.voxel_ml)
-    result.details |= {"volumes_ml": {"gland": millilitres}, "notes": [*result.details.get("notes", []), RESEARCH_ONLY]}
-    if psa is not None:
-        result.details["psa_density"] = psa / millilitres
-    if output is not None:
+    exam = _read_exam(options)
+    gland_ml = float(exam.gland.array.sum() * exam.gland.grid.voxel_ml)
+    marked = None if options.findings is None else _marked(options.findings, exam.stored, gland_ml)
+    for pipeline in pipelines:
+        pipeline.load(options.download, progress)
+    progress(0.2, "Scoring")
+    request = Request(exam.scans, exam.gland, marked=marked, progress=part_of(progress, 0.2, 0.9))
+    prediction = pipelines[0].run(request)
+
+    sides = cut_sides(Mask.of(exam.gland.array), exam.scans[0])
+    details = _scores(pipelines, request, prediction) | {
+        "volumes_ml": {"gland": gland_ml},
+        "cut_off": sides,
+        "notes": [*exam.notes, *prediction.notes, *cut_off_notes("prostate", sides), RESEARCH_ONLY],
+    }
+    if options.psa is not None:
+        details["psa_density"] = options.psa / gland_ml
+    result, maps = ProstateScores(prediction, details), dict(prediction.maps)
+    if prediction.probabilities:
+        maps = {"probability": prediction.probability("tumor"), **maps}
+        result.candidates = _candidates(prediction, exam.stored)
+    for name, volume in maps.items():
+        result.maps[name] = Volume(resample(volume, exam.stored, nearest=True), exam.stored.affine)
+    if options.features:
+        result.features = feature_rows(pipelines, request, prediction.lesions)
+    if options.output is not None:
         progress(0.95, "Writing the results")
-        _write(result, Path(output))
+        _write(result, Path(options.output))
     return result

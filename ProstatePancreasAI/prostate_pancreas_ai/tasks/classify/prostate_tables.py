@@ -1,0 +1,62 @@
+"""The rows of a prostate classification: each lesion's scores, its features, and the verdict on the patient."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...measure.lesions import Lesion
+from ...pipelines.base import Pipeline, Request
+from ...pipelines.findings.study_scorer import StudyScorer
+from ...pipelines.hybrid.patches import counting_regions
+from ...pipelines.prediction import Prediction
+
+Row = dict[str, Any]
+
+
+def _scorers(pipelines: Sequence[Pipeline]) -> list[StudyScorer]:
+    return [one for one in pipelines if isinstance(one, StudyScorer)]
+
+
+def lesion_rows(pipelines: Sequence[Pipeline], request: Request, lesions: Sequence[Lesion]) -> list[Row]:
+    """`probability` is the first model's. With several models, each also gets a column of its name."""
+    threshold, rows = pipelines[0].card.threshold, []
+    for lesion in lesions:
+        row: Row = {"label": lesion.name, "probability": lesion.score}
+        row |= {"volume_ml": lesion.volume_ml} if request.marked is None else {}
+        row |= dict(zip(("l_mm", "p_mm", "s_mm"), lesion.position.tolist(), strict=True))
+        rows.append(row | {"threshold": threshold, "above_threshold": (lesion.score or 0) >= threshold})
+    scorers = _scorers(pipelines)
+    if not (scorers and lesions):
+        return rows
+    patches = scorers[0].patches(request, lesions)
+    if request.marked is not None:
+        for row, patch in zip(rows, patches, strict=True):
+            row["anterior"] = patch.anterior
+    for scorer in scorers if len(scorers) > 1 else ():
+        for row, probability in zip(rows, scorer.probabilities(patches).tolist(), strict=True):
+            row[scorer.card.name] = probability
+    return rows
+
+
+def feature_rows(pipelines: Sequence[Pipeline], request: Request, lesions: Sequence[Lesion]) -> list[Row]:
+    scorers = _scorers(pipelines)
+    patches = scorers[0].patches(request, lesions)
+    labels = [one.name for one in lesions] or [f"Slice {at + 1}" for at in range(len(patches))]
+    rows: list[Row] = [{"label": label} for label in labels]
+    by_kind = {leaf.settings.features: leaf for scorer in scorers for leaf in scorer.leaves}
+    for leaf in by_kind.values() if patches else ():
+        values, names = leaf.features(patches)
+        for row, own in zip(rows, values.tolist(), strict=True):
+            row |= dict(zip(names, own, strict=True))
+    return rows
+
+
+def _verdict(regions: Sequence[Lesion]) -> Row:
+    return {"positive": bool(regions), "largest_region_ml": max((one.volume_ml for one in regions), default=0.0)}
+
+
+def patient_verdicts(prediction: Prediction, min_ml: float) -> Row:
+    """For a model that gives the patient no score: he is positive if it finds a region of some size."""
+    verdicts = {"patient": _verdict(prediction.lesions), "min_region_ml": min_ml}
+    if rule := prediction.maps.get("simple_rule"):
+        verdicts["simple_rule"] = _verdict(counting_regions(rule.array > 0, rule.grid, min_ml))
+    return verdicts
