@@ -23,7 +23,7 @@ _HOMES = {
     "export_nnunet": "cohort.nnunet_export",
     "segment": "tasks.segment",
     "assist": "tasks.assist",
-    "compare": "tasks.compare",
+    "compare": "report.pair",
     "agreement": "tasks.agree",
     "classify_pancreas": "tasks.classify.pancreas",
     "classify_prostate": "tasks.classify.prostate",

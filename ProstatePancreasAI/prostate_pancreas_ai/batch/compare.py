@@ -9,22 +9,24 @@ from typing import Any
 from .. import __version__
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort
+from ..cohort.reviews import DRAWN_COLUMN
 from ..core.errors import InputError, private
 from ..core.progress import Progress, part_of
-from ..core.table import write_table
 from ..core.task import task
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
-from ..report.summary import result_rows, summarise, summary_rows
-from ..tasks.compare import CompareOptions as MetricOptions
+from ..measure.pairing import PairingInDoubt
+from ..measure.placement import Misplaced
+from ..report.cohort import FILES, write_cohort_report
+from ..report.outcome import outcome_of
 from ..tasks.compare import Comparison, compare_segmentations
+from ..tasks.options.compare import MetricOptions
 from .options import BatchCompareOptions
 from .predictions import Source, prediction_sources
 from .records import Record
 from .run import BatchResult, open_batch, run_batch
 from .work import Work
 
-FILES = ("results.csv", "summary.csv", "report.html")
 _NO_PREDICTION = "There is no prediction."
 
 
@@ -44,7 +46,12 @@ class CompareWork(Work):
     def settings(self, case: Case) -> dict[str, Any]:
         metrics = {one.name: getattr(self.metrics, one.name) for one in fields(self.metrics) if one.compare}
         about_sources = [(source.name, source.models) for source in self.sources]
-        context = {"series": case.series, "sources": about_sources, "names": [one.name for one in self.nothing]}
+        context: dict[str, Any] = {
+            "series": case.series,
+            "sources": about_sources,
+            "names": [one.name for one in self.nothing],
+        }
+        context["drawn"] = case.columns.get(DRAWN_COLUMN)
         return metrics | context | {"software": __version__}
 
     def comparison(self, case: Case, source: str) -> tuple[Comparison, str]:
@@ -64,6 +71,8 @@ class CompareWork(Work):
             if prediction:
                 return compare_segmentations(reference, prediction, self.metrics, in_cohort=True), ""
         except InputError as error:
+            if isinstance(error, PairingInDoubt) or (isinstance(error, Misplaced) and error.side == "reference"):
+                raise
             problem = public_message(error, case)
         empty = Segmentation(reference.grid, self.nothing)
         return compare_segmentations(reference, empty, self.metrics, in_cohort=True), self.batch.fit_advice(problem)
@@ -72,10 +81,7 @@ class CompareWork(Work):
         outcomes, unusable = {}, []
         for source in self.sources:
             comparison, problem = self.comparison(case, source.name)
-            structures = [
-                {key: value for key, value in one.items() if key != "slices"} for one in comparison.structures
-            ]
-            outcomes[source.name] = {"structures": structures, "problem": problem, "made_by": comparison.made_by}
+            outcomes[source.name] = outcome_of(case, comparison, problem, source.seen)
             if problem and source.name in case.others:
                 unusable.append(problem)
         return Record(case.id, "failed" if unusable else "ok", "".join(unusable[:1]), {"sources": outcomes})
@@ -120,8 +126,6 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
     """Predictions come from folders, from models, from the table's `prediction` column, or else from the
     default model.
     """
-    from ..report.page import write_report
-
     cohort = open_batch(options, *FILES)
     chosen = _chosen(cohort, options)
     sources = prediction_sources(options, cohort, chosen, part_of(progress, 0, 0.8))
@@ -133,22 +137,8 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
     start = 0.8 if any(source.models for source in sources) else 0
     outcomes = list(_with_model_failures(run_batch(work, cases, part_of(progress, start, 0.95)), sources))
     progress(0.95, "Writing the report")
-    folder, records = work.folder, [record.flat() for record in outcomes]
-    rows = result_rows(cases, records)
-    summary = summarise(rows, records)
-    write_table(
-        folder / "results.csv", [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in rows]
+    records = [record.flat() for record in outcomes]
+    details = write_cohort_report(
+        work.folder, options.title, cases, records, metrics, lambda case, source: work.comparison(case, source)[0]
     )
-    write_table(folder / "summary.csv", summary_rows(summary))
-    write_report(
-        folder / "report.html",
-        options.title,
-        cases,
-        records,
-        rows,
-        summary,
-        metrics,
-        lambda case, source: work.comparison(case, source)[0],
-    )
-    details = {"report": str(folder / "report.html"), **summary}
-    return BatchResult(outcomes, work.folder, details | {"notes": [*cohort.notes, *details.get("notes", [])]})
+    return BatchResult(outcomes, work.folder, details | {"notes": [*cohort.notes, *details["notes"]]})

@@ -10,8 +10,10 @@ from ..core.errors import InputError, private
 from ..core.files import PathLike, safe_name
 from ..core.progress import Progress, part_of
 from ..imaging.suffixes import is_mask_name
+from ..imaging.totalsegmentator import organ_files
 from ..models.seen import SeenScans
 from ..pipelines.registry import open_segmenter
+from ..report.outcome import seen_by
 from .options import BatchCompareOptions
 from .records import read_record
 from .run import MARKER_NAME
@@ -39,12 +41,13 @@ def _unique(name: str, sources: list[Source]) -> str:
 def _in_folder(name: str, folder: Path, cases: list[Case]) -> Source:
     if not folder.is_dir():
         raise InputError(f"{private(folder)} is not a folder of predictions.")
-    found = image_files(folder, is_mask_name)
+    found = image_files(folder, lambda path: is_mask_name(path) or (path.is_dir() and organ_files(path)))
     files = {case.id: path for case in cases if (path := found.get(case.file_stem) or found.get(case.id))}
-    is_all_declined = (folder / MARKER_NAME).exists() and all(read_record(folder, case) for case in cases)
-    if not files and not is_all_declined:
+    records = [read_record(folder, case) for case in cases] if (folder / MARKER_NAME).exists() else [None]
+    if not files and not all(records):  # a model may have declined every case
         raise InputError(f"{private(folder)} holds no file named after a case, such as {cases[0].file_stem}.nii.gz.")
-    return Source(name, files)
+    # A plain label map names no model, but the records of our own batch do.
+    return Source(name, files, seen=seen_by({one for record in records if record for one in record.checksums}))
 
 
 def _of_model(

@@ -82,9 +82,9 @@ def batch_compare(options: Options) -> Answer:
 
     result = call(options)
     columns = ("name", "source", "cases", "missed", "spurious")
-    rows = [
-        [*(one[key] for key in columns), format_estimate(one["metrics"]["dice"])]
-        for one in result.details["structures"]
-        if one["cases"]
-    ]
+    rows = []
+    for one in (*result.details["structures"], *result.details["seen_structures"]):
+        shown = one | {"source": f"{one['source']} (training scans)"} if one["seen"] else one
+        if one["cases"]:
+            rows.append([*(shown[key] for key in columns), format_estimate(one["metrics"]["dice"])])
     return _batch_answer(result, table([(*columns, "mean dice (95% interval)"), *rows]))

@@ -30,6 +30,10 @@ class Labelled:
     whole organ: then learn and score the union of the parts, and neither of them."""
     lesions: np.ndarray | None = None
     """None where the mask says nothing about lesions."""
+    inside: dict[str, np.ndarray] = field(default_factory=dict)
+    """Other things drawn within the organ, such as the urethra, by name."""
+    outside: list[str] = field(default_factory=list)
+    """The names of the mask's remaining segments."""
     notes: list[str] = field(default_factory=list)
 
     def label_map(self) -> np.ndarray:
@@ -80,7 +84,9 @@ def read_case(case: Case, cohort: Cohort, organ: str) -> Labelled:
     parts = {key: _placed(mask, manual.grid, scan.grid) for key, mask in _filled_parts(drawn, manual.grid).items()}
     whole = np.any(list(parts.values()), 0) if parts else _placed(drawn.whole, manual.grid, scan.grid)
     lesions = None if drawn.lesions is None else _placed(drawn.lesions, manual.grid, scan.grid)
-    return Labelled(scan, organ, whole, parts, lesions, [f"Case {case.id}: {note}" for note in drawn.notes])
+    inside = {name: _placed(mask, manual.grid, scan.grid) for name, mask in drawn.inside.items()}
+    notes = [f"Case {case.id}: {note}" for note in (*scan.notes, *drawn.notes)]
+    return Labelled(scan, organ, whole, parts, lesions, inside, drawn.outside, notes)
 
 
 def _with_label_names(manual: Segmentation, cohort: Cohort) -> Segmentation:

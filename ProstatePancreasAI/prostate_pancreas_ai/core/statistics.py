@@ -1,9 +1,11 @@
-"""Bootstrap intervals that resample whole patients."""
+"""Bootstrap intervals that resample whole patients, and how they are printed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from .wording import format_score
 
 RESAMPLES = 2000
 _ROUNDING_ERROR = 1e-9
@@ -65,10 +67,3 @@ def format_estimate(entry: Mapping[str, Any], digits: int = 3, signed: bool = Fa
 
 def format_p(value: float) -> str:
     return "<0.001" if value < 0.001 else format_score(value, 0.05, 3)
-
-
-def format_score(score: float, threshold: float, digits: int = 2) -> str:
-    """With the digits that it takes to see which side of the threshold the score is on."""
-    while digits < 6 and score != threshold and round(score, digits) == round(threshold, digits):
-        digits += 1
-    return f"{score:.{digits}f}"

@@ -1,30 +1,59 @@
 """A result's summary in words, the same in the panels and on the command line."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from .structures import STRUCTURES
+from .structures import title_of
 
+Summary = Mapping[str, Any]
+_SCORES = {"score": "Tumor score of the scan", "patient_score": "Patient score"}
 _FIGURES = {
     "tumor_diameter_mm": "Longest axial diameter of the tumor: {:.0f} mm",
-    "score": "Tumor score of the scan: {:.2f}",
-    "patient_score": "Patient score: {:.2f}",
     "psa_density": "PSA density: {:.3f} ng/ml per ml",
     "field_range": "The field runs from {0[0]:.2f} to {0[1]:.2f} in tissue.",
 }
 
 
-def scored_rows(summary: dict[str, Any]) -> list[list[Any]]:
+def format_score(score: float, threshold: float, digits: int = 2) -> str:
+    """With the digits that it takes to see which side of the threshold the score is on."""
+    while digits < 6 and score != threshold and round(score, digits) == round(threshold, digits):
+        digits += 1
+    return f"{score:.{digits}f}"
+
+
+def score_in_words(score: float, threshold: float | None) -> str:
+    """A score means nothing without its threshold: 0.22 can be a positive."""
+    if threshold is None:
+        return f"{score:.2f}"
+    shown = format_score(score, threshold)
+    side = "above" if score > threshold else "below" if score < threshold else "at"
+    return f"{shown}, {side} the threshold of {threshold:.{len(shown.partition('.')[2])}f}"
+
+
+def _thresholds(summary: Summary) -> dict[str, float | None]:
+    """For each column of scores. The summary's own threshold is the first model's."""
+    models = summary["models"]
+    if len(models) < 2:
+        return {"probability": summary.get("threshold")}
+    first = {models[0]["name"]: models[0].get("threshold", summary.get("threshold"))}
+    return first | {model["name"]: model.get("threshold") for model in models[1:]}
+
+
+def scored_rows(summary: Summary) -> list[list[Any]]:
     """A table of the findings or candidates, with a column for each model. The first row is its heading."""
     rows = summary.get("findings") or summary.get("candidates")
     if not rows:
         return []
-    names = [model["name"] for model in summary["models"]]
-    columns = ["label", *(names if len(names) > 1 else ["probability"])]
-    return [columns, *([row[column] for column in columns] for row in rows)]
+    thresholds = _thresholds(summary)
+    headings = [name if limit is None else f"{name} (threshold {limit:.3f})" for name, limit in thresholds.items()]
+    return [["label", *headings], *([row["label"], *(row[name] for name in thresholds)] for row in rows)]
 
 
-def result_lines(summary: dict[str, Any]) -> list[str]:
-    lines = [f"{STRUCTURES[key].title}: {volume:.1f} ml" for key, volume in summary.get("volumes_ml", {}).items()]
+def result_lines(summary: Summary) -> list[str]:
+    lines = [f"{title_of(key)}: {volume:.1f} ml" for key, volume in summary.get("volumes_ml", {}).items()]
+    for key, title in _SCORES.items():
+        if summary.get(key) is not None:
+            lines.append(f"{title}: {score_in_words(summary[key], summary.get('threshold'))}")
     lines += [text.format(summary[key]) for key, text in _FIGURES.items() if summary.get(key) is not None]
     for key, title in (("patient", "Network"), ("simple_rule", "Epithelium and lumen rule")):
         if verdict := summary.get(key):

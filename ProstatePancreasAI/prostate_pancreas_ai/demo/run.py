@@ -9,9 +9,9 @@ from ..core.files import write_bytes
 from ..core.ownership import check_replaceable
 from ..core.progress import Progress, part_of
 from ..core.task import task
+from ..figures.overlay import overlay
 from ..imaging.image_files import write_image_file
 from ..imaging.segment_files import write_segmentation
-from ..report.figures import overlay
 from ..tasks.segment import segment
 from .options import DemoOptions
 from .phantom import prostate_phantom

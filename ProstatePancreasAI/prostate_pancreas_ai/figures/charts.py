@@ -1,28 +1,47 @@
-"""Small line and point charts, as PNG. A plotting library would add an eighth to the whole install."""
+"""Line and point charts, side by side, as PNG, SVG or PDF."""
 
-import io
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
+from ..core.files import write_bytes
+from .canvas import as_label, format_of, new_figure, render
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#666666", "#000000", "#8c6d31")
-# Drawn larger and then reduced, which smooths the lines.
-SCALE = 3
-_WIDTH, _HEIGHT, _MARGINS = 520, 340, (64, 32, 16, 46)
 Limits = tuple[float | None, float | None]
+_WIDTH_INCHES, _HEIGHT_INCHES = 4.2, 3.3
+_STYLES: dict[str, dict[str, Any]] = {
+    "line": {"linewidth": 1.4},
+    "dashes": {"linewidth": 0.9, "linestyle": "--"},
+    "dots": {"linestyle": "", "marker": "o", "markersize": 3.5, "alpha": 0.85},
+    "crosses": {"linestyle": "", "marker": "x", "markersize": 6},
+}
 
 
-def font(size: int = 13) -> Any:
-    return ImageFont.load_default(size * SCALE)
+@dataclass(frozen=True, eq=False)
+class Mark:
+    kind: str
+    points: np.ndarray
+    color: str
+    label: str = ""
 
 
-def as_png(picture: Image.Image) -> bytes:
-    buffer = io.BytesIO()
-    picture.reduce(SCALE).save(buffer, "PNG")
-    return buffer.getvalue()
+@dataclass(frozen=True)
+class Level:
+    """A line across the chart, with its meaning written on it."""
+
+    y: float
+    label: str
+    color: str
+    kind: str
 
 
 @dataclass
@@ -33,80 +52,61 @@ class Chart:
     y_limits: Limits = (None, None)
     categories: Sequence[str] = ()
     """Names for x = 0, 1, ..., instead of numbers."""
-    marks: list[tuple[str, np.ndarray, str]] = field(default_factory=list)
-    legend: dict[str, str] = field(default_factory=dict)
+    marks: list[Mark] = field(default_factory=list)
+    levels: list[Level] = field(default_factory=list)
 
-    def add(self, kind: str, points: Any, color: str) -> None:
-        """`kind` is line, dashes, dots or crosses."""
-        self.marks.append((kind, np.array(points, float).reshape(-1, 2), color))
+    def add(self, kind: str, points: Any, color: str, label: str = "") -> None:
+        """`kind` is line, dashes, dots or crosses. A label goes into the legend."""
+        self.marks.append(Mark(kind, np.array(points, float).reshape(-1, 2), color, label))
 
     def line(self, points: Any, label: str = "", dots: bool = False, color: str = "") -> None:
-        color = color or COLORS[len(self.legend) % len(COLORS)]
-        self.legend |= {label: color} if label else {}
-        for kind in ("line", "dots") if dots else ("line",):
-            self.add(kind, points, color)
+        color = color or COLORS[sum(bool(mark.label) for mark in self.marks) % len(COLORS)]
+        self.add("line", points, color, label)
+        if dots:
+            self.add("dots", points, color)
+
+    def level(self, y: float, label: str = "", color: str = "#666666", kind: str = "dashes") -> None:
+        self.levels.append(Level(y, label, color, kind))
 
 
-def _axis(values: np.ndarray, limits: Limits) -> tuple[float, float, dict[float, str]]:
-    low = values.min() if limits[0] is None else limits[0]
-    high = values.max() if limits[1] is None else limits[1]
-    span = high - low if high - low > 1e-6 else 1.0
-    step = next(size for size in 10 ** np.floor(np.log10(span / 6)) * np.array([1, 2, 5, 10]) if span / size <= 6)
-    low, high = low - 0.04 * span, high + 0.04 * span
-    return low, high, {tick: f"{tick + 0:g}" for tick in step * np.arange(np.ceil(low / step), high / step)}
+def _set_limits(axes: "Axes", limits: Limits) -> None:
+    """With a little room, so that a point on a limit shows whole."""
+    low, high = (seen if given is None else given for seen, given in zip(axes.get_ylim(), limits, strict=True))
+    room = 0.04 * (high - low) or 1
+    axes.set_ylim(low - room, high + room)
 
 
-def _draw_mark(pen: ImageDraw.ImageDraw, kind: str, points: np.ndarray, color: str) -> None:
-    if kind == "line" and len(points) > 1:
-        pen.line(points.ravel().tolist(), color, 5, "curve")
-    elif kind == "dashes":
-        for dash in np.linspace(points[0], points[-1], 60).reshape(-1, 4):
-            pen.line(dash.tolist(), color, 3)
-    for x, y in points if kind in ("dots", "crosses") else ():
-        if kind == "dots":
-            pen.ellipse((x - 9, y - 9, x + 9, y + 9), color)
-        for slope in (-12, 12) if kind == "crosses" else ():
-            pen.line((x - 12, y - slope, x + 12, y + slope), color, 5)
-
-
-def _draw(chart: Chart) -> Image.Image:
-    picture = Image.new("RGB", (_WIDTH * SCALE, _HEIGHT * SCALE), "white")
-    pen, gap = ImageDraw.Draw(picture), 6 * SCALE
-    left, top, right, bottom = np.array(_MARGINS) * SCALE * [1, 1, -1, -1] + [0, 0, *picture.size]
-    everything = np.concatenate([points for _, points, _ in chart.marks])
-    x_low, x_high, x_ticks = _axis(everything[:, 0], (None, None))
+def _draw(chart: Chart, axes: "Axes") -> None:
+    legend = {}
+    for mark in chart.marks:
+        (drawn,) = axes.plot(*mark.points.T, color=mark.color, **_STYLES[mark.kind])
+        if mark.label and len(mark.points):
+            legend[textwrap.fill(as_label(mark.label), 40)] = drawn
+    for level in chart.levels:
+        axes.axhline(level.y, color=level.color, **_STYLES[level.kind])
+        place = axes.get_yaxis_transform()
+        axes.text(1.01, level.y, as_label(level.label), transform=place, va="center", size=8, color=level.color)
     if chart.categories:
-        x_low, x_high, x_ticks = -0.6, len(chart.categories) - 0.4, dict(enumerate(chart.categories))
-    y_low, y_high, y_ticks = _axis(everything[:, 1], chart.y_limits)
-
-    def placed(points: Any) -> np.ndarray:
-        shares = (np.array(points) - [x_low, y_low]) / [x_high - x_low, y_high - y_low]
-        return shares * [right - left, top - bottom] + [left, bottom]
-
-    for tick, text in y_ticks.items():
-        y = placed((x_low, tick))[1]
-        pen.line((left, y, right, y), "#e6e6e6", 2)
-        pen.text((left - gap, y), text, "black", font(12), "rm")
-    for tick, text in x_ticks.items():
-        x = placed((tick, y_low))[0]
-        pen.line((x, bottom, x, bottom + gap / 2), "black", 3)
-        pen.text((x, bottom + gap), " ".join(text.split()), "black", font(12), "ma")
-    pen.line((left, top, left, bottom, right, bottom), "black", 3)
-    for kind, points, color in chart.marks:
-        _draw_mark(pen, kind, placed(points), color)
-    # The legend goes to whichever half of the right side the lines leave freer.
-    late = placed(everything[everything[:, 0] >= (x_low + x_high) / 2])[:, 1] if chart.legend else np.zeros(1)
-    start = top if late.mean() > (top + bottom) / 2 else bottom - gap - 15 * SCALE * len(chart.legend)
-    for row, (label, color) in enumerate(chart.legend.items()):
-        pen.text((right, start + 15 * SCALE * row), label, color, font(12), "ra", stroke_width=8, stroke_fill="white")
-    pen.text(((left + right) / 2, gap), chart.title, "black", font(14), "ma")
-    pen.text(((left + right) / 2, picture.height - gap / 2), chart.x_label, "black", font(), "md")
-    upright = Image.new("RGB", (int(bottom - top), 18 * SCALE), "white")
-    ImageDraw.Draw(upright).text((upright.width / 2, 0), chart.y_label, "black", font(), "ma")
-    picture.paste(upright.rotate(90, expand=True), (gap // 2, int(top)))
-    return picture
+        letters = max(10, 44 // len(chart.categories))
+        axes.set_xticks(
+            range(len(chart.categories)), [textwrap.fill(as_label(one), letters) for one in chart.categories]
+        )
+        axes.set_xlim(-0.6, len(chart.categories) - 0.4)
+    _set_limits(axes, chart.y_limits)
+    axes.set(title=textwrap.fill(as_label(chart.title), 50), xlabel=chart.x_label, ylabel=chart.y_label)
+    axes.grid(axis="y")
+    if legend:
+        axes.legend(list(legend.values()), list(legend), loc="best")
 
 
-def draw_charts(charts: Sequence[Chart]) -> bytes:
-    """Side by side."""
-    return as_png(Image.fromarray(np.hstack([np.asarray(_draw(chart)) for chart in charts])))
+def draw_charts(charts: Sequence[Chart], kind: str = "png") -> bytes:
+    with new_figure(_WIDTH_INCHES * len(charts), _HEIGHT_INCHES) as figure:
+        for index, chart in enumerate(charts, 1):
+            _draw(chart, figure.add_subplot(1, len(charts), index))
+        return render(figure, kind)
+
+
+def write_charts(charts: Sequence[Chart], *paths: Path) -> None:
+    """Each file's ending gives its format."""
+    for path in paths:
+        write_bytes(path, draw_charts(charts, format_of(path)))

@@ -105,6 +105,17 @@ def _guess_names(segmentation: Segmentation, organ: str) -> tuple[Segmentation, 
     return with_keys(segmentation, {index: by_value[one.value or 0] for index, one in filled.items()}), notes
 
 
+def named_if_clear(segmentation: Segmentation, organ: str) -> Segmentation:
+    """For showing a mask: values in doubt keep their numbers."""
+    if not all(map(is_unnamed, segmentation.segments)):
+        return segmentation
+    try:
+        guessed, _ = _guess_names(segmentation, organ)
+    except InputError:
+        return segmentation
+    return with_keys(guessed, dict.fromkeys(indices_of(guessed, "organ"), "pancreas"))
+
+
 @dataclass(frozen=True, eq=False)
 class OrganMask:
     """What a mask knows about one organ, on the mask's own lattice."""
@@ -114,36 +125,55 @@ class OrganMask:
     """Both zones, or the pancreas and its tumor. Empty where the mask outlines only the whole organ."""
     lesions: Mask | None = None
     """None where the mask says nothing about lesions."""
+    inside: dict[str, Mask] = field(default_factory=dict)
+    """Other things drawn within it, such as the urethra, by name."""
+    outside: list[str] = field(default_factory=list)
+    """The names of the remaining segments."""
     notes: list[str] = field(default_factory=list)
+
+
+def _parts(segmentation: Segmentation, organ: str, whole: Mask) -> dict[str, Mask]:
+    drawn = {part: mask_of(segmentation, indices_of(segmentation, part)) for part in ORGANS[organ].parts}
+    if organ == "prostate":
+        return drawn if all(mask.count for mask in drawn.values()) else {}
+    if not indices_of(segmentation, "tumor"):
+        return {}
+    return drawn | {"pancreas": Mask.of(whole.voxels & ~drawn["tumor"].over(whole.box), whole.box)}
+
+
+def _check_names_organ(segmentation: Segmentation, organ: str) -> None:
+    """One zone alone does not show the gland."""
+    drawn = {counts_towards(one.key) for one in segmentation.segments if one.mask.count}
+    if drawn & {ORGANS[organ].whole, organ} or drawn >= set(ORGANS[organ].parts):
+        return
+    needed = "Prostate, or Peripheral zone and Central gland" if organ == "prostate" else "Pancreas"
+    filled = replace(segmentation, segments=tuple(one for one in segmentation.segments if one.mask.count))
+    raise InputError(f"The mask holds {listed(filled)}, but it needs {needed}. {_HOW_TO_NAME}.")
 
 
 def organ_in(segmentation: Segmentation, organ: str) -> OrganMask:
     """For a mask to learn from, to judge by or to measure. Raises InputError where its meaning is in doubt."""
-    whole, parts = ORGANS[organ].whole, ORGANS[organ].parts
-    if not segmentation.mask().count:
+    filled = [one for one in segmentation.segments if one.mask.count]
+    if not filled:
         return OrganMask(Mask.union([]))
     notes: list[str] = []
-    if all(is_unnamed(one) for one in segmentation.segments if one.mask.count):
+    if all(map(is_unnamed, filled)):
         segmentation, notes = _guess_names(segmentation, organ)
-    found = {key: indices for key in (whole, *parts, "tumor") if (indices := indices_of(segmentation, key))}
-    has_parts = all(part in found for part in parts)
-    if not has_parts and whole not in found and not (organ == "pancreas" and "pancreas" in found):
-        needed = "Prostate, or Peripheral zone and Central gland" if organ == "prostate" else "Pancreas"
-        raise InputError(f"The mask holds {listed(segmentation)}, but it needs {needed}. {_HOW_TO_NAME}.")
-    members = whole_members(segmentation, organ)
-    tissue = mask_of(segmentation, members)
-    for one in segmentation.segments:
-        if not one.name and not one.key and shared_voxels(one.mask, tissue):
+    _check_names_organ(segmentation, organ)
+    whole = mask_of(segmentation, whole_members(segmentation, organ))
+    own = indices_of(segmentation, ORGANS[organ].whole, *ORGANS[organ].parts, "tumor")
+    inside: dict[str, Mask] = {}
+    outside = []
+    for one in (one for index, one in enumerate(segmentation.segments) if index not in own and one.mask.count):
+        if not 0.9 * one.mask.count <= shared_voxels(one.mask, whole) < whole.count / 2:
+            outside.append(one.label)
+        elif name := one.key or one.name:
+            inside[name] = Mask.union([inside.get(name, one.mask), one.mask])
+        else:
             raise InputError(f"The mask's value {one.label} lies in the {organ} and has no name. {_HOW_TO_NAME}.")
-    lesions = mask_of(segmentation, found["tumor"]) if "tumor" in found else None
-    if organ == "pancreas" and lesions is not None:
-        return OrganMask(tissue, {"pancreas": _without(tissue, lesions), "tumor": lesions}, lesions, notes)
-    drawn = {part: mask_of(segmentation, found[part]) for part in parts if has_parts}
-    return OrganMask(tissue, drawn if all(mask.count for mask in drawn.values()) else {}, lesions, notes)
-
-
-def _without(mask: Mask, removed: Mask) -> Mask:
-    return Mask.of(mask.voxels & ~removed.over(mask.box), mask.box)
+    tumors = indices_of(segmentation, "tumor")
+    lesions = mask_of(segmentation, tumors) if tumors else None
+    return OrganMask(whole, _parts(segmentation, organ, whole), lesions, inside, outside, notes)
 
 
 def whole_organ(segmentation: Segmentation, organ: str) -> Mask:
@@ -152,9 +182,9 @@ def whole_organ(segmentation: Segmentation, organ: str) -> Mask:
     is_lone = len(filled) == 1 and not filled[0].key
     if is_lone or (len(filled) == 2 and all(map(is_unnamed, filled)) and _touch(filled[0].mask, filled[1].mask)):
         return segmentation.mask()
-    if filled and not set(indices_of(segmentation, ORGANS[organ].whole, *ORGANS[organ].parts)) - set(
-        indices_of(segmentation, "tumor")
-    ):
+    if filled and not {counts_towards(one.key) for one in filled} & {ORGANS[organ].whole, *ORGANS[organ].parts} - {
+        "tumor"
+    }:
         raise InputError(
             f"The mask holds {listed(segmentation)}, and none is named {organ}. Name that segment, or give it alone."
         )

@@ -60,14 +60,16 @@ class MaskPair:
         return self.overlap.prediction * self.grid.voxel_ml if self.drawn_ml is None else self.drawn_ml
 
     def worst_position(self) -> list[float] | None:
-        """Where the masks are furthest apart, or the middle of the only one, in LPS."""
-        if self.surfaces:
-            return list(map(float, self.surfaces.worst_position))
-        voxels = np.argwhere(self.reference | self.prediction)
-        if not len(voxels):
-            return None
-        middle = voxels[np.square(voxels - voxels.mean(0)).sum(1).argmin()]
-        return list(map(float, self.grid.positions(middle)))
+        """In LPS: the disagreeing voxel where the masks are furthest apart, or the middle of the only mask."""
+        differing = self.reference ^ self.prediction
+        if not self.surfaces:
+            places = self.grid.positions(np.argwhere(differing))
+            return _nearest(places, places.mean(0)) if len(places) else None
+        # The surface's point lies between voxels, and so perhaps on a slice where the masks agree.
+        worst = self.surfaces.worst_position
+        around = self.grid.box_within(worst[None], margin_mm=self.grid.spacing.max())
+        places = self.grid.region(around).positions(np.argwhere(differing[around]))
+        return _nearest(places if len(places) else worst[None], worst)
 
     def dice_by_slice(self) -> list[dict[str, float]]:
         middle = (np.array(self.view.grid.shape[1:]) - 1) / 2
@@ -76,6 +78,10 @@ class MaskPair:
             for index, plane in enumerate(self.slices)
             if plane.dice is not None
         ]
+
+
+def _nearest(places: np.ndarray, point: np.ndarray) -> list[float]:
+    return list(map(float, places[np.square(places - point).sum(1).argmin()]))
 
 
 def _hausdorff_mm(pair: MaskPair, percentile: float) -> float | None:

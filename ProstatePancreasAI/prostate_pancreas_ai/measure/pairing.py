@@ -1,7 +1,7 @@
 """Pair the structures of two segmentations: by terminology, by name, by anatomy, and unnamed ones by value."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,10 @@ WHOLE = "whole"
 _OUR_KEYS = {key for organ in ORGANS.values() for key in (organ.whole, *organ.parts)}
 # A Dice that says "the same structure", and how much better another partner must fit to contradict the values.
 _LIES_ON, _CLEARLY_BETTER = 0.3, 1.25
+
+
+class PairingInDoubt(InputError):
+    """The user has to say which structure is which. It is no fault of the prediction."""
 
 
 @dataclass(frozen=True)
@@ -194,7 +198,7 @@ class _Pairing:
             return
         texts = [f"{self._labels(0, left)}={self._labels(1, right)}" for left, right in better]
         flags = " ".join(f'--pair "{text}"' if " " in text else f"--pair {text}" for text in texts)
-        raise InputError(
+        raise PairingInDoubt(
             f"The labels overlap in another way than their names and values say: {', '.join(texts)} "
             f"(reference=prediction). If that is right, give the pairing {flags} and run again; to keep the values, "
             "pair them explicitly, as in --pair 1=1."
@@ -214,6 +218,17 @@ class _Pairing:
             left, right = (tuple(index for index, one in enumerate(own) if one == key) for own in keys)
             pairs.append(Pair("transition_zone" if key == "central_gland" else key, left, right, "name"))
         return pairs
+
+
+def _without_rest_of_body(pairs: list[Pair], reference: Segmentation, prediction: Segmentation) -> list[Pair]:
+    """Against a mask of our organ alone, a whole body's other structures are neither missed nor spurious."""
+    others = [pair for pair in pairs if pair.name not in _OUR_KEYS and pair.paired_by == "nothing"]
+    own = [pair for pair in pairs if pair not in others]
+    in_reference = [reference.segments[pair.reference[0]] for pair in others if pair.reference]
+    in_prediction = [prediction.segments[pair.prediction[0]] for pair in others if pair.prediction]
+    is_one_sided = not (in_reference and in_prediction) and all(pair.name in _OUR_KEYS for pair in own)
+    is_body = len(others) > 2 and not any(map(is_unnamed, in_reference + in_prediction))
+    return own if is_one_sided and is_body else pairs
 
 
 def _outlines_only(side: Segmentation, organ: str) -> bool:
@@ -255,7 +270,8 @@ def pair_structures(
 
     In a cohort, a case may lack a structure that `given` names, and always has a row for the whole.
     """
-    given, stated, organ = tuple(given), organ, organ or organ_of(reference, prediction)
+    given, stated, as_read = tuple(given), organ, (reference, prediction)
+    organ = organ or organ_of(reference, prediction)
     if organ and not given:
         reference, prediction = (
             _with_whole_named(reference, prediction, organ),
@@ -278,7 +294,10 @@ def pair_structures(
     pairs = sorted(pairing.pairs, key=lambda pair: (not pair.reference, pair.reference, pair.prediction))
     pairs += pairing.finer_pairs()
     if organ:
-        return _with_whole_organ(pairs, reference, prediction, organ)
+        pairs = _without_rest_of_body(pairs, reference, prediction)
+        *parts, whole = _with_whole_organ(pairs, reference, prediction, organ)
+        is_guess = organ == "prostate" and (reference, prediction) != as_read
+        return [*parts, replace(whole, paired_by="anatomy") if is_guess else whole]
     pairs = pairs or [Pair("1", (), (), "value")]
     everything = Pair(WHOLE, tuple(range(len(reference.segments))), tuple(range(len(prediction.segments))), "all parts")
     return [*pairs, everything] if len(pairs) > 1 or in_cohort else pairs

@@ -14,6 +14,13 @@ _VOXELS_ALWAYS_ALLOWED = 50_000_000
 _REMEDY = "Save it again with the scan's origin, spacing and direction."
 
 
+class Misplaced(InputError):
+    def __init__(self, wording: str = "", side: str = "") -> None:
+        super().__init__(wording)
+        self.side = side
+        """Is "reference" or "prediction", where the fault is known to be that mask's."""
+
+
 def _starts_at_zero(grid: Grid) -> bool:
     """As a mask does that was saved from a bare array."""
     return bool(np.abs(grid.affine[:3, 3]).max() < 1e-3)
@@ -42,11 +49,11 @@ def check_on_scan(drawn: Segmentation, scan: Grid, name: str = "The mask") -> No
     in_view = _share_in_view(sample_positions(mask, drawn.grid), scan)
     if _starts_at_zero(drawn.grid) != _starts_at_zero(scan) and (in_view < 0.5 or _is_shifted_copy(drawn.grid, scan)):
         if _starts_at_zero(drawn.grid):
-            raise InputError(f"{name} has lost its origin: it starts at 0, 0, 0 and lies outside its place. {_REMEDY}")
+            raise Misplaced(f"{name} has lost its origin: it starts at 0, 0, 0 and lies outside its place. {_REMEDY}")
         if drawn.grid.shape == scan.shape:
-            raise InputError(f"The scan has lost its origin: it starts at 0, 0, 0. {name} does not. Export it again.")
+            raise Misplaced(f"The scan has lost its origin: it starts at 0, 0, 0. {name} does not. Export it again.")
     if not in_view:
-        raise InputError(f"{name} lies outside the scan. Check that they belong together.")
+        raise Misplaced(f"{name} lies outside the scan. Check that they belong together.")
 
 
 def check_same_place(reference: Segmentation, prediction: Segmentation) -> None:
@@ -60,7 +67,7 @@ def check_same_place(reference: Segmentation, prediction: Segmentation) -> None:
     needed = np.prod(box_shape(enclosing_box([wanted.box, moved])), dtype=float)
     largest_grid = max(np.prod(reference.grid.shape, dtype=float), np.prod(prediction.grid.shape, dtype=float))
     if needed > max(4 * largest_grid, _VOXELS_ALWAYS_ALLOWED):
-        raise InputError(
+        raise Misplaced(
             f"The two masks would take {needed:,.0f} of the reference's voxels, so they lie far apart or differ in "
             "scale. Check that they belong to one scan and that both spacings are in millimetres."
         )
@@ -79,15 +86,16 @@ def _check_positions(reference: Grid, wanted: Mask, prediction: Grid, offered: M
     for name, own, other, other_at in sides:
         misses_the_other = apart and _share_in_view(other_at, own) < 1
         if _starts_at_zero(own) and not _starts_at_zero(other) and (fits_by_voxel or misses_the_other):
-            raise InputError(
+            raise Misplaced(
                 f"The {name} seems to have lost its origin: it starts at 0, 0, 0, and the masks lie {apart_mm:.0f} mm "
-                f"apart. {_REMEDY}"
+                f"apart. {_REMEDY}",
+                name,
             )
     if fits_by_voxel:
-        raise InputError(
+        raise Misplaced(
             f"The masks agree voxel by voxel but lie {apart_mm:.0f} mm apart, so one has a wrong origin or "
             f"direction. {_REMEDY}"
         )
     in_view = _share_in_view(wanted_at, prediction) or _share_in_view(offered_at, reference)
     if apart and apart_mm > _FAR_APART_MM and not in_view:
-        raise InputError(f"The masks lie {apart_mm:.0f} mm apart. Check that they belong to one scan.")
+        raise Misplaced(f"The masks lie {apart_mm:.0f} mm apart. Check that they belong to one scan.")

@@ -1,8 +1,9 @@
 """The report: one HTML file that needs nothing else."""
 
 import base64
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,103 +12,127 @@ import numpy as np
 
 from .. import __version__
 from ..cohort.cases import Case
-from ..core.errors import InputError
 from ..core.files import write_text
-from ..core.statistics import RESAMPLES, format_estimate
-from ..core.structures import ORGANS
-from ..imaging.reading import read_volume
+from ..core.statistics import RESAMPLES, format_estimate, format_number, format_p
+from ..core.structures import title_of
+from ..figures.charts import draw_charts
+from ..figures.overlay import overlay
 from ..measure.meaning import mask_of
-from ..tasks.compare import CompareOptions, Comparison
-from .figures import AI_COLOR, MANUAL_COLOR, overlay, structure_plots
-from .summary import Row, result_rows, summarise
+from ..measure.metrics import METRICS, Metric
+from ..tasks.compare import Comparison
+from ..tasks.options.compare import MetricOptions
+from .figures import structure_charts
+from .methods import how_masks_were_made, warnings_about
+from .outcome import Outcome, scan_for
+from .summary import Record, Row, apart_by_training, by_structure_and_source, result_rows, summarise
 
-_WORST_SHOWN = 6
+REFERENCE_COLOR, PREDICTION_COLOR = "#56b4e9", "#e69f00"
+ComparisonOf = Callable[[Case, str], Comparison]
+"""Compares a case with one source again, for its picture."""
+_WORST_SHOWN, _STRUCTURES_CHARTED = 6, 12
+_HEADLINE = ("dice", "surface_dice", "hd_percentile_mm", "assd_mm", "volume_difference_ml")
+_MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
 
 
-def _estimate(entry: Any, digits: int = 3) -> str:
-    return format_estimate(entry, digits) if entry else ""
+@dataclass(frozen=True)
+class Results:
+    cases: Sequence[Case]
+    records: Sequence[Record]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return result_rows(self.cases, self.records)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return summarise(self.rows, self.records)
+
+    @property
+    def outcomes(self) -> list[dict[str, Outcome]]:
+        return [record["sources"] for record in self.records if "sources" in record]
+
+    @property
+    def notes(self) -> list[str]:
+        return warnings_about(self.outcomes)
 
 
-def _number(value: Any, digits: int = 3) -> str:
-    return f"{value:.{digits}f}" if isinstance(value, int | float) else "n/a"
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:{_MEDIA_TYPES[kind]};base64,{base64.b64encode(content).decode()}"
 
 
-def _overlay(case: Case, comparison: Comparison, row: Row) -> bytes:
-    scan = None
-    is_ct = any(pair.name == ORGANS["pancreas"].whole for pair in comparison.pairs)
-    # Without a readable scan the outlines are still worth seeing.
-    with suppress(InputError):
-        scan = read_volume(case.image, "CT" if is_ct else "MR", case.series) if case.image else None
+def _overlay(case: Case, comparison: Comparison, row: Row) -> str:
     pair = next(pair for pair in comparison.pairs if pair.name == row["name"])
     outlines = [
-        (mask_of(comparison.reference, pair.reference), MANUAL_COLOR),
-        (mask_of(comparison.prediction, pair.prediction), AI_COLOR),
+        (mask_of(comparison.reference, pair.reference), REFERENCE_COLOR),
+        (mask_of(comparison.prediction, pair.prediction), PREDICTION_COLOR),
     ]
-    return overlay(scan, comparison.reference.grid, outlines, np.array(row["worst_position_lps"]))
+    worst = np.array(row["worst_position_lps"])
+    return _data_url(overlay(scan_for(case, comparison), comparison.reference.grid, outlines, worst), "png")
 
 
-def write_report(
-    path: Path,
-    title: str,
-    cases: list[Case],
-    records: list[dict[str, Any]],
-    rows: list[Row],
-    summary: dict[str, Any],
-    options: CompareOptions,
-    comparison_of: Callable[[Case, str], Comparison],
-) -> None:
-    scored = [row for row in rows if row.get("dice") is not None]
-    plotted: dict[str, dict[str, list[Row]]] = {}
-    for row in scored:
-        plotted.setdefault(row["name"], {}).setdefault(row["source"], []).append(row)
+def _worst(results: Results, scored: list[Row], comparison_of: ComparisonOf) -> list[tuple[Row, str]]:
+    """The worst structure of each case; or, for a single case, its worst structures."""
     worst: dict[str, Row] = {}
     for row in sorted(scored, key=lambda row: row["dice"]):
-        worst.setdefault(row["case"] if len(cases) > 1 else row["name"], row)
-    by_id = {case.id: case for case in cases}
-    shown = [(row, by_id[row["case"]]) for row in list(worst.values())[:_WORST_SHOWN]]
-    made_by = {
-        (source, model) for r in records for source, one in r.get("sources", {}).items() for model in one["made_by"]
-    }
+        worst.setdefault(row["case"] if len(results.cases) > 1 else row["name"], row)
+    cases = {case.id: case for case in results.cases}
+    shown = [(row, cases[row["case"]]) for row in list(worst.values())[:_WORST_SHOWN]]
+    return [(row, _overlay(case, comparison_of(case, row["source"]), row)) for row, case in shown]
 
+
+def _charts(scored: list[Row]) -> dict[str, dict[str, str]]:
+    """For each structure, its charts in each format. Of a whole body's structures, those that most cases have."""
+    groups = by_structure_and_source(scored)
+    commonest = sorted(groups, key=lambda name: -sum(map(len, groups[name].values())))[:_STRUCTURES_CHARTED]
+    drawn = {}
+    for name in (name for name in groups if name in commonest):
+        charts = structure_charts({source: apart_by_training(rows)[0] for source, rows in groups[name].items()})
+        drawn[name] = {kind: _data_url(draw_charts(charts, kind), kind) for kind in _MEDIA_TYPES}
+    return drawn
+
+
+def _shown_metrics(rows: list[Row], options: MetricOptions) -> list[Metric]:
+    repeated = "hd95_mm" if options.percentile == 95 else ""
+    return [metric for key, metric in METRICS.items() if key != repeated and any(key in row for row in rows)]
+
+
+def _environment(options: MetricOptions) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )
     environment.filters |= {
-        "estimate": _estimate,
-        "number": _number,
-        "png": lambda content: "data:image/png;base64," + base64.b64encode(content).decode(),
+        "estimate": lambda entry, digits=3, signed=False: format_estimate(entry, digits, signed) if entry else "",
+        "number": lambda value, digits=3: format_number(value, digits) if isinstance(value, int | float) else "n/a",
+        "p": lambda value: "n/a" if value is None else format_p(value),
+        "structure": title_of,
+        "heading": lambda metric: metric.heading(options.tolerance_mm, options.percentile),
     }
-    page = environment.get_template("report.html").render(
+    return environment
+
+
+def write_report(path: Path, title: str, results: Results, options: MetricOptions, comparison_of: ComparisonOf) -> None:
+    rows = [row for row in results.rows if row["name"]]
+    scored = [row for row in rows if row.get("dice") is not None]
+    metrics = _shown_metrics(rows, options)
+    problems = dict.fromkeys((row["case"], row["source"], row["problem"]) for row in results.rows if row["problem"])
+    template = _environment(options).get_template("report.html")
+    page = template.render(
         title=title,
-        case_count=len(cases),
-        patient_count=len({case.person for case in cases}),
-        summary=summary,
-        rows=[row for row in rows if row["name"]],
-        problems=list(dict.fromkeys((row["case"], row["source"], row["problem"]) for row in rows if row["problem"])),
-        plots={name: structure_plots(sources) for name, sources in plotted.items()} if len(cases) > 1 else {},
-        worst=[(row, _overlay(case, comparison_of(case, row["source"]), row)) for row, case in shown],
-        made_by=sorted(made_by),
+        case_count=len(results.cases),
+        patient_count=len({case.person for case in results.cases}),
+        notes=results.notes,
+        summary=results.summary,
+        rows=rows,
+        metrics=metrics,
+        headline=[METRICS[key] for key in _HEADLINE],
+        further=[metric for metric in metrics if metric.pooling and metric.key not in _HEADLINE],
+        problems=list(problems),
+        charts=_charts(scored) if len(results.cases) > 1 else {},
+        worst=_worst(results, scored, comparison_of),
+        how_made=how_masks_were_made(results.outcomes),
         options=options,
         version=__version__,
         resamples=RESAMPLES,
-        colors=(MANUAL_COLOR, AI_COLOR),
+        colors=(REFERENCE_COLOR, PREDICTION_COLOR),
     )
     write_text(path, page)
-
-
-def write_pair_report(path: Path, comparison: Comparison, image: Path | None = None) -> None:
-    cases = [Case("1", image)]
-    records = [
-        {"sources": {"prediction": {"structures": comparison.structures, "problem": "", "made_by": comparison.made_by}}}
-    ]
-    rows = result_rows(cases, records)
-    write_report(
-        path,
-        "Comparison of two masks",
-        cases,
-        records,
-        rows,
-        summarise(rows, records),
-        comparison.options,
-        lambda *_: comparison,
-    )

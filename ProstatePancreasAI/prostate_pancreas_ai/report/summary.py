@@ -1,6 +1,7 @@
 """A cohort's figures, built so that a miss or a failure can never improve them."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,78 +9,110 @@ import numpy as np
 
 from ..cohort.cases import Case
 from ..core.statistics import estimate
+from ..core.structures import ORGANS
 from ..measure.lesions import LesionMatch, average_precision
+from ..measure.metrics import METRICS, pooled_metrics
 from ..measure.pairing import WHOLE
 
 Row = dict[str, Any]
-MEANS = ("dice", "iou", "precision", "recall", "surface_dice", "dice_apex", "dice_middle", "dice_base")
-MEDIANS = ("hd_mm", "hd95_mm", "hd_percentile_mm", "assd_mm")
+"""A line of results.csv: a structure's entry in `compare`, with its case and source."""
+Record = Mapping[str, Any]
+"""A case's record in a batch. Its `sources`, if it could be scored, are Outcomes by name."""
 STATUSES = ("ok", "missed", "spurious", "both_empty")
+_LESION_COUNTS = ("hits", "misses", "false_positives")
 
 
-def result_rows(cases: list[Case], records: list[dict[str, Any]]) -> list[Row]:
-    """One row for each case, source and structure, and one for each case that could not be scored."""
-    names = dict.fromkeys(
-        one["name"] for r in records for source in r.get("sources", {}).values() for one in source["structures"]
-    )
+def _structure_names(records: Sequence[Record]) -> list[str]:
+    outcomes = [outcome for record in records for outcome in record.get("sources", {}).values()]
+    names = dict.fromkeys(one["name"] for outcome in outcomes for one in outcome["structures"])
     # The whole repeats a lone label, and an organ's own name for it.
-    if len(names) == 2 or names.keys() & {"gland", "organ"}:
+    if len(names) == 2 or names.keys() & {organ.whole for organ in ORGANS.values()}:
         names.pop(WHOLE, None)
-    rows: list[Row] = []
+    return list(names)
+
+
+def _was_not_drawn(name: str, found: Mapping[str, Row]) -> bool:
+    """A zone, in a case that was compared as a whole gland only."""
+    zones = ORGANS["prostate"].parts
+    return name in zones and "gland" in found and found["gland"]["status"] != "both_empty" and not found.keys() & zones
+
+
+def result_rows(cases: Sequence[Case], records: Sequence[Record]) -> list[Row]:
+    """One row for each case, source and structure, and one for each case that could not be scored."""
+    names, rows = _structure_names(records), []
     for case, record in zip(cases, records, strict=True):
         who = {"case": case.id, "patient": case.person}
         if "sources" not in record:
             rows.append(who | {"source": "", "name": "", "status": "failed", "problem": record["message"]})
         for source, outcome in record.get("sources", {}).items():
             found = {one["name"]: one for one in outcome["structures"]}
+            about = {
+                "problem": outcome["problem"],
+                "seen": outcome.get("seen"),
+                "reference_made": outcome.get("reference", {}).get("kind"),
+                "prediction_made": outcome.get("prediction", {}).get("kind"),
+            }
             for name in names:
-                row = who | {"source": source} | found.get(name, {"name": name, "status": "both_empty"})
-                counts = {f"lesion_{key}": n for key, n in row.get("lesions", {}).items() if isinstance(n, int)}
-                rows.append(row | counts | {"problem": outcome["problem"]})
+                if not _was_not_drawn(name, found):
+                    entry = found.get(name, {"name": name, "status": "both_empty"})
+                    counts = {f"lesion_{key}": entry["lesions"][key] for key in _LESION_COUNTS if "lesions" in entry}
+                    rows.append(who | {"source": source} | entry | counts | about)
     return rows
 
 
-def _estimate(rows: list[Row], metric: str) -> dict[str, Any]:
-    """An undefined overlap counts as 0, and an undefined distance as worse than any other."""
-    if metric.startswith("dice_"):
-        rows = [row for row in rows if row.get(metric) is not None]
-    worst, statistic = (np.inf, np.median) if metric in MEDIANS else (0.0, np.mean)
-    return estimate(
-        [worst if row[metric] is None else row[metric] for row in rows], [row["patient"] for row in rows], statistic
-    )
+def by_structure_and_source(rows: Sequence[Row]) -> dict[str, dict[str, list[Row]]]:
+    groups: dict[str, dict[str, list[Row]]] = {}
+    for row in rows:
+        if row["name"]:
+            groups.setdefault(row["name"], {}).setdefault(row["source"], []).append(row)
+    return groups
 
 
-def _structure_summary(source: str, name: str, rows: list[Row]) -> Row:
-    scored = [row for row in rows if row["status"] != "both_empty"]
+def apart_by_training(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+    """One source's rows to judge it by, and those of its training scans, unless there are no others."""
+    unseen, seen = [row for row in rows if not row["seen"]], [row for row in rows if row["seen"]]
+    return (unseen, seen) if unseen else (seen, [])
+
+
+def _structure_summary(rows: Sequence[Row]) -> Row:
     counts = Counter(row["status"] for row in rows)
-    present = [
-        metric
-        for metric in (*MEANS, *MEDIANS, "volume_difference_ml", "added_path_length_mm")
-        if any(metric in row for row in scored)
-    ]
-    summary = {"source": source, "name": name, "cases": len(scored)} | {status: counts[status] for status in STATUSES}
-    summary["metrics"] = {metric: _estimate(scored, metric) for metric in present}
-    if lesions := [row["lesions"] for row in scored if "lesions" in row]:
-        totals = {key: sum(case[key] for case in lesions) for key in ("hits", "misses", "false_positives")}
-        summary["lesions"] = totals | {"average_precision": average_precision([LesionMatch(**one) for one in lesions])}
+    seen = {row["seen"] for row in rows}
+    summary = {
+        "source": rows[0]["source"],
+        "name": rows[0]["name"],
+        "seen": seen.pop() if len(seen) == 1 else None,
+        "cases": len(rows) - counts["both_empty"],
+        **{status: counts[status] for status in STATUSES},
+        "metrics": pooled_metrics(rows, [row["patient"] for row in rows]),
+    }
+    if matches := [LesionMatch(**row["lesions"]) for row in rows if "lesions" in row]:
+        totals = {key: sum(getattr(match, key) for match in matches) for key in _LESION_COUNTS}
+        summary["lesions"] = totals | {"average_precision": average_precision(matches)}
     return summary
 
 
-def _paired(name: str, first: list[Row], second: list[Row]) -> Row:
+def _paired_dice(row: Row) -> float:
+    """A structure rightly left empty is perfect, when the other source drew a false one."""
+    return 1.0 if row["status"] == "both_empty" else float(row["dice"])
+
+
+def _paired(first: Sequence[Row], second: Sequence[Row]) -> Row:
     from scipy.stats import wilcoxon
 
-    # A structure rightly left empty is perfect, when the other model drew a false one.
-    pairs = [(a, b) for a, b in zip(first, second, strict=True) if {a["status"], b["status"]} != {"both_empty"}]
-    scores = np.array(
-        [[1.0 if row["status"] == "both_empty" else row["dice"] for row in pair] for pair in pairs]
-    ).reshape(-1, 2)
-    differences, patients = scores[:, 1] - scores[:, 0], [a["patient"] for a, _ in pairs]
+    partner = {row["case"]: row for row in second}
+    shared = [(row, partner[row["case"]]) for row in first if row["case"] in partner]
+    scored = [(a, b) for a, b in shared if {a["status"], b["status"]} != {"both_empty"}]
+    fair = [(a, b) for a, b in scored if not a["seen"] and not b["seen"]]
+    pairs = fair or scored
+    differences = np.array([_paired_dice(b) - _paired_dice(a) for a, b in pairs])
+    patients = [a["patient"] for a, _ in pairs]
     _, owner = np.unique(patients, return_inverse=True)
     per_patient = np.bincount(owner, differences) / np.bincount(owner) if pairs else differences
     return {
-        "name": name,
+        "name": first[0]["name"],
         "first": first[0]["source"],
         "second": second[0]["source"],
+        "seen": bool(scored and not fair),
         "cases": len(pairs),
         "dice_difference": estimate(differences, patients),
         "second_better": int((differences > 0).sum()),
@@ -88,27 +121,24 @@ def _paired(name: str, first: list[Row], second: list[Row]) -> Row:
     }
 
 
-def summarise(rows: list[Row], records: list[dict[str, Any]]) -> dict[str, Any]:
-    groups: dict[str, dict[str, list[Row]]] = {}
-    for row in rows:
-        if row["name"]:
-            groups.setdefault(row["name"], {}).setdefault(row["source"], []).append(row)
+def summarise(rows: Sequence[Row], records: Sequence[Record]) -> dict[str, Any]:
+    groups = by_structure_and_source(rows).values()
+    divided = [apart_by_training(own) for sources in groups for own in sources.values()]
     return {
-        "structures": [
-            _structure_summary(source, name, own) for name, sources in groups.items() for source, own in sources.items()
-        ],
-        "paired": [
-            _paired(name, *two) for name, sources in groups.items() for two in combinations(sources.values(), 2)
-        ],
+        "structures": [_structure_summary(judged) for judged, _ in divided],
+        "seen_structures": [_structure_summary(seen) for _, seen in divided if seen],
+        "paired": [_paired(*two) for sources in groups for two in combinations(sources.values(), 2)],
         "not_scored": sum("sources" not in record for record in records),
     }
 
 
-def summary_rows(summary: dict[str, Any]) -> list[Row]:
-    return [
-        {key: structure[key] for key in ("source", "name", "cases", *STATUSES)}
-        | {"metric": metric, "statistic": "median" if metric in MEDIANS else "mean"}
-        | entry
-        for structure in summary["structures"]
-        for metric, entry in structure["metrics"].items()
-    ]
+def summary_rows(summary: Mapping[str, Any]) -> list[Row]:
+    rows = []
+    for structure in (*summary["structures"], *summary["seen_structures"]):
+        counts = {key: structure[key] for key in ("source", "name", "cases", *STATUSES)}
+        for key, entry in structure["metrics"].items():
+            pooling = METRICS[key].pooling
+            rows.append(
+                counts | {"metric": key, "statistic": pooling and pooling.name, **entry, "seen": structure["seen"]}
+            )
+    return rows

@@ -21,19 +21,15 @@ from ..cohort.reviews import (
 from ..core.errors import InputError, private
 from ..core.files import PathLike, content_hash, remove_stale_drafts, stamp, whole_file, write_json
 from ..core.ownership import is_ours, own_folder
-from ..core.structures import ORGANS
 from ..core.table import write_table
 from ..imaging.alignment import on_lattice
 from ..imaging.segment_files import read_segmentation, write_segmentation
 from ..imaging.segments import Mask, Segmentation
 from ..imaging.volume import Grid, Volume
+from ..measure.meaning import named_if_clear
 from ..measure.overlap import Overlap
 
 __all__ = ["DECISIONS", "Review", "SavedAside", "Verdict"]
-
-
-def named_if_clear(mask: Segmentation, organ: str) -> Segmentation:
-    return mask.named(dict(enumerate(ORGANS[organ].parts, 1)))
 
 
 class SavedAside(InputError):

@@ -1,69 +1,55 @@
 """Compare a prediction with a reference, structure by structure."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..core.errors import InputError
-from ..core.files import PathLike
+from ..core.errors import InputError, private
+from ..core.files import PathLike, check_output
 from ..core.structures import ORGANS
 from ..imaging.alignment import on_lattice, on_own_region
-from ..imaging.segment_files import read_segmentation
-from ..imaging.segments import PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation, enclosing_box
+from ..imaging.segments import PROBABILITY_TAG, Mask, Segment, Segmentation, enclosing_box
 from ..measure.lesions import Lesion, find_lesions, match_lesions
 from ..measure.meaning import Indices, mask_of
 from ..measure.metrics import MaskPair, measure_pair
+from ..measure.origin import Origin, origin_of
 from ..measure.overlap import shared_voxels
 from ..measure.pairing import Pair, pair_structures
 from ..measure.placement import check_same_place
+from .options.compare import MetricOptions
 
 DIFFERENCE_COLORS = {"agreed": (0.0, 0.62, 0.45), "AI only": (0.9, 0.62, 0.0), "manual only": (0.34, 0.71, 0.91)}
 
 
 @dataclass(frozen=True)
-class CompareOptions:
-    pairs: tuple[str, ...] = ()
-    tolerance_mm: float = 2.0
-    percentile: float = 95.0
-    organ: str | None = None
-    """Names the values of plain label maps as in that organ's own label maps."""
-    lesions: tuple[str, ...] = ()
-    """Structures to match lesion by lesion, besides tumors."""
-    reference_names: Mapping[int, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.tolerance_mm < np.inf or not 0 < self.percentile <= 100:
-            raise InputError("Give a tolerance of 0 mm or more, and a percentile above 0 and up to 100.")
-        if self.organ not in (None, *ORGANS):
-            raise InputError(f"There is no organ {self.organ!r}. Choose {' or '.join(ORGANS)}.")
-
-
-@dataclass(frozen=True)
 class Comparison:
     structures: list[dict[str, Any]]
-    options: CompareOptions
+    options: MetricOptions
     reference: Segmentation
     prediction: Segmentation
     """On the reference's lattice."""
     pairs: list[Pair]
+    reference_origin: Origin
+    prediction_origin: Origin
 
     def __getitem__(self, name: str) -> dict[str, Any]:
         return {structure["name"]: structure for structure in self.structures}[name]
 
     @property
-    def made_by(self) -> list[str]:
-        """The models that the prediction's provenance names."""
-        tag = next((one.tags[PROVENANCE_TAG] for one in self.prediction.segments if PROVENANCE_TAG in one.tags), "{}")
-        return [f"{model['name']} (SHA-256 {model['sha256'][:12]})" for model in json.loads(tag).get("models", [])]
+    def notes(self) -> list[str]:
+        """What was read into a mask that did not say so itself."""
+        return [
+            "By its shape and place, the mask without a known name was read as the whole prostate."
+            for pair in self.pairs
+            if pair.paired_by == "anatomy" and pair.name == ORGANS["prostate"].whole
+        ]
 
     def summary(self) -> dict[str, Any]:
         return {
             "structures": self.structures,
             "tolerance_mm": self.options.tolerance_mm,
             "percentile": self.options.percentile,
+            "notes": self.notes,
         }
 
     def differences(self) -> Segmentation:
@@ -73,10 +59,9 @@ class Comparison:
             manual, predicted = mask_of(self.reference, pair.reference), mask_of(self.prediction, pair.prediction)
             box = enclosing_box([manual.box, predicted.box])
             left, right = manual.over(box), predicted.over(box)
-            for (kind, color), voxels in zip(
-                DIFFERENCE_COLORS.items(), (left & right, right & ~left, left & ~right), strict=True
-            ):
-                segments.append(Segment(f"{pair.name}: {kind}", Mask.of(voxels, box), color=color))
+            kinds = {"agreed": left & right, "AI only": right & ~left, "manual only": left & ~right}
+            for kind, voxels in kinds.items():
+                segments.append(Segment(f"{pair.name}: {kind}", Mask.of(voxels, box), color=DIFFERENCE_COLORS[kind]))
         return on_own_region(Segmentation(self.reference.grid, tuple(segments)))
 
 
@@ -96,7 +81,7 @@ def _measure(
     prediction: Segmentation,
     gland: Mask | None,
     drawn_ml: float,
-    options: CompareOptions,
+    options: MetricOptions,
 ) -> dict[str, Any]:
     """One structure's entry in the result."""
     manual, predicted = mask_of(reference, pair.reference), mask_of(prediction, pair.prediction)
@@ -127,7 +112,7 @@ def _measure(
 
 
 def compare_segmentations(
-    reference: Segmentation, prediction: Segmentation, options: CompareOptions, in_cohort: bool = False
+    reference: Segmentation, prediction: Segmentation, options: MetricOptions, in_cohort: bool = False
 ) -> Comparison:
     reference = reference.named(options.reference_names)
     check_same_place(reference, prediction)
@@ -140,11 +125,12 @@ def compare_segmentations(
         thirds_of = gland if pair.name in (prostate.whole, *prostate.parts) else None
         drawn_ml = mask_of(prediction, pair.prediction).count * prediction.grid.voxel_ml
         structures.append(_measure(pair, reference, moved, thirds_of, drawn_ml, options))
-    return Comparison(structures, options, reference, moved, pairs)
+    return Comparison(structures, options, reference, moved, pairs, origin_of(reference), origin_of(prediction))
 
 
-def compare(reference: PathLike | Segmentation, prediction: PathLike | Segmentation, **options: Any) -> Comparison:
-    """Compare two masks in patient space. The keywords are the fields of CompareOptions."""
-    settings = CompareOptions(**options)
-    predicted = read_segmentation(prediction)
-    return compare_segmentations(read_segmentation(reference, predicted.grid), predicted, settings)
+def check_layered_output(path: PathLike | None, overwrite: bool) -> None:
+    if path is None:
+        return
+    if not Path(path).name.endswith(".seg.nrrd"):
+        raise InputError(f"{private(Path(path).name)} must end in .seg.nrrd, since its segments may overlap.")
+    check_output(Path(path), overwrite)

@@ -1,0 +1,79 @@
+"""The sentences of a report that say how its masks came to be."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from .outcome import Made, Outcome
+
+_HOW = {
+    "automatic": "the unedited output of {by}",
+    "guided": "the unedited output of {by}, within a region that a person gave",
+    "edited": "edited or redrawn by a person, starting from the output of {by}",
+    "assisted": "drawn by a person with AI assistance ({by})",
+    "blind": "drawn by a reader who had not seen the AI's mask",
+    "shown": "drawn by a reader who had been shown the AI's mask",
+    "unrecorded": "taken as given, with no record of how {they} made",
+}
+_LED_BY_AI = ("automatic", "guided", "edited", "shown")
+
+
+def _account(subject: str, masks: Iterable[Made]) -> str:
+    """`subject` holds {mask}, which becomes singular or plural."""
+    counts = Counter((made["kind"], " and ".join(made["by"])) for made in masks)
+    total, clauses = counts.total(), []
+    for (kind, by), count in counts.most_common():
+        how = _HOW[kind].format(by=by, they="it was" if count == 1 else "they were")
+        how += f", with AI assistance ({by})" if kind == "blind" and by else ""
+        clauses.append(f"{'was' if count == 1 else 'were'} {how}")
+    if total == 1:
+        return f"The {subject.format(mask='mask')} {clauses[0]}."
+    several = subject.format(mask="masks")
+    if len(clauses) == 1:
+        return f"All {total} {several} {clauses[0]}."
+    counted = (f"{count} {clause}" for (_, count), clause in zip(counts.most_common(), clauses, strict=True))
+    return f"Of the {total} {several}, {'; '.join(counted)}."
+
+
+def _training_account(source: str, outcomes: Sequence[Outcome]) -> str:
+    model = "The model" if source == "prediction" else f"The model behind “{source}”"
+    seen = Counter(outcome["seen"] for outcome in outcomes)
+    if seen[True] == len(outcomes):
+        return f"{model} trained on every scan, so its figures do not show how it does on new ones."
+    if seen[True]:
+        return f"{model} trained on {seen[True]} of the {len(outcomes)} scans; those are reported apart."
+    if seen[False] == len(outcomes):
+        return f"{model} did not train on any of the scans."
+    return ""
+
+
+def warnings_about(sources: Sequence[dict[str, Outcome]]) -> list[str]:
+    """What a reader must know before the figures. Each entry is one case's outcomes, by source."""
+    notes = [
+        _training_account(source, outcomes)
+        for source, outcomes in _by_source(sources).items()
+        if any(outcome["seen"] for outcome in outcomes)
+    ]
+    if led := sum(made["kind"] in _LED_BY_AI for made in _references(sources)):
+        share = "The reference mask" if len(sources) == 1 else f"{led} of the {len(sources)} reference masks"
+        notes.append(f"{share} began from an AI's mask, so agreement with that AI is higher than a blind reader's.")
+    return notes
+
+
+def _references(sources: Sequence[dict[str, Outcome]]) -> list[Made]:
+    return [next(iter(case.values()))["reference"] for case in sources]
+
+
+def _by_source(sources: Sequence[dict[str, Outcome]]) -> dict[str, list[Outcome]]:
+    return {source: [case[source] for case in sources] for source in (sources[0] if sources else ())}
+
+
+def how_masks_were_made(sources: Sequence[dict[str, Outcome]]) -> list[str]:
+    if not sources:
+        return []
+    sentences = [_account("reference {mask}", _references(sources))]
+    for source, outcomes in _by_source(sources).items():
+        if usable := [outcome["prediction"] for outcome in outcomes if not outcome["problem"]]:
+            named = source.replace("{", "{{").replace("}", "}}")
+            sentences.append(_account("predicted {mask}" if source == "prediction" else f"{{mask}} of {named}", usable))
+        sentences.append(_training_account(source, outcomes))
+    return [sentence for sentence in sentences if sentence]

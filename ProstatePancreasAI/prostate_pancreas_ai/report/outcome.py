@@ -1,0 +1,85 @@
+"""What a report keeps of one comparison. It is stored as JSON in a batch's records."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypedDict
+
+from ..cohort.cases import Case
+from ..cohort.reviews import DRAWN_COLUMN
+from ..core.errors import InputError
+from ..core.structures import ORGANS
+from ..imaging.reading import read_volume
+from ..imaging.volume import Volume
+from ..measure.origin import Origin
+from ..models.catalogue import list_models
+from ..models.seen import SeenScans
+from ..tasks.compare import Comparison
+
+
+class Made(TypedDict):
+    kind: str
+    """One of Origin's kinds; or, for a reference from a review, blind or shown."""
+    by: list[str]
+
+
+class Outcome(TypedDict):
+    structures: list[dict[str, Any]]
+    problem: str
+    reference: Made
+    prediction: Made
+    seen: bool | None
+    """Whether the model behind the prediction trained on this scan. None where that is not known."""
+
+
+def scan_for(case: Case, comparison: Comparison) -> Volume | None:
+    """A comparison stands without its scan."""
+    is_ct = any(pair.name == ORGANS["pancreas"].whole for pair in comparison.pairs)
+    with suppress(InputError):
+        return read_volume(case.image, "CT" if is_ct else "MR", case.series) if case.image else None
+    return None
+
+
+def _made(origin: Origin) -> Made:
+    return Made(kind=origin.kind, by=[str(maker) for maker in origin.makers])
+
+
+def _reference_made(case: Case, origin: Origin) -> Made:
+    """A review knows what the mask cannot: whether its reader had seen the AI's."""
+    drawn = case.columns.get(DRAWN_COLUMN)
+    if drawn == "from the AI's mask" and origin.kind in ("unrecorded", "assisted"):
+        return Made(kind="shown", by=[])
+    if drawn in ("blind", "unaided") and origin.kind in ("unrecorded", "assisted"):
+        return Made(kind="blind", by=_made(origin)["by"])
+    return _made(origin)
+
+
+def seen_by(checksums: set[str]) -> SeenScans | None:
+    """The training scans of the models with these weights, as far as they are installed."""
+    cards = [card for card in list_models() if card.sha256 in checksums] if checksums else []
+    if not cards:
+        return None
+    seen = SeenScans.by(*cards)
+    return replace(seen, complete=seen.complete and checksums <= {card.sha256 for card in cards})
+
+
+def _was_seen(case: Case, comparison: Comparison, seen: SeenScans | None) -> bool | None:
+    origin = comparison.prediction_origin
+    if seen is None and origin.seen is not None:
+        return origin.seen
+    seen = seen or seen_by({maker.sha256 for maker in origin.makers if maker.sha256})
+    if seen is None or (scan := scan_for(case, comparison)) is None:
+        return None
+    if seen.include(scan, case.person):
+        return True
+    return False if seen.complete else None
+
+
+def outcome_of(case: Case, comparison: Comparison, problem: str = "", seen: SeenScans | None = None) -> Outcome:
+    """Without `seen`, the models that the prediction names are looked up among those installed."""
+    return Outcome(
+        structures=[{key: value for key, value in one.items() if key != "slices"} for one in comparison.structures],
+        problem=problem,
+        reference=_reference_made(case, comparison.reference_origin),
+        prediction=_made(comparison.prediction_origin),
+        seen=_was_seen(case, comparison, seen),
+    )

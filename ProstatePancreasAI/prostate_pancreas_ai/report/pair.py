@@ -1,0 +1,51 @@
+"""The compare task: one pair of masks, with its differences and its report."""
+
+from pathlib import Path
+
+from ..cohort.cases import Case
+from ..core.errors import InputError, private
+from ..core.files import check_output
+from ..core.progress import Progress
+from ..core.task import task
+from ..imaging.reading import read_volume
+from ..imaging.segment_files import read_segmentation, write_segmentation
+from ..imaging.suffixes import is_study
+from ..measure.placement import check_on_scan
+from ..tasks.compare import Comparison, check_layered_output, compare_segmentations
+from ..tasks.options.compare import CompareOptions
+
+
+def _check_image(image: Path, comparison: Comparison) -> None:
+    """Outlines on another scan would mislead. Of a study, the report picks the series."""
+    if not is_study(image):
+        check_on_scan(comparison.reference, read_volume(image).grid, "The reference")
+
+
+def _write_report(path: Path, comparison: Comparison, options: CompareOptions) -> None:
+    from .outcome import outcome_of
+    from .page import Results, write_report  # Jinja is slow to import
+
+    mask = Path(options.reference) if isinstance(options.reference, str | Path) else None
+    case = Case("1", Path(options.image) if options.image else None, mask)
+    if case.image:
+        _check_image(case.image, comparison)
+    results = Results([case], [{"sources": {"prediction": outcome_of(case, comparison)}}])
+    write_report(path, "Comparison of two masks", results, options, lambda *_: comparison)
+
+
+@task(CompareOptions)
+def compare(options: CompareOptions, progress: Progress) -> Comparison:
+    """Compare two masks in patient space."""
+    check_layered_output(options.differences, options.overwrite)
+    if options.report:
+        check_output(Path(options.report), options.overwrite)
+    if options.image and not Path(options.image).exists():
+        raise InputError(f"{private(options.image)} does not exist. Check the path.")
+    progress(0.0, "Comparing")
+    prediction = read_segmentation(options.prediction)
+    comparison = compare_segmentations(read_segmentation(options.reference, prediction.grid), prediction, options)
+    if options.report:
+        _write_report(Path(options.report), comparison, options)
+    if options.differences:
+        write_segmentation(comparison.differences(), Path(options.differences))
+    return comparison
