@@ -29,7 +29,7 @@ _HOMES = {
     "classify_prostate": "tasks.classify.prostate",
     "correct_bias": "tasks.correct_bias",
     "tissue_maps": "tasks.tissue_maps",
-    "enhance": "imaging.enhancement",
+    "enhance": "tasks.enhance",
     "batch_correct_bias": "batch.correct_bias",
     "batch_segment": "batch.segment",
     "batch_compare": "batch.compare",

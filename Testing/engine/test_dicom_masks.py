@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from skimage.measure import points_in_poly
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.dicom_masks import _fill
+from prostate_pancreas_ai.imaging.contours import _fill
 from prostate_pancreas_ai.imaging.segment_files import read_onto, write_segmentation
 from Testing.dicom_files import copy_series, write_rtstruct
 from Testing.helpers import BIN, box, dice, load, named, read_dicom, save
@@ -125,7 +125,7 @@ def test_d4_an_uncoded_or_empty_segment_gives_a_valid_file(ppai, scan, t2_series
     assert np.array_equal(labels, ring(scan)) and len(described) == 1
     assert api.read_segmentation(tmp_path / "a.dcm").segments[0].name == "Müller's 病人 thing"
     assert ".seg.nrrd" in export({"PZ": 0 * ring(scan)}, "b.dcm", 2).error
-    assert "outside series" in export({"PZ": ring(scan)}, "b.dcm", 2, np.eye(4)).error
+    assert "outside the scan" in export({"PZ": ring(scan)}, "b.dcm", 2, np.eye(4)).error
 
 
 def test_d4_an_anonymised_series_gives_a_valid_file_or_the_cause(ppai, made, t2_series, tmp_path):
@@ -171,7 +171,7 @@ def test_an_oblique_rtstruct_with_a_hole_is_the_manual_side_of_a_pair_and_of_a_c
     answer = ppai("batch", "compare", tmp_path, "--predictions", tmp_path / "ai", "-o", tmp_path / "report")
     assert next(one for one in answer.structures if one["name"] == "gland")["metrics"]["dice"]["value"] == 1
     manual.write_bytes(manual.read_bytes()[:-900])
-    assert "damaged" in ppai("compare", manual, tmp_path / "a.nii.gz", code=2).error
+    assert "cut short" in ppai("compare", manual, tmp_path / "a.nii.gz", code=2).error
     assert "modality MR" in ppai("compare", next(t2_series.iterdir()), tmp_path / "a.nii.gz", code=2).error
 
 

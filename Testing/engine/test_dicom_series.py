@@ -1,6 +1,5 @@
 from pathlib import Path
 
-import highdicom
 import numpy as np
 import pydicom
 import pytest
@@ -46,24 +45,10 @@ def test_an_encoding_that_cannot_be_decoded_is_named(t2_series, tmp_path):
         api.read_volume(copy_series(t2_series, tmp_path / "video", as_video))
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_enhanced_multi_frame_dicom_is_refused_by_name(t2_series, tmp_path):
-    slices = [pydicom.dcmread(path) for path in sorted(t2_series.iterdir())]
-    enhanced = slices[0]
-    enhanced.PerFrameFunctionalGroupsSequence = [pydicom.Dataset() for _ in slices]
-    for frame, one in zip(enhanced.PerFrameFunctionalGroupsSequence, slices, strict=True):
-        frame.PlanePositionSequence = highdicom.PlanePositionSequence("PATIENT", one.ImagePositionPatient)
-    del enhanced.ImagePositionPatient, enhanced.PixelSpacing
-    enhanced.NumberOfFrames, enhanced.SOPClassUID = len(slices), uid.EnhancedMRImageStorage
-    enhanced.save_as(tmp_path / "a.dcm")
-    with pytest.raises(api.InputError, match="enhanced multi-frame"):
-        api.read_volume(tmp_path)
-
-
 def test_no_patient_name_or_date_reaches_a_log_a_record_or_a_report(t2_series, tmp_path, capsys):
     def identify(dataset):
         dataset.PatientName, dataset.PatientBirthDate, dataset.StudyDate = "Zebulon^Quincy", "19470312", "20190523"
-        dataset.SeriesDescription = "t2 tra ZEBULON 23.05.2019"
+        dataset.SeriesDescription = "t2 tra ZEBULON 23.05.2019 K4711"
 
     rows = ["case,image,mask"]
     for case in ("whole", "gap", "cut", "maskless"):
@@ -82,7 +67,7 @@ def test_no_patient_name_or_date_reaches_a_log_a_record_or_a_report(t2_series, t
     assert main(["batch", "segment", str(tmp_path / "a.csv"), "-o", str(tmp_path / "out/AI"), "--json"]) == 2
     assert main(["evaluate", "prostate-zones", "--data", str(tmp_path / "a.csv")]) == 2
     # cases.csv is a cohort, whose job is to hold the paths.
-    written = [path for path in (tmp_path / "out").rglob("*.*") if path.name != "cases.csv"]
+    written = [path for path in (tmp_path / "out").rglob("*.*") if path.is_file() and path.name != "cases.csv"]
     text = "".join([*capsys.readouterr(), *(path.read_text(errors="replace") for path in written)]).lower()
     assert "has a gap" in text and tmp_path / "out/report.html" in written
-    assert [word for word in ("zebulon", "quincy", "19470312", "20190523", "23.05.2019") if word in text] == []
+    assert [word for word in ("zebulon", "quincy", "19470312", "20190523", "23.05.2019", "k4711") if word in text] == []

@@ -72,15 +72,16 @@ def test_g7_a_study_gives_its_axial_t2_as_itk_reads_it(study):
     )
 
 
-def test_g7_two_axial_t2_are_listed_and_one_can_be_chosen(data):
+def test_g7_of_two_axial_t2_the_repeat_is_taken_and_named_and_the_other_can_be_chosen(data):
     folder = data / "prostate_dicom/ProstateX-0001"
-    with pytest.raises(InputError, match=r'--series.* 6 "t2_tse_tra".* 10 "t2_tse_tra"'):
-        read_volume(folder, "MR")
-    assert np.array_equal(read_volume(folder, "MR", 10).array, read_volume(folder / "10-t2_tse_tra").array)
+    taken = read_volume(folder, "MR")
+    assert taken.notes == ("Of the axial T2 series 6, 10, series 10 was taken: it was acquired last.",)
+    assert np.array_equal(taken.array, read_volume(folder / "10-t2_tse_tra").array)
+    assert np.array_equal(read_volume(folder, "MR", "6.0").array, read_volume(folder / "06-t2_tse_tra").array)
 
 
 def test_g7_several_b_values_are_never_interleaved(study):
-    with pytest.raises(InputError, match="3 images at the same position"):
+    with pytest.raises(InputError, match="3 volumes at the same position, at b = 50, 400, 800"):
         read_volume(study / "06-ep2d_diff_tra_DYNDIST")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.columns import FILE_COLUMNS, KNOWN_COLUMNS, is_missing, nearly
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import PathLike, read_json, safe_name
 from ..core.sheets import MAX_ROWS
 from ..core.table import Row, check_split_by_patient, parse_number, read_table
@@ -73,18 +73,17 @@ class Cohort:
         """These cases, or all of them when none is named."""
         wanted = set(ids)
         if unknown := wanted - {case.id for case in self.cases}:
-            raise InputError(f"{self.source} has no case {min(unknown)}.")
+            raise InputError(f"{private(self.source)} has no case {min(unknown)}.")
         return [case for case in self.cases if not wanted or case.id in wanted]
 
     def rows(self, split: str, masks: bool = True) -> list[Case]:
         """The cases of a split that have an image and a mask. Without splits, every case serves."""
         cases = [case for case in self.cases if case.split in (split, "")]
         if not cases:
-            raise InputError(f"{self.source} has no rows with split {split}.")
+            raise InputError(f"{private(self.source)} has no rows with split {split}.")
         if lacking := next((case for case in cases if not case.image or (masks and not case.mask)), None):
-            raise InputError(
-                f"{self.source}: case {lacking.id} needs {'both an image and a mask' if masks else 'an image'}."
-            )
+            needed = "both an image and a mask" if masks else "an image"
+            raise InputError(f"{private(self.source)}: case {lacking.id} needs {needed}.")
         return [replace(case, mask=case.corrected or case.mask) for case in cases] if split == "train" else cases
 
 
@@ -132,7 +131,7 @@ def _unused_file_columns(rows: list[Row]) -> list[str]:
         has_repeats = len({row.text(column) for row in filled}) < len(filled)
         if filled and (meant := nearly(column, lacking, holds_files, has_repeats)):
             raise InputError(
-                f"{rows[0].table} has a column {heading!r} and none named {meant}. Rename it to {meant}, "
+                f"{private(rows[0].table)} has a column {heading!r} and none named {meant}. Rename it to {meant}, "
                 f"or add an empty column {meant} if it is something else."
             )
         if holds_files:
@@ -145,13 +144,15 @@ def _cohort_of_table(path: Path) -> Cohort:
     unused = _unused_file_columns(rows)
     own_columns = [name for name in rows[0].cells if name and (name == "psa" or name not in KNOWN_COLUMNS)]
     notes = [f"The files in column {one!r} are not read. Files go in {', '.join(FILE_COLUMNS)}." for one in unused]
-    return Cohort(path, [_case_of_row(row, own_columns) for row in rows], notes=tuple(notes))
+    return Cohort(path, [_case_of_row(row, own_columns) for row in rows], _label_names(path.parent), notes=tuple(notes))
 
 
 def _entries(folder: Path) -> list[Path]:
     entries = list(islice(folder.iterdir(), 2 * MAX_ROWS + 1)) if folder.is_dir() else []
     if len(entries) > 2 * MAX_ROWS:
-        raise InputError(f"{folder} holds more than {2 * MAX_ROWS:,} files, the limit for a cohort's folder. Split it.")
+        raise InputError(
+            f"{private(folder)} holds more than {2 * MAX_ROWS:,} files, the limit for a cohort's folder. Split it."
+        )
     return sorted(path for path in entries if not path.name.startswith("."))
 
 
@@ -161,7 +162,8 @@ def image_files(folder: Path, suits: Callable[[Path], Any] = image_suffix) -> di
     for path in filter(suits, _entries(folder)):
         if (other := files.setdefault(image_stem(path), path)) != path:
             raise InputError(
-                f"{folder} holds both {other.name} and {path.name}. Keep one, or list the cases in a table."
+                f"{private(folder)} holds both {private(other.name)} and {private(path.name)}. "
+                "Keep one, or list the cases in a table."
             )
     return files
 
@@ -215,7 +217,7 @@ def _label_names(folder: Path) -> dict[int, str]:
         return {}
     labels = read_json(folder / "dataset.json").get("labels", {})
     if not isinstance(labels, dict):
-        raise InputError(f"{folder / 'dataset.json'}: labels must map names to values.")
+        raise InputError(f"{private(folder / 'dataset.json')}: labels must map names to values.")
     # The Decathlon maps values to names, and nnU-Net names to values.
     pairs = [(key, name) if key.isdigit() else (str(name), key) for key, name in labels.items()]
     return {int(value): str(name) for value, name in pairs if value.isdigit() and int(value)}
@@ -237,11 +239,15 @@ def read_cohort(source: PathLike) -> Cohort:
     else:
         cohort = _cohort_of_table(path)
     if not 0 < len(cohort.cases) <= MAX_ROWS:
-        raise InputError(f"{path} holds {len(cohort.cases)} scans or DICOM study folders; give 1 to {MAX_ROWS:,}.")
+        raise InputError(
+            f"{private(path)} holds {len(cohort.cases)} scans or DICOM study folders; give 1 to {MAX_ROWS:,}."
+        )
     seen = set()
     for case in cohort.cases:
         if case.id.casefold() in seen:
-            raise InputError(f"{path} lists case {case.id} twice. Give each case its own id in a column named case.")
+            raise InputError(
+                f"{private(path)} lists case {case.id} twice. Give each case its own id in a column named case."
+            )
         seen.add(case.id.casefold())
     check_split_by_patient(((case.person, case.split) for case in cohort.cases), path)
     return cohort

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .columns import column_names
-from .errors import InputError
+from .errors import InputError, private
 
 MAX_ROWS = 200_000
 MAX_BYTES = 100_000_000
@@ -36,13 +36,13 @@ def _header_score(cells: list[str], any_of: tuple[str, ...]) -> tuple[int, int]:
 
 
 def _no_header(path: Path, any_of: tuple[str, ...]) -> InputError:
-    return InputError(f"{path} has no header row with a column named {' or '.join(any_of)}. Add one.")
+    return InputError(f"{private(path)} has no header row with a column named {' or '.join(any_of)}. Add one.")
 
 
 def _filled(lines: Iterable[Line], path: Path) -> list[Line]:
     kept = list(islice((line for line in lines if any(line.cells)), MAX_ROWS + 2))
     if len(kept) > MAX_ROWS + 1:
-        raise InputError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table. Split it.")
+        raise InputError(f"{private(path)} has more than {MAX_ROWS:,} rows, the limit for a table. Split it.")
     return kept
 
 
@@ -60,7 +60,9 @@ def _csv_lines(lines: list[str], start: int, separator: str, path: Path) -> Iter
                 yield Line(first + 1, [cell.strip() for cell in cells])
             first = last
     except csv.Error as error:
-        raise InputError(f'{path}, line {first + 1}: a quote (") is not closed. Close it, or remove it.') from error
+        raise InputError(
+            f'{private(path)}, line {first + 1}: a quote (") is not closed. Close it, or remove it.'
+        ) from error
 
 
 def _read_csv(path: Path, any_of: tuple[str, ...]) -> Sheet:
@@ -68,7 +70,7 @@ def _read_csv(path: Path, any_of: tuple[str, ...]) -> Sheet:
 
     decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
     if decoded is None:
-        raise InputError(f"{path} is not a text table. Save it as 'CSV UTF-8' or as .xlsx.")
+        raise InputError(f"{private(path)} is not a text table. Save it as 'CSV UTF-8' or as .xlsx.")
     lines = list(io.StringIO(f"{decoded}\n", newline=None))
     candidates = [
         (_header_score(next(csv.reader([line[:100_000]], delimiter=mark, skipinitialspace=True)), any_of), at, mark)
@@ -103,7 +105,7 @@ def _read_workbook(path: Path, any_of: tuple[str, ...]) -> Sheet:
     try:
         import openpyxl
     except ModuleNotFoundError as error:
-        raise InputError(f"{path} is a workbook, which needs openpyxl. Save it as CSV.") from error
+        raise InputError(f"{private(path)} is a workbook, which needs openpyxl. Save it as CSV.") from error
 
     found: dict[str, list[Line]] = {}
     try:
@@ -117,11 +119,15 @@ def _read_workbook(path: Path, any_of: tuple[str, ...]) -> Sheet:
     except (InputError, OSError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on what the zip and XML readers raise
-        raise InputError(f"{path} is incomplete or has a password. Save it again as .xlsx, or as CSV.") from error
+        raise InputError(
+            f"{private(path)} is incomplete or has a password. Save it again as .xlsx, or as CSV."
+        ) from error
     if not found:
         raise _no_header(path, any_of)
     if len(found) > 1:
-        raise InputError(f"{path} has a table on several sheets: {', '.join(found)}. Save the one to use on its own.")
+        raise InputError(
+            f"{private(path)} has a table on several sheets: {', '.join(found)}. Save the one to use on its own."
+        )
     return Sheet(*found.values())
 
 
@@ -130,9 +136,11 @@ def read_sheet(path: Path, any_of: tuple[str, ...]) -> Sheet:
     suffix = path.suffix.lower()
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB, the limit for a table. Split it.")
+            raise InputError(
+                f"{private(path)} is larger than {MAX_BYTES // 10**6} MB, the limit for a table. Split it."
+            )
         if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-            raise InputError(f"{path} is a {suffix} workbook. Save it as .xlsx or as CSV.")
+            raise InputError(f"{private(path)} is a {suffix} workbook. Save it as .xlsx or as CSV.")
         return _read_workbook(path, any_of) if suffix in (".xlsx", ".xlsm") else _read_csv(path, any_of)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {private(path)}: {error.strerror}.") from error

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .columns import KNOWN_COLUMNS, SPLITS, column_names, is_missing, split_named
-from .errors import InputError
+from .errors import InputError, private
 from .files import write_text
 from .sheets import read_sheet
 
@@ -45,7 +45,7 @@ class Row:
     decimal_comma: bool = False
 
     def refuse(self, problem: str) -> InputError:
-        return InputError(f"{self.table}, line {self.line}: {problem}")
+        return InputError(f"{private(self.table)}, line {self.line}: {problem}")
 
     def text(self, column: str) -> str:
         text = self.cells.get(column, "")
@@ -88,11 +88,11 @@ def read_table(path: Path, any_of: tuple[str, ...]) -> list[Row]:
     # Tables that were pasted together repeat the header.
     lines = [line for line in lines if line.cells != header.cells]
     if not lines:
-        raise InputError(f"{path} has a header but no rows.")
+        raise InputError(f"{private(path)} has a header but no rows.")
     names = column_names(header.cells, [line.cells for line in lines])
     if repeated := sorted({name for name in names if name and names.count(name) > 1}):
         typed = " and ".join(repr(one) for one, name in zip(header.cells, names, strict=True) if name == repeated[0])
-        raise InputError(f"{path} has more than one column for {repeated[0]}: {typed}. Keep or rename one.")
+        raise InputError(f"{private(path)} has more than one column for {repeated[0]}: {typed}. Keep or rename one.")
     headings = dict(zip(names, header.cells, strict=True))
     with_comma = (cell for line in lines for cell in line.cells if "," in cell and _DECIMAL_COMMA.fullmatch(cell))
     decimal_comma = separator == ";" or not all(map(_THOUSANDS_OR_DECIMALS.fullmatch, with_comma))
@@ -111,7 +111,7 @@ def check_split_by_patient(patients_and_splits: Iterable[tuple[str, str]], sourc
     seen: dict[str, str] = {}
     for patient, split in patients_and_splits:
         if (other := seen.setdefault(patient.casefold(), split)) != split:
-            raise InputError(f"{source}: patient {patient} is in both {other} and {split}. Split by patient.")
+            raise InputError(f"{private(source)}: patient {patient} is in both {other} and {split}. Split by patient.")
 
 
 def inert(value: Any) -> Any:

@@ -28,7 +28,7 @@ def on_lattice(segmentation: Segmentation, grid: Grid) -> Segmentation:
     if segmentation.grid.matches(grid):
         return replace(segmentation, grid=grid)
     moved = (replace(one, mask=_moved(one.mask, segmentation.grid, grid)) for one in segmentation.segments)
-    return Segmentation(grid, tuple(moved))
+    return replace(segmentation, grid=grid, segments=tuple(moved))
 
 
 def on_own_region(segmentation: Segmentation) -> Segmentation:
@@ -43,4 +43,4 @@ def on_own_region(segmentation: Segmentation) -> Segmentation:
 def on_grid(segmentation: Segmentation, grid: Grid) -> Segmentation:
     """On exactly this grid, without what lies outside it."""
     moved = on_lattice(segmentation, grid).segments
-    return Segmentation(grid, tuple(replace(one, mask=one.mask.within(grid)) for one in moved))
+    return replace(segmentation, grid=grid, segments=tuple(replace(one, mask=one.mask.within(grid)) for one in moved))

@@ -1,272 +1,286 @@
-"""DICOM folders: find the series, choose one, and stack its slices by position."""
+"""DICOM studies: find the series, choose one, and read it."""
 
 import re
 import warnings
-from collections import defaultdict
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-import pydicom
-import SimpleITK as sitk
-from pydicom.errors import InvalidDicomError
 
-from ..core.errors import InputError
-from .itk import quiet_itk
-from .volume import Grid, Volume, check_size
+from ..core.errors import InputError, private
+from .acquisition import Acquisition
+from .dicom_files import StudyFile, files_in
+from .dicom_stacks import Stack, grouped, heights_of, normal_of, stacked, values_of, volumes_in
+from .dicom_tags import Converted, Plane, Slice, acquisition_of, read_slices
+from .sequences import Protocol
+from .volume import Volume, check_size
 
-MAX_FILES = 50_000
-_SAME_POSITION_MM = 0.01
-_NOT_SCANS = ("SEG", "RTSTRUCT", "RTDOSE", "RTPLAN", "SR", "PR")
-
-
-@dataclass(frozen=True, eq=False)
-class Slice:
-    path: Path
-    position: np.ndarray
-    orientation: np.ndarray
-    pixel_mm: tuple[float, ...]
-    shape: tuple[int, int]
-    multi_frame: bool
-    channels: int
-    encoding: str
+_FEWEST_SLICES = 4
+# A description may hold a name or a record number, so a message repeats only these words of it.
+_PHASE_WORDS = re.compile("arterial|pancreatic|portal|venous|delayed|native|unenhanced|non.?contrast")
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    uid: str
-    number: str
-    description: str
-    modality: str
-    image_type: tuple[str, ...]
-    sequence: str
-    echo_ms: float
-    repetition_ms: float
+    """The images of a DICOM series that have one size, orientation and kind of content."""
+
     slices: list[Slice]
-    title: str = ""
-    """The description without any name or date, for messages."""
+    notes: tuple[str, ...] = ()
+    wanted_volume: int | None = None
+    """From 1, where the user has chosen among several."""
 
     @property
-    def normal(self) -> np.ndarray:
-        return np.cross(*self.slices[0].orientation)
+    def protocol(self) -> Protocol:
+        return self.slices[0].protocol
+
+    @property
+    def plane(self) -> Plane:
+        return self.slices[0].plane
+
+    @property
+    def uid(self) -> str:
+        return self.protocol.series_uid
+
+    @cached_property
+    def acquisition(self) -> Acquisition:
+        return acquisition_of(self.slices)
+
+    @property
+    def has_geometry(self) -> bool:
+        orientation, pixel_mm = self.plane.orientation, self.plane.pixel_mm
+        if (len(orientation), len(pixel_mm)) != (6, 2) or not all(0 < size < np.inf for size in pixel_mm):
+            return False
+        return bool(np.isfinite(heights_of(self.slices)).all() and np.linalg.norm(normal_of(self.slices[0])) > 0.5)
+
+    @property
+    def is_scan(self) -> bool:
+        is_picture = self.plane.channels > 1 or self.protocol.is_localizer
+        return len(self.slices) >= _FEWEST_SLICES and not is_picture and self.has_geometry
 
     @property
     def is_axial(self) -> bool:
-        return bool(np.abs(self.normal).argmax() == 2)
+        return self.is_scan and bool(np.abs(normal_of(self.slices[0])).argmax() == 2)
+
+    def suits(self, modality: str | None) -> bool:
+        is_t2, is_ct = self.acquisition.sequence == "T2", self.protocol.modality == "CT"
+        if modality is None:
+            return self.is_scan
+        return self.is_axial and {"MR": is_t2, "CT": is_ct, "any": is_t2 or is_ct}[modality]
+
+    # Until imaging/study.py reads through diffusion.py.
+    description = property(lambda self: self.protocol.description)
+    image_type = property(lambda self: self.protocol.image_type)
+    is_diffusion = property(lambda self: self.acquisition.sequence in ("ADC", "diffusion"))
+    has_repeats = property(lambda self: len(self.volumes) > 1)
 
     @property
-    def has_repeats(self) -> bool:
-        return len({tuple(image.position.round(1)) for image in self.slices}) < len(self.slices)
+    def time_order(self) -> tuple[str, int]:
+        return self.slices[0].order[0], int(self.protocol.number)
 
-    @property
-    def is_diffusion(self) -> bool:
-        words = " ".join((self.description, *self.image_type)).lower()
-        return self.modality == "MR" and bool(re.search("adc|diff|dwi|trace|bval", words))
-
-    @property
-    def is_axial_t2(self) -> bool:
-        words = " ".join((self.description, *self.image_type)).lower()
-        if self.modality != "MR" or not self.is_axial or self.is_diffusion or "EP" in self.sequence:
-            return False
-        if re.search("localizer|scout|survey|(?<![a-z])(loc|map)(?![a-z])", words):
-            return False
-        return "t2" in words or (self.echo_ms >= 60 and self.repetition_ms >= 1000)
-
-    @property
-    def is_axial_ct(self) -> bool:
-        return self.modality == "CT" and self.is_axial and "LOCALIZER" not in self.image_type
+    @cached_property
+    def volumes(self) -> list[list[Slice]]:
+        name = f"Series {self}"
+        if "MOSAIC" in self.protocol.image_type:
+            raise InputError(
+                f"{name} is a Siemens mosaic, with its slices tiled in one image. Convert it with dcm2niix."
+            )
+        if self.plane.channels > 1:
+            raise InputError(f"{name} holds RGB images. Choose a grey series.")
+        if not self.has_geometry:
+            raise InputError(f"{name} has no valid pixel spacing or orientation. Export it again.")
+        check_size((*self.plane.shape, len(self.slices)), name)
+        return volumes_in(self.slices)
 
     def __str__(self) -> str:
-        return f'{self.number} "{self.title}" ({self.modality}, {len(self.slices)} images)'
+        sequence = self.acquisition.sequence if self.acquisition.sequence != "other" else None
+        words = ["axial" * self.is_axial, *_PHASE_WORDS.findall(self.protocol.name), sequence, self.protocol.modality]
+        thickness = f" of {self.slices[0].thickness_mm:g} mm" if self.slices[0].thickness_mm else ""
+        return f"{self.protocol.number} ({' '.join(filter(None, words))}, {len(self.slices)} images{thickness})"
 
 
-def _without_identity(description: str, patient_name: str) -> str:
-    names = map(re.escape, re.findall(r"[^\W\d_]{2,}", patient_name))
-    patterns = [r"\d{6,}", r"\d{1,4}([-./])\d{1,2}\1\d{2,4}", *(rf"(?<![^\W\d_]){name}(?![^\W\d_])" for name in names)]
-    return re.sub("|".join(patterns), "...", description, flags=re.IGNORECASE)
+def _is_same_plane(first: Plane, second: Plane) -> bool:
+    ours, theirs = first.orientation + first.pixel_mm, second.orientation + second.pixel_mm
+    is_same_size = (first.shape, first.channels, len(ours)) == (second.shape, second.channels, len(theirs))
+    return is_same_size and np.allclose(ours, theirs, atol=2e-3)
 
 
-def _read_header(path: Path) -> tuple[Series, Slice] | None:
-    """None for anything that is not a DICOM image placed in the patient."""
-    try:
-        header = pydicom.dcmread(path, stop_before_pixels=True)
-        if header.get("Modality") in _NOT_SCANS:
-            return None
-        frames = int(header.get("NumberOfFrames") or 1)
-        enhanced = frames > 1 or "PerFrameFunctionalGroupsSequence" in header
-        if not enhanced and not header.get("ImagePositionPatient"):
-            # An image whose header stops before its size was cut short; skipping it would shorten the stack.
-            if "Image Storage" in header.file_meta.MediaStorageSOPClassUID.name and "Rows" not in header:
-                raise EOFError
-            return None
-        image = Slice(
-            path,
-            np.array(header.get("ImagePositionPatient", (0, 0, 0)), float).reshape(3),
-            np.array(header.get("ImageOrientationPatient", (1, 0, 0, 0, 1, 0)), float).reshape(2, 3),
-            tuple(map(float, header.PixelSpacing)) if not enhanced else (1, 1),
-            (int(header.Rows), int(header.Columns)),
-            enhanced,
-            int(header.get("SamplesPerPixel") or 1),
-            header.file_meta.TransferSyntaxUID.name,
-        )
-        series = Series(
-            str(header.get("SeriesInstanceUID")),
-            str(header.get("SeriesNumber") or "?"),
-            str(header.get("SeriesDescription") or ""),
-            str(header.get("Modality") or ""),
-            tuple(np.atleast_1d(header.get("ImageType") or ())),
-            str(header.get("ScanningSequence") or ""),
-            float(header.get("EchoTime") or 0),
-            float(header.get("RepetitionTime") or 0),
-            [],
-            _without_identity(str(header.get("SeriesDescription") or ""), str(header.get("PatientName") or "")),
-        )
-    except InvalidDicomError:
-        if path.suffix.lower() in (".dcm", ".ima"):
-            raise InputError(f"{path} is empty or is not a DICOM file. Copy it again, or remove it.") from None
-        return None
-    except Exception as error:  # pydicom raises many kinds on a damaged header
-        raise InputError(f"{path} is a damaged DICOM file ({type(error).__name__}). Copy it again.") from error
-    return series, image
+def _parts(slices: list[Slice]) -> list[Series]:
+    """A series split by what cannot be one stack. Stray images, such as a localizer, are left out."""
+    parts: list[list[Slice]] = []
+    for kind in grouped(slices, lambda one: (one.protocol.content, one.protocol.is_localizer, one.protocol.is_capture)):
+        planes: list[list[Slice]] = []
+        for group in grouped(kind, lambda one: one.plane):
+            same = next((known for known in planes if _is_same_plane(known[0].plane, group[0].plane)), None)
+            if same:
+                same.extend(group)
+            else:
+                planes.append(group)
+        parts += planes
+    parts.sort(key=len, reverse=True)
+    kept = [part for part in parts if Series(part).is_scan] or parts[:1]
+    strays = len(slices) - sum(map(len, kept))
+    note = f"Left out of series {slices[0].protocol.number}: {strays} of its images, not being part of the stack."
+    return [Series(part, (note,) if strays else ()) for part in kept]
 
 
-def files_in(folder: Path) -> list[Path]:
-    paths = []
-    for path in folder.rglob("*"):
-        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts):
-            paths.append(path)
-        if len(paths) > MAX_FILES:
-            raise InputError(f"{folder} holds more than {MAX_FILES:,} files. Give one study's folder.")
-    return sorted(paths)
-
-
-def find_series(folder: Path) -> list[Series]:
-    paths = files_in(folder)
-    return _series_in(folder, tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths))
-
-
-@lru_cache(maxsize=1)
-def _series_in(folder: Path, files: tuple[tuple[Path, int, int], ...]) -> list[Series]:
+@lru_cache(maxsize=2)
+def _series_in(source: Path, files: tuple[StudyFile, ...]) -> list[Series]:
     """A study is asked for several of its series in a row, and its headers are slow to read."""
-    found: dict[str, Series] = {}
+    converted: Converted = {}
     with warnings.catch_warnings(action="ignore"):
-        for series, image in filter(None, (_read_header(path) for path, *_ in files)):
-            found.setdefault(series.uid, series).slices.append(image)
-    if not found:
-        raise InputError(f"{folder} holds no DICOM images. Give a DICOM folder, or a NIfTI, NRRD or MetaImage file.")
-    return sorted(found.values(), key=lambda series: series.number.zfill(12))
+        found = [read_slices(file, converted) for file in files]
+    slices = [one for in_file in found for one in in_file or ()]
+    if not slices:
+        name = private(source, "the scan")
+        if any(in_file is not None for in_file in found):
+            raise InputError(
+                f"{name} holds DICOM, but no image with a position in the patient: only the likes of screen saves, "
+                "reports and masks. Give the scan itself."
+            )
+        cause = "is not a DICOM, NIfTI, NRRD or MetaImage file" if files[:1] and files[0].name == source.name else ""
+        raise InputError(
+            f"{name} {cause or 'holds no DICOM images'}. Give a DICOM folder, or a NIfTI, NRRD or MetaImage file."
+        )
+    by_series = grouped(slices, lambda one: (one.protocol.series_uid, one.protocol.number))
+    return sorted((part for one in by_series for part in _parts(one)), key=lambda part: int(part.protocol.number))
 
 
-def choose_series(folder: Path, modality: str | None, wanted: str | int | None) -> Series:
-    """The series the user named, the only one, or the only one that suits `modality`: "MR", "CT" or "any"."""
-    everything = find_series(folder)
+def find_series(source: Path, limit: int | None = None) -> list[Series]:
+    return _series_in(source, files_in(source, limit))
+
+
+def are_of_one_exam(found: list[Series]) -> bool:
+    return all(found[0].acquisition.differs_from(one.acquisition) in (None, "frame") for one in found)
+
+
+def _t2_merit(series: Series) -> dict[str, object]:
+    """What PI-RADS asks of the T2, most telling first. A sequence is repeated because the first was blurred."""
+    protocol, pixel_mm = series.protocol, max(series.plane.pixel_mm)
+    return {
+        "covers a whole gland": np.ptp(heights_of(series.slices)) >= 40,
+        "has no fat suppression": not protocol.is_fat_suppressed,
+        "is not a fast single shot": not protocol.is_single_shot,
+        "has the small field of view": pixel_mm * max(series.plane.shape) <= 270,
+        "is not a reformat": not protocol.is_derived,
+        "is a 2D sequence": not protocol.is_3d,
+        "has the finest pixels": -round(pixel_mm, 1),
+        "was acquired last": series.time_order,
+    }
+
+
+def _best_t2(found: list[Series]) -> Series:
+    *_, second, best = sorted(found, key=lambda one: tuple(_t2_merit(one).values()))
+    reason = next(
+        (name for name, value in _t2_merit(best).items() if value != _t2_merit(second)[name]), "is listed last"
+    )
+    numbers = ", ".join(one.protocol.number for one in found)
+    note = f"Of the axial T2 series {numbers}, series {best.protocol.number} was taken: it {reason}."
+    return replace(best, notes=(*best.notes, note))
+
+
+def _named(everything: list[Series], wanted: str, modality: str | None) -> list[Series]:
+    numbered = re.fullmatch(r"0*(\d+)(?:\.0+)?(?::(\d+))?", wanted.strip())
+    found = [one for one in everything if wanted.casefold() in (one.uid, one.protocol.name)]
+    if numbered and not found:
+        volume = int(numbered[2]) if numbered[2] else None
+        found = [replace(one, wanted_volume=volume) for one in everything if one.protocol.number == numbered[1]]
+    if len({one.uid for one in found}) == 1:
+        # The parts of one series share its number.
+        return [max(found, key=lambda one: (one.suits(modality), one.protocol.content is None))]
+    return found
+
+
+def choose_series(source: Path, modality: str | None, wanted: str | int | None) -> Series:
+    """The series the user named, the only one, or the one that suits `modality`: "MR", "CT" or "any"."""
+    everything = find_series(source)
+    scans = [one for one in everything if one.is_scan] or everything
     if wanted is not None:
-        kind = f"numbered or named {wanted}"
-        name = str(wanted).casefold()
-        suited = [
-            one for one in everything if name.lstrip("0") == one.number or name in (one.uid, one.description.casefold())
-        ]
-    elif len(everything) == 1:
-        return everything[0]
-    elif modality == "MR":
-        kind, suited = "of axial T2", [one for one in everything if one.is_axial_t2]
-    elif modality == "CT":
-        kind, suited = "of axial CT", [one for one in everything if one.is_axial_ct]
-    elif modality == "any":
-        kind, suited = "of axial T2 or CT", [one for one in everything if one.is_axial_t2 or one.is_axial_ct]
+        kind, suited = f"numbered or named {private(wanted, 'so')}", _named(everything, str(wanted), modality)
+    elif len(scans) == 1:
+        return scans[0]
     else:
-        kind, suited = "of images", everything
+        kind = {"MR": "of axial T2", "CT": "of axial CT", "any": "of axial T2 or CT"}.get(modality or "", "of images")
+        suited = [one for one in scans if one.suits(modality)]
+        suited = [one for one in suited if not one.protocol.is_capture] or suited
+        if len(suited) > 1 and are_of_one_exam(suited) and modality and all(one.suits("MR") for one in suited):
+            return _best_t2(suited)
     if len(suited) == 1:
         return suited[0]
+    exams = "" if are_of_one_exam(suited) else ", from different exams"
     listed = "; ".join(map(str, (suited or everything)[:20]))
     raise InputError(
-        f"{folder} holds {len(suited) or 'no'} series {kind}. "
-        f"Choose with --series NUMBER, or give that series' own folder: {listed}."
+        f"{private(source, 'the study')} holds {len(suited) or 'no'} series {kind}{exams}: {listed}. "
+        "Give one series' own folder. Or choose with --series NUMBER."
     )
 
 
-def _ordered_slices(series: Series) -> list[Slice]:
-    first = series.slices[0]
-    if first.multi_frame:
-        raise InputError(f"Series {series} is enhanced multi-frame DICOM. Load it in Slicer or convert it to NIfTI.")
-    if first.channels > 1:
-        raise InputError(f"Series {series} holds RGB images. Choose a grey series.")
-    for other in series.slices:
-        same_plane = np.allclose(
-            [*other.orientation.flat, *other.pixel_mm], [*first.orientation.flat, *first.pixel_mm], atol=2e-3
+def _most_enhanced(phases: list[list[Slice]]) -> int:
+    """Over the heights that all phases cover, the portal venous one has the most soft tissue that took up contrast."""
+    heights = [heights_of(phase) for phase in phases]
+    levels = np.linspace(max(one[0] for one in heights), min(one[-1] for one in heights), 9)
+
+    def enhancement(index: int) -> float:
+        hu = values_of([phases[index][np.abs(heights[index] - level).argmin()] for level in levels])
+        # Means of 4 by 4 pixels, so that noise does not count as contrast.
+        rows, columns = (size // 4 * 4 for size in hu.shape[1:])
+        means = hu[:, :rows, :columns].reshape(len(hu), rows // 4, 4, columns // 4, 4).mean((2, 4))
+        return float(np.sum(means[(means > 0) & (means < 400)].clip(max=150)))
+
+    return max(range(len(phases)), key=enhancement)
+
+
+def _chosen_volume(series: Series) -> tuple[list[Slice], str]:
+    """The slices of the one volume to use, and what to tell the user of the choice."""
+    volumes, number = series.volumes, series.protocol.number
+    if series.wanted_volume is not None:
+        if not 1 <= series.wanted_volume <= len(volumes):
+            raise InputError(f"Series {series} has no volume {series.wanted_volume}; it holds {len(volumes)}.")
+        return volumes[series.wanted_volume - 1], ""
+    if len(volumes) == 1:
+        return volumes[0], ""
+    if series.protocol.modality == "CT":
+        index = _most_enhanced(volumes)
+        return volumes[index], (
+            f"Series {number} holds {len(volumes)} contrast phases. The most enhanced was taken: series "
+            f"{number}:{index + 1}."
         )
-        if other.shape != first.shape or not same_plane:
-            raise InputError(f"Series {series} mixes image sizes or orientations. Give a folder with one stack.")
-    check_size((*first.shape, len(series.slices)), f"Series {series}")
-    at_height = defaultdict(list)
-    for image in series.slices:
-        at_height[round(float(image.position @ series.normal) / _SAME_POSITION_MM)].append(image)
-    if (repeats := max(map(len, at_height.values()))) > 1:
-        raise InputError(
-            f"Series {series} has {repeats} images at the same position (several b-values, echoes or time points, "
-            "or duplicate files). Give a folder with one 3D stack."
-        )
-    return [at_height[height][0] for height in sorted(at_height)]
+    echoes = [volume[0].echo_ms for volume in volumes]
+    if series.acquisition.sequence == "T2" and len(set(echoes)) == len(volumes):
+        index = int(np.abs(np.array(echoes) - 110).argmin())
+        return volumes[
+            index
+        ], f"Of the {len(volumes)} echoes of series {number}, that at {echoes[index]:g} ms was taken."
+    b_values = sorted({volume[0].b_value or 0 for volume in volumes})
+    what = f"at b = {', '.join(f'{b:g}' for b in b_values)}" if len(b_values) > 1 else "such as time points or echoes"
+    raise InputError(
+        f"Series {series} holds {len(volumes)} volumes at the same position, {what}. "
+        f"Choose one with --series {number}:1 to {number}:{len(volumes)}."
+    )
 
 
-def _slice_step(series: Series, slices: list[Slice]) -> np.ndarray:
-    """The step from slice to slice, which a tilted gantry turns away from the normal."""
-    if len(slices) == 1:
-        return series.normal
-    positions = np.array([image.position for image in slices])
-    gaps = np.diff(positions @ series.normal)
-    usual = np.percentile(gaps, 25)
-    worst = int(np.abs(gaps - usual).argmax())
-    if abs(gaps[worst] - usual) > 0.1 * usual:
-        raise InputError(
-            f"Series {series} has a gap of {gaps[worst]:.1f} mm between {slices[worst].path.name} and "
-            f"{slices[worst + 1].path.name}, where the other slices are {usual:.1f} mm apart. "
-            "A slice is missing or the spacing is uneven: export the whole series again."
-        )
-    step = (positions[-1] - positions[0]) / (len(slices) - 1)
-    along = series.normal * (step @ series.normal)
-    # Rounded positions are not a tilt.
-    return along if np.linalg.norm(step - along) < 0.002 * usual else step
+def stack_of(series: Series) -> Stack:
+    return stacked(_chosen_volume(series)[0], f"Series {series}")
 
 
-def stack_of(series: Series) -> tuple[list[Slice], Grid]:
-    slices = _ordered_slices(series)
-    first = slices[0]
-    affine = np.eye(4)
-    affine[:3, 0] = first.orientation[0] * first.pixel_mm[1]
-    affine[:3, 1] = first.orientation[1] * first.pixel_mm[0]
-    affine[:3, 2] = _slice_step(series, slices)
-    affine[:3, 3] = first.position
-    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
-        raise InputError(f"Series {series} has no valid spacing or orientation. Export it again.")
-    return slices, Grid((len(slices), *first.shape), affine)
-
-
-def is_cut_short(dataset: pydicom.Dataset) -> bool:
-    """pydicom, and ITK before SimpleITK 2.6, take whatever is there of the last element without complaint."""
-    last = dataset.get_item(max(dataset.keys()))
-    return isinstance(last.value, bytes) and len(last.value) < getattr(last, "length", 0) < 0xFFFFFFFF
-
-
-def _pixels(image: Slice) -> np.ndarray:
-    try:
-        with quiet_itk(), warnings.catch_warnings(action="ignore"):
-            dataset = pydicom.dcmread(image.path)
-            if "PixelData" not in dataset or is_cut_short(dataset):
-                raise EOFError
-            return sitk.GetArrayFromImage(sitk.ReadImage(str(image.path), imageIO="GDCMImageIO")).reshape(image.shape)
-    except MemoryError:
-        raise
-    except Exception as error:  # pydicom raises many kinds on a damaged file
-        raise InputError(
-            f"Cannot decode {image.path}, stored as {image.encoding}. Copy it again, or export it uncompressed."
-        ) from error
+def read_stack(series: Series, slices: list[Slice]) -> Volume:
+    """One of the series' volumes."""
+    stack = stacked(slices, f"Series {series}")
+    acquisition = series.acquisition
+    if acquisition.sequence == "diffusion" and any(one.b_value is not None for one in series.slices):
+        acquisition = replace(acquisition, b_value=slices[0].b_value or 0)
+    elif len(series.volumes) > 1:
+        acquisition = acquisition_of(slices)
+    volume = Volume(stack.values(), stack.grid.affine, series.protocol.modality or None, acquisition, series.notes)
+    if stack.is_even:
+        return volume
+    gaps = np.diff(heights_of(slices))
+    return volume.noting(
+        f"Series {series.protocol.number} has uneven slices, {gaps.min():.1f} to {gaps.max():.1f} mm apart. "
+        f"It was resampled to {stack.grid.spacing[0]:.1f} mm."
+    )
 
 
 def read_series(series: Series) -> Volume:
-    slices, grid = stack_of(series)
-    array = np.empty(grid.shape, np.float32)
-    for index, image in enumerate(slices):
-        array[index] = _pixels(image)
-    return Volume(array, grid.affine, "MR diffusion" if series.is_diffusion else series.modality or None)
+    slices, note = _chosen_volume(series)
+    return read_stack(series, slices).noting(*filter(None, [note]))

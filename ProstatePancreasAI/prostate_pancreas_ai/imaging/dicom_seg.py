@@ -7,22 +7,19 @@ from typing import Any
 
 import highdicom
 import numpy as np
-import pydicom
 from pydicom.sr.coding import Code
+from pydicom.uid import ImplicitVRLittleEndian
 
 from .. import __version__
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import whole_file
-from ..core.structures import STRUCTURES, Color
+from ..core.structures import STRUCTURES
 from .alignment import on_lattice
 from .dicom import Series, stack_of
+from .dicom_stacks import normal_of
 from .segments import ASSISTED_TAG, FINGERPRINT_TAG, PROVENANCE_TAG, Segment, Segmentation
 from .suffixes import NOT_DICOM
 from .volume import check_size
-
-if highdicom.__version__.startswith("0.22."):
-    # The last highdicom for pydicom 2, which Slicer 5.10 bundles, uses a name that NumPy 2 dropped.
-    vars(np).setdefault("float_", np.float64)
 
 _SOFTWARE = "ProstatePancreasAI"
 _TISSUE = Code("85756007", "SCT", "Tissue")
@@ -36,8 +33,13 @@ _MAY_BE_EMPTY = (
 
 
 def source_headers(series: Series) -> list[Any]:
+    stack = stack_of(series)
+    if not stack.is_even:
+        raise InputError(f"Series {series} has uneven slices, so its mask is not on the DICOM images. {NOT_DICOM}")
     with warnings.catch_warnings(action="ignore"):
-        headers = [pydicom.dcmread(image.path, stop_before_pixels=True) for image in stack_of(series)[0]]
+        headers = [file.read(stop_before_pixels=True) for file in dict.fromkeys(one.file for one in stack.slices)]
+        if len(headers) > 1 and "PerFrameFunctionalGroupsSequence" in headers[0]:
+            raise InputError(f"Series {series} is one stack in several enhanced multi-frame files. {NOT_DICOM}")
         for header in headers:
             if lacking := [name for name in _LINKS if not header.get(name)]:
                 raise InputError(
@@ -45,6 +47,7 @@ def source_headers(series: Series) -> list[Any]:
                     f"refer to it. {NOT_DICOM}"
                 )
             header.decode()
+            header.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
             for name in _MAY_BE_EMPTY:
                 header.setdefault(name, "")
             if header.PatientSex not in ("M", "F", "O"):
@@ -72,15 +75,6 @@ def _codes(segment: Segment) -> list[Code | None]:
     return [Code(part[1], part[0], _short(part[2])) if len(part) == 3 and all(part) else None for part in parts]
 
 
-def _cielab(color: Color) -> list[int]:
-    rgb = np.array(color)
-    linear = np.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
-    relative = np.array([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0177, 0.1095, 0.8728]]) @ linear
-    x, y, z = np.where(relative > 0.008856, np.cbrt(relative), 7.787 * relative + 16 / 116)
-    scaled = np.array([(116 * y - 16) / 100, (500 * (x - y) + 128) / 255, (200 * (y - z) + 128) / 255])
-    return [round(65535 * value) for value in scaled.clip(0, 1)]
-
-
 def _description(number: int, segment: Segment, made: str) -> Any:
     origin = json.loads(segment.tags.get(PROVENANCE_TAG) or segment.tags.get(ASSISTED_TAG) or "{}")
     name = " + ".join(model["name"] for model in origin.get("models", [])) or origin.get("software") or "Unknown"
@@ -88,6 +82,7 @@ def _description(number: int, segment: Segment, made: str) -> Any:
         _short(name), _ARTIFICIAL_INTELLIGENCE, _short(origin.get("software") or "Unknown")
     )
     category, kind, modifier = _codes(segment)
+    red, green, blue = np.clip(segment.color or (0.5, 0.68, 0.5), 0, 1) * 255
     description = highdicom.seg.SegmentDescription(
         segment_number=number,
         segment_label=_short(segment.label),
@@ -95,11 +90,11 @@ def _description(number: int, segment: Segment, made: str) -> Any:
         segmented_property_type=kind or _TISSUE,
         algorithm_type=made.replace("-", "").upper(),
         algorithm_identification=None if made == "manual" else algorithm,
+        display_color=highdicom.color.CIELabColor.from_rgb(red, green, blue),
     )
     if modifier:
         coded = highdicom.sr.CodedConcept.from_code(modifier)
         description.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = [coded]
-    description.RecommendedDisplayCIELabValue = _cielab(segment.color or (0.5, 0.68, 0.5))
     return description
 
 
@@ -107,7 +102,7 @@ def write_dicom_seg(
     segmentation: Segmentation, series: Series, headers: list[Any], path: Path, made: str = "manual"
 ) -> list[str]:
     """`made` is for segments that carry no record of their origin. Returns what the user should know."""
-    grid = stack_of(series)[1]
+    slices, grid, _ = stack_of(series)
     filled = [one for one in segmentation.segments if one.mask.count]
     if not filled:
         raise InputError(f"Every segment is empty, and a DICOM SEG needs at least one voxel. {NOT_DICOM}")
@@ -115,14 +110,21 @@ def write_dicom_seg(
     placed = on_lattice(Segmentation(segmentation.grid, tuple(filled)), grid).segments
     if outside := next((one for one in placed if one.mask.within(grid).count < 0.99 * one.mask.count), None):
         raise InputError(
-            f"{outside.label} reaches outside series {series}. Give the series it was drawn on. {NOT_DICOM}"
+            f"{private(outside.label, 'a segment')} reaches outside series {series}. "
+            f"Give the series it was drawn on. {NOT_DICOM}"
         )
-    gap = abs(float(grid.affine[:3, 2] @ series.normal))
+    gap = round(abs(float(grid.affine[:3, 2] @ normal_of(slices[0]))), 6)
+    voxels = np.stack([one.mask.on(grid) for one in placed], -1)
+    if "PerFrameFunctionalGroupsSequence" in headers[0]:
+        # One plane for each frame of the source, in the order in which it stores them.
+        frames = np.zeros((headers[0].NumberOfFrames, *voxels.shape[1:]), bool)
+        frames[[one.frame for one in slices]] = voxels
+        voxels = frames
     try:
         with warnings.catch_warnings(action="ignore"):
             dataset = highdicom.seg.Segmentation(
                 source_images=headers,
-                pixel_array=np.stack([one.mask.on(grid) for one in placed], -1),
+                pixel_array=voxels,
                 segmentation_type="BINARY",
                 segment_descriptions=[_description(at, one, _how_made(one, made)) for at, one in enumerate(filled, 1)],
                 series_instance_uid=highdicom.UID(),
@@ -133,7 +135,7 @@ def write_dicom_seg(
                 manufacturer_model_name=_SOFTWARE,
                 software_versions=__version__,
                 device_serial_number="0",
-                pixel_measures=highdicom.PixelMeasuresSequence(headers[0].PixelSpacing, round(gap, 6), round(gap, 6)),
+                pixel_measures=highdicom.PixelMeasuresSequence(series.plane.pixel_mm, gap, gap),
                 content_creator_name=f"{_SOFTWARE}^",
                 series_description="Segmentation, for research only",
             )

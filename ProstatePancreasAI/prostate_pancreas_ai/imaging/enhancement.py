@@ -1,16 +1,11 @@
 """Enhancement steps for pictures scaled from 0 to 1, whose last two axes are a slice."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
 from ..core.errors import InputError
-from ..core.files import PathLike, check_output
-from .image_files import write_image_file
-from .reading import read_volume
-from .volume import AxialView, Volume
 
 
 def brightness(image: np.ndarray, power: float = 0.9) -> np.ndarray:
@@ -63,24 +58,3 @@ def apply_steps(image: np.ndarray, steps: Iterable[str]) -> np.ndarray:
             )
         image = STEPS[name](image, *values)
     return image.astype(np.float32)
-
-
-def enhance(
-    image: PathLike | Volume,
-    steps: Iterable[str],
-    output: PathLike | None = None,
-    *,
-    series: str | int | None = None,
-    overwrite: bool = False,
-) -> Volume:
-    """Preview the steps on a whole volume, which is first scaled from 0 to 1."""
-    if output is not None:
-        check_output(Path(output), overwrite, (image,))
-    volume = read_volume(image, "MR", series)
-    view, values = AxialView(volume.grid), np.nan_to_num(volume.array.astype(np.float32), nan=0, posinf=0, neginf=0)
-    result = volume.with_array(
-        view.undo(apply_steps(view.apply((values - values.min()) / max(np.ptp(values), 1e-9)), steps))
-    )
-    if output is not None:
-        write_image_file(result, Path(output))
-    return result

@@ -1,104 +1,85 @@
 """NIfTI, NRRD and MetaImage files."""
 
 import errno
-import gzip
-import io
-import shutil
-import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import whole_file
+from . import nifti
 from .acquisition import from_header_fields
-from .itk import itk_cause, quiet_itk
+from .itk import itk_cause, itk_path, quiet_itk
 from .suffixes import ITK_READERS, check_image_output, image_suffix
-from .volume import Volume, check_size, swap_lps_ras
+from .volume import Volume, check_size
 
-_SFORM_OFFSET = 280
-
-
-def _check_nifti_complete(path: Path, header: dict[str, str], voxels: float) -> None:
-    """ITK reads a NIfTI file that was cut short without complaint, and fills the rest with zeros."""
-    needed = float(header["vox_offset"]) + voxels * int(header["bitpix"]) / 8
-    try:
-        with (gzip.open if path.name.lower().endswith(".gz") else open)(path, "rb") as stream:
-            complete = stream.seek(0, io.SEEK_END) >= needed
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        complete = False
-    if not complete:
-        raise InputError(f"{path} is incomplete or damaged, perhaps by a failed copy. Copy it again.")
+_NIFTI = (".nii", ".nii.gz")
 
 
-def _is_sheared(affine: np.ndarray) -> bool:
-    axes = affine[:3, :3] / np.maximum(np.linalg.norm(affine[:3, :3], axis=0), 1e-12)
-    return bool(np.abs(axes.T @ axes - np.eye(3)).max() > 2e-4)
-
-
-def _write_sheared_nifti(image: sitk.Image, affine: np.ndarray, path: Path) -> None:
-    """ITK would straighten the grid. It writes the nearest straight one as the qform, and the sform is then
-    put right.
-    """
-    left, _, right = np.linalg.svd(np.reshape(image.GetDirection(), (3, 3)))
-    image.SetDirection((left @ right).ravel().tolist())
-    plain = path.with_name(path.name.removesuffix(".gz"))
-    sitk.WriteImage(image, str(plain))
-    with plain.open("rb+") as stream:
-        stream.seek(_SFORM_OFFSET)
-        stream.write(swap_lps_ras(affine)[:3].astype(np.float32).tobytes())
-    if plain != path:
-        with plain.open("rb") as source, gzip.open(path, "wb", 1) as packed:
-            shutil.copyfileobj(source, packed)
-
-
-def _affine(reader: sitk.ImageFileReader, header: dict[str, str]) -> np.ndarray:
+def _affine(reader: sitk.ImageFileReader) -> np.ndarray:
     affine, dimensions = np.eye(4), reader.GetDimension()
     steps = np.reshape(reader.GetDirection(), (dimensions, dimensions)) * reader.GetSpacing()
     spatial = min(dimensions, 3)
     affine[:spatial, :spatial] = steps[:spatial, :spatial]
     affine[:spatial, 3] = reader.GetOrigin()[:spatial]
-    if int(header.get("sform_code", 0)) > 0:
-        # ITK straightens a sheared NIfTI, such as a gantry-tilted CT, which moves the anatomy.
-        stored = np.eye(4)
-        stored[:3] = [header[f"srow_{axis}"].split() for axis in "xyz"]
-        if _is_sheared(stored):
-            return swap_lps_ras(stored)
     return affine
+
+
+def _check_single_volume(path: Path, frames: int, components: int) -> None:
+    if components > 1:
+        raise InputError(
+            f"{private(path)} has {components} values per voxel (an RGB image or a sequence). "
+            "Export one grey 3D volume."
+        )
+    if frames > 1:
+        raise InputError(f"{private(path)} is a 4D series of {frames} volumes. Export the one 3D volume that you want.")
+
+
+def _read_by_itk(path: Path, suffix: str, layers: bool, frames: bool) -> tuple[Volume, dict[str, str]]:
+    """With a last axis of frames."""
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(ITK_READERS[suffix])
+    try:
+        with quiet_itk(), itk_path(path, suffix=suffix) as name:
+            reader.SetFileName(name)
+            reader.ReadImageInformation()
+            header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
+            size, components = reader.GetSize(), reader.GetNumberOfComponents()
+            check_size((*size, components) if components > 1 else size, private(path))
+            if not frames:
+                are_layers = layers and "Segment0_ID" in header
+                _check_single_volume(path, int(np.prod(size[3:])), 1 if are_layers else components)
+            if suffix in _NIFTI:
+                nifti.check_complete(
+                    path, float(header["vox_offset"]), np.prod(size, dtype=float), int(header["bitpix"])
+                )
+            array = sitk.GetArrayFromImage(reader.Execute())
+    except RuntimeError as error:
+        cause = private(itk_cause(error), "it cannot be decoded")
+        raise InputError(f"{private(path)} is incomplete or damaged ({cause}). Copy or export it again.") from error
+    shape = (*size, 1)[:3][::-1]
+    stacked = array.reshape(*shape, -1) if components > 1 else np.moveaxis(array.reshape(-1, *shape), 0, -1)
+    volume = Volume(stacked, _affine(reader), *from_header_fields(header))
+    return nifti.on_sform(volume, header) if suffix in _NIFTI else volume, header
 
 
 def read_image_file(path: Path, layers: bool = False, frames: bool = False) -> tuple[Volume, dict[str, str]]:
     """The volume and its header. With `layers`, a .seg.nrrd may have a last axis of overlapping layers."""
     suffix = image_suffix(path)
     if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
+        raise InputError(f"{private(path)} does not exist. Check the path.")
     if suffix is None:
-        raise InputError(f"{path} is not a NIfTI, NRRD or MetaImage file. For DICOM, give the folder.")
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.SetImageIO(ITK_READERS[suffix])
-    try:
-        with quiet_itk():
-            reader.ReadImageInformation()
-            header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
-            size, components = reader.GetSize(), reader.GetNumberOfComponents()
-            check_size((*size, components) if components > 1 else size, str(path))
-            if not frames:
-                _check_single_volume(path, size, 1 if layers and "Segment0_ID" in header else components)
-            if "vox_offset" in header:
-                _check_nifti_complete(path, header, np.prod(size, dtype=float))
-            array = sitk.GetArrayFromImage(reader.Execute())
-    except RuntimeError as error:
-        raise InputError(f"{path} is incomplete or damaged ({itk_cause(error)}). Copy or export it again.") from error
-    affine = _affine(reader, header)
-    if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-12:
-        raise InputError(f"{path} has no valid spacing or orientation. Export it again.")
-    shape = (*size, 1)[:3][::-1]
-    stacked = array.reshape(*shape, -1) if components > 1 else np.moveaxis(array.reshape(-1, *shape), 0, -1)
-    return Volume(
-        stacked if stacked.shape[3] > 1 or frames else stacked[..., 0], affine, *from_header_fields(header)
-    ), header
+        raise InputError(f"{private(path)} is not a NIfTI, NRRD or MetaImage file. For DICOM, give the folder.")
+    if suffix in _NIFTI and nifti.is_version_2(path):
+        volume, header = nifti.read_version_2(path)
+        _check_single_volume(path, 1 if frames else volume.array.shape[3], 1)
+    else:
+        volume, header = _read_by_itk(path, nifti.true_suffix(path) if suffix in _NIFTI else suffix, layers, frames)
+    if not np.isfinite(volume.affine).all() or abs(np.linalg.det(volume.affine)) < 1e-12:
+        raise InputError(f"{private(path)} has no valid spacing or orientation. Export it again.")
+    return volume if volume.array.shape[3] > 1 or frames else replace(volume, array=volume.array[..., 0]), header
 
 
 def read_frames(path: Path) -> list[Volume]:
@@ -107,30 +88,27 @@ def read_frames(path: Path) -> list[Volume]:
     return [series.with_array(frame) for frame in np.moveaxis(series.array, 3, 0)]
 
 
-def _check_single_volume(path: Path, size: tuple[int, ...], components: int) -> None:
-    if components > 1:
-        raise InputError(
-            f"{path} has {components} values per voxel (an RGB image or a sequence). Export one grey 3D volume."
-        )
-    if (frames := int(np.prod(size[3:]))) > 1:
-        raise InputError(f"{path} is a 4D series of {frames} volumes. Export the one 3D volume that you want.")
-
-
-def write_image_file(volume: Volume, path: Path, header: dict[str, str] | None = None, compress: bool = True) -> None:
-    check_image_output(path)
+def _itk_image(volume: Volume, header: dict[str, str]) -> sitk.Image:
     image = sitk.GetImageFromArray(volume.array, isVector=volume.array.ndim == 4)
     spacing = volume.grid.spacing[::-1]
     image.SetSpacing(spacing.tolist())
     image.SetOrigin(volume.affine[:3, 3].tolist())
     image.SetDirection((volume.affine[:3, :3] / spacing).ravel().tolist())
-    for key, value in (header or {}).items():
+    for key, value in header.items():
         image.SetMetaData(key, value)
+    return image
+
+
+def write_image_file(volume: Volume, path: Path, header: dict[str, str] | None = None, compress: bool = True) -> None:
+    check_image_output(path)
     with whole_file(path) as draft, quiet_itk():
+        if image_suffix(path) in _NIFTI and nifti.is_sheared(volume.affine):
+            with itk_path(draft, writing=True) as name:
+                nifti.write_sheared(volume, Path(name))
+            return
         try:
-            if path.name.endswith((".nii", ".nii.gz")) and _is_sheared(volume.affine):
-                _write_sheared_nifti(image, volume.affine, draft)
-            else:
-                sitk.WriteImage(image, str(draft), compress, 1)
+            with itk_path(draft, writing=True) as name:
+                sitk.WriteImage(_itk_image(volume, header or {}), name, compress, 1)
             # Some of ITK's writers do not notice a full disk.
             read_image_file(draft, layers=True)
         except (RuntimeError, InputError) as error:

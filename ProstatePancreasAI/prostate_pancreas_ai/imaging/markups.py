@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import PathLike, read_json, write_json
 from .volume import Grid, Volume, swap_lps_ras
 
@@ -98,10 +98,10 @@ def read_markups(*sources: PathLike | Markups) -> Markups:
         try:
             parts += [source] if isinstance(source, Markups) else map(_parse, read_json(Path(source))["markups"])
         except KeyError as error:
-            raise InputError(f"{source} lacks the entry {error}. Save it from Slicer as .mrk.json.") from error
+            raise InputError(f"{private(source)} lacks the entry {error}. Save it from Slicer as .mrk.json.") from error
         except (ValueError, TypeError, AttributeError, IndexError) as error:
             raise InputError(
-                f"{source} cannot be used as markups: {error}. Save it from Slicer as .mrk.json."
+                f"{private(source)} cannot be used as markups: {error}. Save it from Slicer as .mrk.json."
             ) from error
     markups = Markups(
         tuple(box for part in parts for box in part.boxes), tuple(p for part in parts for p in part.points)

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import PathLike, check_output
 from .segment_files import write_segmentation
 from .segments import Segmentation
-from .suffixes import NOT_DICOM, check_image_output, is_dicom_name
+from .suffixes import NOT_DICOM, check_image_output, is_dicom_name, is_study
 from .volume import Volume
 
 
@@ -27,7 +27,7 @@ class MaskOutput:
         check_output(path, overwrite, (image, *other_inputs))
         if not is_dicom_name(path):
             return
-        if image is None or isinstance(image, Volume) or not Path(image).is_dir():
+        if image is None or isinstance(image, Volume) or not is_study(Path(image)):
             raise InputError(
                 f"A DICOM SEG must refer to a DICOM series, and the scan is not a DICOM folder. {NOT_DICOM}"
             )
@@ -36,7 +36,7 @@ class MaskOutput:
 
         self._series = choose_series(Path(image), modality, series)
         if path.exists() and any(path.samefile(one.path) for one in self._series.slices):
-            raise InputError(f"{path} is an image of the scan. Choose another name for the output.")
+            raise InputError(f"{private(path)} is an image of the scan. Choose another name for the output.")
         self._headers = source_headers(self._series)
 
     def write(self, segmentation: Segmentation, made: str = "manual") -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import PathLike
 from ..core.structures import plain_name
 from .alignment import on_lattice
@@ -30,9 +30,17 @@ def segmentation_of_labels(volume: Volume, name: str) -> Segmentation:
         raise InputError(
             f"{name} looks like an image, not a mask: it has negative values or more than {MAX_LABELS} different ones."
         )
-    return Segmentation(
-        volume.grid, tuple(Segment("", Mask.of(labels == value, filled), int(value)) for value in values)
-    )
+    segments = tuple(Segment("", Mask.of(labels == value, filled), int(value)) for value in values)
+    return Segmentation(volume.grid, segments, volume.notes)
+
+
+def _unscaled(volume: Volume, header: dict[str, str]) -> Volume:
+    """nibabel saves floats under an integer header with a slope, so a label comes back within half a step."""
+    step = abs(float(header.get("scl_slope", 1)))
+    if volume.array.dtype.kind != "f" or not 0 < step < 0.9:
+        return volume
+    rounded = volume.array.round()
+    return volume.with_array(rounded) if np.abs(volume.array - rounded).max() <= 0.51 * step else volume
 
 
 def _read_segment(header: dict[str, str], prefix: str, layers: np.ndarray, index: int) -> Segment:
@@ -61,12 +69,15 @@ def read_segmentation(source: PathLike | Segmentation, like: Grid | None = None)
     volume, header = read_image_file(path, layers=True)
     prefixes = list(takewhile(lambda prefix: prefix + "ID" in header, (f"Segment{index}_" for index in count())))
     if not prefixes:
-        return segmentation_of_labels(volume, str(path))
+        return segmentation_of_labels(_unscaled(volume, header), private(path))
     layers = volume.array if volume.array.ndim == 4 else volume.array[..., None]
     try:
         segments = tuple(_read_segment(header, prefix, layers, index) for index, prefix in enumerate(prefixes))
     except (ValueError, IndexError) as error:
-        raise InputError(f"{path} has a damaged segment description ({error}). Save it again from Slicer.") from error
+        raise InputError(
+            f"{private(path)} has a damaged segment description ({private(error, 'a bad value')}). "
+            "Save it again from Slicer."
+        ) from error
     return Segmentation(Grid(layers.shape[:3], volume.affine), segments)
 
 

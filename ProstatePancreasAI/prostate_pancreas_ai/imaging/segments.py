@@ -118,6 +118,8 @@ class Segment:
 class Segmentation:
     grid: Grid
     segments: tuple[Segment, ...]
+    notes: tuple[str, ...] = ()
+    """What the reader chose or changed, for the user."""
 
     @classmethod
     def from_label_map(cls, labels: np.ndarray, grid: Grid, keys: Iterable[str]) -> "Segmentation":
@@ -135,14 +137,15 @@ class Segmentation:
         return replace(self, segments=tuple(segments))
 
     def coded(self) -> "Segmentation":
-        """Give segments that are known by name alone their structure's title, code and colour."""
-        known = (
-            replace(Segment.known(one.key, one.mask, one.value), tags=one.tags)
-            if one.key and not one.terminology
-            else one
-            for one in self.segments
-        )
-        return replace(self, segments=tuple(known))
+        """Give segments that are known by name alone their structure's code and colour. A user's own name stays."""
+
+        def with_code(one: Segment) -> Segment:
+            if not one.key or one.terminology:
+                return one
+            known = Segment.known(one.key, one.mask, one.value)
+            return replace(known, name=known.name if one.name == one.key else one.name, tags=one.tags)
+
+        return replace(self, segments=tuple(map(with_code, self.segments)))
 
     def made_by(self, provenance: Mapping[str, Any]) -> "Segmentation":
         def tagged(one: Segment) -> Segment:
@@ -157,9 +160,8 @@ class Segmentation:
 
     def over(self, box: Box) -> "Segmentation":
         """The same segments on the part of the lattice that `box` covers, which must hold them all."""
-        return Segmentation(
-            self.grid.region(box), tuple(replace(one, mask=one.mask.relative_to(box)) for one in self.segments)
-        )
+        moved = tuple(replace(one, mask=one.mask.relative_to(box)) for one in self.segments)
+        return replace(self, grid=self.grid.region(box), segments=moved)
 
     def cropped(self) -> "Segmentation":
         return self.over(self.mask().box)

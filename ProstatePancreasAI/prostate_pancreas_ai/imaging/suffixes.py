@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 
 ITK_READERS = {
     ".nii.gz": "NiftiImageIO",
@@ -45,5 +45,7 @@ def is_mask_name(path: Path) -> bool:
 
 
 def check_image_output(path: Path, also: tuple[str, ...] = ()) -> None:
-    if not path.name.endswith(_SINGLE_FILE_SUFFIXES):
-        raise InputError(f"Cannot write {path.name}: end the name in one of {', '.join(_SINGLE_FILE_SUFFIXES + also)}.")
+    if not path.name.lower().endswith(_SINGLE_FILE_SUFFIXES):
+        raise InputError(
+            f"Cannot write {private(path.name)}: end the name in one of {', '.join(_SINGLE_FILE_SUFFIXES + also)}."
+        )

@@ -1,16 +1,20 @@
 """A mask from one format to another."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.files import PathLike
+from ..core.progress import Progress
 from ..core.structures import ORGANS
-from ..imaging.alignment import on_lattice, on_own_region
+from ..core.task import task
+from ..imaging.alignment import on_lattice
 from ..imaging.mask_output import MaskOutput
 from ..imaging.reading import read_volume
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Segmentation
 from ..imaging.suffixes import WAYS_MADE, image_suffix, is_dicom_name
+from ..imaging.volume import Grid
+from .options.exchange import ConvertOptions
 
 
 def _label_values(segmentation: Segmentation) -> list[str]:
@@ -20,37 +24,40 @@ def _label_values(segmentation: Segmentation) -> list[str]:
     return [f"Label values: {', '.join(values)}."] if values else []
 
 
-def convert(
-    mask: PathLike | Segmentation,
-    output: PathLike,
-    *,
-    image: PathLike | None = None,
-    organ: str | None = None,
-    made: str | None = None,
-    series: str | int | None = None,
-    overwrite: bool = False,
-) -> list[str]:
+def _cut_to(segmentation: Segmentation, grid: Grid) -> Segmentation:
+    """A planning system's body and bowel often reach beyond an MRI. With nothing inside, it is another scan's mask."""
+    moved = on_lattice(segmentation, grid).segments
+    inside = [replace(one, mask=one.mask.within(grid)) for one in moved]
+    shares = {at: inside[at].mask.count / one.mask.count for at, one in enumerate(moved) if one.mask.count}
+    if max(shares.values(), default=1) < 0.9:
+        raise InputError("The mask reaches outside the scan. Check that they belong together. Or leave out --image.")
+    cut = [
+        f"{moved[at].label} reaches beyond the scan, and was cut to it: {max(1 - share, 0.001):.1%} lay outside."
+        for at, share in shares.items()
+        if share < 1
+    ]
+    return Segmentation(grid, tuple(inside), (*segmentation.notes, *cut))
+
+
+@task(ConvertOptions)
+def convert(options: ConvertOptions, progress: Progress) -> list[str]:
     """Write a mask in another format, on the grid of `image` if that is given. Returns notes on what was written."""
-    if made not in (None, *WAYS_MADE) or organ not in (None, *ORGANS):
-        raise InputError(f"A mask is made {' or '.join(WAYS_MADE)}, and its organ is {' or '.join(ORGANS)}.")
-    path, modality = Path(output), ORGANS[organ].modality if organ else "any"
-    target = MaskOutput(path, overwrite, image, modality, series, (mask,))
-    grid = None if image is None else read_volume(image, modality, series).grid
-    segmentation = read_segmentation(mask, grid)
-    is_plain = not any(one.name for one in segmentation.segments)
+    path, image, organ = Path(options.output), options.image, options.organ
+    modality = ORGANS[organ].modality if organ else "any"
+    target = MaskOutput(path, options.overwrite, image, modality, options.series, (options.mask,))
+    scan = None if image is None else read_volume(image, modality, options.series)
+    segmentation = read_segmentation(options.mask, scan.grid if scan else None)
+    is_plain = bool(segmentation.segments) and not any(one.name for one in segmentation.segments)
     if organ:
         segmentation = segmentation.named(dict(enumerate(ORGANS[organ].parts, 1))).coded()
+    if scan:
+        segmentation = _cut_to(segmentation, scan.grid)
+    notes = [*(scan.notes if scan else ()), *segmentation.notes]
     if is_dicom_name(path):
-        if is_plain and segmentation.segments and made is None:
+        if is_plain and options.made is None:
             raise InputError(
                 f"A label map does not say how it was made. Give --made, as one of {', '.join(WAYS_MADE)}."
             )
-        return target.write(segmentation, made or "manual")
-    if grid is not None:
-        segmentation = on_own_region(on_lattice(segmentation, grid))
-        if segmentation.grid.shape != grid.shape:
-            raise InputError(
-                "The mask reaches outside the scan. Check that they belong together, or leave out --image."
-            )
-    notes = [] if image_suffix(path) == ".seg.nrrd" else _label_values(segmentation)
-    return notes + target.write(segmentation)
+    elif image_suffix(path) != ".seg.nrrd":
+        notes += _label_values(segmentation)
+    return notes + target.write(segmentation, options.made or "manual")
