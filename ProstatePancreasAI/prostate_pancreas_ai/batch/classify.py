@@ -48,8 +48,7 @@ class ClassifyWork(TaskWork):
         identity = read_json(self.output(case)).get("models", [{}])[0]
         if identity.get("sha256") != find_model(self.fixed["model"]).card.sha256:
             return False
-        is_plain = self.settings(case).keys() <= {"series", "models"}
-        return is_plain and released.has_released_key(self.name, [identity, case.series, *map(stamp, files)])
+        return self.has_only(case) and released.has_released_key(self.name, [identity, case.series, *map(stamp, files)])
 
 
 def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:

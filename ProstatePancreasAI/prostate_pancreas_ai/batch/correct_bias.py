@@ -18,9 +18,8 @@ from .work import TaskWork, behaviour_of
 
 class BiasWork(TaskWork):
     def confirms(self, case: Case, released: Record) -> bool:
-        settings = self.settings(case)
-        old_settings = [settings.get("method", "n4"), stamp(case.image), case.series]
-        return settings.keys() <= {"method", "series", "models"} and released.has_released_key(self.name, old_settings)
+        old_settings = [self.settings(case).get("method", "n4"), stamp(case.image), case.series]
+        return self.has_only(case, "method") and released.has_released_key(self.name, old_settings)
 
     def adopt_output(self, case: Case, released: Record) -> None:
         if released.status == "ok":

@@ -11,7 +11,7 @@ from typing import Any
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort, read_cohort
 from ..core.errors import InputError, NoConfidentResult, private
-from ..core.files import read_versioned, remove_stale_drafts, write_json
+from ..core.files import check_not_input, read_versioned, remove_stale_drafts, write_json
 from ..core.marks import FileMark
 from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts, is_ours, own_folder
 from ..core.progress import Progress, silent
@@ -120,6 +120,8 @@ def _make_room(work: Work, case: Case, earlier: Record | None, start: Record) ->
     output, batch = work.output(case), work.batch
     if output is None or not output.exists():
         return
+    if missing := next((path for path in work.inputs(case).values() if not path.exists()), None):
+        raise InputError(f"{private(missing)} does not exist. Check its path; the earlier result is kept.")
     was_interrupted = earlier is not None and earlier.status == "started"
     if not (batch.overwrite or batch.refresh or was_interrupted):
         if earlier is None or (output.parent == work.folder and not is_ours(output)):
@@ -161,7 +163,16 @@ def run_case(work: Work, device: str | None, case: Case) -> Record:
         return Record(case.id, "failed", work.batch.fit_advice(public_message(error, case)))
 
 
+def _check_outputs_are_not_inputs(work: Work, cases: Sequence[Case]) -> None:
+    """A worker knows only its own case's inputs."""
+    outputs = {output.name: output for case in cases if (output := work.output(case))}
+    for path in (path for case in cases for path in (case.image, *case.others.values()) if path):
+        if path.name in outputs:
+            check_not_input(outputs[path.name], [path])
+
+
 def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Record]:
+    _check_outputs_are_not_inputs(work, cases)
     work = replace(work, batch=replace(work.batch, progress=silent))
     outcomes = run_all(partial(run_case, work, wanted_device()), cases, work.batch.jobs, work.batch.scheduler)
     mark_folder(work.folder, work.name)

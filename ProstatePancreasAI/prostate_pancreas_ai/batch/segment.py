@@ -35,7 +35,7 @@ class SegmentWork(TaskWork):
     """Of the models' weights, which is all that an earlier release's record knows of them."""
 
     def confirms(self, case: Case, released: Record) -> bool:
-        if self.settings(case).keys() - {"organ", "series", "models"}:
+        if not self.has_only(case, "organ"):
             return False
         if released.has_released_key(self.name, [self.checksums, stamp(case.image), case.series]):
             return True

@@ -94,7 +94,11 @@ class TaskWork(Work):
     def settings(self, case: Case) -> dict[str, Any]:
         left_out = {"model", "download", *self.inputs(case)}
         given = {name: value for name, value in self.arguments(case).items() if name not in left_out}
-        return given | {"models": self.models}
+        return given | {"models": self.models, "format": self.suffix}
+
+    def has_only(self, case: Case, *names: str) -> bool:
+        """Whether every other option is at its default, as it was in a release that lacked it."""
+        return self.settings(case).keys() <= {"models", "format", "series", *names}
 
     def target(self, case: Case) -> Path:
         return self.folder / f"{case.file_stem}{self.suffix}" if self.suffix else self.folder / "cases" / case.file_stem
