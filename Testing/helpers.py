@@ -1,5 +1,7 @@
 """Small builders that many tests share."""
 
+import ast
+import csv
 import json
 import os
 import subprocess
@@ -43,6 +45,53 @@ def save(array, path, spacing=(1, 1, 1), origin=(0, 0, 0), like=None):
 
 def load(path):
     return sitk.GetArrayFromImage(sitk.ReadImage(str(path)))
+
+
+def rows_of(table):
+    return list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
+
+
+def contents(folder):
+    """Every file's bytes, but for our locks and receipts."""
+    files = (path for path in folder.rglob("*") if path.is_file() and ".ppai" not in path.relative_to(folder).parts)
+    return {path: path.read_bytes() for path in files}
+
+
+def killed_at_step(step, action):
+    """Run `action` in a child that dies just before or just after a file is put in place: step 1 is before the first.
+
+    Returns False if it had fewer steps, and so finished.
+    """
+    if (child := os.fork()) == 0:
+        replace, steps = Path.replace, iter(range(1, step))
+
+        def replace_or_die(path, target):
+            next(steps, None) or os._exit(9)
+            replace(path, target)
+            next(steps, None) or os._exit(9)
+
+        Path.replace = replace_or_die
+        try:
+            action()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert code in (0, 9)
+    return code == 9
+
+
+def engine_messages():
+    """The place and the syntax tree of each message that the engine raises."""
+    engine = ROOT / "ProstatePancreasAI/prostate_pancreas_ai"
+    for path in sorted(engine.rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            call = node.exc if isinstance(node, ast.Raise) else node.value if isinstance(node, ast.Return) else None
+            if not isinstance(call, ast.Call) or not call.args:
+                continue
+            name = ast.unparse(call.func)
+            if name in ("InputError", "NoConfidentResult") or (isinstance(node, ast.Raise) and "Error" not in name):
+                yield f"{path.relative_to(engine).as_posix()}:{node.lineno}", call.args[-1]
 
 
 def geometry(image):

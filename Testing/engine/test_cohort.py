@@ -15,14 +15,10 @@ from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.review.store import Review, Verdict
-from Testing.helpers import box, named, save
+from Testing.helpers import box, named, rows_of, save
 
 CUBE = box((10, 20), (10, 20), (10, 20))
 CLEAN = "case,image,mask,split\n007,a b.nii,m/a.nii,train\nMüller,c.nii,m/c.nii,test\n"
-
-
-def rows_of(path):
-    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
 @pytest.mark.parametrize(
@@ -194,43 +190,3 @@ def test_a_dask_worker_killed_mid_run_loses_no_case(phantom, tmp_path):
         )
     assert killed and result.summary()["ok"] == 5
     assert len({api.read_segmentation(tmp_path / f"out/{name}.seg.nrrd").mask().count for name in "abcde"}) == 1
-
-
-@pytest.fixture
-def review(tmp_path):
-    save(CUBE, tmp_path / "scans/a.nrrd")
-    write_segmentation(named({"PZ": CUBE}), tmp_path / "review/ai/a.seg.nrrd")
-    return Review(tmp_path / "review", "Ann", tmp_path / "scans")
-
-
-def test_l4_a_crash_while_saving_keeps_the_original_and_the_last_good_save(review, monkeypatch):
-    (case,) = review.cohort.cases
-    for top in (19, 18):
-        verdict = review.save(case, named({"PZ": CUBE & box((0, top))}), Verdict("started"))
-    assert (verdict.removed_ml, verdict.dice_with_ai) == pytest.approx((0.2, 16 / 18))
-    files = set(review.folder.rglob("*"))
-    if (child := os.fork()) == 0:
-        monkeypatch.setattr(os, "fsync", lambda _: os._exit(1))
-        review.save(case, named({"PZ": CUBE & box((0, 12))}), Verdict("accepted"))
-        os._exit(0)
-    assert os.waitpid(child, 0)[1] != 0
-    later = time.time() + 3600
-    monkeypatch.setattr(time, "time", lambda: later)
-    again = Review(review.folder, "Ann")
-    assert (again.ai_mask(case).mask().count, again.own_mask(case).mask().count) == (1000, 800)
-    assert again.verdict(case).status == "started" and set(review.folder.rglob("*")) == files
-
-
-def test_readers_never_overwrite_each_other_even_under_one_name(review):
-    (case,) = review.cohort.cases
-    other, twin = Review(review.folder, "Bo/../ann"), Review(review.folder, "ANN")
-    review.save(case, named({"PZ": CUBE}), Verdict("accepted"))
-    other.save(case, named({"PZ": CUBE & box((0, 15))}), Verdict("rejected"))
-    with pytest.raises(api.InputError, match="Someone else saved"):
-        twin.save(case, named({"PZ": CUBE & box((0, 12))}), Verdict("rejected"))
-    assert sorted(api.read_segmentation(path).mask().count for path in (review.folder / "readers").rglob("*.nrrd")) == [
-        200,
-        500,
-        1000,
-    ]
-    assert review.verdict(case).status == "accepted"

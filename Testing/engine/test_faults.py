@@ -21,11 +21,7 @@ from prostate_pancreas_ai.cli import main
 from prostate_pancreas_ai.imaging.markups import Markups, Roi, write_markups
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from Testing.dicom_files import copy_series, write_rtstruct
-from Testing.helpers import BIN, ROOT, box, named, read_dicom, reviewed, save
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+from Testing.helpers import BIN, ROOT, box, contents, named, read_dicom, reviewed, save
 
 
 @pytest.fixture(scope="module")
@@ -235,6 +231,6 @@ def test_r4_killed_training_leaves_no_model_and_resumes(review, tmp_path):
 def test_r4_a_killed_task_leaves_no_result_and_the_next_run_clears_its_draft(ppai, data, review, tmp_path, task):
     words = task.format(ct=data / "abdomen_ct/cb001_dicom", out=tmp_path, review=review).split()
     kill_when(words, lambda progress: progress["progress"] > 0.05)
-    assert [path for path in tmp_path.iterdir() if not path.name.startswith(".ppai-draft-")] == []
+    assert [path for path in tmp_path.iterdir() if not path.name.startswith(".ppai")] == []
     ppai("convert", review / "readers/ann/a.seg.nrrd", "-o", tmp_path / "b.nrrd")
-    assert list(tmp_path.iterdir()) == [tmp_path / "b.nrrd"]
+    assert list(contents(tmp_path)) == [tmp_path / "b.nrrd"] and not list(tmp_path.rglob(".ppai-*"))
