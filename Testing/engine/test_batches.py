@@ -120,14 +120,22 @@ def named_after_a_patient(t2_series, tmp_path_factory):
     root = tmp_path_factory.mktemp("leaks")
     folder = root / SECRET
     good = save(CUBE, folder / f"{SECRET}.nii.gz").read_bytes()
-    for name, content in {"cut.nii.gz": good[:90], "x.nrrd": b"NRRD", "x.dcm": b"DICM", "x.zip": b"PK", "x.txt": b""}.items():
+    for name, content in {
+        "cut.nii.gz": good[:90],
+        "x.nrrd": b"NRRD",
+        "x.dcm": b"DICM",
+        "x.zip": b"PK",
+        "x.txt": b"",
+    }.items():
         (folder / f"{SECRET} {name}").write_bytes(content)
     (folder / f"{SECRET} empty").mkdir()
     save(np.random.default_rng(0).random((9, 9, 9)), folder / f"{SECRET} fractions.nrrd")
     save(CUBE, folder / f"{SECRET} far.nrrd", origin=(2000, 2000, 2000))
 
     def renamed(name, **tags):
-        return copy_series(t2_series, folder / name, lambda dataset: dataset.update({"SeriesDescription": SECRET} | tags))
+        return copy_series(
+            t2_series, folder / name, lambda dataset: dataset.update({"SeriesDescription": SECRET} | tags)
+        )
 
     gap = renamed(f"{SECRET} gap")
     for path in sorted(gap.iterdir())[3::4]:

@@ -1,10 +1,8 @@
-import csv
 import json
 import os
 import re
 import shutil
 import signal
-import time
 from functools import partial
 
 import pytest
@@ -14,7 +12,6 @@ from prostate_pancreas_ai.batch.workers import run_all
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
-from prostate_pancreas_ai.review.store import Review, Verdict
 from Testing.helpers import box, named, rows_of, save
 
 CUBE = box((10, 20), (10, 20), (10, 20))

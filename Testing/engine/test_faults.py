@@ -145,7 +145,7 @@ def test_too_many_rows_and_files_are_refused(ppai, sound, tmp_path, monkeypatch)
     assert (
         "more than 200,000 rows" in ppai("batch", "segment", tmp_path / "a.csv", "-o", tmp_path / "out", code=2).error
     )
-    monkeypatch.setattr("prostate_pancreas_ai.imaging.dicom.MAX_FILES", 3)
+    monkeypatch.setattr("prostate_pancreas_ai.imaging.dicom_files.MAX_FILES", 3)
     assert "more than 3 files" in ppai("segment", "prostate", sound / "series", "-o", tmp_path / "a.nrrd", code=2).error
 
 

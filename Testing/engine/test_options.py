@@ -105,7 +105,7 @@ def message_texts():
 
 def test_no_command_can_advise_an_option_that_it_lacks():
     flags = {
-        options: {"--device", "--json", *(one.word for one in options.declared() if not one.flag.positional)}
+        options: {"--device", "--json", "--help", *(one.word for one in options.declared() if not one.flag.positional)}
         for options in COMMANDS
     }
     advising = [(place, text) for place, text in message_texts() if any(map(flags_in, sentences(text)))]
@@ -126,5 +126,7 @@ def test_advice_is_dropped_or_reworded_and_the_cause_stays(ppai, tmp_path):
     text = "a --b.nii has 2 series. Choose with --series NUMBER. Or pass --roi. See: ppai train --help"
     assert fit_advice(text, {"--series", "--roi"}) == text
     assert fit_advice(text) == "a --b.nii has 2 series. See: ppai train --help"
-    assert fit_advice(text, instead={"--series": "a column"}).startswith("a --b.nii has 2 series. Choose with a column. S")
+    assert fit_advice(text, instead={"--series": "a column"}).startswith(
+        "a --b.nii has 2 series. Choose with a column. S"
+    )
     assert "column series" in BatchOptions.fit_advice(text)

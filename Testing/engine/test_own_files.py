@@ -116,8 +116,7 @@ def test_a_batch_never_touches_a_cohorts_files_or_advises_it(ppai, cohort, monke
     before = contents(cohort)
     for more in ([], ["--overwrite"]):
         assert "--overwrite" not in ppai(*words.split(), *more, code=2).error
-        masks_and_scans = {path: data for path, data in contents(cohort).items() if path.name.startswith("a.n")}
-        assert masks_and_scans == before and not (cohort / "masks/a.seg.nrrd").exists()
+        assert contents(cohort) == before
 
 
 def test_an_edited_mask_or_table_outlives_overwrite(ppai, cohort, phantom, tmp_path):

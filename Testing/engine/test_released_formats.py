@@ -74,7 +74,10 @@ def test_a_copied_batch_of_0_2_0_resumes_and_can_be_redone(phantom, tmp_path):
 def test_in_a_batch_of_0_2_0_a_replaced_scan_is_noticed_and_an_edited_mask_is_kept(phantom, tmp_path):
     released_batch(phantom, tmp_path)
     write_image_file(phantom[0].with_array(phantom[0].array[:, :, ::-1]), tmp_path / "scans/a.nrrd")
-    assert "other input" in api.batch_segment(tmp_path / "scans", tmp_path / "out", suffix=".nii.gz").failures[0]["message"]
+    assert (
+        "other input"
+        in api.batch_segment(tmp_path / "scans", tmp_path / "out", suffix=".nii.gz").failures[0]["message"]
+    )
     write_segmentation(phantom[1], tmp_path / "out/a.nii.gz")
     result = api.batch_segment(tmp_path / "scans", tmp_path / "out", suffix=".nii.gz", overwrite=True)
     assert result.failures and api.read_segmentation(tmp_path / "out/a.nii.gz").mask().count == phantom[1].mask().count

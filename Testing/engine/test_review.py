@@ -1,6 +1,7 @@
 """A review loses nothing to a kill or a second reader, and never shows a mask on a scan that it was not made for."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -32,7 +33,7 @@ def test_l4_a_kill_at_any_step_of_a_save_keeps_the_original_and_one_whole_save(r
     verdict = review.save(case, drawn(18), Verdict("started"))
     assert (verdict.removed_ml, verdict.dice_with_ai) == pytest.approx((0.2, 16 / 18))
     files, states, step = set(review.folder.rglob("*")), set(), 0
-    while killed_at_step(step := step + 1, lambda: review.save(case, drawn(12), Verdict("accepted"))):
+    while killed_at_step(step := step + 1, partial(review.save, case, drawn(12), Verdict("accepted"))):
         review = Review(review.folder, "Ann")
         states.add((review.own_mask(case).mask().count, review.verdict(case).status))
         assert review.ai_mask(case).mask().count == 1000 and set(review.folder.rglob("*")) == files

@@ -163,16 +163,19 @@ def run_case(work: Work, device: str | None, case: Case) -> Record:
         return Record(case.id, "failed", work.batch.fit_advice(public_message(error, case)))
 
 
-def _check_outputs_are_not_inputs(work: Work, cases: Sequence[Case]) -> None:
-    """A worker knows only its own case's inputs."""
+def _check_outputs(work: Work, cases: Sequence[Case]) -> None:
+    """What no worker can see from its own case."""
     outputs = {output.name: output for case in cases if (output := work.output(case))}
     for path in (path for case in cases for path in (case.image, *case.others.values()) if path):
         if path.name in outputs:
             check_not_input(outputs[path.name], [path])
+    # Someone else's files under our names: the other cases' results do not belong here either.
+    if not (work.folder / MARKER_NAME).exists():
+        check_replaceable(*(output for output in outputs.values() if output.parent == work.folder))
 
 
 def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Record]:
-    _check_outputs_are_not_inputs(work, cases)
+    _check_outputs(work, cases)
     work = replace(work, batch=replace(work.batch, progress=silent))
     outcomes = run_all(partial(run_case, work, wanted_device()), cases, work.batch.jobs, work.batch.scheduler)
     mark_folder(work.folder, work.name)
