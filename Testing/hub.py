@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class _Handler(BaseHTTPRequestHandler):
     def _answer(self):
+        self.server.asked.append(self.path)
         content = self.server.files.get(self.path.lstrip("/").replace("/resolve/main", ""))
         if content is None:
             self.send_error(404)
@@ -36,6 +37,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.files, self.bytes_sent, self.in_transit = {}, 0, bytes
+        self.asked = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def publish(self, folder):

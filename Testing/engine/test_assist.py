@@ -73,6 +73,30 @@ def test_refining_changes_only_what_was_clicked(session):
     assert np.array_equal(np.delete(mask, 5, 0), np.delete(start, 5, 0))
 
 
+def test_clicks_in_a_3d_box_leave_the_other_slices_of_a_good_mask_alone(data, sam):
+    ct = api.read_volume(data / "abdomen_ct/cb001_dicom")
+    at, session = ct.grid.positions, AssistSession(ct)
+    mass = boxed(at([22, 222.5, 242.5]), np.array([7, 40, 40])[::-1] * ct.grid.spacing[::-1])
+    before = drawn(session, Markups(mass), organ_models=False)
+    including = [point(*at(place)) for place in ([20, 222, 242], [24, 220, 240], [24, 230, 250])]
+    excluding = [point(*at(place), include=False) for place in ([20, 208, 228], [24, 236, 256])]
+    after = drawn(session, Markups(mass, (*including, *excluding)), organ_models=False)
+    assert before[19:26].any((1, 2)).all() and after[24, 230, 250] and not after[24, 236, 256]
+    assert np.flatnonzero((before != after).any((1, 2))).tolist() in ([20], [24], [20, 24])
+
+
+def test_clicks_still_move_a_3d_box_to_the_structure_that_was_meant(session):
+    clicks = point(30, 50, 20), point(70, 50, 20, include=False)
+    mask = drawn(session, Markups(boxed((53, 50, 20), (74, 38, 14)), clicks))
+    assert dice(mask[4:7], NEIGHBOUR[4:7]) > 0.8
+
+
+def test_a_click_between_two_boxed_slices_changes_only_its_own(session):
+    ends = boxed((70, 50, 12), (33, 33, 0.1)) + boxed((70, 50, 28), (33, 33, 0.1))
+    before, after = drawn(session, Markups(ends)), drawn(session, Markups(ends, (point(30, 50, 20),)))
+    assert np.flatnonzero((before != after).any((1, 2))).tolist() == [5] and after[5][BALL[5]].mean() > 0.9
+
+
 def test_the_command_reads_ras_markups_and_a_boxed_gland_goes_to_its_own_model(ppai, sam, data, t2_path, tmp_path):
     manual = api.read_volume(data / "prostate_t2/masks/Case01.nii.gz")
     places = manual.grid.positions(np.argwhere(manual.array)) * [-1, -1, 1]

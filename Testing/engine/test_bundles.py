@@ -10,8 +10,8 @@ from monai.inferers import sliding_window_inference
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.models.catalogue import find_model
-from prostate_pancreas_ai.models.hub import DownloadNeeded, HubModel
-from prostate_pancreas_ai.pipelines.chain import load_entry, segmentation_entries
+from prostate_pancreas_ai.models.hub import SAM, DownloadNeeded, HubModel
+from prostate_pancreas_ai.pipelines.registry import open_pipeline, open_segmenter
 from prostate_pancreas_ai.pipelines.sliding_window import stitched_logits
 from Testing import bundles
 from Testing.helpers import dice, load
@@ -37,8 +37,8 @@ def test_the_chain_is_downloaded_on_request_and_dints_looks_only_around_the_orga
 
 
 def test_a_bundles_folder_brings_the_whole_body_model_from_beside_it_and_an_roi_needs_none(hub, folders):
-    assert [entry.folder for entry in segmentation_entries("pancreas", folders[1] / "models")] == list(folders)
-    assert [entry.folder for entry in segmentation_entries("pancreas", folders[1], located=True)] == [folders[1]]
+    assert [one.folder for one in open_segmenter("pancreas", folders[1] / "models").leaves] == list(folders)
+    assert [one.folder for one in open_segmenter("pancreas", folders[1], located=True).leaves] == [folders[1]]
     assert find_model("pancreas_ct_dints_segmentation").card.name == "monai-pancreas"
 
 
@@ -49,7 +49,7 @@ def test_l3_the_prostate_bundle_runs_as_under_monai_and_its_reversed_zones_get_o
     inputs = bundles.on_grid(scan, 0.5, transforms.ScaleIntensity(0, 1), transforms.NormalizeIntensity())
     with torch.no_grad():
         expected = sliding_window_inference(inputs.as_tensor()[None], 96, 1, network, 0.5)[0]
-    assert np.allclose(stitched_logits(inputs.numpy(), load_entry(find_model(folder))), expected[[0, 2, 1]], atol=1e-3)
+    assert np.allclose(stitched_logits(inputs.numpy(), open_pipeline(folder).model), expected[[0, 2, 1]], atol=1e-3)
     back = transforms.ResampleToMatch(padding_mode="border")(
         inputs.__class__(expected.softmax(0), affine=inputs.affine), bundles.as_monai_loads(scan)
     )
@@ -63,7 +63,7 @@ def test_a_wrong_bundle_folder_says_what_it_lacks(folders, tmp_path):
     for content, cause in (({"other": torch.zeros(1)}, "does not fit"), ({"model": shutil.rmtree}, "could run code")):
         torch.save(content, weights)
         with pytest.raises(api.InputError, match=cause):
-            load_entry(find_model(folder))
+            open_pipeline(folder).load()
     (folder / "models/search_code_18590.pt").unlink()
     with pytest.raises(api.InputError, match=r"lacks models/search_code_18590\.pt"):
         find_model(folder)
@@ -96,6 +96,12 @@ def test_a_download_shows_progress_resumes_and_is_verified(hub, tmp_path):
     assert model.folder() == folder
 
 
+def test_a_download_asks_for_the_pinned_revision_and_a_failure_shows_its_status(hub):
+    with pytest.raises(api.InputError, match="HTTP 404"):
+        SAM.folder(download=True)
+    assert len(SAM.revision) == 40 and hub.asked == [f"/{SAM.name}/resolve/{SAM.revision}/config.json"]
+
+
 @pytest.mark.parametrize(
     "words", ["evaluate monai-prostate --data {cases}", "batch compare {cases} --model monai-prostate -o {out}"]
 )
@@ -106,5 +112,6 @@ def test_every_command_that_advises_a_download_takes_that_option(ppai, hub, data
 
 
 def test_a_declined_scan_is_offered_the_published_model(data):
+    pelvis = api.read_volume(data / "abdomen_ct/example_3mm.nii.gz")
     with pytest.raises(api.NoConfidentResult, match="try the model monai-pancreas"):
-        api.segment("pancreas", data / "abdomen_ct/example_3mm.nii.gz")
+        api.segment("pancreas", pelvis.cropped((slice(0, 20), *pelvis.grid.box[1:])))

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,8 +16,8 @@ from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_labelled
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.segments import Segmentation
-from prostate_pancreas_ai.models.catalogue import find_model
-from prostate_pancreas_ai.pipelines.chain import load_entry
+from prostate_pancreas_ai.models.catalogue import find_model, remember_model
+from prostate_pancreas_ai.pipelines.registry import open_pipeline
 from Testing.helpers import ROOT, dice, load, reviewed
 
 
@@ -96,12 +97,35 @@ def test_neither_a_checkpoint_nor_the_plans_can_run_code(results, tmp_path):
             lambda one, name=name: one["configurations"]["3d_fullres"]["architecture"].update(network_class_name=name),
         )
         with pytest.raises(api.InputError, match=f"asks to run {name}"):
-            load_entry(find_model(results))
+            open_pipeline(results).load()
     (results / "plans.json").write_text(plans)
     torch.save(torch.load(path, weights_only=False) | {"extra": Planted(tmp_path / "ran")}, path)
     with pytest.raises(api.InputError, match="could run code"):
-        load_entry(find_model(results))
+        open_pipeline(results).load()
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_checkpoint_that_was_named_runs_and_a_published_name_is_found(tmp_path):
+    folder = tmp_path / "Dataset104_PDAC/a__b__3d_fullres"
+    files = ["fold_0/checkpoint_best.pth", "fold_0/checkpoint_final.pth", "fold_1/checkpoint_best_panorama.pth"]
+    for name in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    labels = {"background": 0, "PDAC lesion": 1, "Veins": 2, "Pancreas parenchyma": 3}
+    (folder / "dataset.json").write_text(json.dumps({"labels": labels, "channel_names": {"0": "CT"}}))
+    (folder / "plans.json").write_text("{}")
+
+    def checkpoints(model):
+        return [
+            Path(path).relative_to(folder).as_posix() for path in find_model(model).card.preprocessing["checkpoints"]
+        ]
+
+    assert checkpoints(folder) == files[1:] and checkpoints(folder / files[2]) == files[2:]
+    assert checkpoints(find_model(folder / files[0]).key) == files[:1], "a batch finds its model again by this key"
+    remember_model(folder / files[0])
+    assert checkpoints("Dataset104_PDAC") == files[:1]
+    pipeline = open_pipeline(folder)
+    assert pipeline.structures == {"pancreas": 1, "tumor": 2} and "left out: Veins." in pipeline.notes[0]
 
 
 def test_a_wrong_folder_says_what_is_missing(results):

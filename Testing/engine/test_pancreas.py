@@ -9,6 +9,8 @@ from sklearn import metrics
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.slices import CtSlice
 from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.markups import Markups, Roi
+from prostate_pancreas_ai.imaging.volume import to_axial
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.pipelines.meita import Settings, preprocessing_steps
 from prostate_pancreas_ai.training.evaluation.classifier import classifier_report
@@ -66,16 +68,25 @@ def test_r5_a_thin_sliced_scan_gives_the_same_organ_without_copies_of_the_volume
     assert peak < 3 * thin.array.nbytes
 
 
-def test_r6_an_mri_a_head_and_a_chest_get_a_cause_and_no_mask(ppai, ct, t2_path, tmp_path):
+def test_r6_an_mri_and_a_head_get_a_cause_and_no_mask(ppai, t2_path, tmp_path):
     assert "like an MRI" in ppai("segment", "pancreas", t2_path, "-o", tmp_path / "a.nrrd", code=2).error
     radius = np.linalg.norm((np.indices((30, 256, 256)).T - [15, 128, 128]) * [5, 0.9, 1], axis=-1).T
     head = save(
         np.select([radius < 72, radius < 80], [35, 1000], -1000).astype(np.int16), tmp_path / "head.nrrd", (1, 1, 5)
     )
     assert "like a head" in ppai("segment", "pancreas", head, "-o", tmp_path / "a.nrrd", code=3).error
-    with pytest.raises(api.NoConfidentResult, match="ROI"):
-        api.segment("pancreas", ct.cropped(np.s_[50:60, 0:512, 0:512]))
     assert not (tmp_path / "a.nrrd").exists()
+
+
+def test_a_pelvis_that_no_model_has_seen_holds_no_pancreas_and_the_advice_fits(data):
+    scan = to_axial(api.read_volume(data / "abdomen_ct/example_3mm.nii.gz"))
+    pelvis = scan.cropped((slice(0, 20), *scan.grid.box[1:]))
+    with pytest.raises(api.NoConfidentResult, match="an ROI"):
+        api.segment("pancreas", pelvis)
+    roi = Roi(pelvis.grid.corners().mean(0), np.eye(3), np.array([90.0, 60, 40]))
+    with pytest.raises(api.NoConfidentResult) as declined:
+        api.segment("pancreas", pelvis, roi=Markups((roi,)))
+    assert "an ROI" not in str(declined.value)
 
 
 def test_classify_writes_maps_on_the_inputs_grid_and_scores_a_dark_mass_higher(ppai, ct, tmp_path):

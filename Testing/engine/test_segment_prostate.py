@@ -1,4 +1,6 @@
+import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -37,13 +39,16 @@ def segmented(ppai, tmp_path):
     return run
 
 
-def test_the_zones_match_a_manual_mask(data, usual):
-    manual = load(data / "prostate_t2/masks/Case01.nii.gz")
-    assert (
-        dice(usual > 0, manual > 0) > 0.88
-        and dice(usual == 1, manual == 1) > 0.7
-        and dice(usual == 2, manual == 2) > 0.85
-    )
+def test_the_zones_match_the_manual_masks_of_patients_that_the_model_never_saw(data):
+    folder = data / "prostate_t2"
+    rows = [row for row in csv.DictReader((folder / "cases.csv").read_text().splitlines()) if row["split"] == "test"]
+    scores = []
+    for row in rows:
+        result, manual = api.segment("prostate", folder / row["image"]), load(folder / row["mask"])
+        ours = result.segmentation.label_map()
+        scores.append([dice(ours > 0, manual > 0), dice(ours == 1, manual == 1), dice(ours == 2, manual == 2)])
+        assert not result.provenance["seen_in_training"]
+    assert len(scores) == 7 and (np.mean(scores, 0) > [0.89, 0.65, 0.84]).all()
 
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha", ".seg.nrrd"])
@@ -118,11 +123,11 @@ def test_r6_d1_an_unusable_scan_gets_its_cause_and_no_mask(ppai, image, tmp_path
         ("abdomen_ct/example_3mm.nii.gz", "like a CT"),
         ("abdomen_ct/cb001_dicom", "is a CT"),
         ("prostate_dicom/ProstateX-0000/03-t2_tse_sag", "sagittal"),
-        ("prostate_dicom/ProstateX-0000/07-ep2d_diff_tra_DYNDIST_ADC", "diffusion"),
+        ("prostate_dicom/ProstateX-0000/07-ep2d_diff_tra_DYNDIST_ADC", "ADC map|diffusion"),
     ],
 )
 def test_r6_another_kind_of_scan_is_refused(ppai, data, tmp_path, scan, cause):
-    assert cause in ppai("segment", "prostate", data / scan, "-o", tmp_path / "out.nrrd", code=2).error
+    assert re.search(cause, ppai("segment", "prostate", data / scan, "-o", tmp_path / "out.nrrd", code=2).error)
 
 
 def test_nothing_is_overwritten_unasked_and_the_input_never(ppai, tmp_path):
