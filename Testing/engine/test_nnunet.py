@@ -13,7 +13,7 @@ import torch
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.cohort.labelled import read_labelled
+from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.segments import Segmentation
 from prostate_pancreas_ai.models.catalogue import find_model, remember_model
@@ -21,8 +21,9 @@ from prostate_pancreas_ai.pipelines.registry import open_pipeline
 from Testing.helpers import ROOT, dice, load, reviewed
 
 
-def coarse(scan, labels):
+def coarse(case):
     """The gland's surroundings in 2.5 mm pixels, which nnU-Net learns in seconds."""
+    scan, labels = case.scan, case.label_map()
     around = scan.grid.box_within(scan.grid.positions(np.argwhere(labels).mean(0))[None], 38)
     grid = scan.grid.region(around).with_pixels(2.5)
     zones = resample(scan.with_array(labels), grid, nearest=True)
@@ -35,7 +36,7 @@ def coarse(scan, labels):
 def trained(data, tmp_path_factory):
     """From a review, through our export, to a model that nnU-Net really trained and its own prediction."""
     root, cohort = tmp_path_factory.mktemp("nnunet"), read_cohort(data / "prostate_t2")
-    pairs = {case.id: coarse(*read_labelled(case, cohort, "prostate")) for case in cohort.rows("train")[:7]}
+    pairs = {case.id: coarse(read_case(case, cohort, "prostate")) for case in cohort.rows("train")[:7]}
     api.export_nnunet(reviewed(root, pairs).folder, root / "raw")
     for name in ("new", "predicted"):
         (root / name).mkdir()

@@ -133,12 +133,12 @@ def test_the_zones_in_a_readers_file_are_not_scored_as_findings(classify, zones)
 def test_each_side_that_cuts_a_ball_is_named_even_behind_padding(axis, sides, padded):
     ball = np.linalg.norm(np.indices((40, 40, 40)) - 19.5, axis=0) < 12
     scan = api.Volume(np.random.default_rng(0).uniform(1, 9, ball.shape), np.eye(4))
-    assert cut_sides(Mask.of(ball), scan) == []
+    assert cut_sides(Mask.of(ball), scan, "prostate") == []
     for side, kept in zip(sides.split(), (slice(14, 40), slice(0, 26)), strict=True):
         part = tuple(kept if at == axis else slice(0, 40) for at in range(3))
         margin = 5 if padded else 0
         cut = api.Volume(np.pad(scan.array[part], margin), np.eye(4))
-        assert cut_sides(Mask.of(np.pad(ball[part], margin)), cut) == [side]
+        assert cut_sides(Mask.of(np.pad(ball[part], margin)), cut, "prostate") == [side]
 
 
 def test_a_gland_that_the_edge_cuts_says_so(exam, zones):

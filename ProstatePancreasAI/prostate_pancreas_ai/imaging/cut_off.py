@@ -8,11 +8,12 @@ from .volume import Volume
 _SIDES = (("inferior", "superior"), ("anterior", "posterior"), ("right", "left"))
 # A model's mask often stops a little short of the edge that cuts the organ.
 _NEAR_MM = 3.0
-# An organ that merely ends at the edge has a small cross-section there, against its largest.
-_CUT_SHARE = 0.15
+# An organ that merely ends at the edge has a small cross-section there, against its largest. The pancreas is
+# slender, so much of it can lie beyond a small one.
+_CUT_SHARE = {"prostate": 0.25, "pancreas": 0.1}
 
 
-def cut_sides(mask: Mask, scan: Volume) -> list[str]:
+def cut_sides(mask: Mask, scan: Volume, organ: str) -> list[str]:
     """The patient's sides at which the mask meets the end of the scan, or its padding. `scan` is in axial order."""
     if not mask.count:
         return []
@@ -26,8 +27,9 @@ def cut_sides(mask: Mask, scan: Volume) -> list[str]:
         if not scanned.size:
             continue
         depth = max(round(_NEAR_MM / scan.grid.spacing[axis]), 1)
+        least = _CUT_SHARE[organ] * areas.max()
         rims = areas[: scanned[0] + depth], areas[max(scanned[-1] + 1 - depth, 0) :]
-        sides += [name for name, rim in zip(names, rims, strict=True) if rim.max() > _CUT_SHARE * areas.max()]
+        sides += [name for name, rim in zip(names, rims, strict=True) if rim.max() > least]
     return sides
 
 

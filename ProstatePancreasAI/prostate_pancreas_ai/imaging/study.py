@@ -1,6 +1,5 @@
 """A prostate study's T2, ADC and high-b volumes: chosen, checked against each other, and kept on their own grids."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 
 from ..core.errors import InputError, private
 from ..core.files import PathLike
+from .diffusion import read_adc, read_high_b
 from .reading import read_volume
 from .resample import resample
 from .suffixes import is_study
@@ -36,27 +36,6 @@ class Study:
         return iter(self.volumes)
 
 
-def _from_folder(folder: Path, name: str) -> Volume:
-    from .dicom import Series, find_series, read_series
-
-    def suits(series: Series) -> bool:
-        words = " ".join((series.description, *series.image_type)).lower()
-        return bool(re.search(r"(?<!e)adc|apparent", words)) == (name == "adc") and not re.search(
-            "eadc|exp|(?<![a-z])fa(?![a-z])", words
-        )
-
-    found = [
-        one for one in find_series(folder) if one.is_axial and one.is_diffusion and not one.has_repeats and suits(one)
-    ]
-    if len(found) != 1:
-        listed = f": {'; '.join(map(str, found))}" if found else ""
-        raise InputError(
-            f"{folder} holds {len(found) or 'no'} {SEQUENCES[name]} series{listed}. Give one with "
-            f"--{name.replace('_', '-')}."
-        )
-    return read_series(found[0])
-
-
 def _looks_like_adc(adc: Volume, high_b: Volume) -> bool:
     """An ADC ends at that of free water, while a high-b image has a long tail of bright voxels."""
     pair = [adc.array, resample(high_b, adc.grid)]
@@ -73,7 +52,8 @@ def _is_noise(array: np.ndarray) -> bool:
 
 def read_further(name: str, source: PathLike | Volume, t2: Volume) -> Volume:
     """The "adc" or the "high_b" that goes with a T2."""
-    volume, title = read_volume(source), SEQUENCES[name]
+    read = read_adc if name == "adc" else read_high_b
+    volume, title = read(source, like=t2), SEQUENCES[name]
     if name == "adc":
         # An ADC is undefined where there is no signal.
         volume = volume.with_array(np.nan_to_num(volume.array, nan=0, posinf=0, neginf=0))
@@ -89,6 +69,13 @@ def read_further(name: str, source: PathLike | Volume, t2: Volume) -> Volume:
     return volume
 
 
+def _missing(title: str) -> InputError:
+    return InputError(
+        f"The {title} volume is missing. Give a study folder, or all three volumes. "
+        "Use --t2, --adc and --high-b for those."
+    )
+
+
 def read_study(
     folder: PathLike | None,
     t2: Source = None,
@@ -96,22 +83,23 @@ def read_study(
     high_b: Source = None,
     series: str | int | None = None,
 ) -> Study:
-    """Each volume that is not given comes from the DICOM study `folder`."""
-    given = {"t2": t2, "adc": adc, "high_b": high_b}
+    """Each volume that is not given comes from the DICOM study `folder`, or an ADC from `high_b`'s b-values."""
     if folder is not None and not is_study(Path(folder)):
         raise InputError(
             f"{private(folder, 'The study')} is not a DICOM study folder. "
             "For single volumes, use --t2, --adc and --high-b."
         )
-    if folder is None and (missing := [SEQUENCES[name] for name, source in given.items() if source is None]):
-        raise InputError(
-            f"The {' and '.join(missing)} volume is missing. Give a study folder, or all three volumes. "
-            "Use --t2, --adc and --high-b for those."
-        )
-    scan = read_volume(t2 or folder or "", "MR", series)
+    t2_source, high_b_source = t2 or folder, high_b or folder
+    if t2_source is None or high_b_source is None:
+        raise _missing("T2" if t2_source is None else "high-b")
+    scan = read_volume(t2_source, "MR", series)
     check_scan(scan, "prostate")
-    adc = read_further("adc", adc or _from_folder(Path(folder or ""), "adc"), scan)
-    high_b = read_further("high_b", high_b or _from_folder(Path(folder or ""), "high_b"), scan)
+    high_b = read_further("high_b", high_b_source, scan)
+    if adc is None and folder is None:
+        adc = read_adc(high_b_source, like=scan)
+        if adc.acquisition.sequence != "ADC":
+            raise _missing("ADC")
+    adc = read_further("adc", adc or folder or "", scan)
     study = Study(to_axial(scan), to_axial(adc), to_axial(high_b), scan)
     _check_not_swapped(study)
     return study
@@ -131,7 +119,6 @@ def _check_not_swapped(study: Study) -> None:
             raise InputError(
                 f"The {name} volume is sharper than the T2, so the two look swapped. Check which is which."
             )
-    for name, volume in zip(names[1:], volumes[1:], strict=True):
         if _is_noise(volume.array):
             raise InputError(f"The {name} volume is noise, and shows no anatomy. Export it again.")
     stated = study.adc.acquisition.sequence == "ADC" and study.high_b.acquisition.sequence == "diffusion"

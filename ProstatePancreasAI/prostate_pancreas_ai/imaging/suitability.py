@@ -16,7 +16,7 @@ SEQUENCE_NAMES: dict[str | None, str] = {
     "other": "an MRI of another kind",
 }
 _NEEDS_T2 = "The prostate models need an axial T2 MRI."
-_MODALITY_NAMES = {"MR": "an MRI", "CT": "a CT", "MR diffusion": "a diffusion MRI"}
+_MODALITY_NAMES = {"MR": "an MRI", "CT": "a CT"}
 
 
 def has_hounsfield_units(array: np.ndarray) -> bool:

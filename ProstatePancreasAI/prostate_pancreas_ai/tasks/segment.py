@@ -109,7 +109,7 @@ def _result(
     volumes = {ORGANS[organ].whole: segmentation.mask().count * voxel_ml}
     volumes |= {part: segmentation.mask(part).count * voxel_ml for part in values if part not in volumes}
     diameter = longest_axial_diameter_mm(segmentation.mask("tumor"), volume.grid) if volumes.get("tumor") else None
-    sides = cut_sides(prediction.mask(), to_axial(volume))
+    sides = cut_sides(prediction.mask(), to_axial(volume), organ)
     notes = [*prediction.notes, *cut_off_notes(organ, sides)]
     return SegmentationResult(
         segmentation, volumes, prediction.confidence, notes, provenance, prediction, diameter, sides

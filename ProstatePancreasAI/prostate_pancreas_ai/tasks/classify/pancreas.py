@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.files import write_bytes
 from ...core.progress import Progress, part_of
 from ...core.table import write_table
 from ...core.task import task
-from ...figures.charts import Chart, draw_charts
+from ...figures.charts import Chart, write_charts
 from ...imaging.cut_off import cut_off_notes, cut_sides
 from ...imaging.image_files import write_image_file
 from ...imaging.reading import read_volume
@@ -30,7 +29,8 @@ from ..outputs import RESEARCH_ONLY, check_folder, finish_folder
 DEFAULT_MODEL = "pancreas-meita"
 _MAX_ML = 1000
 _MAPS = ("probability", "attention")
-_FILES = (*(f"{name}.nii.gz" for name in (*_MAPS, *STEPS)), "slices.csv", "slices.png", "organ.seg.nrrd")
+_ALWAYS = ("slices.csv", "slices.png", "slices.svg", "organ.seg.nrrd")
+_FILES = (*(f"{name}.nii.gz" for name in (*_MAPS, *STEPS)), *_ALWAYS)
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,11 @@ def _slice_rows(prediction: Prediction, organ: Volume) -> list[dict[str, Any]]:
     return rows
 
 
-def _draw_slices(result: PancreasScores, path: Path) -> None:
+def _draw_slices(result: PancreasScores, folder: Path) -> None:
     chart = Chart(RESEARCH_ONLY, "Slice position (mm, superior)", "Tumor score", (0, 1))
     chart.line([(row["superior_mm"], row["score"]) for row in result.slices], dots=True)
-    write_bytes(path, draw_charts([chart]))
+    chart.level(result.details["threshold"], "Threshold")
+    write_charts([chart], folder / "slices.png", folder / "slices.svg")
 
 
 def _write(result: PancreasScores, volume: Volume, box: Box, organ: Segmentation, folder: Path) -> None:
@@ -70,8 +71,8 @@ def _write(result: PancreasScores, volume: Volume, box: Box, organ: Segmentation
         write_image_file(volume.with_array(whole), folder / f"{name}.nii.gz")
     write_segmentation(organ, folder / "organ.seg.nrrd")
     write_table(folder / "slices.csv", result.slices)
-    _draw_slices(result, folder / "slices.png")
-    finish_folder(folder, result.summary(), [*(f"{name}.nii.gz" for name in result.maps), *_FILES[-3:]], _FILES)
+    _draw_slices(result, folder)
+    finish_folder(folder, result.summary(), [*(f"{name}.nii.gz" for name in result.maps), *_ALWAYS], _FILES)
 
 
 @task(ClassifyPancreasOptions)
@@ -91,7 +92,7 @@ def classify_pancreas(options: ClassifyPancreasOptions, progress: Progress) -> P
     region = Volume(organ.voxels, scan.grid.region(organ.box).affine)
     prediction = pipeline.run(Request([scan], region, explain=options.steps, progress=part_of(progress, 0.5, 0.9)))
     assert prediction.score is not None
-    sides = cut_sides(organ, scan)
+    sides = cut_sides(organ, scan, "pancreas")
     details = {
         "threshold": pipeline.card.threshold,
         "models": pipeline.identities,

@@ -178,7 +178,7 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
     request = Request(exam.scans, exam.gland, marked=marked, progress=part_of(progress, 0.2, 0.9))
     prediction = pipelines[0].run(request)
 
-    sides = cut_sides(Mask.of(exam.gland.array), exam.scans[0])
+    sides = cut_sides(Mask.of(exam.gland.array), exam.scans[0], "prostate")
     details = _scores(pipelines, request, prediction) | {
         "volumes_ml": {"gland": gland_ml},
         "cut_off": sides,
