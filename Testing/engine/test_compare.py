@@ -12,6 +12,7 @@ from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid
 from prostate_pancreas_ai.measure.lesions import average_precision, find_lesions, match_lesions
+from prostate_pancreas_ai.measure.overlap import Overlap, dice
 from Testing.helpers import box, load, named, save
 
 A, B, C = box((2, 8), (2, 8), (2, 8)), box((10, 20), (10, 20), (10, 20)), box((22, 27), (22, 27), (22, 27))
@@ -167,6 +168,32 @@ def test_lesion_scores_agree_with_picai_eval():
         assert sorted(ours[-1].false_confidences) == sorted(score for label, score, _ in theirs[case] if not label)
     assert all(sum(getattr(case, key) for case in ours) > 3 for key in ("hits", "misses", "false_positives"))
     assert average_precision(ours) == pytest.approx(Metrics(theirs).AP)
+
+
+@given(st.integers(0, 2**31))
+def test_pooled_overlaps_and_boxed_masks_give_the_same_dice(seed):
+    random = np.random.default_rng(seed)
+    first, second = blobs(random, 1.5), blobs(random, 1.5)
+    pooled = sum(map(Overlap.of, first, second), Overlap())
+    assert pooled == Overlap.of_masks(Mask.of(first), Mask.of(second))
+    assert pooled.dice == pytest.approx(surface_distance.compute_dice_coefficient(first, second))
+    assert dice(0 * first, 0 * second) is None
+
+
+def test_lesions_come_best_first_with_their_size_and_place():
+    grid, scores = Grid(A.shape, np.diag([1.0, 1, 2, 1])), 0.9 * A + 0.4 * B
+    scores[12, 13, 14] = 0.6
+    small, large = find_lesions(A | B | box((0, 1), (29, 30), (0, 1)), grid, scores, min_ml=0.01)
+    assert [small.score, small.volume_ml, large.score, large.volume_ml] == pytest.approx([0.9, 0.432, 0.6, 2])
+    assert large.position.tolist() == [14, 13, 24]
+    assert len(find_lesions(A | np.roll(A, 6, (0, 1, 2)), grid, corners=False)) == 2
+
+
+def test_a_consensus_has_zones_only_if_every_reader_drew_them():
+    readers = {"Ann": named({"PZ": A, "TZ": B}), "Bo": named({"ZP": A, "ZT": B}), "Cy": named({"Prostata": A | B})}
+    assert [one.key for one in api.agreement(readers).consensus.segments] == ["gland"]
+    zoned = api.agreement(readers | {"Cy": readers["Ann"]}).consensus
+    assert [one.key for one in zoned.segments] == ["peripheral_zone", "central_gland"]
 
 
 def test_staple_trusts_the_readers_who_agree(ppai, tmp_path):

@@ -60,12 +60,13 @@ def dice_by_name(*masks, **options):
     [
         ("gland", "Prostata|CTV_Prostate|Próstata|PROSTATE_MRI|Prostate_1|前列腺|Предстательная железа|WholeGland"),
         ("peripheral_zone", "ZP|Zone périphérique|Prostate_PZ|Peripheral zone of the prostate|PeripheralZone"),
-        ("central_gland", "ZT|TZ|Übergangszone|Zona de transición|TZ+CZ"),
+        ("central_gland", "ZT|TZ|Übergangszone|Zona de transición|TZ+CZ|Prostate central gland"),
         ("tumor", "Lesion 1|Läsion_2|GTV|GTVp|lesion1|Lesion 2 left PZ|Prostate cancer|Candidate 1 (exploratory)"),
         ("superior_mesenteric_artery", "SMA|superior_mesenteric_artery"),
+        (None, "PTV_Prostate|Prostate+5|Prostate+SV|GTV_Prostate|CTV|CTV_Pancreas"),
         (
             None,
-            "PTV_Prostate|Prostate+5|Prostate+SV|GTV_Prostate|CTV|Tumor bed|Liver lesion|Segment_1|7||adrenal_gland",
+            "Prostate_AS|Tumor bed|Liver lesion|Segment_1|7||adrenal_gland",
         ),
     ],
 )
@@ -86,6 +87,11 @@ def test_a_lone_peripheral_zone_is_not_taken_for_the_gland(zones):
     assert dice_by_name(lone, ours(zones))["peripheral_zone"] > 0.8
     with pytest.raises(api.InputError, match="hollow"):
         organ_in(lone, "prostate")
+
+
+def test_a_lone_lesion_is_not_taken_for_the_gland_or_a_zone(zones, lesion):
+    with pytest.raises(api.InputError, match="too small for a whole prostate"):
+        api.compare(plain(lesion, zones), ours(zones))
 
 
 def test_unknown_names_are_never_paired_by_their_place(zones):

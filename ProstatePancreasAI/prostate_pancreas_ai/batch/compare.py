@@ -15,7 +15,7 @@ from ..core.progress import Progress, part_of
 from ..core.task import task
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
-from ..measure.pairing import PairingInDoubt
+from ..measure.pairs import PairingInDoubt
 from ..measure.placement import Misplaced
 from ..report.cohort import FILES, write_cohort_report
 from ..report.outcome import outcome_of

@@ -1,6 +1,6 @@
 """A case's scan with its manual mask, on one grid, and what that mask really knows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def read_case(case: Case, cohort: Cohort, organ: str) -> Labelled:
     whole = np.any(list(parts.values()), 0) if parts else _placed(drawn.whole, manual.grid, scan.grid)
     lesions = None if drawn.lesions is None else _placed(drawn.lesions, manual.grid, scan.grid)
     inside = {name: _placed(mask, manual.grid, scan.grid) for name, mask in drawn.inside.items()}
-    notes = [f"Case {case.id}: {note}" for note in (*scan.notes, *drawn.notes)]
+    notes = [f"Case {case.id}: {note}" for note in (*scan.notes, *manual.notes, *drawn.notes)]
     return Labelled(scan, organ, whole, parts, lesions, inside, drawn.outside, notes)
 
 
@@ -95,7 +95,7 @@ def _with_label_names(manual: Segmentation, cohort: Cohort) -> Segmentation:
         return manual.named(cohort.label_names)
     absent = cohort.label_names.keys() - {one.value for one in manual.segments}
     empty = (Segment("", Mask.union([]), value) for value in sorted(absent))
-    return Segmentation(manual.grid, (*manual.segments, *empty)).named(cohort.label_names)
+    return replace(manual, segments=(*manual.segments, *empty)).named(cohort.label_names)
 
 
 def read_labelled(case: Case, cohort: Cohort, organ: str) -> tuple[Volume, np.ndarray]:

@@ -17,7 +17,7 @@ NAMES = {
         транзиторная зона, 移行带, 移行区, 中央腺体, 中央腺, 移行域, 이행대""",
     "central_zone": """cz, zc, zentrale zone, zone centrale, zona central, zona centrale, centrale zone,
         центральная зона, 中央带, 中心域""",
-    "anterior_stroma": """afs, afms, as, sfma, efma, fibromuscular stroma, anterior fibromuscular stroma,
+    "anterior_stroma": """afs, afms, sfma, efma, fibromuscular stroma, anterior fibromuscular stroma,
         anteriores fibromuskuläres stroma, stroma fibromusculaire antérieur, estroma fibromuscular anterior,
         stroma fibromuscolare anteriore, 前纤维肌肉基质""",
     "pancreas": """parenchyma, pancreas parenchyma, pancreatic parenchyma, pankreas, bauchspeicheldrüse, alvleesklier,
@@ -29,7 +29,7 @@ NAMES = {
         pnet, gtv, gtvp, gtvt, gtv primary, dil, gtv dil, gtv pancreas, pancreas gtv, pancreas tumor, pancreas tumour,
         pancreas lesion, pancreas mass, pancreas cancer, pancreas cyst, pancreatic tumor, pancreatic tumour,
         pancreatic lesion, pancreatic mass, pancreatic cancer, pancreatic cyst, prostatic lesion, läsion, laesion,
-        herd, karzinom, tumeur, lesione, tumore, lesão, laesie, опухоль, очаг, 肿瘤, 病灶, 腫瘍, 종양""",
+        herd, raumforderung, karzinom, tumeur, lesione, tumore, lesão, laesie, опухоль, очаг, 肿瘤, 病灶, 腫瘍, 종양""",
     "seminal_vesicles": """sv, svs, seminal vesicle, seminalves, samenblasen, vésicules séminales, vesículas seminales,
         vescicole seminali, 精囊""",
     "urethra": "prostatic urethra, urethra prostatc, harnröhre, urètre, uretra, 尿道",
@@ -47,9 +47,8 @@ NAMES = {
     "superior_mesenteric_vein": "smv, v mesenteric s, vena mesenterica superior",
 }
 
-# Words that say who drew a structure or on what, and nothing about what it is. A CTV named after the prostate is the
-# gland; a PTV has a margin, so it is not here.
+# Words that say who drew a structure or on what, and nothing about what it is.
 FILLERS = {
-    *("ctv", "oar", "roi", "voi", "mask", "label", "seg", "segmentation", "contour", "volume", "the"),
+    *("oar", "roi", "voi", "mask", "label", "seg", "segmentation", "contour", "volume", "the"),
     *("manual", "auto", "ai", "gt", "ref", "reference", "final", "copy", "mr", "mri", "ct", "t2", "t2w", "adc", "dwi"),
 }

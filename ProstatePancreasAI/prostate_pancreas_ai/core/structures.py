@@ -153,16 +153,19 @@ def key_for_name(name: str) -> str | None:
     for count in (1, 2):
         if _BY_NAME.get("".join(words[:count]).rstrip("0123456789")) == "tumor" and _describe_a_lesion(words[count:]):
             return "tumor"
-    # "Prostate PZ" and "Peripheral zone of the prostate" are the zone.
-    rest = [word for word in words if _BY_NAME.get(word) != "gland" and word != "of" and not word.isdecimal()]
-    if not rest:
-        return "gland" if any(_BY_NAME.get(word) == "gland" for word in words) else None
-    key = _BY_NAME.get("".join(rest))
-    if any(_BY_NAME.get(word) == "gland" for word in words):
-        # "Prostate SV" is the gland with the vesicles, and "GTV prostate" may be the gland or a lesion in it.
-        in_gland = counts_towards(key) in (*ORGANS["prostate"].parts, "tumor", "urethra")
-        return key if in_gland and "gtv" not in rest else None
-    return key
+    rest = [word for word in words if word != "of" and not word.isdecimal()]
+    beside_prostate = [word for word in rest if word == "gland" or _BY_NAME.get(word) != "gland"]
+    return _BY_NAME.get("".join(rest)) if beside_prostate == rest else _within_prostate(beside_prostate)
+
+
+def _within_prostate(words: list[str]) -> str | None:
+    """From the words beside "prostate". Its CTV is the gland itself, but a PTV has a margin."""
+    if words in ([], ["ctv"]):
+        return "gland"
+    key = _BY_NAME.get("".join(words))
+    # "Prostate SV" is the gland with the vesicles, and "GTV prostate" may be the gland or a lesion in it.
+    is_within = counts_towards(key) in ("gland", *ORGANS["prostate"].parts, "tumor", "urethra")
+    return key if is_within and "gtv" not in words else None
 
 
 def _describe_a_lesion(words: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """Line and point charts, side by side, as PNG, SVG or PDF."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#666666", "#000000", "#8c6d31")
 Limits = tuple[float | None, float | None]
 _WIDTH_INCHES, _HEIGHT_INCHES = 4.2, 3.3
+_MOST_ACROSS = 3
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"linewidth": 1.4},
     "dashes": {"linewidth": 0.9, "linestyle": "--"},
@@ -93,16 +95,21 @@ def _draw(chart: Chart, axes: "Axes") -> None:
         )
         axes.set_xlim(-0.6, len(chart.categories) - 0.4)
     _set_limits(axes, chart.y_limits)
-    axes.set(title=textwrap.fill(as_label(chart.title), 50), xlabel=chart.x_label, ylabel=chart.y_label)
+    axes.set(title=textwrap.fill(as_label(chart.title), 46), xlabel=chart.x_label, ylabel=chart.y_label)
     axes.grid(axis="y")
+    # Among the data, a legend's dots would pass for cases.
+    has_dots = any(mark.label and mark.kind in ("dots", "crosses") for mark in chart.marks)
+    below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.12), "ncols": 2}
     if legend:
-        axes.legend(list(legend.values()), list(legend), loc="best")
+        axes.legend(list(legend.values()), list(legend), **(below if has_dots else {"loc": "best"}))
 
 
 def draw_charts(charts: Sequence[Chart], kind: str = "png") -> bytes:
-    with new_figure(_WIDTH_INCHES * len(charts), _HEIGHT_INCHES) as figure:
+    rows = math.ceil(len(charts) / _MOST_ACROSS)
+    columns = math.ceil(len(charts) / rows)
+    with new_figure(_WIDTH_INCHES * columns, _HEIGHT_INCHES * rows) as figure:
         for index, chart in enumerate(charts, 1):
-            _draw(chart, figure.add_subplot(1, len(charts), index))
+            _draw(chart, figure.add_subplot(rows, columns, index))
         return render(figure, kind)
 
 

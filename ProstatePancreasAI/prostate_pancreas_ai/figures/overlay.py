@@ -7,7 +7,7 @@ import numpy as np
 
 from ..imaging.resample import resample
 from ..imaging.segments import Mask, enclosing_box
-from ..imaging.volume import Grid, Volume
+from ..imaging.volume import AxialView, Grid, Volume
 from .canvas import as_label, new_figure, render
 
 if TYPE_CHECKING:
@@ -21,14 +21,14 @@ _CT_WINDOW = (-150, 250)
 
 
 def plane_around(grid: Grid, masks: list[Mask], through: np.ndarray | None = None) -> Grid:
-    """A square axial plane that shows the masks, through their middle or the LPS point `through`."""
-    corners = grid.region(enclosing_box(mask.box for mask in masks)).corners()
-    centre = corners.mean(0)
-    if through is not None:
-        centre[2] = through[2]
-    side_mm = max(_SMALLEST_SIDE_MM, 1.5 * np.ptp(corners, axis=0)[:2].max())
-    affine = np.diag([side_mm / _PIXELS, side_mm / _PIXELS, 1.0, 1.0])
-    affine[:3, 3] = centre - [side_mm / 2, side_mm / 2, 0]
+    """A square on one of the grid's own axial slices, which may be oblique: the middle one, or that of `through`."""
+    around = AxialView(grid.region(enclosing_box(mask.box for mask in masks))).grid
+    middle = (np.array(around.shape) - 1) / 2
+    middle[0] = round(middle[0] if through is None else around.indices(through)[0])
+    side_mm = max(_SMALLEST_SIDE_MM, 1.5 * (around.spacing * around.shape)[1:].max())
+    affine = around.affine.copy()
+    affine[:3, :2] *= side_mm / _PIXELS / around.spacing[:0:-1]
+    affine[:3, 3] = around.positions(middle) - affine[:3, :2].sum(1) * (_PIXELS - 1) / 2
     return Grid((1, _PIXELS, _PIXELS), affine)
 
 
@@ -38,7 +38,14 @@ def _mark_sides_and_scale(axes: "Axes", plane: Grid, caption: str) -> None:
     edged: dict[str, Any] = {"color": "white", "path_effects": [withStroke(linewidth=2.5, foreground="black")]}
     side_mm = plane.shape[2] * plane.spacing[2]
     bar_mm = 10 if side_mm < 120 else 50
-    axes.plot([0.95 - bar_mm / side_mm, 0.95], [0.04, 0.04], transform=axes.transAxes, solid_capstyle="butt", **edged)
+    axes.plot(
+        [0.95 - bar_mm / side_mm, 0.95],
+        [0.04, 0.04],
+        transform=axes.transAxes,
+        solid_capstyle="butt",
+        linewidth=2,
+        color="white",
+    )
     words = (
         (0.02, 0.5, "R", "left"),
         (0.98, 0.5, "L", "right"),

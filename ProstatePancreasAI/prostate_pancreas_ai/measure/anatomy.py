@@ -5,7 +5,7 @@ The limits lie in wide gaps between what 27 zone masks, 15 whole glands and 12 p
 
 import numpy as np
 
-from ..imaging.segments import Mask, enclosing_box
+from ..imaging.segments import Mask
 from ..imaging.volume import AxialView, Grid
 
 _MOST_SAMPLES = 20_000
@@ -36,12 +36,13 @@ def is_horseshoe(mask: Mask, grid: Grid) -> bool:
     return mask.count < _SOLID * np.count_nonzero(_between_ends(axial, 2))
 
 
-def is_cut_from(piece: Mask, organ: Mask) -> bool:
-    """Whether the piece fills a hole or a dent in the organ, as one painted over it does."""
-    box = enclosing_box([organ.box])
-    outer, inner = organ.over(box), piece.over(box)
-    flanked = _between_ends(outer, 0) | _between_ends(outer, 1) | _between_ends(outer, 2)
-    return np.count_nonzero(inner & flanked & ~outer) > piece.count / 2
+def is_cut_from(piece: Mask, organ: Mask, axes: int) -> bool:
+    """Whether the piece fills a hole or a dent in the organ: it has the organ on both sides, along so many axes."""
+    inner = piece.over(organ.box) & ~organ.voxels
+    if np.count_nonzero(inner) <= piece.count / 2:
+        return False
+    flanked = np.sum([_between_ends(organ.voxels, axis)[inner] for axis in range(3)], 0)
+    return bool(np.count_nonzero(flanked >= axes) > piece.count / 2)
 
 
 def zone_order(first: Mask, second: Mask, grid: Grid) -> str | None:

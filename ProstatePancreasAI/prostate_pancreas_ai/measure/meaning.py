@@ -59,7 +59,9 @@ def whole_members(segmentation: Segmentation, organ: str, also: Indices = ()) ->
         may_be_inside = one.key in (None, "tumor", "urethra", "pancreatic_duct")
         if index in members or not may_be_inside or not 0 < one.mask.count < tissue.count * 2:
             continue
-        if is_cut_from(one.mask, tissue) or (one.key == "tumor" and _replaced_its_edge(one.mask, tissue)):
+        # The pancreas curves around its neighbours, which the prostate does not.
+        axes = 2 if organ == "pancreas" else 1
+        if is_cut_from(one.mask, tissue, axes) or (one.key == "tumor" and _replaced_its_edge(one.mask, tissue)):
             members.add(index)
     return tuple(sorted(members))
 

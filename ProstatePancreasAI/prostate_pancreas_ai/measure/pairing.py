@@ -1,46 +1,17 @@
 """Pair the structures of two segmentations: by terminology, by name, by anatomy, and unnamed ones by value."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.structures import ORGANS, coded_type, counts_towards, key_for_name, plain_name
 from ..imaging.segments import Segment, Segmentation
-from .anatomy import is_horseshoe
-from .meaning import Indices, indices_of, is_unnamed, mask_of, order_of_parts, organ_of, whole_members, with_keys
-from .overlap import Overlap
-
-WHOLE = "whole"
-_OUR_KEYS = {key for organ in ORGANS.values() for key in (organ.whole, *organ.parts)}
-# A Dice that says "the same structure", and how much better another partner must fit to contradict the values.
-_LIES_ON, _CLEARLY_BETTER = 0.3, 1.25
-
-
-class PairingInDoubt(InputError):
-    """The user has to say which structure is which. It is no fault of the prediction."""
-
-
-@dataclass(frozen=True)
-class Pair:
-    name: str
-    reference: Indices
-    prediction: Indices
-    paired_by: str
-
-
-def _groups(segmentation: Segmentation) -> list[Indices]:
-    """Segments that mean the same, such as several lesions or the inner zones, are one structure."""
-    groups: dict[Hashable, Indices] = {}
-    for index, segment in enumerate(segmentation.segments):
-        meaning = counts_towards(segment.key) or plain_name(segment.label) or index
-        groups[meaning] = (*groups.get(meaning, ()), index)
-    return list(groups.values())
-
-
-def _dice(first: Segmentation, left: Indices, second: Segmentation, right: Indices) -> float:
-    return Overlap.of_masks(mask_of(first, left), mask_of(second, right)).dice or 0.0
+from .meaning import Indices, indices_of, is_unnamed, mask_of, order_of_parts, organ_of
+from .overlap import Overlap, shared_voxels
+from .pairs import CLEARLY_BETTER, LIES_ON, ORGAN_KEYS, WHOLE, Pair, PairingInDoubt, structures_of
+from .whole_pair import outlines_only, with_whole_named, with_whole_organ, without_rest_of_body
 
 
 def _find(segmentation: Segmentation, term: str) -> Indices:
@@ -64,36 +35,13 @@ def _select(segmentation: Segmentation, text: str, side: str, required: bool) ->
     return chosen
 
 
-def _is_whole_organ(lone: Segment, side: Segmentation, other: Segmentation, organ: str) -> bool:
-    """Whether the only segment of one side, which has no name that we know, outlines the whole organ."""
-    if organ == "prostate" and is_horseshoe(lone.mask, side.grid):
-        return False
-    members = whole_members(other, organ) or tuple(range(len(other.segments)))
-    with_whole = Overlap.of_masks(lone.mask, mask_of(other, members)).dice or 0
-    others = (mask_of(other, group) for group in _groups(other) if set(group) != set(members))
-    with_part = max((Overlap.of_masks(lone.mask, mask).dice or 0 for mask in others), default=0)
-    if not is_unnamed(lone):
-        return with_whole > max(0.5, with_part)
-    if lone.value == 2:
-        return with_whole > max(0.5, with_part) and len(members) > 1
-    return with_part <= max(_LIES_ON, _CLEARLY_BETTER * with_whole)
-
-
-def _with_whole_named(side: Segmentation, other: Segmentation, organ: str) -> Segmentation:
-    filled = [index for index, one in enumerate(side.segments) if one.mask.count]
-    if len(filled) != 1 or (lone := side.segments[filled[0]]).key or not _is_whole_organ(lone, side, other, organ):
-        return side
-    # A pancreas without a tumor label is still compared as a pancreas, so that a missed or false tumor shows.
-    return with_keys(side, {filled[0]: "gland" if organ == "prostate" else "pancreas"})
-
-
 class _Pairing:
     """The pairs so far, and the structures of each side that are still open."""
 
     def __init__(self, reference: Segmentation, prediction: Segmentation, organ: str | None) -> None:
         self.sides = (reference, prediction)
         self.organ = organ
-        self.open = [_groups(reference), _groups(prediction)]
+        self.open = [structures_of(reference), structures_of(prediction)]
         self.pairs: list[Pair] = []
         self._values = [self._part_values(0), self._part_values(1)]
         self._guesses = [self._guessed_parts(side) for side in self.sides]
@@ -114,12 +62,20 @@ class _Pairing:
     def first(self, side: int, group: Indices) -> Segment:
         return self.sides[side].segments[group[0]]
 
-    def dice(self, left: Indices, right: Indices) -> float:
-        return _dice(self.sides[0], left, self.sides[1], right)
+    def _dice_table(self, lefts: list[Indices], rights: list[Indices]) -> np.ndarray:
+        """Two structures that we know to differ are no match, however they overlap."""
+        wanted = [mask_of(self.sides[0], group) for group in lefts]
+        offered = [mask_of(self.sides[1], group) for group in rights]
+        table = np.zeros((len(lefts), len(rights)))
+        for row, column in np.ndindex(table.shape):
+            are_known = self.first(0, lefts[row]).key and self.first(1, rights[column]).key
+            if not are_known and shared_voxels(wanted[row], offered[column]):
+                table[row, column] = Overlap.of_masks(wanted[row], offered[column]).dice
+        return table
 
     def _name(self, left: Indices, right: Indices) -> str:
         firsts = [(side, self.first(side, group)) for side, group in enumerate((left, right)) if group]
-        known = [key for _, one in firsts if (key := counts_towards(one.key)) in _OUR_KEYS]
+        known = [key for _, one in firsts if (key := counts_towards(one.key)) in ORGAN_KEYS]
         typed = [one.name for _, one in firsts if not is_unnamed(one)]
         guessed = [self._guesses[side].get(one.value) for side, one in firsts]
         return next(filter(None, (*known, *typed, *guessed)), firsts[0][1].label)
@@ -137,7 +93,7 @@ class _Pairing:
         left = _select(self.sides[0], terms[0], "reference", not in_cohort)
         right = _select(self.sides[1], terms[1], "prediction", not in_cohort)
         keys = (key_for_name(term) for term in terms if "+" not in term)
-        name = next((key for key in keys if key in _OUR_KEYS), "")
+        name = next((key for key in keys if key in ORGAN_KEYS), "")
         is_single = len(left) == 1 and len(right) <= 1 and (not in_cohort or self.organ)
         if left or right:
             self.add(left, right, "user", name or ("" if is_single else terms[0] or terms[1]))
@@ -160,15 +116,12 @@ class _Pairing:
     def pair_by_value(self) -> None:
         """A name's place in its file means nothing, so there the overlap has to bear the value out."""
         lefts, rights = list(self.open[0]), list(self.open[1])
-        overlap = np.zeros((len(lefts), len(rights)))
-        for row, column in np.ndindex(overlap.shape):
-            if not (self.first(0, lefts[row]).key and self.first(1, rights[column]).key):
-                overlap[row, column] = self.dice(lefts[row], rights[column])
+        overlap = self._dice_table(lefts, rights)
         taken = np.zeros_like(overlap)
         for left, right in self.candidates(self._value):
             at = lefts.index(left), rights.index(right)
             fits_best = overlap[at] == max(overlap[at[0]].max(), overlap[:, at[1]].max())
-            is_borne_out = fits_best and overlap[at] > (0 if overlap.size == 1 else _LIES_ON)
+            is_borne_out = fits_best and overlap[at] > (0 if overlap.size == 1 else LIES_ON)
             if is_borne_out or self._values_have_meaning(left, right):
                 self.add(left, right, "value")
                 taken[at] = overlap[at]
@@ -186,13 +139,15 @@ class _Pairing:
         """Stop where structures without a meaning clearly lie on other partners than they were given."""
         better = [
             (lefts[row], rights[column])
-            for row, column in np.argwhere(dice > _LIES_ON)
-            if dice[row, column] > _CLEARLY_BETTER * max(taken[row].max(), taken[:, column].max())
+            for row, column in np.argwhere(dice > LIES_ON)
+            if dice[row, column] > CLEARLY_BETTER * max(taken[row].max(), taken[:, column].max())
             and dice[row, column] == dice[row].max() == dice[:, column].max()
         ]
         everything = sum(lefts, ()), sum(rights, ())
-        is_lone = min(dice.shape) == 1 and max(dice.shape) > 1 and dice.max() > _LIES_ON
-        if is_lone and self.dice(*everything) > dice.max() * (1 if better else _CLEARLY_BETTER):
+        is_lone = min(dice.shape) == 1 and max(dice.shape) > 1 and dice.max() > LIES_ON
+        if is_lone and self._dice_table([everything[0]], [everything[1]]).max() > dice.max() * (
+            1 if better else CLEARLY_BETTER
+        ):
             better = [everything]
         if not better:
             return
@@ -220,45 +175,6 @@ class _Pairing:
         return pairs
 
 
-def _without_rest_of_body(pairs: list[Pair], reference: Segmentation, prediction: Segmentation) -> list[Pair]:
-    """Against a mask of our organ alone, a whole body's other structures are neither missed nor spurious."""
-    others = [pair for pair in pairs if pair.name not in _OUR_KEYS and pair.paired_by == "nothing"]
-    own = [pair for pair in pairs if pair not in others]
-    in_reference = [reference.segments[pair.reference[0]] for pair in others if pair.reference]
-    in_prediction = [prediction.segments[pair.prediction[0]] for pair in others if pair.prediction]
-    is_one_sided = not (in_reference and in_prediction) and all(pair.name in _OUR_KEYS for pair in own)
-    is_body = len(others) > 2 and not any(map(is_unnamed, in_reference + in_prediction))
-    return own if is_one_sided and is_body else pairs
-
-
-def _outlines_only(side: Segmentation, organ: str) -> bool:
-    """The whole organ, without its parts."""
-    parts = set(ORGANS[organ].parts) - {"tumor"}
-    return bool(indices_of(side, ORGANS[organ].whole)) and not indices_of(side, *parts)
-
-
-def _with_whole_organ(pairs: list[Pair], reference: Segmentation, prediction: Segmentation, organ: str) -> list[Pair]:
-    """The whole organ comes last. Parts that one side never set out to draw are neither missed nor spurious."""
-    whole, parts = ORGANS[organ].whole, ORGANS[organ].parts
-    own = [pair for pair in pairs if pair.name in (whole, *parts)]
-    left = whole_members(reference, organ, sum((pair.reference for pair in own), ()))
-    right = whole_members(prediction, organ, sum((pair.prediction for pair in own), ()))
-    chosen = next((pair for pair in pairs if pair.name == whole and pair.paired_by == "user"), None)
-    is_outline = chosen or _outlines_only(reference, organ) or _outlines_only(prediction, organ)
-    if is_outline:
-        # Against a whole organ, a side that names nothing of it counts with all that it holds.
-        left = left or tuple(index for index, one in enumerate(reference.segments) if not one.key)
-        right = right or tuple(index for index, one in enumerate(prediction.segments) if not one.key)
-
-    def is_within_whole(pair: Pair) -> bool:
-        is_lesion = pair.name == "tumor" and organ == "prostate"
-        inside = set(pair.reference) <= set(left) and set(pair.prediction) <= set(right)
-        return pair.paired_by == "nothing" and inside and not is_lesion
-
-    kept = [pair for pair in pairs if pair.name != whole and not (is_outline and is_within_whole(pair))]
-    return [*kept, chosen or Pair(whole, left, right, "all parts")]
-
-
 def pair_structures(
     reference: Segmentation,
     prediction: Segmentation,
@@ -273,10 +189,8 @@ def pair_structures(
     given, stated, as_read = tuple(given), organ, (reference, prediction)
     organ = organ or organ_of(reference, prediction)
     if organ and not given:
-        reference, prediction = (
-            _with_whole_named(reference, prediction, organ),
-            _with_whole_named(prediction, reference, organ),
-        )
+        reference = with_whole_named(as_read[0], as_read[1], organ, is_reference=True)
+        prediction = with_whole_named(as_read[1], as_read[0], organ, is_reference=False)
     pairing = _Pairing(reference, prediction, stated)
     for text in given:
         pairing.add_given(text, in_cohort)
@@ -285,7 +199,7 @@ def pair_structures(
     for left, right in pairing.candidates(lambda _, one: _name_to_pair_by(one)):
         is_coded = all(coded_type(pairing.first(side, group).terminology) for side, group in enumerate((left, right)))
         pairing.add(left, right, "terminology" if is_coded else "name")
-    if not (organ and any(_outlines_only(side, organ) and len(_groups(side)) == 1 for side in pairing.sides)):
+    if not (organ and any(outlines_only(side, organ) and len(structures_of(side)) == 1 for side in pairing.sides)):
         pairing.pair_by_value()
     for group in pairing.open[0]:
         pairing.add(group, (), "nothing")
@@ -294,8 +208,8 @@ def pair_structures(
     pairs = sorted(pairing.pairs, key=lambda pair: (not pair.reference, pair.reference, pair.prediction))
     pairs += pairing.finer_pairs()
     if organ:
-        pairs = _without_rest_of_body(pairs, reference, prediction)
-        *parts, whole = _with_whole_organ(pairs, reference, prediction, organ)
+        pairs = without_rest_of_body(pairs, reference, prediction)
+        *parts, whole = with_whole_organ(pairs, reference, prediction, organ)
         is_guess = organ == "prostate" and (reference, prediction) != as_read
         return [*parts, replace(whole, paired_by="anatomy") if is_guess else whole]
     pairs = pairs or [Pair("1", (), (), "value")]

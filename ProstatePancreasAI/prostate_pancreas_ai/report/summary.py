@@ -12,7 +12,7 @@ from ..core.statistics import estimate
 from ..core.structures import ORGANS
 from ..measure.lesions import LesionMatch, average_precision
 from ..measure.metrics import METRICS, pooled_metrics
-from ..measure.pairing import WHOLE
+from ..measure.pairs import WHOLE
 
 Row = dict[str, Any]
 """A line of results.csv: a structure's entry in `compare`, with its case and source."""

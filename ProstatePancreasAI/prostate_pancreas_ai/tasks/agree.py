@@ -18,7 +18,7 @@ from ..imaging.segment_files import read_segmentation, write_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation, enclosing_box
 from ..measure.meaning import mask_of
 from ..measure.metrics import METRICS
-from ..measure.pairing import WHOLE, PairingInDoubt
+from ..measure.pairs import WHOLE, PairingInDoubt
 from .compare import Comparison, check_layered_output, compare_segmentations
 from .options.compare import AgreeOptions
 

@@ -14,7 +14,8 @@ from ..measure.meaning import Indices, mask_of
 from ..measure.metrics import MaskPair, measure_pair
 from ..measure.origin import Origin, origin_of
 from ..measure.overlap import shared_voxels
-from ..measure.pairing import Pair, pair_structures
+from ..measure.pairing import pair_structures
+from ..measure.pairs import Pair
 from ..measure.placement import check_same_place
 from .options.compare import MetricOptions
 
@@ -38,11 +39,10 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         """What was read into a mask that did not say so itself."""
-        return [
-            "By its shape and place, the mask without a known name was read as the whole prostate."
-            for pair in self.pairs
-            if pair.paired_by == "anatomy" and pair.name == ORGANS["prostate"].whole
-        ]
+        notes = [*self.reference.notes, *self.prediction.notes]
+        if any(pair.paired_by == "anatomy" for pair in self.pairs):
+            notes.append("By its shape and place, the mask without a known name was read as the whole prostate.")
+        return notes
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -116,7 +116,7 @@ def compare_segmentations(
 ) -> Comparison:
     reference = reference.named(options.reference_names)
     check_same_place(reference, prediction)
-    moved = on_lattice(prediction, reference.grid)
+    moved = replace(on_lattice(prediction, reference.grid), notes=prediction.notes)
     pairs = pair_structures(reference, moved, options.pairs, in_cohort, options.organ)
     prostate = ORGANS["prostate"]
     gland = next((mask_of(reference, pair.reference) for pair in pairs if pair.name == prostate.whole), None)
