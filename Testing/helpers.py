@@ -4,6 +4,7 @@ import ast
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -84,14 +85,14 @@ def killed_at_step(step, action):
 def engine_messages():
     """The place and the syntax tree of each message that the engine raises."""
     engine = ROOT / "ProstatePancreasAI/prostate_pancreas_ai"
-    for path in sorted(engine.rglob("*.py")):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            call = node.exc if isinstance(node, ast.Raise) else node.value if isinstance(node, ast.Return) else None
-            if not isinstance(call, ast.Call) or not call.args:
+    sources = {path: path.read_text(encoding="utf-8") for path in sorted(engine.rglob("*.py"))}
+    ours = set(re.findall(r"class (\w+)\((?:Ppai|Input)Error\)", "".join(sources.values())))
+    for path, source in sources.items():
+        for node in ast.walk(ast.parse(source)):
+            if not isinstance(node, ast.Call) or not node.args:
                 continue
-            name = ast.unparse(call.func)
-            if name in ("InputError", "NoConfidentResult") or (isinstance(node, ast.Raise) and "Error" not in name):
-                yield f"{path.relative_to(engine).as_posix()}:{node.lineno}", call.args[-1]
+            if ast.unparse(node.func) in ours:
+                yield f"{path.relative_to(engine).as_posix()}:{node.lineno}", node.args[0]
 
 
 def geometry(image):

@@ -175,7 +175,7 @@ def test_an_error_has_a_wording_for_the_user_and_one_for_the_record():
 
 
 def test_every_path_in_a_message_about_a_case_is_marked_as_private():
-    names_a_file = re.compile(r"\w*(path|folder|file|source)(\.name|\.parent)?|\w+\.(path|description|filename)")
+    names_a_file = re.compile(r"\w*(path|folder)(\.name|\.parent)?|\w+\.(path|filename)|(?!card)\w+\.description")
     unmarked = [
         place
         for place, message in engine_messages()

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -98,7 +99,9 @@ def message_texts():
     for place, message in engine_messages():
         pieces = [one for one in ast.walk(message) if isinstance(one, ast.Constant) and isinstance(one.value, str)]
         if isinstance(message, ast.JoinedStr):
-            yield place, "".join(one.value if isinstance(one, ast.Constant) else "X" for one in message.values)
+            text = "".join(one.value if isinstance(one, ast.Constant) else "X" for one in message.values)
+            # What is filled in before a capital letter, at the start, is the whole first sentence.
+            yield place, re.sub(r"^X (?=[A-Z])", "X. ", text)
         else:
             yield from ((place, one.value) for one in pieces)
 

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 
 def call(options: Options) -> Any:
-    """The task's function loads only now."""
     return options.run()
 
 
@@ -23,34 +22,34 @@ def _written(options: Any, data: dict[str, Any], lines: list[str]) -> Answer:
 
 
 def summary(options: Options) -> Answer:
-    data = call(options).summary()
+    data = options.run().summary()
     return _written(options, data, result_lines(data))
 
 
 def classify_prostate(options: Options) -> Answer:
-    data = call(options).summary()
+    data = options.run().summary()
     return _written(options, data, [*table(scored_rows(data)), *result_lines(data)])
 
 
 def enhance(options: Any) -> Answer:
-    call(options)
+    options.run()
     data = {"steps": options.steps}
     return _written(options, data, result_lines(data))
 
 
 def convert(options: Options) -> Answer:
-    notes = call(options)
+    notes = options.run()
     return _written(options, {"notes": notes}, notes)
 
 
 def export_nnunet(options: Options) -> Answer:
-    data = call(options)
+    data = options.run()
     wrote = "Wrote {training_cases} training and {test_cases} test cases to {output}".format(**data)
     return Answer(data, [*data.get("notes", []), wrote])
 
 
 def demo(options: Options) -> Answer:
-    data = call(options)
+    data = options.run()
     lines = ["SYNTHETIC phantoms, not patients: the figures show the workflow, not the model's accuracy."]
     lines += result_lines(data)
     return Answer(data, lines + [f"{kind.capitalize()}: {data[kind]}" for kind in ("mask", "picture", "report")])
@@ -74,13 +73,13 @@ def _batch_answer(result: "BatchResult", lines: list[str]) -> Answer:
 
 
 def batch(options: Options) -> Answer:
-    return _batch_answer(call(options), [])
+    return _batch_answer(options.run(), [])
 
 
 def batch_compare(options: Options) -> Answer:
     from ..core.statistics import format_estimate
 
-    result = call(options)
+    result = options.run()
     columns = ("name", "source", "cases", "missed", "spurious")
     rows = []
     for one in (*result.details["structures"], *result.details["seen_structures"]):

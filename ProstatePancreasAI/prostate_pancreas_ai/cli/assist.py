@@ -9,7 +9,6 @@ from ..core.errors import as_json
 from ..core.task import Options
 from ..tasks.options.assist import AssistOptions
 from ..tasks.options.common import Model
-from .answers import call
 from .arguments import Answer
 
 
@@ -36,7 +35,7 @@ def _agrees_to_download(options: AssistOptions) -> bool:
 
 
 def assist(options: AssistOptions) -> Answer:
-    summary = call(replace(options, download=_agrees_to_download(options))).summary()
+    summary = replace(options, download=_agrees_to_download(options)).run().summary()
     names = " and ".join(model["name"] for model in summary["models"])
     return Answer(
         {"output": str(options.output), **summary},

@@ -14,7 +14,8 @@ def private(value: object, stand_in: str = "a file") -> str:
 
     The user sees the value. Tables, records and reports get `stand_in`.
     """
-    return f"{_OPEN}{value}{_OR}{stand_in}{_CLOSE}"
+    text = _PRIVATE.sub(r"\1", str(value))
+    return f"{_OPEN}{text}{_OR}{stand_in}{_CLOSE}"
 
 
 class PpaiError(Exception):
