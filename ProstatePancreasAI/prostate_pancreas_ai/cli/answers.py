@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.task import Options
 from ..core.wording import result_lines, scored_rows
+from ..tasks.options.prepare import EnhanceOptions
 from .arguments import Answer
 from .console import table
 
@@ -15,10 +16,11 @@ def call(options: Options) -> Any:
     return options.run()
 
 
-def _written(options: Any, data: dict[str, Any], lines: list[str]) -> Answer:
-    if options.output is None:
+def _written(options: Options, data: dict[str, Any], lines: list[str]) -> Answer:
+    output = getattr(options, "output", None)
+    if output is None:
         return Answer(data, lines)
-    return Answer({"output": str(options.output), **data}, [*lines, f"Wrote {options.output}"])
+    return Answer({"output": str(output), **data}, [*lines, f"Wrote {output}"])
 
 
 def summary(options: Options) -> Answer:
@@ -31,7 +33,7 @@ def classify_prostate(options: Options) -> Answer:
     return _written(options, data, [*table(scored_rows(data)), *result_lines(data)])
 
 
-def enhance(options: Any) -> Answer:
+def enhance(options: EnhanceOptions) -> Answer:
     options.run()
     data = {"steps": options.steps}
     return _written(options, data, result_lines(data))

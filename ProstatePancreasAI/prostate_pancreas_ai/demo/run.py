@@ -6,7 +6,7 @@ from typing import Any
 from ..batch.compare import batch_compare
 from ..core.errors import InputError, private
 from ..core.files import write_bytes
-from ..core.ownership import check_replaceable
+from ..core.ownership import adopt_unless_newer, check_replaceable, has_receipts
 from ..core.progress import Progress, part_of
 from ..core.task import task
 from ..figures.overlay import overlay
@@ -27,6 +27,8 @@ def run_demo(options: DemoOptions, progress: Progress) -> dict[str, Any]:
         folder / "synthetic-overlay.png",
         folder / "synthetic-cohort",
     )
+    if not has_receipts(folder) and (report_of_release := folder / "report/report.html").is_file():
+        adopt_unless_newer(report_of_release, mask, picture, *cohort.glob("*/synthetic-*"))
     check_replaceable(mask, picture, cohort)
     if not overwrite and any(path.exists() for path in (mask, picture, cohort, folder / "report")):
         raise InputError(f"{private(folder)} already holds a demo. Choose another folder with -o, or pass --overwrite.")
