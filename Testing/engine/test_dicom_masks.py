@@ -12,8 +12,9 @@ from skimage.measure import points_in_poly
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.contours import _fill
+from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.segment_files import read_onto, write_segmentation
-from Testing.dicom_files import copy_series, write_rtstruct
+from Testing.dicom_files import copy_series, needs_seg_writer, write_rtstruct
 from Testing.helpers import BIN, box, dice, load, named, read_dicom, save
 
 
@@ -52,6 +53,7 @@ def by_dcmqi(path, folder, like):
     return sum(map(sitk.GetArrayFromImage, masks)), described
 
 
+@needs_seg_writer
 def test_dcmqi_reads_our_seg_with_its_voxels_codes_colours_and_origin(made, t2_series, tmp_path):
     labels, described = by_dcmqi(made[0], tmp_path, read_dicom(t2_series))
     assert np.array_equal(labels, made[1].label_map())
@@ -69,6 +71,15 @@ def test_dcmqi_reads_our_seg_with_its_voxels_codes_colours_and_origin(made, t2_s
     assert {one.ReferencedSOPInstanceUID for one in referenced.ReferencedInstanceSequence} == {
         one.SOPInstanceUID for one in sources
     }
+
+
+@needs_seg_writer
+def test_highdicom_reads_our_seg_as_we_do(made):
+    import highdicom
+
+    theirs, ours = highdicom.seg.segread(made[0]).get_volume(combine_segments=True), api.read_segmentation(made[0])
+    placed = api.Volume(theirs.array, theirs.affine[:, [2, 1, 0, 3]])
+    assert np.array_equal(resample(placed, ours.grid, nearest=True), ours.label_map())
 
 
 def test_we_read_dcmqis_seg_as_the_manual_side(ppai, scan, t2_series, tmp_path):
@@ -93,6 +104,7 @@ def test_we_read_dcmqis_seg_as_the_manual_side(ppai, scan, t2_series, tmp_path):
     assert (gland["name"], gland["dice"]) == ("gland", 1)
 
 
+@needs_seg_writer
 def test_an_edited_mask_is_semi_automatic_and_a_drawn_one_manual(ppai, made, scan, study, tmp_path):
     first, second = made[1].segments
     drawn = named({"Lesion 1": second.mask.on(scan.grid)}, scan.affine).segments[0]
@@ -114,6 +126,7 @@ def test_d4_without_a_dicom_source_the_way_out_is_named_before_any_work(ppai, t2
     assert "not a DICOM folder" in error and ".seg.nrrd" in error and not list(tmp_path.iterdir())
 
 
+@needs_seg_writer
 def test_d4_an_uncoded_or_empty_segment_gives_a_valid_file(ppai, scan, t2_series, tmp_path):
     def export(masks, name, code=0, affine=scan.affine):
         write_segmentation(named(masks, affine), tmp_path / "a.seg.nrrd")
@@ -128,6 +141,7 @@ def test_d4_an_uncoded_or_empty_segment_gives_a_valid_file(ppai, scan, t2_series
     assert "outside the scan" in export({"PZ": ring(scan)}, "b.dcm", 2, np.eye(4)).error
 
 
+@needs_seg_writer
 def test_d4_an_anonymised_series_gives_a_valid_file_or_the_cause(ppai, made, t2_series, tmp_path):
     def strip(*names):
         return lambda dataset: [dataset.pop(name, None) for name in names]
@@ -146,6 +160,7 @@ def test_d4_an_anonymised_series_gives_a_valid_file_or_the_cause(ppai, made, t2_
     assert "FrameOfReferenceUID" in error and ".seg.nrrd" in error
 
 
+@needs_seg_writer
 def test_g2_a_tilted_gantry_survives_the_round_trip(data, tmp_path):
     def tilt(dataset):
         x, y, z = dataset.ImagePositionPatient

@@ -1,6 +1,7 @@
 import gzip
 import shutil
 import struct
+from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -8,7 +9,8 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
-from prostate_pancreas_ai import InputError, Volume, read_volume
+from prostate_pancreas_ai import InputError, Volume, read_segmentation, read_volume
+from prostate_pancreas_ai.imaging.diffusion import read_adc
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from Testing.helpers import read_dicom, save
 
@@ -44,6 +46,68 @@ def test_r7_a_file_cut_short_is_refused(tmp_path, name, compress, share):
     (tmp_path / name).write_bytes(content[: int(share * len(content))])
     with pytest.raises(InputError, match="incomplete"):
         read_volume(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.NII.GZ", "a.Nii.gz", "a.NII", "a.NRRD", "a.MHA"])
+def test_an_ending_may_have_any_letter_case(tmp_path, name):
+    save(VALUES, tmp_path / name.lower()).rename(tmp_path / name)
+    assert np.array_equal(read_volume(tmp_path / name).array, VALUES)
+    write_image_file(Volume(VALUES + 1, SHEARED), tmp_path / f"b{name}")
+    assert np.array_equal(read_volume(tmp_path / f"b{name}").array, VALUES + 1)
+
+
+def test_a_nifti_is_read_by_its_content_and_never_from_its_namesake(tmp_path):
+    save(VALUES, tmp_path / "a.nii.gz"), save(VALUES + 1, tmp_path / "a.nii")
+    shutil.copy(tmp_path / "a.nii.gz", tmp_path / "packed.nii"), shutil.copy(tmp_path / "a.nii", tmp_path / "b.nii.gz")
+    for name, added in {"a.nii.gz": 0, "packed.nii": 0, "a.nii": 1, "b.nii.gz": 1}.items():
+        assert np.array_equal(read_volume(tmp_path / name).array, VALUES + added), name
+
+
+def test_on_windows_itk_is_given_only_ascii_names(tmp_path, monkeypatch):
+    names, write, name_file = [], sitk.WriteImage, sitk.ImageFileReader.SetFileName
+    monkeypatch.setattr("prostate_pancreas_ai.imaging.itk.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(sitk, "WriteImage", lambda image, name, *more: (names.append(name), write(image, name, *more)))
+    monkeypatch.setattr(sitk.ImageFileReader, "SetFileName", lambda it, name: (names.append(name), name_file(it, name)))
+    write_image_file(Volume(VALUES, np.eye(4)), tmp_path / "Müller/病人.nrrd")
+    assert np.array_equal(read_volume(tmp_path / "Müller/病人.nrrd").array, VALUES)
+    assert len(names) == 3 and all(map(str.isascii, names))
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+def test_nifti_2_is_read_and_refused_when_cut_short(tmp_path, name):
+    nibabel.save(nibabel.Nifti2Image(VALUES.T, TO_RAS @ SHEARED), tmp_path / name)
+    volume = read_volume(tmp_path / name)
+    assert np.array_equal(volume.array, VALUES) and np.allclose(volume.affine, SHEARED)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-900])
+    with pytest.raises(InputError, match="incomplete"):
+        read_volume(tmp_path / name)
+
+
+@pytest.mark.parametrize("code", [1, 2, 4])
+def test_the_sform_wins_over_a_stale_qform(tmp_path, code):
+    moved = np.array([[0, -0.8, 0, 30], [0.8, 0, 0, -7], [0, 0, 3, 11], [0, 0, 0, 1]])
+    image = nibabel.Nifti1Image(VALUES.T, None)
+    image.set_qform(np.diag([0.8, 0.8, 3, 1]), 1), image.set_sform(TO_RAS @ moved, code)
+    nibabel.save(image, tmp_path / "a.nii")
+    assert np.allclose(read_volume(tmp_path / "a.nii").affine, moved, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int8, np.int16])
+def test_scaled_labels_are_labels_and_scaled_probabilities_are_not(tmp_path, kind):
+    labels = np.array([0, 1, 2, 7, 40])[VALUES % 5]
+    for name, values in {"labels.nii": labels, "soft.nii": VALUES / 999}.items():
+        nibabel.save(nibabel.Nifti1Image(values.T.astype(float), np.eye(4), dtype=kind), tmp_path / name)
+    assert np.array_equal(read_segmentation(tmp_path / "labels.nii").label_map(), labels)
+    with pytest.raises(InputError, match="fractions"):
+        read_segmentation(tmp_path / "soft.nii")
+
+
+def test_a_decathlon_scan_gives_the_channel_that_its_data_set_names(tmp_path):
+    (tmp_path / "imagesTr").mkdir()
+    (tmp_path / "dataset.json").write_text('{"modality": {"0": "ADC", "1": "T2"}}')
+    nibabel.save(nibabel.Nifti1Image(np.stack([VALUES.T + 1, VALUES.T], -1), np.eye(4)), tmp_path / "imagesTr/a.nii")
+    assert np.array_equal(read_volume(tmp_path / "imagesTr/a.nii", "MR").array, VALUES)
+    assert np.array_equal(read_adc(tmp_path / "imagesTr/a.nii").array, VALUES + 1)
 
 
 def test_a_header_that_claims_too_much_is_refused_before_reading(tmp_path):

@@ -11,6 +11,7 @@ from typing import Any
 from ..core.columns import FILE_COLUMNS, KNOWN_COLUMNS, is_missing, nearly
 from ..core.errors import InputError, private
 from ..core.files import PathLike, read_json, safe_name
+from ..core.ownership import BOOKKEEPING
 from ..core.sheets import MAX_ROWS
 from ..core.table import Row, check_split_by_patient, parse_number, read_table
 from ..imaging.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name, is_zip_name
@@ -113,6 +114,7 @@ def _names_a_file(row: Row, column: str) -> bool:
     text = row.text(column)
     if is_mask_name(Path(text)) or is_zip_name(Path(text)) or text.lower().endswith(".mrk.json"):
         return True
+    # Path.is_dir raises on a remark that is too long for a file name.
     return bool(re.search(r"[\\/]", text)) and os.path.isdir(row.table.parent / text.replace("\\", "/"))  # noqa: PTH112
 
 
@@ -172,10 +174,15 @@ def _is_scan(path: Path) -> bool:
     return bool(image_suffix(path)) or is_zip_name(path) or path.is_dir()
 
 
+def _is_mask(path: Path) -> bool:
+    """A folder holds a file for each structure, or a DICOM SEG."""
+    return is_mask_name(path) or (path.is_dir() and any(map(is_mask_name, _entries(path))))
+
+
 def _paired_folders(folder: Path) -> list[Case]:
     cases: dict[str, Case] = {}
     for images, labels in _FOLDER_PAIRS:
-        masks = image_files(folder / labels, is_mask_name)
+        masks = image_files(folder / labels, _is_mask)
         for stem, image in image_files(folder / images, _is_scan).items():
             # nnU-Net ends each name in its channel; the first is the anatomical scan.
             channel = re.fullmatch(r"(.+)_(\d{4})", stem) if images != "images" and stem not in masks else None
@@ -209,7 +216,8 @@ def _loose_scans(folder: Path) -> list[Case]:
 
 
 def is_our_output(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("batch.json", "review.json"))
+    is_just_begun = (folder / BOOKKEEPING).is_dir() and not _entries(folder)
+    return is_just_begun or any((folder / name).exists() for name in ("batch.json", "review.json"))
 
 
 def _label_names(folder: Path) -> dict[int, str]:

@@ -202,7 +202,8 @@ def _fitted(scan: list[_Weighted]) -> _Decay | None:
     first, *others = (known[b_value].read() for b_value in b_values)
     signals = np.nan_to_num([first.array, *(resample(one, first.grid) for one in others)]).astype(np.float32)
     # Scanners blank what is only noise. A model that ranks a volume's values must see the same.
-    in_tissue = (signals[0] > 0.1 * np.percentile(signals[0], 99)) & (signals > 0).all(0)
+    noise = min(0.1 * np.percentile(signals[0], 99), 0.8 * signals[0].mean())
+    in_tissue = (signals[0] > noise) & (signals > 0).all(0)
     logarithms = np.log(np.where(in_tissue, signals, 1))
     centred = np.array(b_values) - np.mean(b_values)
     adc = -1e6 * np.tensordot(centred / (centred**2).sum(), logarithms, 1)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..core.errors import InputError, private
 from ..core.files import PathLike, check_output
+from .replaced_masks import keeping_what_is_replaced
 from .segment_files import write_segmentation
 from .segments import Segmentation
 from .suffixes import NOT_DICOM, check_image_output, is_dicom_name, is_study
@@ -41,6 +42,11 @@ class MaskOutput:
 
     def write(self, segmentation: Segmentation, made: str = "manual") -> list[str]:
         """Returns what the user should know about the file."""
+        with keeping_what_is_replaced(self._path) as kept:
+            notes = self._write(segmentation, made)
+        return notes + kept
+
+    def _write(self, segmentation: Segmentation, made: str) -> list[str]:
         if not is_dicom_name(self._path):
             write_segmentation(segmentation, self._path)
             return []

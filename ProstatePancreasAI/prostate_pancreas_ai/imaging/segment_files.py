@@ -11,7 +11,8 @@ from ..core.structures import plain_name
 from .alignment import on_lattice
 from .image_files import read_image_file, write_image_file
 from .segments import EMPTY_BOX, MAX_LABELS, Mask, Segment, Segmentation
-from .suffixes import image_suffix
+from .suffixes import image_suffix, is_study
+from .totalsegmentator import organ_files, read_organ_files, with_table_names
 from .volume import Grid, Volume, bounding_box
 
 
@@ -43,6 +44,10 @@ def _unscaled(volume: Volume, header: dict[str, str]) -> Volume:
     return volume.with_array(rounded) if np.abs(volume.array - rounded).max() <= 0.51 * step else volume
 
 
+def _plain_labels(volume: Volume, header: dict[str, str], path: Path) -> Segmentation:
+    return segmentation_of_labels(_unscaled(volume, header), private(path))
+
+
 def _read_segment(header: dict[str, str], prefix: str, layers: np.ndarray, index: int) -> Segment:
     tags = dict(tag.split(":", 1) for tag in header.get(prefix + "Tags", "").split("|") if ":" in tag)
     value = int(header.get(prefix + "LabelValue", 1))
@@ -62,14 +67,16 @@ def read_segmentation(source: PathLike | Segmentation, like: Grid | None = None)
     if isinstance(source, Segmentation):
         return source
     path = Path(source)
-    if path.is_dir() or (path.exists() and not image_suffix(path)):
+    if path.is_dir() and (files := organ_files(path)):
+        return read_organ_files(files, lambda file: _plain_labels(*read_image_file(file), file))
+    if is_study(path):
         from .dicom_masks import read_dicom_mask  # pydicom is slow to import
 
         return read_dicom_mask(path, like)
     volume, header = read_image_file(path, layers=True)
     prefixes = list(takewhile(lambda prefix: prefix + "ID" in header, (f"Segment{index}_" for index in count())))
     if not prefixes:
-        return segmentation_of_labels(_unscaled(volume, header), private(path))
+        return with_table_names(_plain_labels(volume, header, path), path)
     layers = volume.array if volume.array.ndim == 4 else volume.array[..., None]
     try:
         segments = tuple(_read_segment(header, prefix, layers, index) for index, prefix in enumerate(prefixes))

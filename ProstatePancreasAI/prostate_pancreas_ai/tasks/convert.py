@@ -14,6 +14,7 @@ from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Segmentation
 from ..imaging.suffixes import WAYS_MADE, image_suffix, is_dicom_name
 from ..imaging.volume import Grid
+from ..measure.meaning import named_if_clear
 from .options.exchange import ConvertOptions
 
 
@@ -49,7 +50,7 @@ def convert(options: ConvertOptions, progress: Progress) -> list[str]:
     segmentation = read_segmentation(options.mask, scan.grid if scan else None)
     is_plain = bool(segmentation.segments) and not any(one.name for one in segmentation.segments)
     if organ:
-        segmentation = segmentation.named(dict(enumerate(ORGANS[organ].parts, 1))).coded()
+        segmentation = named_if_clear(segmentation, organ).coded()
     if scan:
         segmentation = _cut_to(segmentation, scan.grid)
     notes = [*(scan.notes if scan else ()), *segmentation.notes]
