@@ -2,15 +2,12 @@ cmake_minimum_required(VERSION 3.20.6...3.28)
 
 project(ProstatePancreasAI)
 
-# The index fetches the icon and screenshot by URL, so a packager sets this to where the repository is published.
-set(PPAI_REPOSITORY "ProstatePancreasAI/ProstatePancreasAI" CACHE STRING "The owner/name of this repository on GitHub")
-set(_raw "https://raw.githubusercontent.com/${PPAI_REPOSITORY}/main")
-
-set(EXTENSION_HOMEPAGE "https://github.com/${PPAI_REPOSITORY}")
+# The index's check reads these addresses as text, so they cannot be built from variables.
+set(EXTENSION_HOMEPAGE "https://github.com/ProstatePancreasAI/ProstatePancreasAI")
 set(EXTENSION_CONTRIBUTORS "The ProstatePancreasAI contributors")
 set(EXTENSION_DESCRIPTION "Segment, correct, compare and score the prostate on MRI and the pancreas on CT. For research only.")
-set(EXTENSION_ICONURL "${_raw}/ProstatePancreasAI/Resources/Icons/ProstatePancreasAI.png")
-set(EXTENSION_SCREENSHOTURLS "${_raw}/Resources/Screenshots/segment.png")
+set(EXTENSION_ICONURL "https://raw.githubusercontent.com/ProstatePancreasAI/ProstatePancreasAI/main/ProstatePancreasAI/Resources/Icons/ProstatePancreasAI.png")
+set(EXTENSION_SCREENSHOTURLS "https://raw.githubusercontent.com/ProstatePancreasAI/ProstatePancreasAI/main/Resources/Screenshots/segment.png")
 set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)

@@ -5,18 +5,25 @@ PYTEST_OPTIONS := -n 2 --dist loadfile
 # What reads, writes, measures or makes nodes, and needs no torch.
 WITH_SLICERS_PACKAGES := \
 	$(patsubst %,Testing/engine/test_%.py,compare dicom_masks dicom_series geometry image_files released_formats segment_prostate) \
-	$(patsubst %,Testing/slicer/test_%.py,bias_panel classify_panel compare_panel dicom_exchange interface review_panel)
+	$(patsubst %,Testing/slicer/test_%.py,bias_panel classify_panel compare_panel desktop_habits dicom_exchange interface review_panel)
 
 # Packages are installed uncompiled, which is quick only if Python may keep what it then compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slicer-5.10 lint
+.PHONY: demo test test-desktop test-slicer-5.10 lint
 
 demo: .venv/.base
 	$(BIN)/ppai demo -o ppai-demo --overwrite
 
 test: .venv/.everything
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_OPTIONS)
+
+# --disable-settings keeps the run out of the user's own settings.
+test-desktop: .venv/.everything
+	$(if $(SLICER),,$(error Give Slicer's launcher: make test-desktop SLICER=/path/to/Slicer))
+	PPAI_SCREENSHOTS="$(CURDIR)/desktop-screenshots" PPAI_PYTHON="$(CURDIR)/$(BIN)/python" "$(SLICER)" \
+		--no-splash --disable-settings --ignore-slicerrc \
+		--additional-module-path "$(CURDIR)/ProstatePancreasAI" --python-script "$(CURDIR)/Testing/desktop/checklist.py"
 
 test-slicer-5.10: .venv/slicer-5.10/.ready
 	OMP_NUM_THREADS=1 .venv/slicer-5.10/bin/pytest $(PYTEST_OPTIONS) $(WITH_SLICERS_PACKAGES)
@@ -41,7 +48,9 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --no-compile --no-deps --upgrade --target .venv/taps lavlab-taps==1.1.2 monai==1.5.2
 	touch $@
 
+# The worker's own pydicom is newer than the one in Slicer 5.10, so Slicer's versions are put in afterwards.
 .venv/slicer-5.10/.ready: pyproject.toml Testing/slicer-5.10.txt | $(BIN)/pip
 	$(PYTHON_3_12) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-compile -c Testing/slicer-5.10.txt -e ".[test]"
+	$(@D)/bin/pip install --quiet --no-compile -e ".[test]"
+	$(@D)/bin/pip install --quiet --no-compile --no-warn-conflicts -r Testing/slicer-5.10.txt
 	touch $@

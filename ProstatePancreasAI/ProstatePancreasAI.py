@@ -23,10 +23,13 @@ class ProstatePancreasAI(ScriptedLoadableModule):
             "train on them, and score suspected cancer. Scans stay on this computer. For research only."
         )
         parent.acknowledgementText = "Each model's card credits the public data that it was trained on."
-        # A saved scene needs our zone codes even if the panel is never opened.
-        slicer.app.connect("startupCompleted()", self.loadTerminology)
+        # A saved scene needs our zone codes and our layout even if the panel is never opened.
+        slicer.app.connect("startupCompleted()", self.prepareScene)
 
-    def loadTerminology(self) -> None:
+    def prepareScene(self) -> None:
+        from ProstatePancreasAILib.scene.layouts import registerSideBySide
+
+        registerSideBySide()
         slicer.modules.terminologies.logic().LoadTerminologyFromFile(
             self.resourcePath("Terminology/ProstatePancreasAI.term.json")
         )
@@ -53,7 +56,7 @@ class ProstatePancreasAIWidget(ScriptedLoadableModuleWidget):
         from ProstatePancreasAILib.panels.tabs import Tabs
 
         ScriptedLoadableModuleWidget.setup(self)
-        slicer.modules.ProstatePancreasAIInstance.loadTerminology()
+        slicer.modules.ProstatePancreasAIInstance.prepareScene()
         self.logic = ProstatePancreasAILogic()
         self.tabs = Tabs(self.logic)
         self.layout.addWidget(self.tabs.widget)

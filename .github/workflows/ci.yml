@@ -23,3 +23,31 @@ jobs:
           python-version: "3.12"
           cache: pip
       - run: .ci/run
+
+  # The panels' tests need Linux. These cover what differs elsewhere: paths, permissions, locks and the worker.
+  platforms:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    env:
+      PYTHONUTF8: "1"
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+          cache: pip
+      - name: Run the worker on a private folder, with paths that are not ASCII
+        run: |
+          python -m pip install --target "../Müller 病人/packages" .
+          python ProstatePancreasAI/ProstatePancreasAILib/worker.py "../Müller 病人/packages" demo -o "../Müller 病人/demo"
+      - name: Test the engine's files, geometry and measures
+        run: |
+          python -m pip install -e . pytest hypothesis scikit-learn psutil picai-eval
+          python -m pytest Testing/engine/test_{compare,geometry,image_files,released_formats}.py

@@ -14,6 +14,22 @@ def load_dicom(folder, name="T2"):
     return slicer.modules.volumes.logic().AddArchetypeScalarVolume(paths[0], name, 0, files)
 
 
+def load_file(path):
+    return slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.name.partition(".")[0])
+
+
+def slices_off_centre(volume):
+    """How far the worst slice view lies from the middle of a slice, in voxels."""
+    to_ijk, distances = vtk.vtkMatrix4x4(), []
+    volume.GetRASToIJKMatrix(to_ijk)
+    for view in nodes("Slice"):
+        own = [0.0] * 3
+        volume.TransformPointFromWorld([view.GetSliceToRAS().GetElement(row, 3) for row in range(3)], own)
+        ijk = np.array(to_ijk.MultiplyPoint([*own, 1]))
+        distances.append(np.abs(ijk - ijk.round()).max())
+    return max(distances)
+
+
 def segment_array(node, segment_id, volume):
     return slicer.util.arrayFromSegmentBinaryLabelmap(node, segment_id, volume).astype(bool)
 

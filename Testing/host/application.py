@@ -15,7 +15,9 @@ import vtk
 from PySide6 import QtCore, QtGui, QtWidgets
 
 from . import pythonqt, widgets
-from .pythonqt import ALLOWED, ProxyClass, unwrap, wrap
+from .layouts import LayoutManager
+from .members import MEMBERS
+from .pythonqt import ProxyClass, unwrap, wrap
 
 MODULE_FOLDER = Path(__file__).resolve().parents[2] / "ProstatePancreasAI"
 
@@ -94,20 +96,18 @@ class Host:
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
         slicer.modules = types.SimpleNamespace()
         classes = {"Colors": "Color", "Segmentations": "SegmentationsModule", "Terminologies": "TerminologiesModule"}
-        for name in ("Colors", "Volumes", "Markups", "Segmentations", "Terminologies"):
+        for name in ("Colors", "Volumes", "Markups", "Segmentations", "Terminologies", "Plots"):
             logic = getattr(slicer, f"vtkSlicer{classes.get(name, name)}Logic")()
             logic.SetMRMLApplicationLogic(self.logic)
             self.logic.SetModuleLogic(name, logic)
             logic.SetMRMLScene(scene)
             setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda logic=logic: logic))
-        self.view = slicer.vtkMRMLSliceLogic()
-        self.view.SetMRMLApplicationLogic(self.logic)
-        self.view.SetMRMLScene(scene)
-        self.view.AddSliceNode("Red")
+        self.layouts = LayoutManager(self.logic)
+        self.view = self.layouts.sliceWidget("Red").sliceLogic()
 
     def _provide_modules(self):
         qt, ctk = types.ModuleType("qt"), types.ModuleType("ctk")
-        for name in ALLOWED:
+        for name in MEMBERS:
             source = next(module for module in (widgets, QtWidgets, QtGui, QtCore) if hasattr(module, name))
             setattr({"ct": ctk, "qM": slicer}.get(name[:2], qt), name, ProxyClass(getattr(source, name)))
         qt.Qt = pythonqt.Qt
@@ -126,18 +126,20 @@ class Host:
         slicer.util.mainWindow = lambda: wrap(self.window)
         slicer.util.showStatusMessage = lambda message: None
         slicer.util.selectModule = lambda name: setattr(self, "module", name)
+        slicer.util.selectedModule = lambda: self.module
         slicer.util.getModuleWidget = lambda name: {"SegmentEditor": types.SimpleNamespace(editor=self.editor)}[name]
 
     def reset(self, folder):
         slicer.mrmlScene.Clear(0)
-        self.view.GetSliceNode().SetOrientation("Axial")
+        self.layouts.reset()
+        self.logic.GetInteractionNode().SwitchToViewTransformMode()
         (folder / "temporary").mkdir(exist_ok=True)
         self.dialogs, self.opened, self.answer, self.module = [], [], True, "ProstatePancreasAI"
         self.editor = SegmentEditor()
         slicer.app = types.SimpleNamespace(
             temporaryPath=str(folder / "temporary"),
             slicerUserSettingsFilePath=str(folder / "Slicer.ini"),
-            layoutManager=lambda: None,
+            layoutManager=lambda: self.layouts,
             applicationLogic=lambda: self.logic,
             connect=lambda signal, slot: {"startupCompleted()": slot}[signal](),
         )
@@ -149,6 +151,10 @@ class Host:
         self.window = QtWidgets.QWidget()
         self.widget = entry.ProstatePancreasAIWidget(wrap(self.window))
         self.widget.setup()
+        self.tabs = self.widget.tabs
+        for keys in ("Alt+Left", "Alt+Right"):
+            # Slicer's own Back and Forward. Qt ignores a key that has two owners.
+            QtGui.QShortcut(QtGui.QKeySequence(keys), self.window)
         self.window.resize(440, 700)
         self.window.show()
         self.window.activateWindow()
@@ -169,7 +175,12 @@ class Host:
             self.application.processEvents()
             time.sleep(0.01)
 
+    def settle(self):
+        """The moment between loading a scan and reaching for the panel."""
+        self.wait_until(lambda: not self.tabs.follower.timer.active)
+
     def press(self, panel, button):
+        self.settle()
         assert button.enabled, button.toolTip
         button.click()
         self.wait_until(lambda: panel.job is None)
@@ -179,19 +190,25 @@ class Host:
 
         QTest.keySequence(self.window, QtGui.QKeySequence(keys))
 
-    def render_slice(self, path, size=560):
-        node = self.view.GetSliceNode()
+    def hold_keys(self, keys, seconds):
+        """Each repeat arrives as a press of its own, since some pass Slicer's filter for repeats."""
+        deadline = time.monotonic() + seconds
+        self.wait_until(lambda: self.type_keys(keys) or time.monotonic() > deadline)
+
+    def render_slice(self, view, path, size):
+        node = view.GetSliceNode()
         renderer, window, interactor = vtk.vtkRenderer(), vtk.vtkRenderWindow(), vtk.vtkRenderWindowInteractor()
         window.SetOffScreenRendering(1)
         window.SetSize(size, size)
         window.AddRenderer(renderer)
         interactor.SetRenderWindow(window)
-        self.view.ResizeSliceNode(size, size)
-        node.SetFieldOfView(170, 170, 1)
+        field = node.GetFieldOfView()
+        view.ResizeSliceNode(size, size)
+        node.SetFieldOfView(min(field[:2]), min(field[:2]), field[2])
         mapper, actor = vtk.vtkImageMapper(), vtk.vtkActor2D()
         mapper.SetColorWindow(255)
         mapper.SetColorLevel(127.5)
-        mapper.SetInputConnection(self.view.GetImageDataConnection())
+        mapper.SetInputConnection(view.GetImageDataConnection())
         actor.SetMapper(mapper)
         actor.GetProperty().SetDisplayLocationToBackground()
         renderer.AddViewProp(actor)
@@ -210,8 +227,8 @@ class Host:
         managers.SetMRMLDisplayableNode(None)
         window.Finalize()
 
-    def screenshot(self, path):
-        """The panel, with the red slice view beside it."""
+    def screenshot(self, path, views=("Red",)):
+        """The panel, with slice views beside it."""
         from PIL import Image
 
         # A change of layout takes one pass of the event loop for each level of nesting.
@@ -219,8 +236,9 @@ class Host:
             self.application.processEvents()
         self.window.grab().save(str(path))
         panel = Image.open(path).convert("RGB")
-        self.render_slice(path, panel.height)
-        both = Image.new("RGB", (panel.width + panel.height, panel.height))
+        both = Image.new("RGB", (panel.width + len(views) * panel.height, panel.height))
         both.paste(panel)
-        both.paste(Image.open(path), (panel.width, 0))
+        for index, name in enumerate(views):
+            self.render_slice(self.layouts.sliceWidget(name).sliceLogic(), path, panel.height)
+            both.paste(Image.open(path), (panel.width + index * panel.height, 0))
         both.save(path)

@@ -1,11 +1,11 @@
 """The only Qt, CTK and Slicer members that the panels may use: (properties, methods, signals).
 
-Add a name only after finding it in PythonQt or in Slicer's source; a test checks this list against the API notes.
+Add a name only after finding it in PythonQt or in Slicer's source; a test checks this list against the live classes.
 """
 
 MEMBERS = {
     "QObject": ("objectName", "setParent blockSignals", ""),
-    "QWidget": ("enabled visible toolTip statusTip maximumHeight styleSheet", "", ""),
+    "QWidget": ("enabled visible toolTip statusTip minimumHeight maximumHeight styleSheet", "", ""),
     "QLabel": ("text textFormat wordWrap textInteractionFlags", "", ""),
     "QPushButton": ("text", "click", "clicked"),
     "QCheckBox": ("text checked", "setChecked", "toggled"),
@@ -15,19 +15,20 @@ MEMBERS = {
         "activated currentIndexChanged",
     ),
     "QLineEdit": ("text placeholderText", "setText", "textChanged"),
+    "QPlainTextEdit": ("plainText readOnly", "", ""),
     "QDoubleSpinBox": ("value decimals singleStep specialValueText", "setRange setValue", "valueChanged"),
     "QProgressBar": ("value", "setRange", ""),
     "QTabWidget": ("currentIndex", "addTab setCurrentWidget", "currentChanged"),
     "QTableWidget": (
-        "rowCount columnCount editTriggers selectionBehavior selectionMode",
+        "rowCount columnCount editTriggers selectionBehavior selectionMode wordWrap",
         "setItem item setHorizontalHeaderLabels resizeColumnsToContents verticalHeader horizontalHeader selectRow "
-        "currentRow",
-        "itemSelectionChanged",
+        "currentRow horizontalHeaderItem",
+        "itemSelectionChanged cellClicked",
     ),
     "QTableWidgetItem": ("", "text", ""),
     "QListWidget": ("count selectionMode", "addItem item clear", "itemSelectionChanged"),
     "QListWidgetItem": ("", "text isSelected setSelected", ""),
-    "QHeaderView": ("stretchLastSection", "", ""),
+    "QHeaderView": ("stretchLastSection defaultAlignment defaultSectionSize", "", ""),
     "QVBoxLayout": ("", "addWidget addStretch setContentsMargins", ""),
     "QHBoxLayout": ("", "addWidget", ""),
     "QFormLayout": ("fieldGrowthPolicy", "addRow setContentsMargins", ""),
@@ -37,18 +38,14 @@ MEMBERS = {
     "ctkPathLineEdit": (
         "currentPath filters showHistoryButton sizeAdjustPolicy",
         "setCurrentPath",
-        "currentPathChanged",
+        "currentPathChanged validInputChanged",
     ),
     "qMRMLNodeComboBox": (
-        "nodeTypes showChildNodeTypes addEnabled removeEnabled noneEnabled noneDisplay",
+        "nodeTypes showChildNodeTypes addEnabled removeEnabled noneEnabled noneDisplay sizeAdjustPolicy",
         "setMRMLScene setCurrentNode currentNode",
-        "currentNodeChanged",
+        "currentNodeChanged nodeAboutToBeRemoved",
     ),
-}
-
-# Not in the API notes. Slicer's script repository uses the first three, and QAbstractButton gives the last.
-FROM_SLICER_SOURCE = {
-    "QShortcut": ("", "setKey", "activated"),
+    "QShortcut": ("autoRepeat", "setKey", "activated"),
     "QKeySequence": ("", "", ""),
     "QUrl": ("", "", ""),
     "QAbstractButton": ("text", "", ""),

@@ -5,14 +5,13 @@ import inspect
 
 from PySide6 import QtCore
 
-from .members import FROM_SLICER_SOURCE, MEMBERS
+from .members import MEMBERS
 
-ALLOWED = MEMBERS | FROM_SLICER_SOURCE
 swallowed_errors = []
 
 
 def _allowed(target, kind):
-    return {name for base in type(target).__mro__ for name in ALLOWED.get(base.__name__, ("",) * 3)[kind].split()}
+    return {name for base in type(target).__mro__ for name in MEMBERS.get(base.__name__, ("",) * 3)[kind].split()}
 
 
 def wrap(value):
@@ -20,7 +19,7 @@ def wrap(value):
         return value.value
     if isinstance(value, list):
         return tuple(map(wrap, value))
-    return Proxy(value) if any(base.__name__ in ALLOWED for base in type(value).__mro__) else value
+    return Proxy(value) if any(base.__name__ in MEMBERS for base in type(value).__mro__) else value
 
 
 def unwrap(value):
@@ -73,6 +72,9 @@ class Proxy:
             setattr(target, name, value)
             return
         current = target.property(name)
+        if name == "toolTip" and value:
+            # As Slicer does, to wrap its lines.
+            value = f"<p>{value}</p>"
         if isinstance(current, str) != isinstance(value, str):
             raise TypeError(f"{name} is a {type(current).__name__}, not {value!r}")
         if isinstance(current, enum.Enum):

@@ -1,4 +1,5 @@
 import os
+import site
 import sys
 
 import pytest
@@ -20,6 +21,7 @@ def pytest_configure(config):
 def host(request, tmp_path, monkeypatch, capfd):
     """A fresh scene, a launcher named PythonSlicer, and an installed runtime that borrows the tests' packages."""
     from ProstatePancreasAILib.logic.runtime import Runtime, runtimeWith
+    from ProstatePancreasAILib.logic.workers import WARM
 
     home = tmp_path / "Müller 病人"
     home.mkdir()
@@ -31,7 +33,9 @@ def host(request, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
     for runtime in (Runtime(), runtimeWith("torch"), runtimeWith("nnunet")):
         runtime.folder.mkdir(parents=True)
+        (runtime.folder / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     yield request.config.host
+    WARM.stop()
     errors, pythonqt.swallowed_errors[:] = list(pythonqt.swallowed_errors), []
     if errors:
         raise errors[0]
@@ -46,7 +50,11 @@ def tabs(host):
 
 
 @pytest.fixture
-def volume(phantom):
+def volume(request, host, phantom):
     from ProstatePancreasAILib.scene.volumes import addVolumeNode
 
-    return addVolumeNode(phantom[0], "Phantom")
+    node = addVolumeNode(phantom[0], "Phantom")
+    if "tabs" in request.fixturenames:
+        request.getfixturevalue("tabs")
+        host.settle()
+    return node

@@ -39,6 +39,7 @@ def test_l2_g5_a_click_previews_and_each_change_is_one_undo_step_that_spares_oth
     target.GetSegmentation().CollapseBinaryLabelmaps(False)
     target.SetAndObserveTransformNodeID(move(scan, shift(40, -9, 15)).GetID())
     panel, workers = tabs.assist, set()
+    host.settle()
     tabs.pages.setCurrentWidget(panel.widget)
     panel.segmentation.setCurrentNode(target)
     for keys, expected in (
@@ -49,7 +50,7 @@ def test_l2_g5_a_click_previews_and_each_change_is_one_undo_step_that_spares_oth
         host.type_keys("Alt+I")
         panel.prompts["include"].AddControlPoint(world(scan, 70, 50, 6))
         host.wait_until(lambda: panel.addButton.enabled)
-        workers.add(panel.logic.process.pid)
+        workers.add(panel.logic.worker.process.pid)
         preview = panel.logic.preview.node
         shown = segment_array(preview, preview.GetSegmentation().GetNthSegmentID(0), scan)
         assert dice(shown, ON_SLICE) > 0.9
@@ -70,14 +71,14 @@ def test_g5_r4_a_warped_volume_is_prompted_where_it_shows_and_a_killed_worker_is
     logic, points = AssistLogic(), slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
     points.AddControlPoint(world(scan, 70, 50, 6))
     request = logic.start(scan, [points])
-    host.wait_until(lambda: psutil.Process(logic.process.pid).children())
-    os.kill(psutil.Process(logic.process.pid).children()[0].pid, signal.SIGKILL)
+    host.wait_until(lambda: psutil.Process(logic.worker.process.pid).children())
+    os.kill(psutil.Process(logic.worker.process.pid).children()[0].pid, signal.SIGKILL)
     with pytest.raises(PpaiError, match="worker stopped"):
         request.wait()
     preview = logic.run(scan, [points]).node
     assert dice(segment_array(preview, preview.GetSegmentation().GetNthSegmentID(0), scan), ON_SLICE) > 0.9
 
-    worker, request = psutil.Process(logic.process.pid), logic.start(scan, [points])
+    worker, request = psutil.Process(logic.worker.process.pid), logic.start(scan, [points])
     slicer.mrmlScene.Clear(0)
     with pytest.raises(PpaiError, match="removed from the scene"):
         request.wait()
@@ -88,6 +89,7 @@ def test_the_model_is_not_downloaded_without_consent(host, tabs, scan, tmp_path,
     for name in ("HF_HOME", "HF_HUB_CACHE"):
         monkeypatch.setenv(name, str(tmp_path / "hub"))
     host.answer = False
+    host.settle()
     tabs.assist.includeButton.click()
     tabs.assist.prompts["include"].AddControlPoint(70, 50, 6)
     host.wait_until(lambda: host.dialogs)

@@ -5,6 +5,7 @@ import slicer
 import prostate_pancreas_ai as ppai
 from prostate_pancreas_ai.imaging.markups import Markups, Point
 from prostate_pancreas_ai.training.hybrid.simulated import simulate_case
+from ProstatePancreasAILib.panels.model_choice import withoutIntervals
 from ProstatePancreasAILib.scene.provenance import provenanceOf
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
 from Testing.helpers import box
@@ -33,18 +34,16 @@ def test_the_pancreas_is_scored_inside_the_users_mask_as_from_python(host, tabs,
     assert np.allclose(
         slicer.util.arrayFromTableColumn(table, "score"), [row["score"] for row in expected.slices], atol=1e-4
     )
-    assert provenanceOf(table)["models"][0]["performance"] in panel.status.text
+    assert withoutIntervals(provenanceOf(table)["models"][0]["performance"]) in panel.status.text
+    assert "threshold" in panel.status.text
 
 
 def test_a_marked_finding_is_scored_as_from_python_and_an_unmarked_gland_is_scanned(host, tabs, study):
     panel = tabs.classify
-    t2, adc, high_b = (
+    t2, adc, _ = (
         load_dicom(next(study.glob(f"{number}-*")), name)
         for number, name in (("04", "T2"), ("07", "ADC"), ("08", "DWI"))
     )
-    assert panel.runButton.toolTip == "Choose a volume for each sequence or map."
-    panel.adc.setCurrentNode(adc)
-    panel.highB.setCurrentNode(high_b)
     host.press(panel, panel.runButton)
     assert (
         "Exploratory" in panel.status.text
@@ -60,6 +59,10 @@ def test_a_marked_finding_is_scored_as_from_python_and_an_unmarked_gland_is_scan
     marked = Markups(points=(Point("", np.array([25.746, 31.871, -38.511])),))
     expected = ppai.classify_prostate(study, findings=marked).details["patient_score"]
     assert slicer.util.arrayFromTableColumn(nodes("Table")[-1], "probability") == pytest.approx([expected], abs=1e-4)
+    assert host.view.GetSliceNode().GetSliceToRAS().MultiplyPoint([0, 0, 0, 1])[:3] == pytest.approx(
+        [-25.746, -31.871, -38.511], abs=1.6
+    ), "the views should stay on the finding"
+    assert "threshold" in panel.status.text
     assert host.view.GetSliceCompositeNode().GetForegroundVolumeID() == slicer.util.getNode("T2 occlusion").GetID()
 
     panel.enhancement.text = "threshold, morphology"
@@ -70,7 +73,7 @@ def test_a_marked_finding_is_scored_as_from_python_and_an_unmarked_gland_is_scan
 
 def test_tissue_maps_go_to_hbr_which_says_that_it_was_trained_on_simulated_data(host, tabs, volume, phantom):
     panel = tabs.classify
-    panel.model.box.currentIndex = panel.model.box.findData("prostate-hbr")
+    panel.model.choose("prostate-hbr")
     assert "trained on simulated data" in panel.model.about.text
     made = simulate_case(phantom[0], phantom[1].label_map(), np.random.default_rng(1), cancer=True)
     for (name, selector), one in zip(panel.maps.items(), made.maps, strict=True):

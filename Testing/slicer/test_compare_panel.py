@@ -12,7 +12,7 @@ from ProstatePancreasAILib.scene.markups import markupsFromNodes
 from ProstatePancreasAILib.scene.segmentations import addSegmentationNode, segmentationFromNode
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
 from Testing.helpers import box, named
-from Testing.host.actions import draw, move, nodes, segment_array, shift, warp
+from Testing.host.actions import draw, move, nodes, segment_array, shift, slices_off_centre, warp
 
 CUBE = box((10, 20), (10, 20), (10, 20))
 
@@ -36,8 +36,15 @@ def test_the_panel_makes_a_table_differences_and_a_plot_and_jumps_to_the_worst_p
     assert counts[:3] == [900, 8, 100]
     series = panel.result.nodes["plot"].GetNthPlotSeriesNode(0).GetTableNode()
     assert list(slicer.util.arrayFromTableColumn(series, "dice")) == [0] + [1] * 9 + [0, 0]
+    chart = panel.result.nodes["plot"]
+    assert not chart.GetLegendVisibility() and chart.GetTitle() == "Prostate"
+    assert panel.table.horizontalHeaderItem(2).text() == "HD95 (mm)" and panel.table.minimumHeight > 70
     panel.worstButton.click()
+    assert slices_off_centre(blank) < 1e-3
     assert host.view.GetSliceNode().GetSliceOffset() == pytest.approx(25, abs=0.6)
+    tabs.segment.exported.setCurrentNode(panel.prediction.currentNode())
+    tabs.segment.editButton.click()
+    assert host.editor.segmentationNode().GetDisplayVisibility() and not differences.GetDisplayVisibility()
     slicer.mrmlScene.Clear(0)
     assert not panel.worstButton.enabled
 
@@ -48,7 +55,7 @@ def test_l3_swapped_values_stop_until_the_user_gives_the_pairing(host, tabs):
     for selector, labels in ((panel.reference, CUBE + 3 * other), (panel.prediction, 3 * CUBE + other)):
         selector.setCurrentNode(slicer.util.addVolumeFromArray(labels, nodeClassName="vtkMRMLLabelMapVolumeNode"))
     host.press(panel, panel.runButton)
-    assert "1=3" in host.dialogs[0][1] and nodes("Table") == []
+    assert "1=3; 3=1" in host.dialogs[0][1] and "--" not in host.dialogs[0][1] and nodes("Table") == []
     panel.pairs.text = "1=3; 3=1"
     host.press(panel, panel.runButton)
     assert [(one["name"], one["dice"]) for one in panel.result.summary["structures"]] == [

@@ -16,7 +16,7 @@ from Testing.host.actions import draw, load_dicom, move, nodes, paint, segment_a
 def test_g5_an_edited_result_goes_out_as_a_seg_on_its_series_and_comes_back_as_the_manual_side(
     host, tabs, t2_series, tmp_path
 ):
-    panel, volume = tabs.segment, load_dicom(t2_series)
+    panel, volume = tabs.segment, load_dicom(t2_series, "4: t2_tse_tra")
     move(volume, shift(30, 5))
     host.press(panel, panel.runButton)
     (node,) = nodes("Segmentation")
@@ -24,7 +24,8 @@ def test_g5_an_edited_result_goes_out_as_a_seg_on_its_series_and_comes_back_as_t
     panel.exportFolder.currentPath = str(tmp_path / "out")
     for _ in range(2):
         host.press(panel, panel.exportButton)
-    first, _ = (tmp_path / "out").iterdir()
+    second, first = sorted((tmp_path / "out").iterdir())
+    assert (first.name, second.name) == ("4_t2_tse_tra_prostate_AI.dcm", "4_t2_tse_tra_prostate_AI-2.dcm")
     assert [one.SegmentAlgorithmType for one in pydicom.dcmread(first).SegmentSequence] == [
         "AUTOMATIC",
         "SEMIAUTOMATIC",

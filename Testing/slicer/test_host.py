@@ -1,5 +1,6 @@
 """The stand-ins must refuse what real PythonQt would get wrong."""
 
+import json
 import re
 
 import ctk
@@ -39,15 +40,20 @@ def test_a_slot_gets_the_arguments_it_declares_and_its_errors_are_caught():
     assert seen == [True] and isinstance(pythonqt.swallowed_errors.pop(), ZeroDivisionError)
 
 
-def test_every_allowed_member_is_in_the_api_notes(data):
-    notes = data.parent / "slicer_api.md"
-    if not notes.exists():
-        pytest.skip("The API notes are not beside the data.")
-    sections = dict(re.findall(r"^### (\w+).*\n((?:- .*\n)+)", notes.read_text(), re.MULTILINE))
+def test_every_allowed_member_is_one_of_the_desktop_applications(data):
+    listing = data.parent / "slicer_members.json"
+    if not listing.exists():
+        pytest.skip("The list of Slicer's members is not beside the data.")
+    classes = json.loads(listing.read_text())["classes"]
+    classes["QAbstractButton"] = classes["ctkCollapsibleButton"]
+    notes = (data.parent / "slicer_api.md").read_text()
+    # The desktop's list lacks this class, which the notes took from PythonQt itself.
+    described = set(re.findall(r"\w+", notes.partition("### QPlainTextEdit")[2].partition("###")[0]))
+    classes["QPlainTextEdit"] = dict.fromkeys(("properties", "methods", "slots", "signals"), described)
     for name, members in MEMBERS.items():
-        for wanted, kinds in zip(members, ("Properties", "Methods|Slots|Invokable methods", "Signals"), strict=True):
-            listed = " ".join(re.findall(rf"\*\*(?:{kinds})\*\*: (.*)", sections[name]))
-            assert set(wanted.split()) <= set(re.findall(r"\w+", listed)), name
+        for wanted, kinds in zip(members, (["properties"], ["methods", "slots"], ["signals"]), strict=True):
+            live = {member.partition("(")[0] for kind in kinds for member in classes[name][kind]}
+            assert set(wanted.split()) <= live, name
 
 
 def test_every_control_has_a_tooltip_and_the_panel_fits_slicers_width(host, tabs):

@@ -4,6 +4,8 @@ import shutil
 import slicer
 from PySide6 import QtWidgets
 
+from prostate_pancreas_ai.core.structures import STRUCTURES
+from Testing.desktop.checklist import Checklist
 from Testing.helpers import ROOT
 from Testing.host.actions import draw, nodes
 
@@ -11,7 +13,7 @@ from Testing.host.actions import draw, nodes
 def test_one_click_on_an_empty_scene_gives_a_first_result_which_goes_on_to_the_other_tabs(host, tabs):
     host.press(tabs.segment, tabs.segment.sampleButton)
     ((volume,), (result,)) = nodes("ScalarVolume"), nodes("Segmentation")
-    assert "Synthetic" in volume.GetName() and "Prostate:" in tabs.segment.status.text
+    assert "Synthetic" in volume.GetName() and tabs.segment.table.item(0, 0).text() == "Prostate"
     assert {panel.volume.currentNode() for panel in (tabs.assist, tabs.compare, tabs.bias, tabs.classify)} == {volume}
     assert tabs.compare.prediction.currentNode() is tabs.assist.segmentation.currentNode() is result
 
@@ -22,7 +24,7 @@ def test_every_tab_says_what_it_is_for_folds_its_advanced_options_and_says_why_a
     sections = [one for one in host.window.findChildren(QtWidgets.QAbstractButton) if one.text() == "Advanced"]
     assert len(sections) == len(tabs.panels) and all(one.collapsed for one in sections)
     disabled = [one for one in host.window.findChildren(QtWidgets.QPushButton) if not one.isEnabled()]
-    assert len(disabled) > 15 and [one.text() for one in disabled if one.toolTip() == one.statusTip()] == []
+    assert len(disabled) > 15 and [one.text() for one in disabled if one.statusTip() in one.toolTip()] == []
 
 
 def test_a_scene_of_0_1_0_keeps_its_settings(host, tabs, volume, tmp_path):
@@ -44,6 +46,30 @@ def test_a_scene_of_0_1_0_keeps_its_settings(host, tabs, volume, tmp_path):
         "texture-svm",
     )
     assert tabs.review.blind.checked and tabs.review.reader.text == "Ann"
+
+
+def test_research_models_are_listed_on_request(tabs):
+    choice = tabs.segment.model
+    assert [choice.box.itemText(at) for at in range(choice.box.count)] == [
+        "Prostate zones, on T2 MRI",
+        "Pancreas and tumor, on CT",
+    ]
+    assert "95%" not in choice.about.text and "95%" in choice.details.plainText
+    choice.box.currentIndex, choice.research.checked = 1, True
+    assert choice.box.findData("prostate-vit") > 1 and choice.chosen == "pancreas-organ"
+
+
+def test_every_structures_code_is_known_to_slicer(tabs):
+    terminologies = slicer.modules.terminologies.logic()
+    for structure in STRUCTURES.values():
+        entry = slicer.vtkSlicerTerminologyEntry()
+        assert terminologies.DeserializeTerminologyEntry(structure.terminology, entry), structure.key
+
+
+def test_the_desktop_checklist_passes_in_the_stand_in(host, tabs, tmp_path):
+    checklist = Checklist(tabs, tmp_path, host.application.processEvents, lambda name: None)
+    outcomes = checklist.run(checklist.steps())
+    assert [outcome for outcome in outcomes.values() if outcome != "passed"] == [] and host.dialogs == []
 
 
 def test_a_wrong_model_folder_says_what_it_lacks_and_a_right_one_can_join_the_list(host, tabs, volume, tmp_path):

@@ -1,4 +1,5 @@
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ import prostate_pancreas_ai as ppai
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.review.store import Review
 from ProstatePancreasAILib.logic import ReviewLogic
-from Testing.host.actions import nodes, paint, segment_array
+from ProstatePancreasAILib.panels.review import LOOK_SECONDS
+from Testing.helpers import dice
+from Testing.host.actions import nodes, paint, segment_array, slices_off_centre
 
 STROKE = np.s_[2:4, 5:9, 5:9]
 
@@ -38,11 +41,13 @@ def opened(folder, reader="Ann", **options):
     return logic
 
 
-def test_a_reader_goes_from_a_folder_to_a_report_by_keyboard(host, tabs, folder):
+def test_a_reader_goes_from_a_folder_to_a_report_by_keyboard(host, tabs, folder, monkeypatch):
+    monkeypatch.setattr("ProstatePancreasAILib.panels.review.LOOK_SECONDS", 0)
     shutil.rmtree(folder / "review")
     panel = tabs.review
+    tabs.pages.setCurrentWidget(panel.widget)
     panel.cohortFolder.currentPath, panel.folder.currentPath = str(folder / "scans"), str(folder / "review")
-    assert panel.openButton.toolTip == "Give your name."
+    assert panel.hint.text == "Give your name."
     panel.reader.text = "Ann"
     panel.openButton.click()
     host.wait_until(lambda: panel.acceptButton.enabled)
@@ -72,6 +77,40 @@ def test_a_reader_goes_from_a_folder_to_a_report_by_keyboard(host, tabs, folder)
     assert "'=1+1" in (folder / "review/readers/ann/verdicts.csv").read_text("utf-8")
 
 
+def open_in_panel(host, tabs, folder):
+    panel = tabs.review
+    tabs.pages.setCurrentWidget(panel.widget)
+    panel.cohortFolder.currentPath, panel.folder.currentPath = str(folder / "scans"), str(folder / "review")
+    panel.reader.text = "Ann"
+    panel.openButton.click()
+    host.wait_until(lambda: panel.acceptButton.enabled)
+    return panel
+
+
+def test_a_held_key_decides_one_case_and_no_key_decides_from_another_module(host, tabs, folder):
+    panel = open_in_panel(host, tabs, folder)
+    assert slices_off_centre(panel.logic.current.volume) < 1e-3
+    time.sleep(LOOK_SECONDS)
+    host.module = "Data"
+    host.type_keys("Ctrl+Return")
+    assert "0 accepted" in panel.heading.text
+    host.module = "ProstatePancreasAI"
+    host.hold_keys("Ctrl+Return", 2 * LOOK_SECONDS)
+    assert "1 accepted" in panel.heading.text
+    host.wait_until(lambda: panel.acceptButton.enabled)
+    host.type_keys("Alt+P")
+    assert panel.logic.index == 0
+
+
+def test_a_case_that_cannot_be_loaded_says_so_where_the_reader_sees_it(host, tabs, folder):
+    (folder / "scans/b.nii.gz").write_bytes(b"broken")
+    panel = open_in_panel(host, tabs, folder)
+    host.type_keys("Alt+N")
+    host.wait_until(lambda: not panel.logic.waiting)
+    ((kind, text),) = host.dialogs
+    assert kind == "warning" and "Case b cannot be loaded" in text and "Case b" in panel.status.text
+
+
 def test_edits_survive_a_crash_a_closed_scene_and_d3_new_cases(host, folder, monkeypatch):
     monkeypatch.setattr("ProstatePancreasAILib.logic.review.AUTOSAVE_SECONDS", 0)
     logic = opened(folder)
@@ -92,6 +131,19 @@ def test_edits_survive_a_crash_a_closed_scene_and_d3_new_cases(host, folder, mon
     later.goTo(0)
     assert segment_array(later.wait().segmentation, "central_gland", later.current.volume)[STROKE].all()
     later.close()
+
+
+def test_a_replaced_scan_gets_a_new_ai_mask_and_is_decided_again(folder, phantom):
+    logic = opened(folder)
+    before = segment_array(logic.current.segmentation, "central_gland", logic.current.volume)
+    logic.decide(True)
+    logic.close()
+    write_image_file(phantom[0].with_array(np.roll(phantom[0].array, 20, 2)), folder / "scans/a.nii.gz")
+    again = opened(folder)
+    assert again.current.case.id == "a" and "has been replaced" in again.problem
+    after = segment_array(again.current.segmentation, "central_gland", again.current.volume)
+    assert dice(after, np.roll(before, 20, 2)) > 0.9 > dice(after, before)
+    again.close()
 
 
 def test_blind_mode_keeps_the_ai_out_of_the_scene_until_the_manual_mask_is_saved(host, folder):

@@ -1,16 +1,26 @@
 import importlib.metadata
+import os
+import shutil
+import site
 import socket
 import sys
 import tomllib
 import zipfile
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from prostate_pancreas_ai.core.errors import PpaiError
-from ProstatePancreasAILib.logic import runtime
-from ProstatePancreasAILib.logic.runtime import Runtime
+from prostate_pancreas_ai.tasks.options.compare import CompareOptions
+from ProstatePancreasAILib.logic import runtime, workers
+from ProstatePancreasAILib.logic.runtime import Runtime, runtimeWith
 from Testing.helpers import ROOT
 from Testing.host.actions import nodes
+
+
+def list_models(on):
+    return on.start(lambda _: SimpleNamespace(words=lambda: ["models"]))
 
 
 @pytest.fixture
@@ -20,6 +30,9 @@ def wheels(tmp_path, monkeypatch):
     folder.mkdir()
     with zipfile.ZipFile(folder / "ppai_probe-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("ppai_probe.py", "")
+        # As a dependency of nnU-Net does.
+        wheel.writestr("argparse.py", "raise SystemExit('the stray argparse')")
+        wheel.writestr("borrowed.pth", "\n".join(site.getsitepackages()))
         wheel.writestr("ppai_probe-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: ppai-probe\nVersion: 1.0\n")
         wheel.writestr(
             "ppai_probe-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -59,18 +72,75 @@ def test_r1_no_network_and_an_interruption_leave_nothing_and_a_retry_works(wheel
     assert wheels.isInstalled()
 
 
-def test_the_private_packages_come_before_the_hosts(host):
-    (Runtime().folder / "numpy.py").write_text("raise SystemExit('the private numpy')")
-    with pytest.raises(PpaiError, match="the private numpy"):
-        Runtime().start(lambda _: ["compare", "a.nii", "b.nii"]).wait()
+def test_another_tab_and_another_volume_leave_a_running_install_alone(host, tabs, volume, wheels):
+    tabs.assist.logic.runtime = tabs.bias.logic.runtime = wheels
+    tabs.assist.includeButton.click()
+    installing = tabs.assist.job
+    tabs.bias.withRuntime(wheels, lambda: None)
+    tabs.assist.volume.setCurrentNode(None)
+    host.wait_until(lambda: tabs.assist.job is tabs.bias.job is None)
+    assert installing.error is None and wheels.isInstalled()
+    assert [kind for kind, _ in host.dialogs] == ["confirmOkCancel"] * 2
+
+
+def test_the_worker_sees_its_private_packages_and_none_of_the_hosts(tmp_path, monkeypatch):
+    (tmp_path / "torchvision.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (Runtime().folder / "borrowed.pth").unlink()
+    (Runtime().folder / "numpy.py").write_text(
+        "from importlib.util import find_spec\n"
+        "raise SystemExit(f\"private; sees {[*filter(find_spec, ['torchvision', 'pytest', 'sqlite3'])]}\")"
+    )
+    with pytest.raises(PpaiError, match=r"private; sees \['sqlite3'\]"):
+        Runtime().start(lambda _: CompareOptions("a.nii", "b.nii")).wait()
+
+
+def test_one_worker_serves_job_after_job_even_a_refused_one_and_ends_when_idle(host, monkeypatch):
+    first = Runtime().start(lambda _: CompareOptions("a.nii", "b.nii"))
+    with pytest.raises(PpaiError, match="does not exist"):
+        first.wait()
+    second, meanwhile = list_models(Runtime()), list_models(Runtime())
+    assert meanwhile.wait().summary == second.wait().summary
+    assert first.process.pid == second.process.pid != meanwhile.process.pid
+    assert not psutil.pid_exists(meanwhile.process.pid), "only one is kept"
+
+    monkeypatch.setattr(workers, "IDLE_SECONDS", 0.2)
+    last = list_models(Runtime())
+    last.wait()
+    host.wait_until(lambda: last.process.exitCode() is not None, seconds=20)
+    assert list_models(Runtime()).wait().summary == second.result.summary
+
+
+def pretend(monkeypatch, system, machine, version=""):
+    for name, value in {"system": system, "machine": machine, "version": version}.items():
+        monkeypatch.setattr(runtime.platform, name, lambda value=value: value)
+
+
+def test_on_windows_packages_stay_out_of_the_roaming_profile_and_torch_gets_cuda(monkeypatch, tmp_path):
+    pretend(monkeypatch, "Windows", "AMD64")
+    monkeypatch.setenv("LOCALAPPDATA", str(tmp_path / "Local"))
+    monkeypatch.setattr(runtime, "install", lambda python, arguments, target: " ".join(arguments))
+    assert Runtime().folder.is_relative_to(tmp_path / "Local")
+    (tmp_path / "nvidia-smi").touch(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert "/whl/cu" in runtimeWith("torch").install() and "/whl/cu" not in Runtime().install()
+
+
+def test_on_macos_torch_is_not_offered_and_an_external_python_runs_natively(host, tabs, volume, monkeypatch):
+    pretend(monkeypatch, "Darwin", "x86_64", "Darwin Kernel Version 24.1.0: root:xnu-11215/RELEASE_ARM64_T6000")
+    shutil.rmtree(runtimeWith("torch").folder, ignore_errors=True)
+    tabs.assist.includeButton.click()
+    assert host.dialogs == [] and "External Python" in tabs.assist.status.text
+    Runtime().externalPython = sys.executable
+    assert Runtime().workerCommand()[:2] == ["/usr/bin/arch", "-arm64"]
 
 
 def test_an_external_python_needs_no_install(wheels):
     wheels.externalPython = sys.executable
-    assert "prostate-zones" in [card["name"] for card in wheels.start(lambda _: ["models"]).wait().summary["models"]]
+    assert "prostate-zones" in [card["name"] for card in list_models(wheels).wait().summary["models"]]
     wheels.externalPython = "/no/such/python"
     with pytest.raises(PpaiError, match="not a program"):
-        wheels.start(lambda _: ["models"])
+        list_models(wheels)
 
 
 def test_r2_the_device_setting_reaches_the_worker_and_outlives_the_panel(host, tabs, volume):

@@ -21,7 +21,7 @@ from Testing.host.actions import load_dicom, move, nodes, paint, segment_array, 
 
 def test_one_button_turns_a_dicom_series_into_editable_zones_that_survive_saving(host, tabs, study, tmp_path):
     panel = tabs.segment
-    assert not panel.runButton.enabled and panel.runButton.toolTip == "Load a scan first, or try a sample."
+    assert not panel.runButton.enabled and panel.hint.text == "Load a scan first, or try a sample."
     volume = load_dicom(study / "04-t2_tse_tra")
     host.press(panel, panel.runButton)
     assert host.dialogs == []
@@ -36,12 +36,16 @@ def test_one_button_turns_a_dicom_series_into_editable_zones_that_survive_saving
     entry = slicer.vtkSlicerTerminologyEntry()
     assert slicer.modules.terminologies.logic().DeserializeTerminologyEntry(tagOf(zone, "TerminologyEntry"), entry)
     assert entry.GetTypeObject().GetCodeValue() == "279706003"
-    assert "Peripheral zone:" in panel.status.text
-    assert list(Path(slicer.app.temporaryPath).iterdir()) == []
+    shown = {panel.table.item(row, 0).text(): float(panel.table.item(row, 1).text()) for row in range(3)}
+    assert shown["Peripheral zone"] == pytest.approx(
+        (expected == 1).sum() * np.prod(volume.GetSpacing()) / 1000, abs=0.1
+    )
+    assert list(Path(slicer.app.temporaryPath).rglob("*.nrrd")) == []
 
     host.screenshot(tmp_path / "segment.png")
     view = np.asarray(Image.open(tmp_path / "segment.png"), int)[:, 440:]
-    assert ((view[..., 0] - view[..., 2]) > 60).mean() > 0.005, "the central gland should show in orange"
+    assert ((view[..., 0] - view[..., 2]) > 20).mean() > 0.03, "the central gland should show in orange"
+    assert ((view[..., 0] - view[..., 2]) > 60).mean() < 0.02, "only its outline should hide the tissue"
 
     panel.editButton.click()
     assert (host.module, host.editor.segmentationNode(), host.editor.sourceVolumeNode()) == (
@@ -97,7 +101,7 @@ def test_l2_running_again_never_touches_painted_voxels(host, volume):
 @pytest.fixture
 def slow_worker(tmp_path, monkeypatch):
     script = tmp_path / "slow.py"
-    progress = json.dumps({"progress": 0.25, "message": "Working"})
+    progress = json.dumps({"progress": 0.25, "message": "Busy"})
     script.write_text(f"import os, time\nos.write(2, b'M\\xfcller\\n{progress}\\n')\ntime.sleep(30)\n")
     monkeypatch.setattr("ProstatePancreasAILib.logic.runtime._WORKER", script)
 
@@ -115,7 +119,7 @@ def test_r3_r4_a_long_job_shows_progress_and_ends_cleanly(host, tabs, volume, sl
     panel = tabs.segment
     panel.runButton.click()
     host.wait_until(lambda: panel.progress.value == 25)
-    assert panel.status.text == "Working" and not panel.runButton.enabled
+    assert panel.status.text == "Busy" and not panel.runButton.enabled
     (worker,) = psutil.Process(panel.job.process.pid).children()
     interrupt(panel, volume, worker)
     host.wait_until(lambda: panel.job is None, seconds=20)
@@ -133,6 +137,15 @@ def test_a_declined_scan_gets_the_offer_of_an_roi(host, tabs, phantom):
     assert kind == "confirmYesNo" and "No plausible prostate" in text
     assert nodes("Segmentation") == [] and tabs.segment.roi.currentNode() is nodes("MarkupsROI")[0]
     assert host.logic.GetSelectionNode().GetActivePlaceNodeID() == nodes("MarkupsROI")[0].GetID()
+
+
+def test_a_gland_cut_by_the_scans_edge_is_said_to_be(host, tabs, phantom):
+    scan = phantom[0]
+    addVolumeNode(
+        scan.cropped((slice(0, len(scan.array) // 2 + 2), *(slice(0, n) for n in scan.array.shape[1:]))), "Cut"
+    )
+    host.press(tabs.segment, tabs.segment.runButton)
+    assert tabs.segment.table.rowCount == 3 and " cut " in tabs.segment.status.text
 
 
 def test_d1_an_rgb_volume_is_refused():

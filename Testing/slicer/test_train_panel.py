@@ -17,13 +17,14 @@ def test_r4_a_review_is_trained_on_with_a_curve_a_cancel_and_a_resume_and_the_mo
     panel.task.currentIndex, panel.name.text, panel.steps.value = panel.task.findData("prostate-zones"), "My site", 6
     panel.runButton.click()
     host.wait_until(lambda: nodes("PlotChart"))
+    (chart,) = nodes("PlotChart")
     panel.cancelButton.click()
     host.wait_until(lambda: panel.job is None)
     assert panel.runButton.text == "Resume" and panel.restartButton.enabled and "Resume goes on" in panel.status.text
     host.press(panel, panel.runButton)
     assert host.dialogs == [] and "than prostate-zones" in panel.status.text and panel.scores.rowCount == 3
     (series,) = nodes("PlotSeries")
-    assert series.GetTableNode().GetNumberOfRows() == 6 and len(nodes("PlotChart")) == len(nodes("Table")) == 1
+    assert series.GetTableNode().GetNumberOfRows() == 6 and nodes("PlotChart") == [chart] and len(nodes("Table")) == 1
 
     models = tabs.segment.model.box
     models.currentIndex = [models.itemText(at).startswith("My-site") for at in range(models.count)].index(True)

@@ -1,7 +1,6 @@
 """Prompted segmentation, through a worker that stays alive between clicks."""
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,38 +16,9 @@ from ..scene.frames import Frame
 from ..scene.markups import markupsFromNodes
 from ..scene.segmentations import addSegmentationNode, segmentationFromNode
 from ..scene.volumes import exportVolume
-from .job import Cancelled, Pending, Result, errorFrom, stoppedError, workFolder
-from .process import ChildProcess, lastJsonLine
+from .job import Result, errorFrom
 from .runtime import runtimeWith
-
-
-class Request(Pending):
-    def __init__(
-        self, logic: "AssistLogic", number: int, volume: Any, finish: Callable[[dict[str, Any]], Result]
-    ) -> None:
-        super().__init__("Working")
-        self._logic, self._number, self._volume, self._finish = logic, number, volume, finish
-
-    def poll(self) -> None:
-        if not self.running:
-            return
-        process = self._logic.process
-        if process is None or not slicer.mrmlScene.IsNodePresent(self._volume):
-            self._end(Cancelled("Stopped, because the input was removed from the scene."))
-        elif (answer := lastJsonLine(process.output())) and answer.get("request") == self._number:
-            self.running = False
-            try:
-                self.result = self._finish(answer)
-            except Exception as error:
-                self.error = error
-        elif process.exitCode() is not None:
-            self._end(stoppedError(process))
-        else:
-            self._readProgress(process)
-
-    def _end(self, error: Exception | None) -> None:
-        self.running, self.error = False, error
-        self._logic.stopWorker()
+from .workers import Request, Worker
 
 
 class AssistLogic:
@@ -57,28 +27,25 @@ class AssistLogic:
         self.modelFolder = ""
         self.mayDownload = False
         """Set this once the user has agreed to fetch the model."""
-        self.process: ChildProcess | None = None
+        self.worker: Worker | None = None
         self.preview: Result | None = None
-        self._folder: Any = None
-        self._command: list[str] = []
         self._exported: tuple[Any, Path] | None = None
-        self._requests = 0
 
-    def _workerFolder(self) -> Path:
-        command = self.runtime.command(["assist-worker", *(["--model", self.modelFolder] if self.modelFolder else [])])
-        if self.process is None or self.process.exitCode() is not None or command != self._command:
+    def _readyWorker(self) -> Worker:
+        words = self.runtime.words(["assist-worker", *(["--model", self.modelFolder] if self.modelFolder else [])])
+        command = [*self.runtime.workerCommand(), *words]
+        if self.worker is None or not self.worker.suits(command):
             self.stopWorker()
-            self._folder, self._command = workFolder(), command
-            self.process = ChildProcess(command, Path(self._folder.name), listens=True)
-        return Path(self._folder.name)
+            self.worker = Worker(command)
+        return self.worker
 
-    def _scanFile(self, volume: Any, frame: Frame, folder: Path) -> Path:
+    def _scanFile(self, volume: Any, frame: Frame, worker: Worker) -> Path:
         """The scan is handed over again only when it has changed, or the worker would lose its embeddings."""
         state = (volume, volume.GetImageData().GetMTime(), frame.affineOf(volume).tolist())
         if self._exported is None or self._exported[0] != state:
             if self._exported:
                 self._exported[1].unlink()
-            self._exported = state, exportVolume(volume, folder / f"scan-{self._requests}.nrrd", frame)
+            self._exported = state, exportVolume(volume, worker.folder / f"scan-{worker.requests}.nrrd", frame)
         return self._exported[1]
 
     def start(
@@ -93,24 +60,18 @@ class AssistLogic:
     ) -> Request:
         """Preview the mask for ROI and point nodes. `refine` is (segmentation node, segment ID) to start from."""
         frame = Frame.of(volume)
-        folder = self._workerFolder()
-        self._requests += 1
+        worker = self._readyWorker()
+        folder = worker.folder
         options: dict[str, Any] = {"view": view, "one_slice": oneSlice, "organ_models": organModels}
         if refine:
             options["start"] = str(folder / "start.seg.nrrd")
             write_segmentation(segmentationFromNode(refine[0], frame, only=refine[1]), folder / "start.seg.nrrd")
         write_markups(markupsFromNodes(frame, prompts, exclude), folder / "prompts.mrk.json")
         files = {
-            "image": self._scanFile(volume, frame, folder),
+            "image": self._scanFile(volume, frame, worker),
             "prompts": folder / "prompts.mrk.json",
             "output": folder / "mask.seg.nrrd",
         }
-        assert self.process
-        self.process.send(
-            json.dumps(
-                {"request": self._requests, "download": self.mayDownload, "options": options, **files}, default=str
-            )
-        )
 
         def finish(answer: dict[str, Any]) -> Result:
             self.clearPreview()
@@ -123,7 +84,7 @@ class AssistLogic:
             self.preview = Result(node, answer, {"volume": volume})
             return self.preview
 
-        return Request(self, self._requests, volume, finish)
+        return Request(worker, {"download": self.mayDownload, "options": options, **files}, finish, [volume])
 
     def run(self, *arguments: Any, **keywords: Any) -> Result:
         """`start`, blocking, for scripts."""
@@ -150,7 +111,6 @@ class AssistLogic:
             slicer.mrmlScene.RemoveNode(preview.node)
 
     def stopWorker(self) -> None:
-        if self.process:
-            self.process.stop()
-            self._folder.cleanup()
-        self.process = self._exported = None
+        if self.worker:
+            self.worker.stop()
+        self.worker = self._exported = None

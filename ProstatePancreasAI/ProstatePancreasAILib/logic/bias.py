@@ -2,8 +2,11 @@ from pathlib import Path
 from typing import Any
 
 from prostate_pancreas_ai.imaging.reading import read_volume
+from prostate_pancreas_ai.tasks.options.prepare import CorrectBiasOptions
 
+from ..scene.exams import joinExam
 from ..scene.frames import Frame
+from ..scene.headers import headerOf, keepHeader
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import exportSegmentation
 from ..scene.volumes import addVolumeNode, exportVolume
@@ -19,19 +22,16 @@ class BiasCorrectionLogic:
         """The result holds the corrected volume, with the field and the network's uncertainty among its nodes."""
         frame, extras = Frame.of(volume), ["field", *(["uncertainty"] if method == "hadamard" else [])]
 
-        def arguments(folder: Path) -> list[Any]:
-            words = [
-                "correct-bias",
+        def options(folder: Path) -> CorrectBiasOptions:
+            return CorrectBiasOptions(
                 exportVolume(volume, folder / "scan.nrrd", frame),
-                "-o",
                 folder / "corrected.nrrd",
-                "--method",
-                method,
-            ]
-            words += ["--mask", exportSegmentation(mask, folder / "mask.seg.nrrd", frame)] if mask else []
-            return words + [
-                f"--{name}={value}" for name, value in (n4 | {name: folder / f"{name}.nrrd" for name in extras}).items()
-            ]
+                method=method,
+                field=folder / "field.nrrd",
+                uncertainty=folder / "uncertainty.nrrd" if "uncertainty" in extras else None,
+                mask=exportSegmentation(mask, folder / "mask.seg.nrrd", frame) if mask else None,
+                **n4,
+            )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             del summary["output"]
@@ -39,9 +39,11 @@ class BiasCorrectionLogic:
             nodes = {name: addVolumeNode(one, f"{volume.GetName()} {name}", frame) for name, one in made.items()}
             for node in nodes.values():
                 recordProvenance(node, summary)
+                joinExam(node, volume)
+            keepHeader(nodes["corrected"], *headerOf(volume))
             return Result(nodes["corrected"], summary, nodes)
 
-        return self.runtime.start(arguments, finish, [volume])
+        return self.runtime.start(options, finish, [volume])
 
     def run(self, *arguments: Any, **keywords: Any) -> Result:
         """`start`, blocking, for scripts."""

@@ -6,18 +6,27 @@ from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models
+from prostate_pancreas_ai.tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
+from prostate_pancreas_ai.tasks.options.prepare import EnhanceOptions, TissueMapsOptions
 
+from ..scene.exams import joinExam
 from ..scene.frames import Frame
 from ..scene.markups import exportMarkups
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import addSegmentationNode, exportSegmentation
 from ..scene.tables import addPlotNode, addTableNode
-from ..scene.volumes import addVolumeNode, displayAsHeatMap, exportSequences, exportVolume
+from ..scene.volumes import addVolumeNode, displayAsHeatMap, exportBeside, exportVolume
 from .job import Job, Result
 from .runtime import Runtime, runtimeFor
 
 # Each heat map, and the value shown in its hottest colour.
 HEAT_MAPS = {"probability": 1.0, "attention": 1.0, "occlusion": 0.25}
+
+
+def _exportFindings(findings: Any, folder: Path, frame: Frame) -> Path:
+    if findings.IsA("vtkMRMLMarkupsNode"):
+        return exportMarkups(folder / "findings.mrk.json", frame, [findings])
+    return exportSegmentation(findings, folder / "findings.seg.nrrd", frame)
 
 
 def _addMaps(summary: dict[str, Any], name: str, frame: Frame) -> dict[str, Any]:
@@ -37,25 +46,33 @@ class ClassificationLogic:
 
     def models(self) -> list[Entry]:
         entries = [one for one in listed_models() if one.card.task == "classification"]
-        return sorted(entries, key=lambda one: (one.key != DEFAULT_FINDINGS_MODEL, one.is_shipped, one.card.pipeline))
+        return sorted(
+            entries, key=lambda one: (one.key != DEFAULT_FINDINGS_MODEL, one.is_shipped, "t2" not in one.card.inputs)
+        )
 
     def startPancreas(self, volume: Any, mask: Any = None, model: str = "", steps: bool = False) -> Job:
         """The result holds a table of the slices, a plot, and a volume for each map."""
         frame = Frame.of(volume)
 
-        def arguments(folder: Path) -> list[Any]:
-            words = ["classify", "pancreas", exportVolume(volume, folder / "scan.nrrd", frame), "-o", folder / "result"]
-            words += ["--mask", exportSegmentation(mask, folder / "mask.seg.nrrd", frame)] if mask else []
-            return words + (["--model", model] if model else []) + (["--steps"] if steps else [])
+        def options(folder: Path) -> ClassifyPancreasOptions:
+            return ClassifyPancreasOptions(
+                exportVolume(volume, folder / "scan.nrrd", frame),
+                folder / "result",
+                mask=exportSegmentation(mask, folder / "mask.seg.nrrd", frame) if mask else None,
+                model=model or None,
+                steps=steps,
+            )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             nodes, name = _addMaps(summary, volume.GetName(), frame), f"{volume.GetName()} tumor scores"
-            nodes["plot"] = addPlotNode(f"{name} per slice", {"Tumor score": summary["slices"]}, "score", "Tumor score")
+            nodes["plot"] = addPlotNode(
+                f"{name} per slice", {"Tumor score of each slice": summary["slices"]}, "score", "Tumor score"
+            )
             table = addTableNode(name, summary["slices"])
             recordProvenance(table, summary)
             return Result(table, summary, nodes)
 
-        return self.runtime.start(arguments, finish, [volume])
+        return self.runtime.start(options, finish, [volume])
 
     def startProstate(
         self,
@@ -73,21 +90,23 @@ class ClassificationLogic:
         holds a table.
         """
         main = next(iter(maps.values())) if maps else t2
-        frame, sequences = Frame.of(main), {"t2": t2, "adc": adc, "high-b": highB}
+        frame = Frame.of(main)
 
-        def arguments(folder: Path) -> list[Any]:
-            words = ["classify", "prostate", "-o", folder / "result"]
-            words += exportSequences(sequences, folder, frame)
+        def options(folder: Path) -> ClassifyProstateOptions:
             for name, node in (maps or {}).items():
-                exportVolume(node, folder / "maps" / f"{name}.nrrd", frame.beside(node))
-            words += ["--maps", folder / "maps"] if maps else []
-            words += ["--mask", exportSegmentation(mask, folder / "mask.seg.nrrd", frame)] if mask else []
-            if findings and findings.IsA("vtkMRMLMarkupsNode"):
-                words += ["--findings", exportMarkups(folder / "findings.mrk.json", frame, [findings])]
-            elif findings:
-                words += ["--findings", exportSegmentation(findings, folder / "findings.seg.nrrd", frame)]
-            words += ["--psa", psa] if psa is not None else []
-            return words + (["--model", model] if model else []) + (["--download"] if download else [])
+                exportBeside(node, folder / "maps" / f"{name}.nrrd", frame)
+            return ClassifyProstateOptions(
+                output=folder / "result",
+                t2=exportBeside(t2, folder / "t2.nrrd", frame),
+                adc=exportBeside(adc, folder / "adc.nrrd", frame),
+                high_b=exportBeside(highB, folder / "high-b.nrrd", frame),
+                maps=folder / "maps" if maps else None,
+                findings=_exportFindings(findings, folder, frame) if findings else None,
+                mask=exportSegmentation(mask, folder / "mask.seg.nrrd", frame) if mask else None,
+                model=model or None,
+                psa=psa,
+                download=download,
+            )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             nodes, regions = _addMaps(summary, main.GetName(), frame), folder / "result/candidates.seg.nrrd"
@@ -102,7 +121,7 @@ class ClassificationLogic:
             recordProvenance(table, summary)
             return Result(table, summary, nodes)
 
-        return runtimeFor(model, self.runtime).start(arguments, finish, [main])
+        return runtimeFor(model, self.runtime).start(options, finish, [main])
 
     def startTissueMaps(self, series: str, table: str) -> Job:
         """Fit the six maps to a 4D file. The result's nodes are the maps."""
@@ -110,31 +129,22 @@ class ClassificationLogic:
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             return Result(None, summary, _addMaps(summary, "Tissue", Frame()))
 
-        return self.runtime.start(
-            lambda folder: ["tissue-maps", series, "--table", table, "-o", folder / "result"], finish
-        )
+        return self.runtime.start(lambda folder: TissueMapsOptions(series, table, folder / "result"), finish)
 
     def startEnhancement(self, volume: Any, steps: Sequence[str]) -> Job:
         """The result holds a preview of the enhancement steps as a new volume."""
         frame = Frame.of(volume)
 
-        def arguments(folder: Path) -> list[Any]:
-            return [
-                "enhance",
-                exportVolume(volume, folder / "scan.nrrd", frame),
-                "-o",
-                folder / "enhanced.nrrd",
-                "--steps",
-                *steps,
-            ]
+        def options(folder: Path) -> EnhanceOptions:
+            return EnhanceOptions(exportVolume(volume, folder / "scan.nrrd", frame), steps, folder / "enhanced.nrrd")
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
-            return Result(
-                addVolumeNode(read_volume(summary.pop("output")), f"{volume.GetName()} {' '.join(steps)}", frame),
-                summary,
-            )
+            node = addVolumeNode(read_volume(summary.pop("output")), f"{volume.GetName()} {' '.join(steps)}", frame)
+            recordProvenance(node, {"steps": list(steps)})
+            joinExam(node, volume)
+            return Result(node, summary)
 
-        return self.runtime.start(arguments, finish, [volume])
+        return self.runtime.start(options, finish, [volume])
 
     def runPancreas(self, *arguments: Any, **keywords: Any) -> Result:
         """`startPancreas`, blocking, for scripts."""

@@ -3,12 +3,14 @@ from pathlib import Path
 from typing import Any
 
 from prostate_pancreas_ai.core.errors import InputError
+from prostate_pancreas_ai.core.structures import title_of
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation
+from prostate_pancreas_ai.tasks.options.compare import AgreeOptions, CompareOptions
 
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import addSegmentationNode, exportSegmentation, showOnlySegments
 from ..scene.tables import addPlotNode, addTableNode
-from ..scene.views import jumpSlices
+from ..scene.views import jumpSlices, swapPlot
 from .dicom import DicomLogic
 from .job import Job, Result
 from .runtime import Runtime
@@ -27,14 +29,17 @@ class ComparisonLogic:
         toleranceMm: float = 2.0,
         percentile: float = 95.0,
     ) -> Job:
-        """Compare two segmentation or labelmap nodes. The result holds a table, the differences and a plot."""
+        """Compare two segmentation or labelmap nodes. The result holds a table, the differences and plots."""
 
-        def arguments(folder: Path) -> list[Any]:
-            masks = [
-                exportSegmentation(node, folder / f"{at}.seg.nrrd") for at, node in enumerate((reference, prediction))
-            ]
-            options = ["--tolerance", toleranceMm, "--percentile", percentile, *(f"--pair={pair}" for pair in pairs)]
-            return ["compare", *masks, *options, "--differences", folder / "differences.seg.nrrd"]
+        def options(folder: Path) -> CompareOptions:
+            return CompareOptions(
+                exportSegmentation(reference, folder / "manual.seg.nrrd"),
+                exportSegmentation(prediction, folder / "AI.seg.nrrd"),
+                pairs=list(pairs),
+                tolerance_mm=toleranceMm,
+                percentile=percentile,
+                differences=folder / "differences.seg.nrrd",
+            )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             name, structures = f"{prediction.GetName()} against {reference.GetName()}", summary["structures"]
@@ -44,15 +49,21 @@ class ComparisonLogic:
             table = addTableNode(
                 name, [one | {f"lesion_{k}": n for k, n in one.get("lesions", {}).items()} for one in structures]
             )
-            recordProvenance(table, {key: summary[key] for key in ("tolerance_mm", "percentile")})
-            plot = addPlotNode(
-                f"{name}: Dice per slice", {one["name"]: one["slices"] for one in structures}, "dice", "Dice"
-            )
-            result = Result(table, summary, {"differences": differences, "plot": plot})
+            for node in (table, differences):
+                recordProvenance(node, {key: summary[key] for key in ("tolerance_mm", "percentile")})
+            # Three colours side by side are told apart by their fill.
+            differences.GetDisplayNode().SetOpacity2DFill(0.35)
+            differences.GetDisplayNode().SetSliceIntersectionThickness(1)
+            nodes = {"differences": differences}
+            for index, one in enumerate(structures):
+                title = title_of(one["name"])
+                plot = addPlotNode(f"{name}: Dice per slice, {title}", {title: one["slices"]}, "dice", "Dice")
+                nodes["plot"] = nodes[f"plot {index}"] = plot
+            result = Result(table, summary, nodes)
             self.showStructure(result, len(structures) - 1)
             return result
 
-        return self.runtime.start(arguments, finish, [reference, prediction])
+        return self.runtime.start(options, finish, [reference, prediction])
 
     def run(self, *arguments: Any, **keywords: Any) -> Result:
         """`start`, blocking, for scripts."""
@@ -60,23 +71,25 @@ class ComparisonLogic:
 
     def showStructure(self, result: Result, index: int) -> None:
         showOnlySegments(result.nodes["differences"], f"{result.summary['structures'][index]['name']}: ")
+        swapPlot(result.nodes[f"plot {index}"])
 
     def jumpToWorst(self, result: Result, index: int) -> None:
         structure = result.summary["structures"][index]
         if structure["worst_position_lps"] is None:
             raise InputError(f"{structure['name']} is empty in both masks, so there is nowhere to go.")
         self.showStructure(result, index)
+        result.nodes["differences"].SetDisplayVisibility(True)
         jumpSlices(structure["worst_position_lps"])
 
     def startAgreement(self, readers: Sequence[Any], ai: Any = None, toleranceMm: float = 2.0) -> Job:
         """The result holds a table of every pair, and the readers' STAPLE consensus."""
         names: dict[str, str] = {}
 
-        def arguments(folder: Path) -> list[Any]:
+        def options(folder: Path) -> AgreeOptions:
             masks = [exportSegmentation(node, folder / f"{at}.seg.nrrd") for at, node in enumerate(readers)]
             names.update({str(path): node.GetName() for path, node in zip(masks, readers, strict=True)})
-            beside = ["--ai", exportSegmentation(ai, folder / "ai.seg.nrrd")] if ai else []
-            return ["agree", *masks, *beside, "--tolerance", toleranceMm, "-o", folder / "consensus.seg.nrrd"]
+            beside = exportSegmentation(ai, folder / "ai.seg.nrrd") if ai else None
+            return AgreeOptions(masks, beside, tolerance_mm=toleranceMm, output=folder / "consensus.seg.nrrd")
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             for row in summary["pairs"]:
@@ -85,4 +98,4 @@ class ComparisonLogic:
             recordProvenance(consensus, {"method": "STAPLE", "readers": list(names.values())})
             return Result(addTableNode("Reader agreement", summary["pairs"]), summary, {"consensus": consensus})
 
-        return self.runtime.start(arguments, finish, [*readers, ai])
+        return self.runtime.start(options, finish, [*readers, ai])

@@ -1,5 +1,6 @@
 """Segmentations to and from DICOM."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -14,10 +15,12 @@ from prostate_pancreas_ai.imaging.dicom import Series, find_series, stack_of
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation, write_segmentation
 from prostate_pancreas_ai.imaging.suffixes import NOT_DICOM
 from prostate_pancreas_ai.imaging.volume import AxialView, Grid
+from prostate_pancreas_ai.tasks.options.exchange import ConvertOptions
 
 from ..scene.frames import WORLD, Frame
+from ..scene.headers import sourceFile
 from ..scene.segmentations import addSegmentationNode, referenceVolume, segmentationFromNode
-from ..scene.volumes import sourceFile, volumeFromNode
+from ..scene.volumes import volumeFromNode
 from .job import Job
 from .runtime import Runtime
 
@@ -48,6 +51,8 @@ def _sourceSeries(volume: Any, folder: str) -> tuple[Path, Series]:
 class DicomLogic:
     def __init__(self) -> None:
         self.runtime = Runtime()
+        self.notes: list[str] = []
+        """What the last `load` had to choose or leave out."""
 
     def startExport(self, segmentation: Any, folder: str, volume: Any = None, seriesFolder: str = "") -> Job:
         """Write a DICOM SEG into `folder`, under a name that is still free."""
@@ -59,24 +64,19 @@ class DicomLogic:
         drawn = segmentationFromNode(segmentation, frame)
         # The series knows nothing of a transform that was put on the volume in Slicer.
         drawn = replace(drawn, grid=Grid(drawn.grid.shape, frame.withoutTransform(drawn.grid.affine)))
-        stem = safe_name("_".join(segmentation.GetName().replace("(", "").replace(")", "").split()))
+        stem = safe_name("_".join(re.findall(r"[^\W_]+", segmentation.GetName()))[:60] or "segmentation")
         names = (Path(folder, f"{stem}{f'-{at}' if at > 1 else ''}.dcm") for at in count(1))
         path = next(name for name in names if not name.exists())
 
-        def arguments(scratch: Path) -> list[Any]:
+        def options(scratch: Path) -> ConvertOptions:
             write_segmentation(drawn, scratch / "mask.seg.nrrd")
-            return [
-                "convert",
-                scratch / "mask.seg.nrrd",
-                f"--image={place}",
-                f"--series={series.uid}",
-                f"--output={path}",
-            ]
+            return ConvertOptions(scratch / "mask.seg.nrrd", path, image=place, series=series.uid)
 
-        return self.runtime.start(arguments)
+        return self.runtime.start(options)
 
     def load(self, path: str, volume: Any = None) -> Any:
         """A DICOM SEG or RTSTRUCT as a new segmentation node. Contours are filled on the voxels of `volume`."""
         mask = read_segmentation(path, volumeFromNode(volume, WORLD).grid if volume else None).coded()
+        self.notes = list(mask.notes)
         frame = Frame(volume.GetParentTransformNode()) if volume else WORLD
         return addSegmentationNode(mask, Path(path).stem, volume, frame, surface=False)

@@ -12,46 +12,58 @@ from typing import Any
 import slicer
 
 
+def childEnvironment() -> dict[str, str]:
+    return {**slicer.util.startupEnvironment(), "PYTHONUTF8": "1", "PPAI_PROGRESS": "json"}
+
+
 class ChildProcess:
     def __init__(self, command: list[str], folder: Path, listens: bool = False) -> None:
         self._paths = (folder / "stdout.txt", folder / "stderr.txt")
-        self._logRead = 0
-        environment = {**slicer.util.startupEnvironment(), "PYTHONUTF8": "1", "PPAI_PROGRESS": "json"}
+        self._read = dict.fromkeys(self._paths, 0)
         with self._paths[0].open("wb") as output, self._paths[1].open("wb") as log:
             self._process = subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE if listens else subprocess.DEVNULL,
                 stdout=output,
                 stderr=log,
-                env=environment,
+                env=childEnvironment(),
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
-        self.pid = self._process.pid
+        self.pid, self._stopped = self._process.pid, False
 
     def send(self, line: str) -> None:
         assert self._process.stdin
-        self._process.stdin.write(f"{line}\n".encode())
-        self._process.stdin.flush()
+        # A child that has died is noticed, with its cause, by whoever waits for the answer.
+        with suppress(OSError):
+            self._process.stdin.write(f"{line}\n".encode())
+            self._process.stdin.flush()
 
     def exitCode(self) -> int | None:
         return self._process.poll()
 
-    def output(self) -> str:
-        return self._paths[0].read_text(encoding="utf-8", errors="replace")
-
     def log(self) -> str:
         return self._paths[1].read_text(encoding="utf-8", errors="replace")
 
+    def newAnswer(self) -> dict[str, Any] | None:
+        return self._newJsonLine(self._paths[0])
+
     def newProgress(self) -> dict[str, Any] | None:
-        with self._paths[1].open("rb") as log:
-            log.seek(self._logRead)
-            complete = log.read().rpartition(b"\n")[0]
-        self._logRead += len(complete)
+        line = self._newJsonLine(self._paths[1])
+        return line if line and "progress" in line else None
+
+    def _newJsonLine(self, path: Path) -> dict[str, Any] | None:
+        with path.open("rb") as stream:
+            stream.seek(self._read[path])
+            complete = stream.read().rpartition(b"\n")[0]
+        self._read[path] += len(complete)
         return lastJsonLine(complete.decode("utf-8", "replace"))
 
     def stop(self) -> None:
         """End the whole tree, since PythonSlicer is only a launcher of the real interpreter."""
+        if self._stopped:
+            return
+        self._stopped = True
         if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)

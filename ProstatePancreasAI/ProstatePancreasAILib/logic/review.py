@@ -6,12 +6,14 @@ from typing import Any
 
 import slicer
 
+from prostate_pancreas_ai.batch.options import BatchCompareOptions
 from prostate_pancreas_ai.cohort.cases import Case
 from prostate_pancreas_ai.core.errors import InputError, describe
 from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.models.catalogue import find_model
+from prostate_pancreas_ai.review.options import ReviewMasksOptions
 from prostate_pancreas_ai.review.store import DECISIONS, Review, SavedAside, Verdict
 
 from ..scene.segmentations import addSegmentationNode, segmentationFromNode
@@ -32,7 +34,9 @@ class OpenCase:
             raise InputError(f"Case {case.id} has no image.")
         self.case, self._review = case, review
         organ = ORGANS[review.organ]
-        scan, own = read_volume(case.image, organ.modality, case.series), review.own_mask(case)
+        scan = read_volume(case.image, organ.modality, case.series)
+        self.notes = [*filter(None, [review.begin(case, scan)]), *scan.notes]
+        own = review.own_mask(case)
         self._grid = scan.grid
         # A case stays as it began: one that started from the AI's mask can never count as blind.
         self.verdict = review.verdict(case) if own else Verdict(blind=blind)
@@ -43,7 +47,6 @@ class OpenCase:
         self.revealed: Any = None
         self.earlier: Any = None
         """The manual mask that the cohort came with, as outlines."""
-        self.problem = ""
         self.unsavedSince: float | None = None
         self._lastEdit = time.monotonic()
         events = ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved", "SegmentModified")
@@ -52,7 +55,7 @@ class OpenCase:
             self._observed.AddObserver(getattr(slicer.vtkSegmentation, name), self._edited) for name in events
         ]
         self.reveal()
-        showCase(self.volume, self.segmentation)
+        showCase(self.volume, [self.segmentation, self.earlier, self.revealed])
 
     def _edited(self, *_: Any) -> None:
         now = time.monotonic()
@@ -86,13 +89,14 @@ class OpenCase:
         try:
             self.earlier = self.earlier or self._addOutlines(self._review.earlier_mask(self.case, self._grid), "manual")
         except InputError as error:
-            self.problem = f"The cohort's manual mask cannot be shown: {error}"
+            self.notes.append(f"The cohort's manual mask cannot be shown: {error}")
 
     def _addOutlines(self, mask: Segmentation | None, whose: str) -> Any:
         if mask is None:
             return None
         node = addSegmentationNode(mask.coded(), f"{self.case.id} ({whose})", self.volume, surface=False)
         node.GetDisplayNode().SetVisibility2DFill(False)
+        node.GetDisplayNode().SetSliceIntersectionThickness(1)
         return node
 
     def remove(self) -> None:
@@ -116,6 +120,8 @@ class ReviewLogic:
         self.problem = ""
         self._blind = self._toSort = False
         self._attempted: set[str] = set()
+        self._ready: set[str] = set()
+        """Looking at a scan's files takes too long for each poll, so it is done once for each move."""
         self._aiProblems: dict[str, str] = {}
         self._computing: list[Case] = []
 
@@ -142,8 +148,14 @@ class ReviewLogic:
         self._attempted, self._aiProblems = set(), {}
         self.goTo(self._nextUndecided(0) or 0)
 
+    def statusOf(self, case: Case) -> str:
+        """A decision on a scan that has been replaced since no longer counts."""
+        status = self.review.verdict(case).status
+        return "scan replaced" if status in DECISIONS and self.review.scan_was_replaced(case) else status
+
     def goTo(self, index: int) -> None:
         self._leaveCase()
+        self._ready.clear()
         self.index, self.waiting, self.problem = min(max(index, 0), len(self.cases) - 1), True, ""
         self.poll()
 
@@ -199,10 +211,10 @@ class ReviewLogic:
         if self.current:
             self.current.save()
         table = self.review.write_table()
-        if not any(self.review.verdict(case).status == "accepted" for case in self.cases):
+        if not any(self.statusOf(case) == "accepted" for case in self.cases):
             raise InputError("No case has been accepted yet, so there is nothing to report.")
         return self.runtime.start(
-            lambda _: ["batch", "compare", table, "-o", table.parent / "report", "--organ", self.review.organ]
+            lambda _: BatchCompareOptions(table, table.parent / "report", organ=self.review.organ)
         )
 
     def close(self) -> None:
@@ -214,7 +226,7 @@ class ReviewLogic:
 
     def _nextUndecided(self, start: int) -> int | None:
         order = (*range(start, len(self.cases)), *range(start))
-        return next((index for index in order if self.review.verdict(self.cases[index]).status not in DECISIONS), None)
+        return next((index for index in order if self.statusOf(self.cases[index]) not in DECISIONS), None)
 
     def _leaveCase(self) -> None:
         """If the save fails, the case stays open and nothing is lost."""
@@ -227,11 +239,12 @@ class ReviewLogic:
         self.waiting, case = False, self.cases[self.index]
         try:
             self.current = OpenCase(self.review, case, self._blind)
-        except InputError as error:
-            self.problem = f"Case {case.id} cannot be loaded: {error}"
+        except (InputError, OSError, MemoryError) as error:
+            self.problem = f"Case {case.id} cannot be loaded: {describe(error)}"
             return
         reason = self.review.ai_refusal(case) or self._aiProblems.get(case.id)
-        self.problem = f"There is no AI mask. {reason}" if reason and not self._blind else self.current.problem
+        lacking = [f"There is no AI mask. {reason}"] if reason and not self._blind else []
+        self.problem = "\n".join([*lacking, *self.current.notes])
 
     def _compute(self, cases: list[Case]) -> bool:
         """See to these cases' AI masks, and say whether any is still to come."""
@@ -242,14 +255,17 @@ class ReviewLogic:
             return False
         self._attempted |= {case.id for case in self._computing}
         review = self.review
-        words = ["batch", "segment", review.cohort.source, "-o", review.ai_folder, "--organ", review.organ]
-        words += [f"--only={self._computing[0].id}"] if len(self._computing) == 1 else []
-        words += ["--model", review.model] if review.model else []
-        self.job = runtimeFor(review.model, self.runtime).start(lambda _: words)
+        only = [self._computing[0].id] if len(self._computing) == 1 else []
+        options = ReviewMasksOptions(review.folder, cohort=review.cohort.source, only=only)
+        self.job = runtimeFor(review.model, self.runtime).start(lambda _: options)
         return True
 
     def _lacksAi(self, case: Case) -> bool:
-        return case.id not in self._attempted and self.review.needs_ai(case)
+        if case.id in self._attempted or case.id in self._ready:
+            return False
+        if not self.review.needs_ai(case):
+            self._ready.add(case.id)
+        return case.id not in self._ready
 
     def _pollAi(self) -> None:
         if self.job is None:

@@ -1,10 +1,10 @@
 """The packages that the engine needs, kept in a private folder so that Slicer's own never change."""
 
 import hashlib
+import os
 import platform
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,21 @@ import qt
 import slicer
 
 from prostate_pancreas_ai.core.errors import InputError, PpaiError
-from prostate_pancreas_ai.models.catalogue import extra_for
+from prostate_pancreas_ai.core.task import Options
+from prostate_pancreas_ai.pipelines.registry import extra_for
 
-from .job import Job, Result, answerOf
-from .process import ChildProcess
+from . import workers
+from .install import install
+from .job import Job, Result, errorFrom, workFolder
+from .process import lastJsonLine
+from .workers import WARM, Request
 
 BASE_PACKAGES = (
     "numpy>=1.26",
     "scipy>=1.13",
     "SimpleITK>=2.4",
-    "pydicom>=2.4",
-    "highdicom>=0.22",
+    "pydicom>=3",
+    "highdicom>=0.28",
     "onnxruntime>=1.19",
     "surface-distance>=0.1",
     "jinja2>=3.1",
@@ -53,11 +57,12 @@ EXTRA_PACKAGES = {
 }
 EXTERNAL_PYTHON_SETTING, DEVICE_SETTING = "ProstatePancreasAI/ExternalPython", "ProstatePancreasAI/Device"
 _WORKER = Path(__file__).resolve().parents[1] / "worker.py"
-_NETWORK_SIGNS = ("NewConnectionError", "ConnectTimeout", "ProxyError", "SSLError", "Connection refused")
+# PyPI's torch for Windows has no CUDA.
+_CUDA_INDEX = "https://download.pytorch.org/whl/cu130"
 
 
 class Runtime:
-    def __init__(self, packages: tuple[str, ...] = BASE_PACKAGES, size: str = "about 160 MB") -> None:
+    def __init__(self, packages: tuple[str, ...] = BASE_PACKAGES, size: str = "about 220 MB") -> None:
         self.packages, self._size = packages, size
 
     @property
@@ -83,70 +88,89 @@ class Runtime:
         """One for each interpreter and package list, because pip cannot update such a folder in place."""
         digest = hashlib.sha256(repr(self.packages).encode()).hexdigest()[:8]
         name = f"{sys.implementation.cache_tag}-{platform.machine()}-{digest}"
-        return Path(slicer.app.slicerUserSettingsFilePath).absolute().parent / "ProstatePancreasAI" / name
+        home = Path(slicer.app.slicerUserSettingsFilePath).absolute().parent
+        if platform.system() == "Windows":
+            # Slicer's settings are in the roaming profile, which is copied at each login.
+            home = Path(os.environ["LOCALAPPDATA"])
+        return home / "ProstatePancreasAI" / name
+
+    @property
+    def _hasTorch(self) -> bool:
+        return any(package.startswith("torch") for package in self.packages)
+
+    @property
+    def _usesCudaIndex(self) -> bool:
+        return self._hasTorch and platform.system() == "Windows" and shutil.which("nvidia-smi") is not None
 
     def isInstalled(self) -> bool:
         return bool(self.externalPython) or self.folder.is_dir()
 
+    def checkInstallable(self) -> None:
+        if self._hasTorch and platform.system() == "Darwin" and platform.machine() == "x86_64":
+            raise InputError(
+                "This needs torch, which cannot be installed into Slicer for macOS. Install this project with its "
+                "torch extra into a Python of your own, and choose that as External Python under This computer."
+            )
+
     def consentText(self) -> str:
+        size = "about 3 GB, with CUDA from pytorch.org" if self._usesCudaIndex else self._size
         return (
-            f"This needs Python packages that pip will download ({self._size}) into\n{self.folder}\n\n"
+            f"This needs Python packages that pip will download ({size}) into\n{self.folder}\n\n"
             "Slicer's own packages are not changed, and no scan leaves this computer. Install them now?"
         )
 
     def install(self) -> Job:
-        """The folder appears only when pip has succeeded, so an interrupted install can simply be repeated."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        prefix = f"{self.folder.name}-unfinished-"
-        for abandoned in self.folder.parent.glob(f"{prefix}*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
-        staging = tempfile.TemporaryDirectory(prefix=prefix, dir=self.folder.parent, ignore_cleanup_errors=True)
+        self.checkInstallable()
+        index = ["--extra-index-url", _CUDA_INDEX] if self._usesCudaIndex else []
+        return install(_slicerPython(), [*index, *self.packages], self.folder)
 
-        def prepare(folder: Path) -> list[str]:
-            options = ["--prefer-binary", "--no-input", "--disable-pip-version-check", "--retries", "2"]
-            return [
-                _slicerPython(),
-                "-m",
-                "pip",
-                "install",
-                *options,
-                "--target",
-                str(folder / "packages"),
-                *self.packages,
-            ]
-
-        def finish(process: ChildProcess, folder: Path) -> None:
-            if process.exitCode():
-                raise PpaiError(
-                    f"The packages were not installed: {_pipCause(process.log())} Slicer is unchanged; try again."
-                )
-            if not self.folder.exists():
-                (folder / "packages").rename(self.folder)
-
-        return Job(prepare, finish, message="Installing packages", folder=staging)
-
-    def command(self, arguments: Iterable[Any]) -> list[str]:
+    def workerCommand(self) -> list[str]:
         if not self.isInstalled():
             raise PpaiError("The runtime is not installed. Use the panel once, or call logic.runtime.install().wait().")
-        if self.externalPython and not shutil.which(self.externalPython):
+        if not self.externalPython:
+            return [_slicerPython(), str(_WORKER), str(self.folder)]
+        if not shutil.which(self.externalPython):
             raise InputError(
                 f"The external Python {self.externalPython} is not a program. Correct or clear that setting."
             )
-        python, packages = (self.externalPython, "") if self.externalPython else (_slicerPython(), str(self.folder))
-        return [python, str(_WORKER), packages, *map(str, arguments), f"--device={self.device}", "--json"]
+        # Slicer runs under Rosetta on Apple silicon, and a universal Python would follow it there.
+        onAppleSilicon = platform.system() == "Darwin" and "ARM64" in platform.version()
+        native = ["/usr/bin/arch", "-arm64", "-x86_64"] if onAppleSilicon else []
+        return [*native, self.externalPython, str(_WORKER), ""]
+
+    def words(self, arguments: Iterable[str]) -> list[str]:
+        return [*arguments, f"--device={self.device}", "--json"]
 
     def start(
         self,
-        arguments: Callable[[Path], list[Any]],
+        options: Callable[[Path], Options],
         finish: Callable[[dict[str, Any], Path], Any] = lambda summary, _: Result(None, summary),
         inputs: Iterable[Any] = (),
+        keepWarm: bool = True,
     ) -> Job:
-        """Run `ppai` with the arguments made for a scratch folder, and hand its answer to `finish`."""
-        return Job(
-            lambda folder: self.command(arguments(folder)),
-            lambda process, folder: finish(answerOf(process), folder),
-            inputs,
-        )
+        """Run the task whose options are made for a scratch folder, and hand its answer to `finish`."""
+        command, scratch = self.workerCommand(), workFolder()
+        try:
+            words = self.words(options(Path(scratch.name)).words())
+            worker = WARM.take(command)
+        except BaseException:
+            scratch.cleanup()
+            raise
+
+        def read(answer: dict[str, Any]) -> Any:
+            summary = lastJsonLine(answer["printed"]) or {"error": "The worker was interrupted.", "exit_code": 1}
+            if "error" in summary:
+                raise errorFrom(summary)
+            return finish(summary, Path(scratch.name))
+
+        def release() -> None:
+            scratch.cleanup()
+            if keepWarm:
+                WARM.keep(worker)
+            else:
+                worker.stop()
+
+        return Request(worker, {"words": words, "idle_seconds": workers.IDLE_SECONDS}, read, inputs, release)
 
 
 def runtimeWith(extra: str) -> Runtime:
@@ -163,9 +187,3 @@ def _slicerPython() -> str:
     if python is None:
         raise PpaiError("PythonSlicer was not found on the PATH. Start Slicer through its launcher.")
     return python
-
-
-def _pipCause(log: str) -> str:
-    if any(sign in log for sign in _NETWORK_SIGNS):
-        return "the package index cannot be reached. Check the network or proxy."
-    return next((line.strip() for line in reversed(log.splitlines()) if line.strip()), "pip was interrupted.")

@@ -5,12 +5,13 @@ from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models
+from prostate_pancreas_ai.tasks.options.segment import SegmentOptions
 
 from ..scene.frames import Frame
 from ..scene.markups import exportMarkups
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import addSegmentationNode
-from ..scene.volumes import addVolumeNode, exportSequences, exportVolume
+from ..scene.volumes import addVolumeNode, exportBeside, exportVolume
 from .dicom import DicomLogic
 from .job import Job, Result
 from .runtime import Runtime, runtimeFor
@@ -47,20 +48,19 @@ class SegmentationLogic:
         """The job's result holds a new segmentation node."""
         frame = Frame.of(volume)
 
-        def arguments(folder: Path) -> list[Any]:
-            words = [
-                "segment",
+        def options(folder: Path) -> SegmentOptions:
+            return SegmentOptions(
                 organ,
                 exportVolume(volume, folder / "scan.nrrd", frame),
-                "-o",
                 folder / "mask.seg.nrrd",
-            ]
-            words += ["--model", model] if model else []
-            words += ["--download"] if download else []
-            words += exportSequences({"adc": adc, "high-b": highB}, folder, frame)
-            words += ["--correct-bias=hadamard"] if correctBias else []
-            words += ["--threshold", threshold] if threshold is not None else []
-            return words + (["--roi", exportMarkups(folder / "roi.mrk.json", frame, [roi])] if roi else [])
+                model=model or None,
+                roi=exportMarkups(folder / "roi.mrk.json", frame, [roi]) if roi else None,
+                threshold=threshold,
+                correct_bias="hadamard" if correctBias else None,
+                adc=exportBeside(adc, folder / "adc.nrrd", frame),
+                high_b=exportBeside(highB, folder / "high-b.nrrd", frame),
+                download=download,
+            )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             segmentation = read_segmentation(summary.pop("output"))
@@ -68,7 +68,7 @@ class SegmentationLogic:
             recordProvenance(node, summary)
             return Result(node, summary)
 
-        return runtimeFor(model, self.runtime).start(arguments, finish, [volume])
+        return runtimeFor(model, self.runtime).start(options, finish, [volume])
 
     def run(self, *arguments: Any, **keywords: Any) -> Result:
         """`start`, blocking, for scripts."""

@@ -8,6 +8,8 @@ from prostate_pancreas_ai.core.files import safe_name, stamp
 from prostate_pancreas_ai.core.table import read_table
 from prostate_pancreas_ai.models.card import CARD_NAME
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models, remember_model, user_folder
+from prostate_pancreas_ai.tasks.options.exchange import ExportNnunetOptions
+from prostate_pancreas_ai.training.options import TrainOptions
 from prostate_pancreas_ai.training.recipes import (
     CHECKPOINT_NAME,
     CLASSIFIER_TITLES,
@@ -16,11 +18,11 @@ from prostate_pancreas_ai.training.recipes import (
     SECOND_STAGE,
 )
 
-from ..scene.tables import addPlotNode, removePlotNode
+from ..scene.tables import addPlotNode, setPlotLines
 from .job import Job, Result
 from .runtime import Runtime, runtimeWith
 
-_ENSEMBLE_MEMBERS = ("--also=findings-vit", "--also=findings-swin")
+_ENSEMBLE_MEMBERS = ("findings-vit", "findings-swin")
 
 
 class TrainingLogic:
@@ -29,6 +31,7 @@ class TrainingLogic:
         self.exportRuntime = Runtime()
         self._plot: Any = None
         self._plotted: Any = None
+        self._plottedFolder: Path | None = None
 
     def startingPoints(self) -> list[Entry]:
         entries = [one for one in listed_models() if one.card.task == "segmentation"]
@@ -44,14 +47,16 @@ class TrainingLogic:
         """`task` is a model to fine-tune, or a classifier's recipe. Starting again after a cancel resumes."""
         if Path(folder, CARD_NAME).exists():
             raise InputError(f"There is already a model in {folder}. Give the new one another name.")
-        words: list[Any] = [
-            "train",
-            task if task in CLASSIFIER_TITLES else f"--from={task}",
-            f"--data={data}",
-            f"--output={folder}",
-        ]
-        words += _ENSEMBLE_MEMBERS if task == "findings-ensemble" else ()
-        words += (["--steps", steps] if steps else []) + (["--restart"] if restart else [])
+        isRecipe = task in CLASSIFIER_TITLES
+        options = TrainOptions(
+            task if isRecipe else None,
+            data,
+            folder,
+            from_model=None if isRecipe else task,
+            steps=steps or None,
+            also=_ENSEMBLE_MEMBERS if task == "findings-ensemble" else (),
+            restart=restart,
+        )
 
         def finish(summary: dict[str, Any], _: Path) -> Result:
             entry = remember_model(folder)
@@ -59,21 +64,25 @@ class TrainingLogic:
                 self.curve(Path(folder)), {**summary, "model": entry.key, "performance": entry.card.performance}
             )
 
-        return self.runtime.start(lambda _: words, finish)
+        return self.runtime.start(lambda _: options, finish, keepWarm=False)
 
     def run(self, *arguments: Any, **keywords: Any) -> Result:
         """`start`, blocking, for scripts."""
         return self.start(*arguments, **keywords).wait()
 
     def curve(self, folder: Path) -> Any:
-        """A plot of the loss so far, or None before the first checkpoint. It is a new node only when there is news."""
+        """A plot of the loss so far, or None before the first checkpoint. A run keeps one chart, which grows."""
         paths = [path for path in (folder / CURVE_NAME, folder / SECOND_STAGE / CURVE_NAME) if path.exists()]
         state = [(path, stamp(path)) for path in paths]
-        present = self._plot is not None and slicer.mrmlScene.IsNodePresent(self._plot)
-        if not paths or (present and state == self._plotted):
-            return self._plot if paths else None
-        if present:
-            removePlotNode(self._plot)
+        if not paths:
+            return None
+        if folder != self._plottedFolder or not slicer.mrmlScene.IsNodePresent(self._plot):
+            self._plot = addPlotNode(
+                f"{folder.name} learning curve", {}, "loss", "Training loss", ("step", "Step"), None
+            )
+            self._plottedFolder = folder
+        elif state == self._plotted:
+            return self._plot
         lines = {
             path.parent.name: [
                 {key: row.number(key, 0) for key in ("step", "loss")} for row in read_table(path, ("loss",))
@@ -81,11 +90,9 @@ class TrainingLogic:
             for path in paths
         }
         self._plotted = state
-        self._plot = addPlotNode(
-            f"{folder.name} learning curve", lines, "loss", "Training loss", ("step", "Step"), None
-        )
+        setPlotLines(self._plot, lines, "loss", "step")
         return self._plot
 
     def startExport(self, data: str, folder: str) -> Job:
         """Write a review's accepted cases, or a cohort, as an nnU-Net data set."""
-        return self.exportRuntime.start(lambda _: ["export-nnunet", Path(data).absolute(), f"--output={folder}"])
+        return self.exportRuntime.start(lambda _: ExportNnunetOptions(Path(data).absolute(), folder))

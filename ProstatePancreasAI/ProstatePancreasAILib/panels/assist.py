@@ -8,10 +8,13 @@ from prostate_pancreas_ai.models.hub import SAM, DownloadNeeded
 from prostate_pancreas_ai.pipelines.prompted.prompts import VIEWS
 
 from ..logic.job import Result
+from ..logic.workers import Request
 from ..scene.frames import Frame
-from ..scene.markups import addMarkupsNode, markupsFromNodes, startPlacing
+from ..scene.markups import addMarkupsNode, markupsFromNodes, startPlacing, stopPlacing
 from ..scene.segmentations import addEmptySegmentationNode
+from .advice import forPanel
 from .form import BOXES, POINTS, SEGMENTATIONS, VOLUMES, Form, setAvailable, setChoices
+from .keys import Shortcuts
 from .panel import NO_SCAN, Panel
 
 _PROMPTS = {
@@ -25,12 +28,12 @@ class AssistPanel(Panel):
     title = "Assist"
     purpose = "Outline or correct any structure with a box and clicks."
 
-    def build(self, form: Form) -> None:
+    def build(self, form: Form, below: Form) -> None:
         self.prompts: dict[str, Any] = {}
         self._stale = False
         self._observed: Any = None
         self._asked: Any = None
-        self.volume = form.node("Volume", "Volume", VOLUMES, "Any CT or MRI volume.")
+        self.volume = form.node("Scan", "Volume", VOLUMES, "Any CT or MRI volume.")
         self.boxButton, self.includeButton, self.excludeButton, self.clearButton = form.buttons(
             ("Box", "Draw a box around the structure (Alt+B).", lambda: self.place("box")),
             ("Include", "Click on what belongs to it (Alt+I).", lambda: self.place("include")),
@@ -69,6 +72,7 @@ class AssistPanel(Panel):
             ("Subtract", "Take the preview out of the segment (Alt+S).", lambda: self.apply("subtract")),
             ("Replace", "Make the segment equal to the preview (Alt+R).", lambda: self.apply("replace")),
         )
+        self.shortcuts = Shortcuts(self.segmentation.currentNode)
         for flag in (self.oneSlice, self.refine, self.samOnly):
             flag.connect("toggled(bool)", self._promptsChanged)
         self.view.connect("currentIndexChanged(int)", self._promptsChanged)
@@ -85,7 +89,10 @@ class AssistPanel(Panel):
             self.subtractButton,
             self.replaceButton,
         )
-        self.addShortcuts(
+        self.shortcuts.tabIsOpen = active
+        for node in () if active else self.prompts.values():
+            stopPlacing(node)
+        self.shortcuts.set(
             {f"Alt+{key}": button.click for key, button in zip("BIXCASR", buttons, strict=True) if active}
         )
 
@@ -184,7 +191,7 @@ class AssistPanel(Panel):
             self._asked, self._stale = None, self.logic.mayDownload
         elif isinstance(error, InputError | NoConfidentResult):
             # A dialog after each stray click would be in the way.
-            self.status.text = str(error)
+            self.status.text = forPanel(str(error))
         else:
             super().report(error)
         self.refresh()
@@ -193,6 +200,7 @@ class AssistPanel(Panel):
         if not self.segmentation.currentNode():
             self.segmentation.setCurrentNode(addEmptySegmentationNode("Assisted", self.volume.currentNode()))
         segmentId = self.logic.apply(self.segmentation.currentNode(), self.segment.currentData, operation)
+        self.segmentation.currentNode().SetDisplayVisibility(True)
         self._listSegments()
         self.segment.currentIndex = self.segment.findData(segmentId)
         self.clear()
@@ -201,10 +209,13 @@ class AssistPanel(Panel):
     def _remove(self, kind: str) -> None:
         node = self.prompts.pop(kind, None)
         if node is not None and slicer.mrmlScene.IsNodePresent(node):
+            stopPlacing(node)
             slicer.mrmlScene.RemoveNode(node)
 
     def clear(self) -> None:
-        self.cancel()
+        # An installation goes on.
+        if isinstance(self.job, Request):
+            self.cancel()
         self.settings.removeObservers(self._promptsChanged)
         for kind in list(self.prompts):
             self._remove(kind)
@@ -214,4 +225,5 @@ class AssistPanel(Panel):
 
     def cleanup(self) -> None:
         super().cleanup()
+        self.shortcuts.set({})
         self.logic.stopWorker()

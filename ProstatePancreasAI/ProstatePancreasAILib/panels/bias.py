@@ -1,5 +1,3 @@
-from prostate_pancreas_ai.core.wording import result_lines
-
 from ..logic.job import Result
 from ..scene.views import showCase
 from .form import MASKS, VOLUMES, Form
@@ -12,8 +10,8 @@ class BiasCorrectionPanel(Panel):
     title = "Bias"
     purpose = "Even out the brightness of an MRI."
 
-    def build(self, form: Form) -> None:
-        self.volume = form.node("Volume", "Volume", VOLUMES, "An MRI.")
+    def build(self, form: Form, below: Form) -> None:
+        self.volume = form.node("Scan", "Volume", VOLUMES, "An MRI.")
         self.method = form.choice("Method", "Bias.Method", METHODS, "The network is many times faster.")
         self.advanced = advanced = form.section("Advanced")
         self.mask = advanced.node("Mask", "Bias.Mask", MASKS, "Estimate the field only here.", "All tissue")
@@ -22,8 +20,8 @@ class BiasCorrectionPanel(Panel):
             "levels": advanced.number("Levels", "Bias.Levels", 4, (1, 6), 1, "More levels follow a finer field."),
             "iterations": advanced.number("Iterations", "Bias.Iterations", 50, (1, 500), 1, "For each level."),
         }
-        (self.runButton,) = form.buttons(
-            ("Correct bias", "Make a corrected volume and its field. The input is not changed.", self.run)
+        self.runButton = form.mainButton(
+            "Correct bias", "Make a corrected volume and its field. The input is not changed.", self.run
         )
 
     def refresh(self) -> None:
@@ -41,6 +39,6 @@ class BiasCorrectionPanel(Panel):
         def show(result: Result) -> None:
             self.settings.setNode("Volume", result.node)
             showCase(result.node)
-            self.status.text = "\n".join(result_lines(result.summary))
+            self.showSummary(result.summary)
 
         self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.start(volume, method, **n4), show))

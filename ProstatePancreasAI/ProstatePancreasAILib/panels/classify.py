@@ -1,16 +1,18 @@
+import re
 from collections.abc import Callable
+from typing import Any
 
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, TISSUE_MAPS
-from prostate_pancreas_ai.core.wording import result_lines, scored_rows
+from prostate_pancreas_ai.core.wording import scored_rows
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.models.catalogue import ALL_FINDING_MODELS
 
 from ..logic.job import Job, Result
 from ..logic.runtime import runtimeFor
 from ..scene.markups import addMarkupsNode, startPlacing
-from ..scene.views import showCase, showPlot
+from ..scene.views import jumpSlices, showCase, showPlot
 from .form import MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form, fillTable
-from .model_choice import ModelChoice, modelTitles
+from .model_choice import ModelChoice, Offer, offerOf
 from .panel import NO_SCAN, Panel
 
 
@@ -18,21 +20,23 @@ class ClassifyPanel(Panel):
     title = "Classify"
     purpose = "Score suspected cancer. For research only; not a diagnosis."
 
-    def build(self, form: Form) -> None:
+    def build(self, form: Form, below: Form) -> None:
         self._card: ModelCard | None = None
         self.volume = form.node(
-            "Volume", "Volume", VOLUMES, "The axial T2 of the prostate, or a contrast-enhanced abdominal CT."
+            "Scan", "Volume", VOLUMES, "The axial T2 of the prostate, or a contrast-enhanced abdominal CT."
         )
-        self.model = ModelChoice(form, self.settings, "Classify", self._choices, "What to score, and how.")
+        self.model = ModelChoice(form, self.settings, "Classify", self._offers, "What to score, and how.")
         self.mask = form.node(
-            "Organ", "Classify.Mask", MASKS, "Your own mask of the whole gland or pancreas.", "Found by the AI"
+            "Organ mask",
+            "Classify.Mask",
+            MASKS,
+            "Your own mask of the whole gland or pancreas.",
+            "Made automatically",
         )
 
         self.routine = routine = form.group()
-        self.adc = routine.node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam.", "Choose")
-        self.highB = routine.node(
-            "High b", "Classify.HighB", VOLUMES, "The high b-value image of the same exam.", "Choose"
-        )
+        self.adc = routine.node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam.")
+        self.highB = routine.node("High b", "Classify.HighB", VOLUMES, "The high b-value image of the same exam.")
         self.findings = routine.node(
             "Findings",
             "Classify.Findings",
@@ -49,13 +53,14 @@ class ClassifyPanel(Panel):
             "Gives the PSA density. It does not change the scores.",
             "Not known",
         )
-        (self.markButton,) = routine.buttons(("Mark a finding", "Click on it in a slice view.", self.mark))
+        self.markButton, self.sideBySideButton = routine.buttons(
+            ("Mark a finding", "Click on it in a slice view.", self.mark),
+            ("Show side by side", "T2, ADC and high b in three linked views.", self.showSideBySide),
+        )
 
         self.hybrid = hybrid = form.group()
         self.maps = {
-            name: hybrid.node(
-                name.replace("_", " ").capitalize(), f"Classify.{name}", VOLUMES, "A tissue map.", "Choose"
-            )
+            name: hybrid.node(name.replace("_", " ").capitalize(), f"Classify.{name}", VOLUMES, "A tissue map.")
             for name in TISSUE_MAPS
         }
         fitting = hybrid.section("Fit the maps to a series")
@@ -71,7 +76,7 @@ class ClassifyPanel(Panel):
 
         advanced = form.section("Advanced")
         self.steps = advanced.flag("Pancreas: keep each preprocessing step", "Classify.Steps", "Each becomes a volume.")
-        self.model.addFolderRow(advanced, "A folder with a classifier's model.json.")
+        self.model.addAdvancedRows(advanced, "A folder with a classifier's model.json.")
         self.enhancement = advanced.text(
             "Enhancement",
             "Classify.Enhancement",
@@ -81,13 +86,20 @@ class ClassifyPanel(Panel):
         (self.previewButton,) = advanced.buttons(
             ("Preview enhancement", "Show these steps on the volume, as a new volume.", self.preview)
         )
-        (self.runButton,) = form.buttons(("Classify", "Make new maps and a table of scores.", self.run))
-        self.table = form.table([], "Each finding's probability of significant cancer.")
+        self.runButton = form.mainButton("Classify", "Make new maps and a table of scores.", self.run)
+        self.table = form.table([], "Each finding's probability of significant cancer. Click one to go there.")
+        self.table.connect(
+            "cellClicked(int,int)", self.guard(lambda: jumpSlices(self._places[self.table.currentRow()]))
+        )
+        self._places: list[list[float]] = []
+        self.model.addDetails(below)
 
-    def _choices(self) -> dict[str, str]:
-        entries = self.logic.models()
-        titles = {one.key: f"{one.card.organ.capitalize()}: {modelTitles([one])[one.key]}" for one in entries}
-        return titles | {ALL_FINDING_MODELS: "Prostate: every finding model, side by side"}
+    def _offers(self) -> list[Offer]:
+        return [*map(offerOf, self.logic.models()), Offer(ALL_FINDING_MODELS, "Every finding model at once", True)]
+
+    def forgetResult(self) -> None:
+        super().forgetResult()
+        fillTable(self.table, [])
 
     def listModels(self) -> None:
         self.model.relist()
@@ -108,6 +120,7 @@ class ClassifyPanel(Panel):
             (all(one.currentNode() for one in needed), "Choose a volume for each sequence or map."),
         )
         self.allow(self.markButton, scan)
+        self.allow(self.sideBySideButton, scan, (all(self._diffusion()), "Choose the ADC and high b first."))
         self.allow(self.previewButton, scan, (self.enhancement.text.strip(), "Type the steps first."))
         self.allow(
             self.fitButton, (self.series.currentPath and self.protocol.currentPath, "Choose a series and its table.")
@@ -115,6 +128,12 @@ class ClassifyPanel(Panel):
 
     def _start(self, start: Callable[[], Job], then: Callable[[Result], None], model: str = "") -> None:
         self.withRuntime(runtimeFor(model, self.logic.runtime), lambda: self.watch(start(), then))
+
+    def _diffusion(self) -> list[Any]:
+        return [self.adc.currentNode(), self.highB.currentNode()]
+
+    def showSideBySide(self) -> None:
+        showCase(self.volume.currentNode(), [self.settings.nodeOf("Segment.Result")], beside=self._diffusion())
 
     def mark(self) -> None:
         if not (self.findings.currentNode() and self.findings.currentNode().IsA(POINTS[0])):
@@ -124,32 +143,37 @@ class ClassifyPanel(Panel):
     def run(self, download: bool = False) -> None:
         assert self._card
         card, volume, mask = self._card, self.volume.currentNode(), self.mask.currentNode()
-        model = self.model.chosen
+        model, findings, psa = self.model.chosen, self.findings.currentNode(), self.psa.value or None
+        diffusion = self._diffusion() if "adc" in card.inputs else []
+        maps = {name: selector.currentNode() for name, selector in self.maps.items()}
+        zones = self.settings.nodeOf("Segment.Result")
+        self.forgetResult()
 
         def start() -> Job:
             if card.organ == "pancreas":
                 return self.logic.startPancreas(volume, mask, model, self.steps.checked)
-            if "adc" not in card.inputs:
-                maps = {name: selector.currentNode() for name, selector in self.maps.items()}
+            if not diffusion:
                 return self.logic.startProstate(None if mask else volume, mask=mask, model=model, maps=maps)
-            sequences = (volume, self.adc.currentNode(), self.highB.currentNode())
-            return self.logic.startProstate(
-                *sequences, self.findings.currentNode(), mask, model, self.psa.value or None, download=download
-            )
+            return self.logic.startProstate(volume, *diffusion, findings, mask, model, psa, download=download)
 
         def show(result: Result) -> None:
-            showCase(
-                volume, result.nodes.get("candidates"), result.nodes.get("probability") or result.nodes.get("occlusion")
-            )
+            self.settings.setNode("Volume", volume)
+            heatMap = result.nodes.get("probability") or result.nodes.get("occlusion")
+            drawn = findings if diffusion and findings and findings.IsA(SEGMENTATIONS[0]) else None
+            showCase(volume, [mask or zones, drawn, result.nodes.get("candidates")], heatMap, diffusion)
+            scored = result.summary.get("findings") or result.summary.get("candidates") or []
+            self._places = [[one[axis] for axis in ("l_mm", "p_mm", "s_mm")] for one in scored]
+            if scored:
+                jumpSlices(self._places[max(range(len(scored)), key=lambda row: scored[row]["probability"])])
             if "plot" in result.nodes:
                 showPlot(result.nodes["plot"])
             heading, *rows = scored_rows(result.summary) or [[]]
             self.table.columnCount = len(heading)
             self.table.setHorizontalHeaderLabels(
-                [{"label": "Finding", "probability": "Probability"}.get(one, one) for one in heading]
+                ["Finding" if one == "label" else re.sub("^probability", "Probability", one) for one in heading]
             )
             fillTable(self.table, rows)
-            self.status.text = "\n".join(result_lines(result.summary))
+            self.showSummary(result.summary)
 
         self._start(start, show, model)
 
@@ -160,7 +184,7 @@ class ClassifyPanel(Panel):
         def show(result: Result) -> None:
             for name, node in result.nodes.items():
                 self.maps[name].setCurrentNode(node)
-            self.status.text = "\n".join(result_lines(result.summary))
+            self.showSummary(result.summary)
 
         self._start(lambda: self.logic.startTissueMaps(self.series.currentPath, self.protocol.currentPath), show)
 

@@ -2,21 +2,29 @@ import qt
 import slicer
 
 from prostate_pancreas_ai.core.structures import title_of
+from prostate_pancreas_ai.measure.metrics import METRICS
 
 from ..logic.job import Result
-from ..scene.views import showPlot
+from ..scene.segmentations import referenceVolume
+from ..scene.views import showCase, showOnlyMasks, showPlot
 from .form import MASKS, VOLUMES, Form, fillTable
 from .panel import Panel
+
+_SHOWN = ("dice", "hd_percentile_mm")
+
+
+def _columns(percentile: float) -> list[str]:
+    return ["Structure", *(METRICS[key].heading(percentile=percentile) for key in _SHOWN), "Status", "Paired"]
 
 
 class ComparePanel(Panel):
     title = "Compare"
     purpose = "Measure how well an AI's mask agrees with a manual one."
 
-    def build(self, form: Form) -> None:
+    def build(self, form: Form, below: Form) -> None:
         self.result: Result | None = None
-        self.reference = form.node("Manual", "Compare.Reference", MASKS, "The reference segmentation.", "Choose")
-        self.prediction = form.node("AI", "Compare.Prediction", MASKS, "The segmentation to judge.", "Choose")
+        self.reference = form.node("Manual mask", "Compare.Reference", MASKS, "The reference segmentation.")
+        self.prediction = form.node("AI mask", "Compare.Prediction", MASKS, "The segmentation to judge.")
         advanced = form.section("Advanced")
         self.pairs = advanced.text(
             "Pairing",
@@ -30,15 +38,15 @@ class ComparePanel(Panel):
         self.percentile = advanced.number(
             "Percentile", "Compare.Percentile", 95, (1, 100), 1, "Of the Hausdorff distance (HD)."
         )
-        self.runButton, self.worstButton = form.buttons(
-            ("Compare", "Make a table, a plot and a segmentation of the differences.", self.run),
-            ("Go to worst", "Centre the views on the selected structure's largest disagreement.", self.goToWorst),
+        self.runButton = form.mainButton(
+            "Compare", "Make a table, a plot and a segmentation of the differences.", self.run
         )
-        self.table = form.table(
-            ["Structure", "Status", "Dice", "HD (mm)", "Paired"], "Select a structure to see its differences."
+        self.table = form.table(_columns(95), "Select a structure to see its differences.")
+        (self.worstButton,) = form.buttons(
+            ("Go to worst", "Centre the views on the selected structure's largest disagreement.", self.goToWorst)
         )
         self.table.connect("itemSelectionChanged()", self.guard(self.showSelected))
-        self.several = several = form.section("Three or more readers")
+        self.several = several = below.section("Three or more readers")
         self.readers = several.add(
             "", qt.QListWidget(), "Select each reader's segmentation. The AI above is set beside them."
         )
@@ -50,10 +58,12 @@ class ComparePanel(Panel):
         )
         self.agreement = several.table(["Structure", "Comparison", "Mean Dice"], "The table node lists every pair.")
 
-        dicom = form.section("Load a manual mask from DICOM")
-        self.volume = dicom.node("Volume", "Volume", VOLUMES, "The scan that it was drawn on.")
+        dicom = below.section("Load a manual mask from DICOM")
+        self.volume = dicom.node("Scan", "Volume", VOLUMES, "The scan that it was drawn on.")
         self.dicomFile = dicom.path("File", "Compare.Dicom", "A DICOM SEG or RTSTRUCT.", folder=False)
-        (self.loadButton,) = dicom.buttons(("Load", "Make a segmentation of it, and choose that as Manual.", self.load))
+        (self.loadButton,) = dicom.buttons(
+            ("Load", "Make a segmentation of it, and choose that as the manual mask.", self.load)
+        )
         for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
             self.settings.addObserver(slicer.mrmlScene, event, self.settings.refresh)
 
@@ -75,16 +85,23 @@ class ComparePanel(Panel):
                 self.readers.item(row).setSelected(node in chosen)
             self.readers.blockSignals(False)
         if self.result and not slicer.mrmlScene.IsNodePresent(self.result.node):
-            self.result = None
-            fillTable(self.table, [])
+            self.forgetResult()
         manual, ai = self.reference.currentNode(), self.prediction.currentNode()
         self.allowMain(self.runButton, (manual and ai and manual is not ai, "Choose two different segmentations."))
         self.allow(self.loadButton, (self.dicomFile.currentPath, "Choose a file first."))
         self.allow(self.worstButton, (self.result, "Compare first."))
         self.allow(self.agreeButton, (len(self._chosenReaders()) >= 3, "Select three or more readers."))
 
+    def forgetResult(self) -> None:
+        super().forgetResult()
+        self.result = None
+        for table in (self.table, self.agreement):
+            fillTable(table, [])
+
     def load(self) -> None:
-        self.reference.setCurrentNode(self.logic.dicom.load(self.dicomFile.currentPath, self.volume.currentNode()))
+        node = self.logic.dicom.load(self.dicomFile.currentPath, self.volume.currentNode())
+        self.reference.setCurrentNode(node)
+        self.say(self.logic.dicom.notes)
 
     def run(self) -> None:
         pairs = filter(None, map(str.strip, self.pairs.text.split(";")))
@@ -97,19 +114,25 @@ class ComparePanel(Panel):
         )
 
         def show(result: Result) -> None:
-            hidden = [*arguments[:2], *([self.result.nodes["differences"]] if self.result else [])]
             self.result, rows = result, []
             for one in result.summary["structures"]:
-                paired = "=".join("+".join(one[side]) for side in ("reference_segments", "prediction_segments"))
-                rows.append((title_of(one["name"]), one["status"], one["dice"], one["hd_percentile_mm"], paired))
+                sides = ["+".join(one[side]) for side in ("reference_segments", "prediction_segments")]
+                paired = "Same names" if sides[0] == sides[1] else "=".join(sides)
+                rows.append((title_of(one["name"]), *(one[key] for key in _SHOWN), one["status"], paired))
+            self.table.setHorizontalHeaderLabels(_columns(result.summary["percentile"]))
             fillTable(self.table, rows)
             self.table.selectRow(len(rows) - 1)
-            for node in hidden:
+            compared, differences = arguments[:2], result.nodes["differences"]
+            if scan := next(filter(None, map(referenceVolume, compared)), None):
+                showCase(scan, [differences])
+            else:
+                showOnlyMasks(None, [differences])
+            for node in compared:
                 node.SetDisplayVisibility(False)
             showPlot(result.nodes["plot"])
-            self.status.text = (
-                "Green: agreed. Orange: AI only. Blue: manual only.\nEvery figure is in the table "
-                f'"{result.node.GetName()}".'
+            key = "Green: agreed. Orange: AI only. Blue: manual only."
+            self.say(
+                [*result.summary.get("notes", []), key, f'Every figure is in the table "{result.node.GetName()}".']
             )
 
         self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.start(*arguments), show))

@@ -3,7 +3,7 @@
 from prostate_pancreas_ai.models.device import DEVICES
 
 from ..logic.runtime import Runtime
-from .form import Form
+from .form import PATH_SIGNALS, Form
 
 
 class ComputerSettings:
@@ -21,7 +21,8 @@ class ComputerSettings:
         self.device.currentIndex = max(self.device.findData(self._runtime.device), 0)
         self.python.currentPath = self._runtime.externalPython
         self.device.connect("currentIndexChanged(int)", self._store)
-        self.python.connect("currentPathChanged(QString)", self._store)
+        for signal in PATH_SIGNALS:
+            self.python.connect(signal, self._store)
 
     def _store(self) -> None:
         self._runtime.device, self._runtime.externalPython = self.device.currentData, self.python.currentPath

@@ -15,6 +15,16 @@ MASKS = (*SEGMENTATIONS, "vtkMRMLLabelMapVolumeNode")
 BOXES = ("vtkMRMLMarkupsROINode",)
 POINTS = ("vtkMRMLMarkupsFiducialNode",)
 
+# An emptied path field emits only the second.
+PATH_SIGNALS = ("currentPathChanged(QString)", "validInputChanged(bool)")
+_MOST_ROWS_SHOWN = 8
+_MAIN_BUTTON = """
+QPushButton { font-weight: bold; padding: 7px; }
+QPushButton:enabled { color: white; background: #1f6fb2; border: none; border-radius: 3px; }
+QPushButton:hover { background: #2a82cc; }
+QPushButton:pressed { background: #185a91; }
+"""
+
 
 def plainLabel() -> Any:
     """Names and messages come from users' files, so they are never read as markup."""
@@ -32,6 +42,9 @@ def fillTable(table: Any, rows: Sequence[Sequence[Any]]) -> None:
             text = "" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
             table.setItem(row, column, qt.QTableWidgetItem(text))
     table.resizeColumnsToContents()
+    # Left to its layout, a table in Slicer's scrolling panel shrinks to one row. One more is for the scroll bar.
+    height = (min(len(rows), _MOST_ROWS_SHOWN) + 1.7) * table.verticalHeader().defaultSectionSize
+    table.minimumHeight = table.maximumHeight = round(height)
     table.visible = bool(rows)
 
 
@@ -77,11 +90,12 @@ class Form:
         box.collapsed = collapsed
         return form
 
-    def node(self, label: str, key: str, types: Iterable[str], tip: str, none: str = "") -> Any:
+    def node(self, label: str, key: str, types: Iterable[str], tip: str, none: str = "Choose") -> Any:
         selector = slicer.qMRMLNodeComboBox()
         selector.nodeTypes = list(types)
         selector.showChildNodeTypes = selector.removeEnabled = selector.addEnabled = False
-        selector.noneEnabled, selector.noneDisplay = bool(none), none
+        selector.noneEnabled, selector.noneDisplay = True, none
+        selector.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
         selector.setMRMLScene(slicer.mrmlScene)
         self._settings.bindNode(key, selector)
         return self.add(label, selector, tip)
@@ -91,13 +105,7 @@ class Form:
         box.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
         setChoices(box, options)
         if key:
-            self._settings.bindText(
-                key,
-                box,
-                "currentIndexChanged(int)",
-                lambda: box.currentData,
-                lambda value: box.setCurrentIndex(max(box.findData(value), 0)),
-            )
+            self._settings.bindChoice(key, box)
         return self.add(label, box, tip)
 
     def number(
@@ -115,14 +123,14 @@ class Form:
         box.decimals = 0 if step >= 1 else 2
         box.singleStep, box.value, box.specialValueText = step, value, atMinimum
         self._settings.bindText(
-            key, box, "valueChanged(double)", lambda: box.value, lambda text: box.setValue(float(text))
+            key, box, ["valueChanged(double)"], lambda: box.value, lambda text: box.setValue(float(text))
         )
         return self.add(label, box, tip)
 
     def flag(self, text: str, key: str, tip: str) -> Any:
         box = qt.QCheckBox(text)
         self._settings.bindText(
-            key, box, "toggled(bool)", lambda: box.checked, lambda value: box.setChecked(value == "True")
+            key, box, ["toggled(bool)"], lambda: box.checked, lambda value: box.setChecked(value == "True")
         )
         return self.add("", box, tip)
 
@@ -130,7 +138,7 @@ class Form:
         line = qt.QLineEdit()
         line.placeholderText = example
         if key:
-            self._settings.bindText(key, line, "textChanged(QString)", lambda: line.text, line.setText)
+            self._settings.bindText(key, line, ["textChanged(QString)"], lambda: line.text, line.setText)
         return self.add(label, line, tip)
 
     def path(self, label: str, key: str, tip: str, folder: bool) -> Any:
@@ -139,9 +147,7 @@ class Form:
         line.showHistoryButton = False
         line.sizeAdjustPolicy = ctk.ctkPathLineEdit.AdjustToMinimumContentsLength
         if key:
-            self._settings.bindText(
-                key, line, "currentPathChanged(QString)", lambda: line.currentPath, line.setCurrentPath
-            )
+            self._settings.bindText(key, line, PATH_SIGNALS, lambda: line.currentPath, line.setCurrentPath)
         return self.add(label, line, tip)
 
     def buttons(self, *described: tuple[str, str, Callable[[], Any]]) -> list[Any]:
@@ -156,6 +162,12 @@ class Form:
         self.layout.addRow(row)
         return made
 
+    def mainButton(self, text: str, tip: str, action: Callable[[], Any]) -> Any:
+        """The one thing that a tab is for."""
+        (button,) = self.buttons((text, tip, action))
+        button.styleSheet = _MAIN_BUTTON
+        return button
+
     def table(self, columns: list[str], tip: str) -> Any:
         table = qt.QTableWidget()
         table.columnCount = len(columns)
@@ -164,5 +176,6 @@ class Form:
         table.selectionBehavior, table.selectionMode = qt.QTableWidget.SelectRows, qt.QTableWidget.SingleSelection
         table.verticalHeader().visible = table.visible = False
         table.horizontalHeader().stretchLastSection = True
-        table.maximumHeight = 160
+        table.horizontalHeader().defaultAlignment = qt.Qt.AlignLeft | qt.Qt.AlignVCenter
+        table.wordWrap = False
         return self.add("", table, tip)

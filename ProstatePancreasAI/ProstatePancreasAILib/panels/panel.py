@@ -1,21 +1,24 @@
 """What every panel shares: a form, one job at a time with progress and cancel, messages and shortcuts."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import qt
 import slicer
 
 from prostate_pancreas_ai.core.errors import NoConfidentResult, PpaiError, describe
+from prostate_pancreas_ai.core.wording import result_lines
 from prostate_pancreas_ai.models.hub import DownloadNeeded
 
-from ..logic.job import Cancelled, Pending, Result
+from ..logic.job import Cancelled, Job, Result
 from ..logic.runtime import Runtime
+from .advice import forPanel
 from .form import Form, plainLabel, setAvailable
+from .model_choice import withoutIntervals
 from .settings import Settings
 
-_POLL_MS = 50
+_POLL_MS = 25
 NO_SCAN = "Load a scan first."
 
 
@@ -24,10 +27,9 @@ class Panel:
 
     def __init__(self, logic: Any, settings: Settings) -> None:
         self.logic, self.settings = logic, settings
-        self.job: Pending | None = None
+        self.job: Job | None = None
         self._then: Callable[[Any], None] = lambda _: None
-        self._shortcuts: list[Any] = []
-        self.widget, top, self._progressRow = qt.QWidget(), qt.QWidget(), qt.QWidget()
+        self.widget, self._progressRow = qt.QWidget(), qt.QWidget()
         self.status, self.progress, self.cancelButton = plainLabel(), qt.QProgressBar(), qt.QPushButton("Cancel")
         self.cancelButton.toolTip = "Stop the work. Nothing is changed."
         self.cancelButton.connect("clicked()", self.guard(self.cancel))
@@ -35,46 +37,49 @@ class Panel:
         row.addWidget(self.progress)
         row.addWidget(self.cancelButton)
         self._progressRow.visible = False
-        column = qt.QVBoxLayout(self.widget)
+        column, top, bottom = qt.QVBoxLayout(self.widget), qt.QWidget(), qt.QWidget()
         heading, self.hint = plainLabel(), plainLabel()
         heading.text = self.purpose
-        for part in (heading, top, self.hint, self._progressRow, self.status):
+        for part in (heading, top, self.hint, self._progressRow, self.status, bottom):
             column.addWidget(part)
         column.addStretch(1)
         self.timer = qt.QTimer()
         self.timer.interval = _POLL_MS
         self.timer.connect("timeout()", self.guard(self.poll))
-        form = Form(top, settings, self.guard)
-        form.layout.setContentsMargins(0, 0, 0, 0)
-        self.build(form)
-        settings.addObserver(slicer.mrmlScene, slicer.mrmlScene.EndCloseEvent, self._forgetResult)
+        form, below = (Form(part, settings, self.guard) for part in (top, bottom))
+        for part in (form, below):
+            part.layout.setContentsMargins(0, 0, 0, 0)
+        self.build(form, below)
+        settings.onNewScene.append(self.forgetResult)
+        settings.onNewExam.append(self.forgetResult)
         settings.onChange.append(self.refresh)
         settings.onNewModels.append(self.listModels)
         self.refresh()
 
-    def build(self, form: Form) -> None:
+    def build(self, form: Form, below: Form) -> None:
+        """`below` comes after the progress bar and the messages."""
         raise NotImplementedError
 
     def refresh(self) -> None:
         """Bring the buttons in line with the selections."""
         raise NotImplementedError
 
-    def _forgetResult(self, *_: Any) -> None:
+    def forgetResult(self) -> None:
+        """What was shown belongs to another exam now."""
         self.status.text = ""
-        self.settings.refresh()
 
     def listModels(self) -> None:
         """For panels that offer models, when one has been added."""
 
-    def allow(self, button: Any, *needs: tuple[Any, str]) -> None:
-        """Enable a button when no job runs and every (thing, what to do without it) is there."""
+    def allow(self, button: Any, *needs: tuple[Any, str]) -> str:
+        """Enable a button when no job runs and every (thing, what to do without it) is there. Returns the advice."""
         lacking = next((advice for thing, advice in needs if not thing), "")
         setAvailable(button, "Wait for the running job, or cancel it." if self.job else lacking)
+        return "" if self.job else lacking
 
     def allowMain(self, button: Any, *needs: tuple[Any, str]) -> None:
         """`allow`, with the reason also written out, since few people hover over a disabled button."""
-        self.allow(button, *needs)
-        self.hint.text = "" if button.enabled or self.job else button.toolTip
+        self.hint.text = self.allow(button, *needs)
         self.hint.visible = bool(self.hint.text)
 
     def guard(self, action: Callable[[], Any]) -> Callable[[], None]:
@@ -92,25 +97,29 @@ class Panel:
         return guarded
 
     def report(self, error: Exception) -> None:
-        repeated = self.status.text == describe(error)
-        self.status.text = describe(error)
+        message = forPanel(describe(error))
+        repeated, self.status.text = self.status.text == message, message
         self.refresh()
         if isinstance(error, NoConfidentResult):
-            self.declined(describe(error))
+            self.declined(message)
         elif isinstance(error, DownloadNeeded):
             self.status.text = "Nothing was downloaded."
-            if slicer.util.confirmOkCancelDisplay(
-                f"{str(error).partition(' Pass ')[0]} Download all that the model needs?"
-            ):
+            if slicer.util.confirmOkCancelDisplay(f"{message} Download all that the model needs?"):
                 self.agreedToDownload()
         elif not isinstance(error, Cancelled) and not repeated:
-            slicer.util.errorDisplay(describe(error))
+            slicer.util.errorDisplay(message)
 
     def agreedToDownload(self) -> None:
         raise NotImplementedError
 
+    def say(self, lines: Iterable[str]) -> None:
+        self.status.text = "\n".join(map(forPanel, lines))
+
+    def showSummary(self, summary: dict[str, Any]) -> None:
+        self.say(map(withoutIntervals, result_lines(summary)))
+
     def showWritten(self, result: Result) -> None:
-        self.status.text = "\n".join([*result.summary.get("notes", []), f"Wrote {result.summary['output']}"])
+        self.say([*result.summary.get("notes", []), f"Wrote {result.summary['output']}"])
 
     def declined(self, message: str) -> None:
         slicer.util.warningDisplay(message)
@@ -120,18 +129,20 @@ class Panel:
         self.status.text = ""
         if runtime.isInstalled():
             action()
-        elif slicer.util.confirmOkCancelDisplay(runtime.consentText()):
+            return
+        runtime.checkInstallable()
+        if slicer.util.confirmOkCancelDisplay(runtime.consentText()):
             self.watch(runtime.install(), lambda _: action())
         else:
             self.status.text = "Nothing was installed."
 
-    def watch(self, job: Pending, then: Callable[[Any], None]) -> None:
+    def watch(self, job: Job, then: Callable[[Any], None]) -> None:
         self.job, self._then = job, then
         self.showProgress(job)
         self.timer.start()
         self.refresh()
 
-    def showProgress(self, job: Pending | None) -> None:
+    def showProgress(self, job: Job | None) -> None:
         self._progressRow.visible = job is not None
         if job:
             self.progress.setRange(0, 100 if job.fraction else 0)
@@ -160,23 +171,7 @@ class Panel:
         if self.job:
             self.job.cancel()
 
-    def addShortcuts(self, actions: dict[str, Callable[[], Any]]) -> None:
-        """They belong to the main window, so that they also work in the Segment Editor."""
-        self.removeShortcuts()
-        for keys, action in actions.items():
-            shortcut = qt.QShortcut(slicer.util.mainWindow() or self.widget)
-            shortcut.setKey(qt.QKeySequence(keys))
-            shortcut.connect("activated()", self.guard(action))
-            self._shortcuts.append(shortcut)
-
-    def removeShortcuts(self) -> None:
-        for shortcut in self._shortcuts:
-            shortcut.disconnect("activated()")
-            shortcut.setParent(None)
-        self._shortcuts = []
-
     def cleanup(self) -> None:
         self.timer.stop()
         self.timer.disconnect("timeout()")
-        self.removeShortcuts()
         self.cancel()

@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,12 @@ from ..logic.job import Result
 from ..logic.runtime import runtimeFor
 from ..scene.views import openInSegmentEditor, segmentEditor
 from .form import Form, plainLabel, setChoices
-from .model_choice import modelTitles
+from .keys import Shortcuts
+from .model_choice import offerOf
 from .panel import Panel
 
+# A held key repeats, and a double click is two, so a decision needs this long a pause before it.
+LOOK_SECONDS = 0.8
 _RATINGS = {
     "": "Not rated",
     "1": "1, unusable",
@@ -29,8 +33,10 @@ class ReviewPanel(Panel):
     title = "Review"
     purpose = "Go through a cohort: correct each mask, then accept or reject it."
 
-    def build(self, form: Form) -> None:
+    def build(self, form: Form, below: Form) -> None:
         self._shown: Any = None
+        self._quietSince = 0.0
+        self.shortcuts = Shortcuts(lambda: self._shown.segmentation if self._shown else None)
         self.setup = setup = form.section("Cohort", collapsed=False)
         self.cohortFolder = setup.path(
             "Scans", "Review.Scans", "A folder of scans or DICOM studies, or a data set.", folder=True
@@ -51,13 +57,13 @@ class ReviewPanel(Panel):
         self.blind = advanced.flag(
             "Blind: draw before seeing the AI", "Review.Blind", "The AI's mask appears once yours is saved."
         )
-        (self.openButton,) = setup.buttons(("Open", "Start the review, or resume it.", self.open))
+        self.openButton = setup.mainButton("Open", "Start the review, or resume it.", self.open)
         self.heading = form.add("", plainLabel())
         self.case = form.choice("Case", "", {}, "Go to any case. Your work is saved first.")
         self.case.connect("activated(int)", self.guard(lambda: self.goTo(self.case.currentIndex)))
         self.previousButton, self.nextButton, self.editButton, self.assistButton = form.buttons(
-            ("Previous", "Save and go back (Alt+Left).", lambda: self.step(-1)),
-            ("Next", "Save and go on without deciding (Alt+Right).", lambda: self.step(1)),
+            ("Previous", "Save and go back (Alt+P).", lambda: self.step(-1)),
+            ("Next", "Save and go on without deciding (Alt+N).", lambda: self.step(1)),
             ("Edit", "Correct the mask in the Segment Editor (Ctrl+Shift+E).", self.edit),
             ("Assist", "Correct it with a box and clicks. Assist's shortcuts also work here.", lambda: None),
         )
@@ -65,15 +71,20 @@ class ReviewPanel(Panel):
         self.rating.connect("currentIndexChanged(int)", self._noteChanged)
         self.comment = form.text("Comment", "", "Saved with your decision.")
         self.comment.connect("textChanged(QString)", self._noteChanged)
-        self.acceptButton, self.rejectButton, self.reportButton = form.buttons(
-            ("Accept", "Save the mask as it now is, and go on (Ctrl+Return).", lambda: self.decide(True)),
+        self.acceptButton = form.mainButton(
+            "Accept", "Save the mask as it now is, and go on (Ctrl+Return).", lambda: self.decide(True)
+        )
+        self.rejectButton, self.reportButton = form.buttons(
             ("Reject", "Mark the case as unusable, and go on (Ctrl+Shift+Return).", lambda: self.decide(False)),
             ("Report", "Compare your accepted masks with the AI's originals.", self.makeReport),
         )
 
     def _models(self) -> dict[str, str]:
         ready = [one for one in listed_models() if one.card.task == "segmentation" and not one.card.source]
-        return {"": "The organ's default"} | modelTitles(ready)
+        return {"": "The organ's default"} | {offer.key: offer.title for offer in map(offerOf, ready)}
+
+    def forgetResult(self) -> None:
+        """A case's message must outlast the choosing of its scan."""
 
     def listModels(self) -> None:
         setChoices(self.model, self._models())
@@ -109,14 +120,14 @@ class ReviewPanel(Panel):
                 self.settings.node.SetParameter(f"Train.{key}", value)
             self.setup.widget.collapsed = True
             buttons = {
-                "Alt+Left": self.previousButton,
-                "Alt+Right": self.nextButton,
+                "Alt+P": self.previousButton,
+                "Alt+N": self.nextButton,
                 "Ctrl+Shift+E": self.editButton,
                 "Ctrl+Return": self.acceptButton,
                 "Ctrl+Shift+Return": self.rejectButton,
             }
             ratings = {f"Alt+{stars}": lambda stars=stars: self.rating.setCurrentIndex(stars) for stars in range(1, 6)}
-            self.addShortcuts({**{keys: button.click for keys, button in buttons.items()}, **ratings})
+            self.shortcuts.set({**{keys: button.click for keys, button in buttons.items()}, **ratings})
             self.timer.start()
             self._showCase()
 
@@ -130,6 +141,10 @@ class ReviewPanel(Panel):
         self.goTo(self.logic.index + by)
 
     def decide(self, accepted: bool) -> None:
+        tooSoon, self._quietSince = time.monotonic() - self._quietSince < LOOK_SECONDS, time.monotonic()
+        if tooSoon:
+            slicer.util.showStatusMessage("Not decided: the case has only just appeared.")
+            return
         self.logic.decide(accepted)
         self._showCase()
 
@@ -149,7 +164,7 @@ class ReviewPanel(Panel):
 
     def _showCase(self) -> None:
         logic, self._shown = self.logic, None
-        statuses = [logic.review.verdict(case).status for case in logic.cases]
+        statuses = [logic.statusOf(case) for case in logic.cases]
         self.case.clear()
         self.case.addItems([f"{case.id} ({status})" for case, status in zip(logic.cases, statuses, strict=True)])
         self.case.currentIndex, counts = logic.index, Counter(statuses)
@@ -157,7 +172,7 @@ class ReviewPanel(Panel):
             f"Case {logic.index + 1} of {len(statuses)}. {counts['accepted']} accepted, {counts['rejected']} rejected."
         )
         self.showProgress(None)
-        self.status.text = logic.problem
+        self.say(logic.problem.splitlines())
         if current := logic.current:
             self.rating.currentIndex, self.comment.text = current.verdict.rating or 0, current.verdict.comment
             self.settings.setNode("Volume", current.volume)
@@ -166,8 +181,11 @@ class ReviewPanel(Panel):
             self.settings.setNode("Compare.Reference", current.earlier)
             segmentEditor(current.segmentation, current.volume)
             slicer.util.showStatusMessage(f"{current.case.id}: {self.heading.text}")
-        self._shown = current
+        self._shown, self._quietSince = current, time.monotonic()
         self.refresh()
+        if logic.problem and not current:
+            # The views are empty, and the reader may be in the Segment Editor, where our messages are out of sight.
+            slicer.util.warningDisplay(f"{self.status.text}\n\nNext (Alt+N) goes on to the following case.")
 
     def poll(self) -> None:
         if self.job or not self.logic.cases:
@@ -187,4 +205,5 @@ class ReviewPanel(Panel):
 
     def cleanup(self) -> None:
         super().cleanup()
+        self.shortcuts.set({})
         self.logic.close()

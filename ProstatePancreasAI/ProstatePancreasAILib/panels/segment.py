@@ -1,15 +1,14 @@
 import slicer
 
-from prostate_pancreas_ai.core.structures import ORGANS
-from prostate_pancreas_ai.core.wording import result_lines
+from prostate_pancreas_ai.core.structures import ORGANS, title_of
 from prostate_pancreas_ai.models.card import ModelCard
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor
 from ..scene.markups import addMarkupsNode, startPlacing
 from ..scene.views import openInSegmentEditor, showCase
-from .form import BOXES, SEGMENTATIONS, VOLUMES, Form
-from .model_choice import ModelChoice, modelTitles
+from .form import BOXES, SEGMENTATIONS, VOLUMES, Form, fillTable
+from .model_choice import ModelChoice, offerOf
 from .panel import NO_SCAN, Panel
 
 
@@ -17,17 +16,17 @@ class SegmentPanel(Panel):
     title = "Segment"
     purpose = "Outline the prostate on T2 MRI, or the pancreas on CT."
 
-    def build(self, form: Form) -> None:
+    def build(self, form: Form, below: Form) -> None:
         self._card: ModelCard | None = None
-        self.volume = form.node("Volume", "Volume", VOLUMES, "An axial T2 MRI of the prostate, or an abdominal CT.")
+        self.volume = form.node("Scan", "Volume", VOLUMES, "An axial T2 MRI of the prostate, or an abdominal CT.")
         self.model = ModelChoice(
-            form, self.settings, "Segment", lambda: modelTitles(self.logic.models()), "What to segment, and how."
+            form, self.settings, "Segment", lambda: [*map(offerOf, self.logic.models())], "What to segment, and how."
         )
         self._rows = {"adc": form.group(), "high_b": form.group()}
         self.sequences = {
-            "adc": self._rows["adc"].node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam.", "Choose"),
+            "adc": self._rows["adc"].node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam."),
             "high_b": self._rows["high_b"].node(
-                "High b", "Classify.HighB", VOLUMES, "The high b-value image of the same exam.", "Choose"
+                "High b", "Classify.HighB", VOLUMES, "The high b-value image of the same exam."
             ),
         }
         self.advanced = advanced = form.section("Advanced")
@@ -46,9 +45,9 @@ class SegmentPanel(Panel):
         self.correctBias = advanced.flag(
             "Correct the MRI's bias first", "Segment.CorrectBias", "With the Hadamard U-Net. The volume is not changed."
         )
-        self.model.addFolderRow(advanced, "A folder with a model.json, nnU-Net's results, or a MONAI bundle.")
-        self.runButton, self.editButton, self.sampleButton = form.buttons(
-            ("Segment", "Make a new segmentation. Existing ones are never changed.", self.run),
+        self.model.addAdvancedRows(advanced, "A folder with a model.json, nnU-Net's results, or a MONAI bundle.")
+        self.runButton = form.mainButton("Segment", "Make a new segmentation. Existing ones are not changed.", self.run)
+        self.editButton, self.sampleButton = form.buttons(
             ("Edit", "Correct the latest result in the Segment Editor.", self.edit),
             ("Try a sample", "Make a synthetic prostate phantom, and segment it.", self.sample),
         )
@@ -61,11 +60,13 @@ class SegmentPanel(Panel):
             )
         )
         self.offer.widget.visible = False
+        self.table = form.table(["Structure", "Volume (ml)"], "As the model drew it, before any editing.")
 
-        export = form.section("Export as DICOM SEG")
-        self.exported = export.node("Segmentation", "Segment.Result", SEGMENTATIONS, "What to export.", "Choose")
+        self.model.addDetails(below)
+        export = below.section("Export as DICOM SEG")
+        self.exported = export.node("Segmentation", "Segment.Result", SEGMENTATIONS, "What to export.")
         self.series = export.path(
-            "Its series", "Segment.Series", "Needed only if the volume was not loaded from DICOM.", folder=True
+            "DICOM series", "Segment.Series", "Needed only if the volume was not loaded from DICOM.", folder=True
         )
         self.exportFolder = export.path(
             "Save in", "Segment.Export", "A folder. No file in it is replaced.", folder=True
@@ -76,6 +77,11 @@ class SegmentPanel(Panel):
 
     def listModels(self) -> None:
         self.model.relist()
+
+    def forgetResult(self) -> None:
+        super().forgetResult()
+        self.offer.widget.visible = False
+        fillTable(self.table, [])
 
     def _neededSequences(self) -> dict:
         return {
@@ -103,13 +109,15 @@ class SegmentPanel(Panel):
         volume, model, sequences = self.volume.currentNode(), self.model.chosen, self._neededSequences()
         options = (self.threshold.value or None, self.roi.currentNode(), self.correctBias.checked)
         arguments = (volume, self._card.organ, model, *options, download, sequences.get("adc"), sequences.get("high_b"))
-        self.offer.widget.visible = False
+        self.forgetResult()
 
         def show(result: Result) -> None:
+            self.settings.setNode("Volume", volume)
             for key in ("Segment.Result", "Compare.Prediction", "Assist.Segmentation"):
                 self.settings.setNode(key, result.node)
-            showCase(volume, result.node)
-            self.status.text = "\n".join(result_lines(result.summary))
+            showCase(volume, [result.node])
+            fillTable(self.table, [(title_of(key), f"{ml:.1f}") for key, ml in result.summary["volumes_ml"].items()])
+            self.showSummary(result.summary | {"volumes_ml": {}})
 
         self.withRuntime(runtimeFor(model, self.logic.runtime), lambda: self.watch(self.logic.start(*arguments), show))
 

@@ -1,6 +1,6 @@
 """Keeps controls and the scene's parameter node in step. Controls that share a key share their value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import slicer
@@ -18,9 +18,20 @@ class Settings(VTKObservationMixin):
         self._showing = False
         self.onChange: list[Callable[[], None]] = []
         self.onNewModels: list[Callable[[], None]] = []
+        self.onNewScene: list[Callable[[], None]] = []
+        self.onNewExam: list[Callable[[], None]] = []
+        self.onNodeChosen: list[Callable[[str], None]] = []
+        self._changingScene = False
         self._attach()
-        for event in (slicer.mrmlScene.EndCloseEvent, slicer.mrmlScene.EndImportEvent):
-            self.addObserver(slicer.mrmlScene, event, self._attach)
+        scene = slicer.mrmlScene
+        for event in (scene.StartCloseEvent, scene.StartImportEvent):
+            self.addObserver(scene, event, self._sceneIsChanging)
+        # The selectors refill on these events too, and what they pick meanwhile is no choice of the user's.
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            self.addObserver(scene, event, self._attach, priority=-1.0)
+
+    def _sceneIsChanging(self, *_: Any) -> None:
+        self._changingScene = True
 
     def _attach(self, *_: Any) -> None:
         self.removeObservers(self.refresh)
@@ -28,11 +39,14 @@ class Settings(VTKObservationMixin):
         if not self.node.GetParameter("FormatVersion"):
             self.node.SetParameter("FormatVersion", _FORMAT_VERSION)
         self.addObserver(self.node, vtk.vtkCommand.ModifiedEvent, self.refresh)
+        self._changingScene = False
+        for adopt in self.onNewScene:
+            adopt()
         self.refresh()
 
     @property
     def _busy(self) -> bool:
-        return self._showing or slicer.mrmlScene.IsClosing() or slicer.mrmlScene.IsImporting()
+        return self._showing or self._changingScene or slicer.mrmlScene.IsClosing() or slicer.mrmlScene.IsImporting()
 
     def refresh(self, *_: Any) -> None:
         if self._busy:
@@ -49,8 +63,18 @@ class Settings(VTKObservationMixin):
             relist()
         self.refresh()
 
+    def beforeShowing(self, prepare: Callable[[], None]) -> None:
+        """It runs at each refresh, ahead of the controls that are bound later."""
+        self._showers.append(prepare)
+
+    def bindChoice(self, key: str, box: Any) -> None:
+        def write(value: str) -> None:
+            box.setCurrentIndex(max(box.findData(value), 0))
+
+        self.bindText(key, box, ["currentIndexChanged(int)"], lambda: box.currentData, write)
+
     def bindText(
-        self, key: str, widget: Any, signal: str, read: Callable[[], Any], write: Callable[[str], None]
+        self, key: str, widget: Any, signals: Iterable[str], read: Callable[[], Any], write: Callable[[str], None]
     ) -> None:
         default = str(read())
 
@@ -64,26 +88,36 @@ class Settings(VTKObservationMixin):
                 self.node.SetParameter(key, str(read()))
 
         self._showers.append(show)
-        widget.connect(signal, store)
+        for signal in signals:
+            widget.connect(signal, store)
         show()
 
     def bindNode(self, key: str, selector: Any) -> None:
         def show() -> None:
-            stored = self.node.GetNodeReference(key)
-            if stored is not None or selector.noneEnabled:
-                selector.setCurrentNode(stored)
+            selector.setCurrentNode(self.nodeOf(key))
 
         def store() -> None:
             if not self._busy:
                 self.setNode(key, selector.currentNode())
-                self.refresh()
 
+        def release(node: Any) -> None:
+            # Left alone, the selector would move to a neighbour, which may be another patient's.
+            if node is selector.currentNode():
+                selector.setCurrentNode(None)
+
+        show()
         self._showers.append(show)
         selector.connect("currentNodeChanged(vtkMRMLNode*)", store)
-        show()
+        selector.connect("nodeAboutToBeRemoved(vtkMRMLNode*)", release)
+
+    def nodeOf(self, key: str) -> Any:
+        return self.node.GetNodeReference(key)
 
     def setNode(self, key: str, node: Any) -> None:
         self.node.SetNodeReferenceID(key, node.GetID() if node else None)
+        for notice in self.onNodeChosen:
+            notice(key)
+        self.refresh()
 
     def cleanup(self) -> None:
         self.removeObservers()

@@ -4,11 +4,13 @@ from typing import Any
 
 import qt
 
+from ..logic.workers import WARM
 from .assist import AssistPanel
 from .bias import BiasCorrectionPanel
 from .classify import ClassifyPanel
 from .compare import ComparePanel
 from .computer import ComputerSettings
+from .exam import ExamFollower
 from .form import Form
 from .review import ReviewPanel
 from .segment import SegmentPanel
@@ -19,7 +21,7 @@ from .train import TrainPanel
 class Tabs:
     def __init__(self, logic: Any) -> None:
         self.widget, self.pages, below = qt.QWidget(), qt.QTabWidget(), qt.QWidget()
-        # Seven tabs then fit Slicer's usual width without scrolling.
+        # The tabs then fit Slicer's usual width without scrolling.
         self.pages.styleSheet = "QTabBar::tab { padding: 5px 6px; }"
         column = qt.QVBoxLayout(self.widget)
         column.setContentsMargins(0, 0, 0, 0)
@@ -33,19 +35,26 @@ class Tabs:
         self.train = TrainPanel(logic.training, self.settings)
         self.bias = BiasCorrectionPanel(logic.biasCorrection, self.settings)
         self.classify = ClassifyPanel(logic.classification, self.settings)
-        self.panels = [self.segment, self.assist, self.compare, self.review, self.train, self.bias, self.classify]
+        # In the order of the work: one scan first, then a cohort.
+        self.panels = [self.bias, self.segment, self.assist, self.classify, self.compare, self.review, self.train]
+        self.follower = ExamFollower(self.settings)
         self.computer = ComputerSettings(Form(below, self.settings, self.segment.guard))
         for panel in self.panels:
             self.pages.addTab(panel.widget, panel.title)
+        self.pages.setCurrentWidget(self.segment.widget)
         self.pages.connect("currentChanged(int)", self._tabChanged)
         self.review.assistButton.connect("clicked()", lambda: self.pages.setCurrentWidget(self.assist.widget))
 
     def _tabChanged(self, index: int) -> None:
-        self.assist.setActive(self.panels[index] in (self.assist, self.review))
+        annotating = self.panels[index] in (self.assist, self.review)
+        self.assist.setActive(annotating)
+        self.review.shortcuts.tabIsOpen = annotating
         # A model may have been trained or added on the command line meanwhile.
         self.settings.modelsChanged()
 
     def cleanup(self) -> None:
         self.settings.cleanup()
+        self.follower.cleanup()
         for panel in self.panels:
             panel.cleanup()
+        WARM.stop()

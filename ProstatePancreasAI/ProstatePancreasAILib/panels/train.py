@@ -16,7 +16,7 @@ class TrainPanel(Panel):
     title = "Train"
     purpose = "Teach a model your own cases, and see whether it improved."
 
-    def build(self, form: Form) -> None:
+    def build(self, form: Form, below: Form) -> None:
         self._training: Path | None = None
         self._plot: Any = None
         self.task = form.choice(
@@ -36,18 +36,21 @@ class TrainPanel(Panel):
         self.parent = advanced.path(
             "Keep it in", "Train.Parent", "By default, .ppai/models in your home folder.", folder=True
         )
-        self.runButton, self.restartButton = form.buttons(
-            ("Train", "Train in the background. The old model is not changed.", self.run),
+        self.runButton = form.mainButton("Train", "Train in the background. The old model is not changed.", self.run)
+        (self.restartButton,) = form.buttons(
             ("Start over", "Discard the unfinished run of this name, and train anew.", lambda: self.run(restart=True)),
         )
         self.scores = form.table(["Held-out Dice", "Old model", "New model"], "On patients left out of this training.")
-        export = form.section("Export for nnU-Net")
+        export = below.section("Export for nnU-Net")
         self.exportFolder = export.path("Save in", "Train.Export", "Your nnUNet_raw folder, or any other.", folder=True)
         (self.exportButton,) = export.buttons(("Export", "Write these cases as an nnU-Net data set.", self.export))
 
     def _tasks(self) -> dict[str, str]:
         tuned = {one.key: f"Fine-tune {one.card.name}" for one in self.logic.startingPoints()}
         return tuned | {recipe: f"Classifier: {title}" for recipe, title in CLASSIFIER_TITLES.items()}
+
+    def forgetResult(self) -> None:
+        """A model's scores belong to no one exam."""
 
     def listModels(self) -> None:
         setChoices(self.task, self._tasks())
@@ -80,7 +83,7 @@ class TrainPanel(Panel):
         def start() -> None:
             fillTable(self.scores, [])
             self.watch(self.logic.start(*arguments), self._show)
-            self._training = folder
+            self._training, self._plot = folder, None
 
         self.withRuntime(self.logic.runtime, start)
 
@@ -97,7 +100,7 @@ class TrainPanel(Panel):
             old, lines = comparison["old_dice"], [comparison["summary"]]
             fillTable(self.scores, [(STRUCTURES[key].title, old.get(key), new) for key, new in results["dice"].items()])
         tabs = "Segment and Review tabs" if comparison else "Classify tab"
-        self.status.text = "\n".join([*lines, f"{result.summary['name']} is now listed on the {tabs}."])
+        self.say([*lines, f"{result.summary['name']} is now listed on the {tabs}."])
         self.settings.modelsChanged()
 
     def report(self, error: Exception) -> None:

@@ -15,6 +15,12 @@ from .frames import Frame, addNode
 _TO_LPS = swap_lps_ras(np.eye(4))[:3, :3]
 
 
+def _isHalfDrawn(box: Any) -> bool:
+    """Its second corner still follows the mouse."""
+    states = map(box.GetNthControlPointPositionStatus, range(box.GetNumberOfControlPoints()))
+    return box.PositionPreview in states
+
+
 def markupsFromNodes(frame: Frame, nodes: Iterable[Any], excluded: Any = None) -> Markups:
     """The points of the list `excluded` count as unselected, whatever their own state."""
     fromWorld = frame.transformFrom(None)
@@ -25,6 +31,8 @@ def markupsFromNodes(frame: Frame, nodes: Iterable[Any], excluded: Any = None) -
     boxes, points = [], []
     for node in filter(None, (*nodes, excluded)):
         if node.IsA("vtkMRMLMarkupsROINode"):
+            if _isHalfDrawn(node):
+                continue
             matrix = slicer.util.arrayFromVTKMatrix(node.GetObjectToWorldMatrix())
             halves = [matrix[:3, axis] * size / 2 for axis, size in enumerate(node.GetSize())]
             edges = np.column_stack([placed(matrix[:3, 3] + half) - placed(matrix[:3, 3] - half) for half in halves])
@@ -62,3 +70,10 @@ def startPlacing(node: Any, keepPlacing: bool = False) -> None:
     interaction = application.GetInteractionNode()
     interaction.SetPlaceModePersistence(keepPlacing)
     interaction.SetCurrentInteractionMode(interaction.Place)
+
+
+def stopPlacing(node: Any) -> None:
+    """Place mode outlasts its node, and the next click would then go to another one."""
+    application = slicer.app.applicationLogic()
+    if application.GetSelectionNode().GetActivePlaceNodeID() == node.GetID():
+        application.GetInteractionNode().SwitchToViewTransformMode()

@@ -27,6 +27,7 @@ from .frames import WORLD, Frame, addNode, matrixFrom
 from .volumes import volumeFromNode
 
 LABELMAP = "Binary labelmap"
+_LIGHT_FILL = 0.15
 _TERMINOLOGY_TAG = "TerminologyEntry"
 _KEPT_TAGS = (PROVENANCE_TAG, PROBABILITY_TAG, ASSISTED_TAG, FINGERPRINT_TAG)
 
@@ -37,7 +38,7 @@ def tagOf(segment: Any, name: str) -> str:
 
 
 def referenceVolume(node: Any) -> Any:
-    return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+    return node.GetNodeReference(slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceRole())
 
 
 def imageOfMask(mask: Mask, ijkToRas: Any) -> Any:
@@ -51,6 +52,8 @@ def imageOfMask(mask: Mask, ijkToRas: Any) -> Any:
 def addEmptySegmentationNode(name: str, volume: Any, frame: Frame | None = None) -> Any:
     node = addNode("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetOpacity2DFill(_LIGHT_FILL)
+    node.GetDisplayNode().SetSliceIntersectionThickness(2)
     (frame or Frame.of(volume)).adopt(node)
     if volume is not None:
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)

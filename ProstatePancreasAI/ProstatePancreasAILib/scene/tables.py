@@ -43,20 +43,25 @@ def addPlotNode(
     chart.SetXAxisTitle(along[1])
     chart.SetYAxisTitle(title)
     chart.SetYAxisRangeAuto(top is None)
-    chart.SetYAxisRange(0, top or 1)
-    for index, (label, rows) in enumerate(item for item in lines.items() if item[1]):
+    chart.SetYAxisRange(0, 1.05 * (top or 1))
+    setPlotLines(chart, lines, column, along[0])
+    return chart
+
+
+def setPlotLines(chart: Any, lines: dict[str, list[dict[str, Any]]], column: str, along: str) -> None:
+    """Replace the chart's lines. A single line is named in the title, as a legend would cover some of it."""
+    for series in [chart.GetNthPlotSeriesNode(index) for index in range(chart.GetNumberOfPlotSeriesNodes())]:
+        for node in filter(None, (series, series and series.GetTableNode())):
+            slicer.mrmlScene.RemoveNode(node)
+    chart.RemoveAllPlotSeriesNodeIDs()
+    lines = {label: rows for label, rows in lines.items() if rows}
+    chart.SetLegendVisibility(len(lines) > 1)
+    chart.SetTitle(next(iter(lines)) if len(lines) == 1 else "")
+    for index, (label, rows) in enumerate(lines.items()):
         series = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", label)
-        series.SetAndObserveTableNodeID(addTableNode(f"{name} ({label})", rows).GetID())
-        series.SetXColumnName(along[0])
+        series.SetAndObserveTableNodeID(addTableNode(f"{chart.GetName()} (data)", rows).GetID())
+        series.SetXColumnName(along)
         series.SetYColumnName(column)
         series.SetPlotType(series.PlotTypeScatter)
         series.SetColor(*_LINE_COLORS[index % len(_LINE_COLORS)])
         chart.AddAndObservePlotSeriesNodeID(series.GetID())
-    return chart
-
-
-def removePlotNode(chart: Any) -> None:
-    series = [chart.GetNthPlotSeriesNode(index) for index in range(chart.GetNumberOfPlotSeriesNodes())]
-    for node in (chart, *series, *[one.GetTableNode() for one in series if one]):
-        if node:
-            slicer.mrmlScene.RemoveNode(node)

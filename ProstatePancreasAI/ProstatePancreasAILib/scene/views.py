@@ -1,37 +1,103 @@
 """Showing results in Slicer's views and modules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import slicer
 
+from .exams import examOf
+from .frames import matrixFrom
+from .layouts import enterSideBySide, leaveSideBySide
+from .provenance import provenanceOf
 from .segmentations import referenceVolume
 
+_SMALLEST_VIEW_MM = 110
 
-def _centreSlices(ras: Sequence[float]) -> None:
+
+def _nearestVoxelCentre(volume: Any, ras: Sequence[float]) -> Sequence[float]:
+    own, world = [0.0] * 3, [0.0] * 3
+    volume.TransformPointFromWorld(ras, own)
+    ijkToRas = matrixFrom(volume.GetIJKToRASMatrix)
+    ijk = np.round(np.linalg.solve(ijkToRas, [*own, 1]))
+    volume.TransformPointToWorld((ijkToRas @ ijk)[:3], world)
+    return world
+
+
+def _centreSlices(ras: Sequence[float], volume: Any) -> None:
+    """On a voxel's centre, since a view that lies between two slices lets one stroke of Paint change both."""
+    if volume is not None and volume.GetImageData() is not None:
+        ras = _nearestVoxelCentre(volume, ras)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         view.JumpSliceByCentering(*ras)
 
 
+def _shownVolume() -> Any:
+    shown = (view.GetBackgroundVolumeID() for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
+    return next((slicer.mrmlScene.GetNodeByID(one) for one in shown if one), None)
+
+
 def jumpSlices(lps: Sequence[float]) -> None:
-    _centreSlices((-lps[0], -lps[1], lps[2]))
+    _centreSlices((-lps[0], -lps[1], lps[2]), _shownVolume())
 
 
-def showCase(volume: Any, segmentation: Any = None, overlay: Any = None) -> None:
-    hasViews = slicer.app.layoutManager() is not None
+def _extent(node: Any) -> np.ndarray | None:
+    """The lowest and the highest RAS corner, or None for an empty node."""
+    bounds = [0.0] * 6
+    node.GetRASBounds(bounds)
+    return np.reshape(bounds, (3, 2)).T if bounds[0] < bounds[1] else None
+
+
+def _zoomTo(sizeMm: float) -> None:
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        width, height, depth = view.GetFieldOfView()
+        scale = max(sizeMm, _SMALLEST_VIEW_MM) / min(width, height)
+        view.SetFieldOfView(width * scale, height * scale, depth)
+
+
+def showOnlyMasks(volume: Any, shown: Iterable[Any]) -> None:
+    """Hide our earlier results, and whatever was drawn on another exam."""
+    shown, exam = list(shown), examOf(volume)
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        if node in shown:
+            node.SetDisplayVisibility(True)
+        elif provenanceOf(node) or (exam and examOf(node) not in (None, exam)):
+            node.SetDisplayVisibility(False)
+
+
+def showCase(volume: Any, masks: Iterable[Any] = (), overlay: Any = None, beside: Sequence[Any] = ()) -> None:
+    """The views go to the first mask that holds something. `beside` is the ADC and high b, to show side by side."""
+    masks, manager = [node for node in masks if node is not None], slicer.app.layoutManager()
+    linked = enterSideBySide() if beside else []
+    if not beside:
+        leaveSideBySide()
+    hasViews = manager is not None
     slicer.util.setSliceViewerLayers(
-        background=volume, foreground=overlay, foregroundOpacity=0.5, fit=hasViews, rotateToVolumePlane=hasViews
+        background=volume, foreground=overlay, foregroundOpacity=0.3, fit=hasViews, rotateToVolumePlane=hasViews
     )
-    if segmentation is not None:
-        bounds = [0.0] * 6
-        segmentation.GetRASBounds(bounds)
-        if bounds[0] < bounds[1]:
-            _centreSlices([(bounds[at] + bounds[at + 1]) / 2 for at in (0, 2, 4)])
+    for view, sequence in zip(linked[1:], beside, strict=False):
+        view.SetBackgroundVolumeID(sequence.GetID())
+        view.SetForegroundVolumeID(None)
+    showOnlyMasks(volume, masks)
+    organ = next((extent for extent in map(_extent, masks) if extent is not None), None)
+    if organ is not None:
+        _zoomTo(2 * np.ptp(organ, axis=0).max())
+    if (target := _extent(volume) if organ is None else organ) is not None:
+        _centreSlices(target.mean(0), volume)
+    for index in range(manager.threeDViewCount if hasViews else 0):
+        manager.threeDWidget(index).threeDView().resetFocalPoint()
 
 
 def showPlot(chart: Any) -> None:
+    """In a layout that has a plot view."""
     if slicer.app.layoutManager() is not None:
         slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+
+def swapPlot(chart: Any) -> None:
+    """In the plot views that are there, leaving the layout alone."""
+    for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
+        view.SetPlotChartNodeID(chart.GetID())
 
 
 def segmentEditor(segmentation: Any, volume: Any) -> Any:
@@ -42,6 +108,14 @@ def segmentEditor(segmentation: Any, volume: Any) -> Any:
     return editor
 
 
+def isBeingEdited(segmentation: Any) -> bool:
+    if segmentation is None or slicer.util.selectedModule() != "SegmentEditor":
+        return False
+    return slicer.util.getModuleWidget("SegmentEditor").editor.segmentationNode() is segmentation
+
+
 def openInSegmentEditor(segmentation: Any, volume: Any = None) -> None:
+    volume = volume or referenceVolume(segmentation)
     slicer.util.selectModule("SegmentEditor")
-    segmentEditor(segmentation, volume or referenceVolume(segmentation))
+    segmentEditor(segmentation, volume)
+    showOnlyMasks(volume, [segmentation])

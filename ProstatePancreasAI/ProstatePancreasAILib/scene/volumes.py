@@ -7,39 +7,27 @@ import slicer
 
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.suffixes import image_suffix
 from prostate_pancreas_ai.imaging.volume import Volume
 
 from .frames import WORLD, Frame, addNode
+from .headers import headerOf, keepHeader
 
 
 def volumeFromNode(node: Any, frame: Frame) -> Volume:
     if node.GetImageData().GetNumberOfScalarComponents() > 1:
         raise InputError(f"{node.GetName()} has several values per voxel (RGB or a series). Choose a grey 3D volume.")
-    return Volume(slicer.util.arrayFromVolume(node), frame.affineOf(node))
+    return Volume(slicer.util.arrayFromVolume(node), frame.affineOf(node), *headerOf(node))
 
 
 def exportVolume(node: Any, path: Path, frame: Frame) -> Path:
-    write_image_file(volumeFromNode(node, frame), path, compress=False)
+    volume = volumeFromNode(node, frame)
+    write_image_file(volume, path, volume.header_fields(), compress=False)
     return path
 
 
-def exportSequences(nodes: dict[str, Any], folder: Path, frame: Frame) -> list[str]:
-    """An option for the command from each name that has a node."""
-    chosen = {name: node for name, node in nodes.items() if node}
-    return [
-        f"--{name}={exportVolume(node, folder / f'{name}.nrrd', frame.beside(node))}" for name, node in chosen.items()
-    ]
-
-
-def sourceFile(node: Any) -> Path | None:
-    """One of the DICOM files that the volume was loaded from."""
-    instances, storage = (node.GetAttribute("DICOM.instanceUIDs") or "").split(), node.GetStorageNode()
-    # The database is there only once the DICOM module has been set up.
-    database = getattr(slicer, "dicomDatabase", None)
-    names = [database.fileForInstance(instances[0])] if instances and database else []
-    names += [storage.GetFileName()] if storage else []
-    return next((Path(name) for name in names if name and Path(name).is_file() and not image_suffix(Path(name))), None)
+def exportBeside(node: Any, path: Path, frame: Frame) -> Path | None:
+    """A further volume, if there is one, in the space of the main one."""
+    return exportVolume(node, path, frame.beside(node)) if node else None
 
 
 def addVolumeNode(volume: Volume, name: str, frame: Frame = WORLD) -> Any:
@@ -48,6 +36,7 @@ def addVolumeNode(volume: Volume, name: str, frame: Frame = WORLD) -> Any:
     slicer.util.updateVolumeFromArray(node, volume.array)
     node.CreateDefaultDisplayNodes()
     frame.adopt(node)
+    keepHeader(node, volume.modality, volume.acquisition)
     return node
 
 

@@ -1,0 +1,100 @@
+"""Keeps every tab on one exam: a loaded scan is chosen, and nothing of the patient before stays selected."""
+
+from typing import Any
+
+import qt
+import slicer
+import vtk
+
+from prostate_pancreas_ai.core.hybrid_names import TISSUE_MAPS
+
+from ..scene.exams import examOf, mainScanAmong, sequenceBeside
+from .form import VOLUMES
+from .settings import Settings
+
+_SEQUENCES = {"Classify.Adc": "ADC", "Classify.HighB": "diffusion"}
+_MARKUPS = ("Segment.Roi", "Classify.Findings")
+_NODES_OF_AN_EXAM = (
+    *_SEQUENCES,
+    *_MARKUPS,
+    *(f"Classify.{name}" for name in ("Mask", *TISSUE_MAPS)),
+    "Segment.Result",
+    "Assist.Segmentation",
+    "Compare.Reference",
+    "Compare.Prediction",
+    "Bias.Mask",
+)
+_TEXTS_OF_AN_EXAM = ("Classify.Psa", "Segment.Series")
+# A volume enters the scene before its voxels do, and a study's series arrive one by one.
+_SETTLE_MS = 200
+
+
+class ExamFollower:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._arrived = settings, self._volumes()
+        self._volume: Any = None
+        self._exam: str | None = None
+        self.timer = qt.QTimer()
+        self.timer.interval = _SETTLE_MS
+        self.timer.connect("timeout()", self._takeArrivals)
+        scene = slicer.mrmlScene
+        settings.addObserver(scene, scene.NodeAddedEvent, self._nodeAdded)
+        settings.onNewScene.append(self._adoptScene)
+        settings.onNodeChosen.append(self._nodeChosen)
+        self._adoptScene()
+
+    def _volumes(self) -> list[Any]:
+        return [node for node in slicer.util.getNodesByClass(VOLUMES[0]) if node.GetClassName() in VOLUMES]
+
+    def _adoptScene(self) -> None:
+        """A saved scene's own choices stand."""
+        self._volume = self._settings.nodeOf("Volume")
+        self._exam, self._arrived = examOf(self._volume), [] if self._volume else self._volumes()
+        self._takeArrivals()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _nodeAdded(self, scene: Any, _: str, node: Any) -> None:
+        if node.GetClassName() in VOLUMES and not scene.IsImporting():
+            self._arrived.append(node)
+            self.timer.start()
+
+    def _takeArrivals(self) -> None:
+        self.timer.stop()
+        present = [node for node in self._arrived if slicer.mrmlScene.IsNodePresent(node)]
+        self._arrived = [node for node in present if node.GetImageData() is None]
+        loaded = [node for node in present if node not in self._arrived]
+        if scan := mainScanAmong(loaded, self._settings.nodeOf("Volume")):
+            self._settings.setNode("Volume", scan)
+        if loaded:
+            self._chooseSequences()
+
+    def _nodeChosen(self, key: str) -> None:
+        volume = self._settings.nodeOf("Volume")
+        if key != "Volume" or volume in (None, self._volume):
+            return
+        before, self._volume, self._exam = self._exam, volume, examOf(volume)
+        if before not in (None, self._exam):
+            self._forgetOtherExams()
+        self._chooseSequences()
+
+    def _forgetOtherExams(self) -> None:
+        for key in _NODES_OF_AN_EXAM:
+            node = self._settings.nodeOf(key)
+            if node is not None and examOf(node) != self._exam:
+                self._settings.setNode(key, None)
+                if key in _MARKUPS:
+                    node.SetDisplayVisibility(False)
+        for key in _TEXTS_OF_AN_EXAM:
+            self._settings.node.UnsetParameter(key)
+        for forget in self._settings.onNewExam:
+            forget()
+
+    def _chooseSequences(self) -> None:
+        scan = self._settings.nodeOf("Volume")
+        for key, sequence in _SEQUENCES.items() if scan else ():
+            if self._settings.nodeOf(key) is None:
+                self._settings.setNode(key, sequenceBeside(scan, sequence, self._volumes()))
+
+    def cleanup(self) -> None:
+        self.timer.stop()
+        self.timer.disconnect("timeout()")

@@ -1,0 +1,38 @@
+"""Keyboard shortcuts. They belong to the main window, so that they can also work in the Segment Editor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+
+from ..scene.views import isBeingEdited
+
+MODULE_NAME = "ProstatePancreasAI"
+
+
+class Shortcuts:
+    def __init__(self, segmentation: Callable[[], Any]) -> None:
+        """The keys act on our tab, and in the Segment Editor while that holds `segmentation`."""
+        self.tabIsOpen = False
+        self._segmentation = segmentation
+        self._shortcuts: list[Any] = []
+
+    def set(self, actions: dict[str, Callable[[], Any]]) -> None:
+        for shortcut in self._shortcuts:
+            shortcut.disconnect("activated()")
+            shortcut.setParent(None)
+        window = slicer.util.mainWindow()
+        self._shortcuts = [self._add(window, *entry) for entry in actions.items()] if window else []
+
+    def _add(self, window: Any, keys: str, action: Callable[[], Any]) -> Any:
+        def pressed() -> None:
+            onOurTab = self.tabIsOpen and slicer.util.selectedModule() == MODULE_NAME
+            if onOurTab or isBeingEdited(self._segmentation()):
+                action()
+
+        shortcut = qt.QShortcut(window)
+        shortcut.setKey(qt.QKeySequence(keys))
+        shortcut.autoRepeat = False
+        shortcut.connect("activated()", pressed)
+        return shortcut

@@ -1,0 +1,35 @@
+"""What a volume's DICOM header said. It is kept on the node, since saving a scene turns the volume into a NRRD."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from prostate_pancreas_ai.imaging.acquisition import Acquisition, from_header_fields, header_fields
+from prostate_pancreas_ai.imaging.dicom_tags import acquisition_of_file
+from prostate_pancreas_ai.imaging.suffixes import image_suffix
+
+_ATTRIBUTE = "ProstatePancreasAI.Header"
+
+
+def sourceFile(node: Any) -> Path | None:
+    """One of the DICOM files that the volume was loaded from."""
+    instances, storage = (node.GetAttribute("DICOM.instanceUIDs") or "").split(), node.GetStorageNode()
+    # The database is there only once the DICOM module has been set up.
+    database = getattr(slicer, "dicomDatabase", None)
+    names = [database.fileForInstance(instances[0])] if instances and database else []
+    names += [storage.GetFileName()] if storage else []
+    return next((Path(name) for name in names if name and Path(name).is_file() and not image_suffix(Path(name))), None)
+
+
+def keepHeader(node: Any, modality: str | None, acquisition: Acquisition) -> None:
+    if modality:
+        node.SetAttribute(_ATTRIBUTE, json.dumps(header_fields(modality, acquisition)))
+
+
+def headerOf(node: Any) -> tuple[str | None, Acquisition]:
+    """The modality and the acquisition, as far as they are known."""
+    if not node.GetAttribute(_ATTRIBUTE) and (file := sourceFile(node)):
+        keepHeader(node, *acquisition_of_file(file))
+    return from_header_fields(json.loads(node.GetAttribute(_ATTRIBUTE) or "{}"))

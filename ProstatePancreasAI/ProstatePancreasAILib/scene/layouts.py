@@ -1,0 +1,43 @@
+"""A layout of three linked axial views, for T2, ADC and high b. Light enough to import when Slicer starts."""
+
+from typing import Any
+
+import slicer
+
+SIDE_BY_SIDE = 7301
+VIEW_NAMES = ("ProstateT2", "ProstateAdc", "ProstateHighB")
+# A view group of their own keeps the link from reaching Slicer's usual views.
+_VIEW = """<item><view class="vtkMRMLSliceNode" singletontag="{}">
+<property name="orientation" action="default">Axial</property>
+<property name="viewlabel" action="default">{}</property>
+<property name="viewcolor" action="default">#9FB4C7</property>
+<property name="viewgroup" action="default">73</property>
+</view></item>"""
+
+
+def registerSideBySide() -> None:
+    if manager := slicer.app.layoutManager():
+        node = manager.layoutLogic().GetLayoutNode()
+        if not node.IsLayoutDescription(SIDE_BY_SIDE):
+            views = "".join(map(_VIEW.format, VIEW_NAMES, ("T2", "ADC", "b")))
+            node.AddLayoutDescription(SIDE_BY_SIDE, f'<layout type="horizontal">{views}</layout>')
+
+
+def enterSideBySide() -> list[Any]:
+    """The three views' composite nodes; none without a main window."""
+    manager = slicer.app.layoutManager()
+    if manager is None:
+        return []
+    registerSideBySide()
+    manager.setLayout(SIDE_BY_SIDE)
+    views = [manager.sliceWidget(name).mrmlSliceCompositeNode() for name in VIEW_NAMES]
+    for view in views:
+        view.SetLinkedControl(True)
+        view.SetHotLinkedControl(True)
+    return views
+
+
+def leaveSideBySide() -> None:
+    manager = slicer.app.layoutManager()
+    if manager and manager.layout == SIDE_BY_SIDE:
+        manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)

@@ -1,0 +1,61 @@
+"""Slicer's layout manager without its widgets: the real layout, slice and link logics."""
+
+from types import SimpleNamespace
+
+import slicer
+
+_ORIENTATIONS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
+
+
+class LayoutManager:
+    threeDViewCount = 1
+
+    def __init__(self, application):
+        self._application, self._views = application, {}
+        self._layouts, self._links = slicer.vtkMRMLLayoutLogic(), slicer.vtkMRMLSliceLinkLogic()
+        for logic in (self._layouts, self._links):
+            logic.SetMRMLApplicationLogic(application)
+            logic.SetMRMLScene(slicer.mrmlScene)
+        self.reset()
+
+    def reset(self):
+        self.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        self.times_centred = 0
+        for name, view in self._views.items():
+            view.GetSliceNode().SetOrientation(_ORIENTATIONS.get(name, "Axial"))
+
+    def layoutLogic(self):
+        return self._layouts
+
+    @property
+    def layout(self):
+        return self._layouts.GetLayoutNode().GetViewArrangement()
+
+    def setLayout(self, layout):
+        self._layouts.GetLayoutNode().SetViewArrangement(layout)
+        for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            if node.GetLayoutName() not in self._views:
+                view = self._views[node.GetLayoutName()] = slicer.vtkMRMLSliceLogic()
+                view.SetMRMLApplicationLogic(self._application)
+                view.SetMRMLScene(slicer.mrmlScene)
+                view.SetSliceNode(node)
+                view.ResizeSliceNode(400, 400)
+
+    def sliceViewNames(self):
+        return tuple(self._views)
+
+    def sliceWidget(self, name):
+        view = self._views[name]
+        return SimpleNamespace(
+            sliceLogic=lambda: view, mrmlSliceNode=view.GetSliceNode, mrmlSliceCompositeNode=view.GetSliceCompositeNode
+        )
+
+    def mrmlSliceLogics(self):
+        views = list(self._views.values())
+        return SimpleNamespace(GetNumberOfItems=lambda: len(views), GetItemAsObject=views.__getitem__)
+
+    def threeDWidget(self, index):
+        return SimpleNamespace(threeDView=lambda: SimpleNamespace(resetFocalPoint=self._centre))
+
+    def _centre(self):
+        self.times_centred += 1
