@@ -183,6 +183,8 @@ def test_a_mask_that_lost_its_origin_is_refused(zones):
                 api.compare(lost, other)
         with pytest.raises(api.InputError, match="lost its origin"):
             check_on_scan(lost, zones.grid)
+    with pytest.raises(api.InputError, match="another spacing or direction"):
+        check_on_scan(lost, Grid(placed.grid.shape, affine))
 
 
 def test_masks_far_apart_or_in_other_units_are_refused_but_a_plain_miss_is_scored(ppai, tmp_path):
@@ -217,6 +219,18 @@ def test_a_case_says_what_its_mask_knows(case, lesion, tmp_path):
     assert list(dice_by_name(whole.segmentation(), ours(zones))) == ["gland"]
     assert np.array_equal(zoned.whole, whole.whole) and np.array_equal(zoned.lesions, lesion)
     assert dice(zoned.parts["peripheral_zone"], zones.array == 1) > 0.98
+
+
+def test_a_pancreas_is_tumor_free_only_where_the_data_set_has_a_tumor_label(data, tmp_path):
+    files = [data / f"abdomen_ct/example_3mm{ending}.nii.gz" for ending in ("", "_pancreas")]
+    (tmp_path / "cases.csv").write_text(f"image,mask\n{files[0]},{files[1]}\n")
+    cohort = read_cohort(tmp_path)
+    outlined = read_case(cohort.cases[0], cohort, "pancreas")
+    tumor = outlined.whole & (np.cumsum(outlined.whole).reshape(outlined.whole.shape) < 100)
+    predicted = named({"Pancreas": outlined.whole & ~tumor, "Tumor": tumor}, outlined.scan.affine)
+    assert dice_by_name(outlined.segmentation(), predicted) == {"organ": 1}
+    listed = read_case(cohort.cases[0], replace(cohort, label_names={1: "pancreas", 2: "cancer"}), "pancreas")
+    assert api.compare(listed.segmentation(), predicted)["tumor"]["status"] == "spurious"
 
 
 def exported(folder, number=1):

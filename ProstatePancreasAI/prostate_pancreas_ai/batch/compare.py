@@ -131,7 +131,7 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
     sources = prediction_sources(options, cohort, chosen, part_of(progress, 0, 0.8))
     cases = [replace(case, others=dict(_files_of(case, sources))) for case in chosen]
     given = {one.name: getattr(options, one.name) for one in fields(MetricOptions) if one.compare}
-    metrics = MetricOptions(**given | {"reference_names": options.reference_names or cohort.label_names})
+    metrics = replace(MetricOptions(**given), reference_names=options.reference_names or cohort.label_names)
     light = tuple(replace(source, files={}, failures={}) for source in sources)
     work = CompareWork(options, metrics, light, _named_template(sources))
     start = 0.8 if any(source.models for source in sources) else 0

@@ -37,7 +37,7 @@ _STYLE: Any = {
 _UNDATED: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def _load_matplotlib() -> None:
+def load_matplotlib() -> None:
     """Its first import would list the computer's fonts in the home folder. We use only the fonts that it brings."""
     if "matplotlib" in sys.modules:
         return
@@ -56,7 +56,7 @@ def _load_matplotlib() -> None:
 @contextmanager
 def new_figure(width_inches: float, height_inches: float) -> Iterator["Figure"]:
     """Draw and render inside the block, where our style holds whatever the user's own settings are."""
-    _load_matplotlib()
+    load_matplotlib()
     from matplotlib import style
     from matplotlib.figure import Figure
 

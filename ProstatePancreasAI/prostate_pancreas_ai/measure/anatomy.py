@@ -33,7 +33,7 @@ def _between_ends(voxels: np.ndarray, axis: int) -> np.ndarray:
 def is_horseshoe(mask: Mask, grid: Grid) -> bool:
     """Hollow from left to right, as the peripheral zone is."""
     axial = AxialView(grid).apply(mask.voxels)
-    return mask.count < _SOLID * np.count_nonzero(_between_ends(axial, 2))
+    return bool(mask.count < _SOLID * np.count_nonzero(_between_ends(axial, 2)))
 
 
 def is_cut_from(piece: Mask, organ: Mask, axes: int) -> bool:

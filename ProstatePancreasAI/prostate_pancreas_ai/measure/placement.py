@@ -52,6 +52,9 @@ def check_on_scan(drawn: Segmentation, scan: Grid, name: str = "The mask") -> No
             raise Misplaced(f"{name} has lost its origin: it starts at 0, 0, 0 and lies outside its place. {_REMEDY}")
         if drawn.grid.shape == scan.shape:
             raise Misplaced(f"The scan has lost its origin: it starts at 0, 0, 0. {name} does not. Export it again.")
+    has_same_origin = np.allclose(drawn.grid.affine[:3, 3], scan.affine[:3, 3], atol=0.01)
+    if has_same_origin and _is_shifted_copy(drawn.grid, scan):
+        raise Misplaced(f"{name} has the scan's size and origin, but another spacing or direction. {_REMEDY}")
     if not in_view:
         raise Misplaced(f"{name} lies outside the scan. Check that they belong together.")
 

@@ -55,10 +55,16 @@ def without_rest_of_body(pairs: list[Pair], reference: Segmentation, prediction:
     return own if is_one_sided and is_body else pairs
 
 
+def _healthy_parts(organ: str) -> set[str]:
+    return set(ORGANS[organ].parts) - {"tumor"}
+
+
 def outlines_only(side: Segmentation, organ: str) -> bool:
-    """The whole organ, without its parts."""
-    parts = set(ORGANS[organ].parts) - {"tumor"}
-    return bool(indices_of(side, ORGANS[organ].whole)) and not indices_of(side, *parts)
+    """The whole organ, without its parts. A review offers empty zones, which a reader may leave so."""
+    whole, parts = indices_of(side, ORGANS[organ].whole), indices_of(side, *_healthy_parts(organ))
+    if whole and parts:
+        return bool(mask_of(side, whole).count) and not mask_of(side, parts).count
+    return bool(whole)
 
 
 def with_whole_organ(pairs: list[Pair], reference: Segmentation, prediction: Segmentation, organ: str) -> list[Pair]:
@@ -77,7 +83,8 @@ def with_whole_organ(pairs: list[Pair], reference: Segmentation, prediction: Seg
     def is_within_whole(pair: Pair) -> bool:
         is_lesion = pair.name == "tumor" and organ == "prostate"
         inside = set(pair.reference) <= set(left) and set(pair.prediction) <= set(right)
-        return pair.paired_by == "nothing" and inside and not is_lesion
+        is_unasked_part = pair.name in _healthy_parts(organ) and pair.paired_by != "user" and not chosen
+        return is_unasked_part or (pair.paired_by == "nothing" and inside and not is_lesion)
 
     kept = [pair for pair in pairs if pair.name != whole and not (is_outline and is_within_whole(pair))]
     return [*kept, chosen or Pair(whole, left, right, "all parts")]

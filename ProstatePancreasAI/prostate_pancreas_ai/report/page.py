@@ -13,7 +13,7 @@ import numpy as np
 from .. import __version__
 from ..cohort.cases import Case
 from ..core.files import write_text
-from ..core.statistics import RESAMPLES, format_estimate, format_number, format_p
+from ..core.statistics import RESAMPLES, Estimate, format_estimate, format_number, format_p
 from ..core.structures import title_of
 from ..figures.charts import draw_charts
 from ..figures.overlay import overlay
@@ -96,13 +96,21 @@ def _shown_metrics(rows: list[Row], options: MetricOptions) -> list[Metric]:
     return [metric for key, metric in METRICS.items() if key != repeated and any(key in row for row in rows)]
 
 
+def _estimate(entry: Estimate | None, digits: int = 3, signed: bool = False) -> str:
+    return format_estimate(entry, digits, signed) if entry else ""
+
+
+def _number(value: object, digits: int = 3) -> str:
+    return format_number(value, digits) if isinstance(value, int | float) else "n/a"
+
+
 def _environment(options: MetricOptions) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )
     environment.filters |= {
-        "estimate": lambda entry, digits=3, signed=False: format_estimate(entry, digits, signed) if entry else "",
-        "number": lambda value, digits=3: format_number(value, digits) if isinstance(value, int | float) else "n/a",
+        "estimate": _estimate,
+        "number": _number,
         "p": lambda value: "n/a" if value is None else format_p(value),
         "structure": title_of,
         "heading": lambda metric: metric.heading(options.tolerance_mm, options.percentile),
