@@ -24,7 +24,7 @@ def isStandardLibrary(entry: str) -> bool:
     homes = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "platstdlib")]
     inHome = any(path.is_relative_to(home) for home in homes) or path.name in ("DLLs", "lib-dynload")
     isArchive = path.name == f"python{sys.version_info.major}{sys.version_info.minor}.zip"
-    return (inHome or isArchive) and not {"site-packages", "dist-packages"} & set(path.parts[-2:])
+    return (inHome or isArchive) and not {"site-packages", "dist-packages"} & set(path.parts)
 
 
 def isolate(packages: str) -> None:
@@ -50,7 +50,9 @@ def serve() -> None:
         request = json.loads(line)
         with redirect_stdout(io.StringIO()) as printed:
             main(request["words"])
-        print(json.dumps({"request": request["request"], "printed": printed.getvalue()}), flush=True)
+        answer = json.dumps({"request": request["request"], "printed": printed.getvalue()})
+        # A library may have left half a line.
+        print(f"\n{answer}", flush=True)
         idle = threading.Timer(request["idle_seconds"], os._exit, [0])
         idle.daemon = True
         idle.start()

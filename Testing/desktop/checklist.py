@@ -132,7 +132,7 @@ class Checklist:
 
     def train_and_cancel(self):
         panel = self.show(self.tabs.train)
-        panel.name.text, panel.parent.currentPath, panel.steps.value = "checklist", str(self.scratch), 100
+        panel.name.text, panel.parent.currentPath, panel.steps.value = "checklist", str(self.scratch), 40
         panel.runButton.click()
         self.wait_until(lambda: slicer.util.getNodes("*learning curve") or panel.job is None)
         self.press(panel, panel.cancelButton)

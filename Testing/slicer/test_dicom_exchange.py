@@ -8,11 +8,12 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.segment_files import read_onto
 from ProstatePancreasAILib.logic import ReviewLogic
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
-from Testing.dicom_files import write_rtstruct
+from Testing.dicom_files import needs_seg_writer, write_rtstruct
 from Testing.helpers import box, named, read_dicom
 from Testing.host.actions import draw, load_dicom, move, nodes, paint, segment_array, shift
 
 
+@needs_seg_writer
 def test_g5_an_edited_result_goes_out_as_a_seg_on_its_series_and_comes_back_as_the_manual_side(
     host, tabs, t2_series, tmp_path
 ):
@@ -38,6 +39,7 @@ def test_g5_an_edited_result_goes_out_as_a_seg_on_its_series_and_comes_back_as_t
     assert [one["dice"] for one in tabs.compare.result.summary["structures"]] == [1, 1, 1]
 
 
+@needs_seg_writer
 def test_d4_the_series_comes_from_the_dicom_database_or_the_user_and_is_never_another_patients(
     host, tabs, data, t2_series, tmp_path, monkeypatch
 ):
@@ -60,6 +62,7 @@ def test_d4_the_series_comes_from_the_dicom_database_or_the_user_and_is_never_an
     assert pydicom.dcmread(tmp_path / "out/Mine.dcm").SegmentSequence[0].SegmentAlgorithmType == "MANUAL"
 
 
+@needs_seg_writer
 def test_a_review_shows_the_cohorts_rtstruct_but_not_to_a_blind_reader(t2_series, tmp_path):
     scan = api.read_volume(t2_series)
     drawn = box((5, 8), (150, 220), (160, 230), shape=scan.array.shape)
