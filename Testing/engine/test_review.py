@@ -103,6 +103,8 @@ def test_a_replaced_scan_gets_a_new_ai_mask_and_a_copied_one_keeps_its_own(phant
 
 def test_a_readers_mask_of_a_replaced_scan_is_not_used_and_not_lost(review):
     (case,) = review.cohort.cases
+    review.note_ai_shown(case)
+    assert Review(review.folder, "ann").has_seen_ai(case) and not Review(review.folder, "Bo").has_seen_ai(case)
     review.save(case, drawn(15), Verdict("accepted"))
     save(CUBE.astype(np.int16), case.image)
     assert len(read_cohort(review.folder).cases) == 1 and not review.begin(case, api.read_volume(case.image))
@@ -112,5 +114,5 @@ def test_a_readers_mask_of_a_replaced_scan_is_not_used_and_not_lost(review):
         read_cohort(review.folder)
     assert rows_of(review.write_table()) == []
     assert "starts anew" in review.begin(case, api.read_volume(case.image))
-    assert review.own_mask(case) is None and review.verdict(case).status == "new"
+    assert review.own_mask(case) is None and review.verdict(case).status == "new" and not review.has_seen_ai(case)
     assert api.read_segmentation(next(review.own_folder.glob("earlier/*/a.seg.nrrd"))).mask().count == 500

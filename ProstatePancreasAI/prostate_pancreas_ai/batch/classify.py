@@ -9,7 +9,7 @@ from ..core.errors import InputError
 from ..core.files import read_json, stamp
 from ..core.progress import Progress
 from ..core.table import write_table
-from ..core.task import task
+from ..core.task import Options, task
 from ..imaging.suffixes import is_study
 from ..models.card import ITSELF, ModelCard
 from ..models.catalogue import companion, find_model
@@ -21,7 +21,7 @@ from .run import BatchResult, open_batch, run_batch
 from .tables import cut_off_column, outcome_columns
 from .work import TaskWork, behaviour_of
 
-_TASKS = {
+_TASKS: dict[str, tuple[type[Options], str]] = {
     "prostate": (ClassifyProstateOptions, prostate.DEFAULT_MODEL),
     "pancreas": (ClassifyPancreasOptions, pancreas.DEFAULT_MODEL),
 }

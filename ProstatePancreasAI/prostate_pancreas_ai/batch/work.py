@@ -116,5 +116,5 @@ class TaskWork(Work):
                 remove_ours(self.target(case))
 
     def run(self, case: Case) -> Record:
-        keywords = self.arguments(case) | {"output": self.target(case), "overwrite": True}
+        keywords: dict[str, Any] = self.arguments(case) | {"output": self.target(case), "overwrite": True}
         return Record(case.id, "ok", result=self.task(**keywords).run().summary())

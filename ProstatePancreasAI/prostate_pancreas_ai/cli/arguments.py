@@ -39,7 +39,9 @@ def _add_option(parser: Parser, option: Option) -> None:
     if flag.bare:
         settings |= {"nargs": "?", "const": flag.bare}
     if flag.positional:
-        parser.add_argument(option.name, **settings | ({} if option.is_required else {"nargs": "?"}))
+        if not option.is_required:
+            settings["nargs"] = "?"
+        parser.add_argument(option.name, **settings)
     else:
         words = ("-o", option.word) if option.name == "output" else (option.word,)
         parser.add_argument(*words, dest=option.name, required=option.is_required, default=None, **settings)

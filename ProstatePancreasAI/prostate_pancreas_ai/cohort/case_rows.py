@@ -35,8 +35,8 @@ def case_columns(case: Case, folder: Path) -> dict[str, str | None]:
 
 def public_message(error: BaseException, case: Case) -> str:
     """Folder and file names often hold patients' names and dates, so the message calls each file by its role."""
-    roles = {
-        **{path: _ROLES.get(name, "prediction") for name, path in case.others.items()},
+    roles: dict[Path | None, str] = {path: _ROLES.get(name, "prediction") for name, path in case.others.items()}
+    roles |= {
         case.findings: "findings file",
         case.prediction: "prediction",
         case.mask: "manual mask",

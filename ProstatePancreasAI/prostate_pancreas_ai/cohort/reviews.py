@@ -4,6 +4,7 @@ review.json                          the cohort, the organ and the model
 ai/CASE.seg.nrrd                     the AI's original, which no reader changes
 readers/NAME/CASE.seg.nrrd, .json    a reader's version and their verdict
 readers/NAME/blind/CASE.seg.nrrd     what they drew before they saw the AI's mask
+readers/NAME/shown/CASE              there once they have been shown the AI's mask
 """
 
 from dataclasses import asdict, dataclass, fields, replace

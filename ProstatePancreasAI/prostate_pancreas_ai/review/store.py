@@ -19,7 +19,7 @@ from ..cohort.reviews import (
     Verdict,
 )
 from ..core.errors import InputError, private
-from ..core.files import PathLike, content_hash, remove_stale_drafts, stamp, whole_file, write_json
+from ..core.files import PathLike, content_hash, remove_stale_drafts, stamp, whole_file, write_json, write_text
 from ..core.ownership import is_ours, own_folder
 from ..core.table import write_table
 from ..imaging.alignment import on_lattice
@@ -81,7 +81,7 @@ class Review(ReaderView):
             _start(Path(folder).absolute(), cohort, organ, model)
         super().__init__(folder, reader, cohort)
         self._loaded: dict[str, list[int] | None] = {}
-        self._shown: dict[str, ScanMark] = {}
+        self._scans: dict[str, ScanMark] = {}
         for place in (self.own_folder, self.own_folder / "blind"):
             remove_stale_drafts(place)
 
@@ -124,15 +124,27 @@ class Review(ReaderView):
 
     def begin(self, case: Case, scan: Volume) -> str:
         """Call this with the scan that the reader is about to see. Returns what they should be told, if anything."""
-        shown = self._shown[case.id] = ScanMark.of(case, scan)
+        shown = self._scans[case.id] = ScanMark.of(case, scan)
         drawn_on = self.saved(case).scan
         if drawn_on is None or drawn_on.is_same_scan(shown):
             return ""
         # The verdict goes last: while it is there, the rest is still known to be stale.
-        aside = set_aside(self.own_folder, self.own_path(case), self.blind_path(case), self.verdict_path(case))
+        work = (self.own_path(case), self.blind_path(case), self._shown_path(case), self.verdict_path(case))
+        aside = set_aside(self.own_folder, *work)
         return (
             f"The scan of case {case.id} has been replaced, so the case starts anew. Your earlier work is in {aside}."
         )
+
+    def _shown_path(self, case: Case) -> Path:
+        return self.own_folder / "shown" / case.file_stem
+
+    def note_ai_shown(self, case: Case) -> None:
+        """Looking at it is enough: the case can no longer be drawn blind, though nothing was saved."""
+        if not self.has_seen_ai(case):
+            write_text(self._shown_path(case), "")
+
+    def has_seen_ai(self, case: Case) -> bool:
+        return self._shown_path(case).exists()
 
     def own_mask(self, case: Case) -> Segmentation | None:
         self._loaded[case.id] = stamp(self.own_path(case))
@@ -155,9 +167,9 @@ class Review(ReaderView):
         with suppress(InputError):
             if (original := self.ai_mask(case, mask.grid)) is not None:
                 verdict = _with_change(verdict, original, mask)
-            if case.id not in self._shown:
-                self._shown[case.id] = self.scan_mark(case)
-        old, new = self.saved(case), Saved(verdict, self._shown.get(case.id))
+            if case.id not in self._scans:
+                self._scans[case.id] = self.scan_mark(case)
+        old, new = self.saved(case), Saved(verdict, self._scans.get(case.id))
         is_revealed = old.verdict.status in DECISIONS and self.blind_path(case).exists()
         if verdict.blind and verdict.status in DECISIONS and not is_revealed:
             write_segmentation(mask, self.blind_path(case))
