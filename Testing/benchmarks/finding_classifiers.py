@@ -12,16 +12,16 @@ from prostate_pancreas_ai.training.evaluation.classifier import METRICS, draw_cl
 from prostate_pancreas_ai.training.evaluation.findings import findings_report
 from prostate_pancreas_ai.training.findings.samples import read_samples
 from prostate_pancreas_ai.training.patch_classifiers import PatchRun, out_of_fold
-from prostate_pancreas_ai.training.recipes import PATCH_RECIPES, PATCH_STEPS
+from prostate_pancreas_ai.training.recipes import RECIPES
 from Testing.helpers import DATA
 
-samples = read_samples(DATA / "prostate_findings/findings.csv", test=False)
+samples = read_samples(DATA / "prostate_findings/findings.csv")
 answers = {}
-for name in PATCH_RECIPES:
+for name in (name for name, recipe in RECIPES.items() if recipe.patches):
     if name == "findings-ensemble":
         answers[name] = (answers["findings-vit"] + answers["findings-swin"]) / 2
     else:
-        answers[name] = out_of_fold(PatchRun(name, PATCH_STEPS, 0), "finding", samples, [], silent)
+        answers[name] = out_of_fold(PatchRun(name, RECIPES[name].steps, 0), "finding", samples, [], silent)
 reports = {name: findings_report(samples, *answer, "out of fold") for name, answer in answers.items()}
 
 for level in ("metrics", "patient_metrics"):

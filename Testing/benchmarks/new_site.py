@@ -13,7 +13,7 @@ from scipy import ndimage
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.cohort.labelled import read_labelled
+from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.core.statistics import bootstrap, format_estimate, interval
 from prostate_pancreas_ai.core.table import write_table
 from prostate_pancreas_ai.imaging.image_files import write_image_file
@@ -22,8 +22,9 @@ from Testing.benchmarks.common import measure, with_interval
 from Testing.helpers import BIN, DATA
 
 
-def at_new_site(scan, labels):
+def at_new_site(labelled):
     """Pixels of 1.1 mm, a blur of 1 mm, and a contrast in which the brightest tissue turns dark."""
+    scan, labels = labelled.scan, labelled.label_map()
     scaled = scan.array / np.percentile(scan.array, 99)
     bent = np.interp(scaled, [0, 0.1, 0.35, 0.7, 1], [0, 0.55, 1, 0.45, 0.3])
     blurred = ndimage.gaussian_filter(1000 * bent, (0, *(1 / scan.grid.spacing[1:]))).astype(np.float32)
@@ -40,7 +41,7 @@ def main(folder, scored_split):
     rows = []
     for case in (*training, *scored):
         names = f"{case.id}.nii.gz", f"{case.id}_mask.nii.gz"
-        for name, volume in zip(names, at_new_site(*read_labelled(case, cohort, "prostate")), strict=True):
+        for name, volume in zip(names, at_new_site(read_case(case, cohort, "prostate")), strict=True):
             write_image_file(volume, folder / name)
         rows.append(
             {"case": case.id, "image": names[0], "mask": names[1], "split": "test" if case in scored else "train"}

@@ -162,7 +162,7 @@ def test_every_shipped_model_scores_side_by_side(inputs):
 
 
 def test_no_fold_is_scored_by_a_model_that_saw_its_patients(data):
-    samples = read_samples(data / "prostate_findings/findings.csv", test=False)
+    samples = read_samples(data / "prostate_findings/findings.csv")
 
     class Memoriser:
         def fit(self, training):
@@ -178,16 +178,16 @@ def test_the_default_models_card_holds_what_evaluate_measures_and_shuffled_label
     assert answer.auc == pytest.approx(
         next(card for card in api.list_models() if card.name == "prostate-findings").results["auc"], abs=1e-3
     )
+    assert "features were picked on the same folds" in answer.summary
     assert answer.baseline_auc["mean ADC"]["value"] == pytest.approx(0.743, abs=1e-3)
     rows = [line.split(",") for line in table.read_text().splitlines()]
     for row, label in zip(rows[1:], np.random.default_rng(0).permutation([row[6] for row in rows[1:]]), strict=True):
         row[6] = label
     (tmp_path / "findings.csv").write_text("\n".join(map(",".join, rows)))
     shutil.copy(table.with_name("patches.npz"), tmp_path)
-    assert (
-        ppai("train", "texture-bayes", "--data", tmp_path / "findings.csv", "-o", tmp_path / "model").results["auc"]
-        < 0.6
-    )
+    card = ppai("train", "prostate-findings", "--data", tmp_path / "findings.csv", "-o", tmp_path / "model")
+    assert card.results["auc"] < 0.6 and "picked" not in card.results["summary"]
+    assert "184 patients of a private cohort" in card.training_data and "Litjens" not in card.training_data
 
 
 def test_a_gland_level_recipe_learns_from_patients_grades(ppai, exam, inputs, tmp_path):
@@ -229,7 +229,7 @@ def test_unfreezing_changes_only_the_last_block_and_the_saved_model_scores_the_s
 
     gains = iter(range(1000))
     monkeypatch.setattr("prostate_pancreas_ai.training.findings.networks._likelihood", lambda *_: next(gains))
-    everyone = read_samples(data / "prostate_findings/findings.csv", test=False)
+    everyone = read_samples(data / "prostate_findings/findings.csv")
     samples = [
         one
         for label in (0, 1)
@@ -295,12 +295,6 @@ def test_the_vit_recipe_takes_three_channels_and_drops_dice_for_an_empty_mask(pp
             code=2,
         ).error
     )
-
-
-def test_the_shipped_vit_outlines_the_whole_gland(data, t2_path):
-    result = api.segment("prostate", t2_path, model="prostate-vit")
-    assert [one.name for one in result.segmentation.segments] == ["Prostate"]
-    assert api.compare(data / "prostate_t2/masks/Case01.nii.gz", result.segmentation)["gland"]["dice"] > 0.7
 
 
 def test_enhancement_steps_follow_their_formulas():

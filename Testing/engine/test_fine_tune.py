@@ -1,4 +1,6 @@
+import hashlib
 import json
+import re
 import shutil
 
 import numpy as np
@@ -9,12 +11,15 @@ from scipy import stats
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
+from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.models.runner import load_model
+from prostate_pancreas_ai.models.seen import SeenScans
 from prostate_pancreas_ai.networks.slice_unet import SliceUNet
 from prostate_pancreas_ai.review.store import Review, Verdict
 from prostate_pancreas_ai.training.evaluation.old_and_new import old_against_new
-from prostate_pancreas_ai.training.fine_tune import _pseudonym, with_held_out
+from prostate_pancreas_ai.training.fine_tune import with_held_out
 from prostate_pancreas_ai.training.onnx_weights import load_onnx_weights
+from Testing.cohorts import visible_files
 from Testing.helpers import ROOT, box, named, reviewed
 
 
@@ -50,18 +55,26 @@ def test_a_review_is_fine_tuned_on_resumed_judged_and_listed(ppai, tmp_path, mon
     assert (
         card.training["patients"] == card.results["patients"] == 2 and card.training["from"]["name"] == "prostate-zones"
     )
-    assert "case" not in (tmp_path / "site/model.json").read_text().replace("cases", "")
+    shared = "".join((tmp_path / "site" / name).read_text() for name in ("model.json", "README.md"))
+    assert not re.search(r"case\d|review", shared) and str(tmp_path) not in shared
+    assert not any(hashlib.sha256(case.id.encode()).hexdigest()[:8] in shared for case in review.cohort.cases)
     assert card.results["comparison"]["summary"] in card.results["summary"] and card.results["dice"]["gland"] > 0.7
     held_out = with_held_out(read_cohort(review.folder), set()).rows("test")
-    assert not {_pseudonym(case.id) for case in held_out} & set(card.training["seen"])
+    seen = SeenScans.by(load_model("site").card)
+    assert {case.id for case in review.cohort.cases[:4] if not seen.include(api.read_volume(case.image))} == {
+        case.id for case in held_out
+    }
+    assert "2 patients of a private cohort" in card.training_data and card.licence == ""
     for model, stated in (("prostate-zones", card.results["comparison"]["old_dice"]), ("site", card.results["dice"])):
         scores = [
             api.compare(case.mask, api.segment("prostate", case.image, model=model).segmentation) for case in held_out
         ]
         assert stated["central_gland"] == pytest.approx(np.mean([one["central_gland"]["dice"] for one in scores]))
-    assert sorted(path.name for path in (tmp_path / "site").iterdir()) == [
+    assert visible_files(tmp_path / "site") == [
+        "README.md",
         "learning_curve.csv",
         "learning_curve.png",
+        "learning_curve.svg",
         "model.json",
         "model.onnx",
     ]
@@ -96,6 +109,40 @@ def test_the_verdict_needs_evidence():
     assert "is no better than old" in judged(new, old)["summary"] and judged(old, old)["verdict"] == "no better"
 
 
+def test_an_interval_that_ends_just_under_zero_keeps_its_sign():
+    gains = np.array([0.0, 0.02, 0.04])
+    gains += -0.0002 - stats.ttest_1samp(gains, 0).confidence_interval().low
+    old, new = ({"per_patient": {"gland": dict(enumerate(0.5 + one))}, "dice": {}} for one in (0 * gains, gains))
+    assert "not clearly better" in (said := old_against_new("old", old, new, [])["summary"]) and "-0.0002 to" in said
+
+
+def test_the_verdict_leaves_out_the_patients_that_were_trained_on():
+    old = {"per_patient": {"gland": {"a": 0.8, "b": 0.8, "seen": 0.1}}, "dice": {}}
+    new = {"per_patient": {"gland": {"a": 0.8, "b": 0.8, "seen": 1.0}}, "seen_ids": ["seen"], "unseen_patients": 2}
+    assert "0.80 against 0.80 on 2 held-out patients" in old_against_new("old", old, new, [])["summary"]
+    assert (
+        "3 patients whose scans were trained on"
+        in old_against_new("old", old, new | {"unseen_patients": 0}, [])["summary"]
+    )
+
+
+def test_whole_gland_masks_in_the_output_folder_are_kept_and_teach_the_gland_but_not_a_zone(ppai, tmp_path):
+    prepared = tmp_path / "project/prepared"
+    for seed in range(4):
+        scan, mask = prostate_phantom(seed)
+        write_image_file(scan, prepared / f"p{seed}.nrrd", compress=False)
+        write_image_file(scan.with_array(mask.mask().on(scan.grid).astype(np.uint8)), prepared / f"p{seed}_mask.nrrd")
+    (tmp_path / "project/README.md").write_text("My notes")
+    before = {path: path.read_bytes() for path in (tmp_path / "project").rglob("*.*")}
+    words = "--data", prepared, "-o", tmp_path / "project", "--steps", 2, "--restart"
+    card = ppai("train", "--from", "prostate-zones", *words)
+    assert all(path.read_bytes() == content for path, content in before.items())
+    assert set(card.results["dice"]) == set(card.results["comparison"]["old_dice"]) == {"gland"}
+    assert card.results["comparison"]["old_dice"]["gland"] > 0.8 and card.training["whole_gland_masks"] == 2
+    volumes = api.segment("prostate", scan, model=tmp_path / "project").volumes_ml
+    assert volumes["central_gland"] > 0.3 * volumes["gland"]
+
+
 def small(count):
     scan = api.Volume(box((5, 9), (5, 9), (5, 9)), np.eye(4))
     return {f"case{at}": (scan, named({"PZ": scan.array})) for at in range(count)}
@@ -104,7 +151,7 @@ def small(count):
 def test_patients_that_the_old_model_saw_are_the_last_to_be_held_out(tmp_path):
     cohort = read_cohort(reviewed(tmp_path, small(12)).folder)
     first = {case.id for case in with_held_out(cohort, set()).rows("test")}
-    second = {case.id for case in with_held_out(cohort, set(map(_pseudonym, first))).rows("test")}
+    second = {case.id for case in with_held_out(cohort, first).rows("test")}
     assert len(first) == len(second) == 3 and not first & second
 
 

@@ -3,10 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
-from ..core.errors import InputError
-from ..core.files import check_output
 from ..core.task import Flag, Options
-from ..training.options import TrainOptions
+from ..training.options import EvaluateOptions, TrainOptions
 from .answers import call
 from .arguments import Answer
 from .console import table
@@ -39,29 +37,33 @@ def models(options: ModelsOptions) -> Answer:
 
 def train(options: TrainOptions) -> Answer:
     card = call(options)
-    measured = card.performance if card.results else "Measure it with: ppai evaluate --record"
+    measured = card.performance if card.results else "It is not measured yet. Do that with: ppai evaluate --record"
     return Answer(asdict(card), [f"Wrote {options.output}", measured])
 
 
-def evaluate(options: Any) -> Answer:
+def _figures(results: dict[str, Any]) -> list[str]:
     from ..core.statistics import format_estimate
-    from ..training.evaluation.evaluate import evaluate
+    from ..measure.metrics import METRICS
 
-    if options.curves:
-        check_output(options.curves, options.overwrite, (options.data,))
-    results = evaluate(
-        options.model, options.data, record=options.record, download=options.download, progress=options.progress
-    )
-    lines = [results["summary"]]
+    lines = table([(name, format_estimate(entry)) for name, entry in results.get("metrics", {}).items()])
     if "dice" in results:
         baseline = results["baseline"]
         rows = [(name, dice, baseline["dice"].get(name)) for name, dice in results["dice"].items()]
         lines += table([("structure", "dice", f"baseline: {baseline['name']}"), *rows])
-    lines += table([(name, format_estimate(entry)) for name, entry in results.get("metrics", {}).items()])
-    if options.curves:
-        from ..training.evaluation.classifier import draw_classifier_curves
+    if structures := results.get("structures"):
+        cells = [("", *structures)]
+        for key, metric in METRICS.items():
+            entries = [one["metrics"].get(key) for one in structures.values()]
+            if any(entries) and metric.pooling and key != "hd_percentile_mm":
+                figures = (format_estimate(entry, metric.digits) if entry else None for entry in entries)
+                cells.append((f"{metric.heading()}, {metric.pooling.name}", *figures))
+        lines += ["", *table(cells)]
+    return lines
 
-        if "curves" not in results:
-            raise InputError(f"{results['model']} is not a classifier, so it has no curves. Leave out --curves.")
-        draw_classifier_curves({results["model"]: results}, options.curves)
-    return Answer(results, lines)
+
+def evaluate(options: EvaluateOptions) -> Answer:
+    results = call(options)
+    lines = [results["summary"], *_figures(results)]
+    if "seen" in results:
+        lines += ["", "The training patients, apart:", *_figures(results["seen"])]
+    return Answer(results, [*lines, *results.get("notes", ())])

@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.table import Row, check_split_by_patient, read_table
 from ..imaging.volume import bounding_box
 from .cases import Cohort, read_cohort
-from .labelled import read_labelled
+from .labelled import read_case
 
 _WHOLE_SLICE_WINDOW = (0.0, 255.0)
 _CROP_WINDOW = (-150.0, 250.0)
@@ -35,7 +35,7 @@ def is_slice_table(path: Path) -> bool:
     return read_table(path, ("image", "t2", "study"))[0].text("image").lower().endswith((".png", ".jpg", ".jpeg"))
 
 
-def _picture(row: Row, column: str) -> np.ndarray:
+def read_picture(row: Row, column: str) -> np.ndarray:
     path = row.path(column)
     if path is None:
         raise row.refuse(f"it has no {column}.")
@@ -51,9 +51,9 @@ def _picture(row: Row, column: str) -> np.ndarray:
 def _slice(row: Row, crops: bool) -> CtSlice:
     window = _CROP_WINDOW if crops else _WHOLE_SLICE_WINDOW
     low, high = row.number("hu_low", window[0]), row.number("hu_high", window[1])
-    hu = (low + _picture(row, "image") * ((high - low) / 255)).astype(np.float32)
+    hu = (low + read_picture(row, "image") * ((high - low) / 255)).astype(np.float32)
     normal_crop = crops and not row.text("mask") and row.number("tumor", 1) == 0
-    labels = None if normal_crop else _picture(row, "mask")
+    labels = None if normal_crop else read_picture(row, "mask")
     if labels is not None and (labels.shape != hu.shape or labels.max() > 2):
         raise row.refuse("the mask must have the image's size, with 1 for pancreas and 2 for tumor.")
     return CtSlice(row.text("patient"), hu, labels, row.number("pixel_mm", _USUAL_PIXEL_MM))
@@ -66,7 +66,10 @@ def _evenly(indices: np.ndarray, most: int) -> np.ndarray:
 def _cut_from_volumes(cohort: Cohort, split: str, crops: bool) -> list[CtSlice]:
     slices = []
     for case in cohort.rows(split):
-        scan, labels = read_labelled(case, cohort, "pancreas")
+        labelled = read_case(case, cohort, "pancreas")
+        if crops and not labelled.parts:
+            continue  # a mask of the whole organ alone does not say that it is free of tumor
+        scan, labels = labelled.scan, labelled.label_map()
         pixel_mm, holds = float(scan.grid.spacing[1:].mean()), labels.any((1, 2))
         chosen = _evenly(np.flatnonzero(holds), _WITH_PANCREAS)
         for index in chosen if crops else (*chosen, *_evenly(np.flatnonzero(~holds), _WITHOUT_PANCREAS)):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..imaging.fingerprint import fingerprint
 from ..imaging.volume import Volume
-from .card import ModelCard
-from .catalogue import shipped_models
+from .card import ITSELF, ModelCard
+from .catalogue import Entry, companion, shipped_models
 
 FINGERPRINTS = "fingerprints"
 """The entry of a card's `training` that lists the scans."""
@@ -31,10 +31,23 @@ class SeenScans:
             all(FINGERPRINTS in card.training and not card.training.get("unlisted_scans") for card in cards),
         )
 
+    @classmethod
+    def of(cls, model: Entry) -> "SeenScans":
+        return cls.by(*(one.card for one in models_in(model)))
+
     def include(self, scan: Volume | str, patient: str = "") -> bool:
         """`scan` may be given as its fingerprint. `patient` matters only for a card of release 0.2.0."""
         code = scan if isinstance(scan, str) else fingerprint(scan)
         return code in self.fingerprints or hashlib.sha256(patient.encode()).hexdigest()[:8] in self.id_hashes
+
+
+def models_in(model: Entry) -> list[Entry]:
+    """The model, and every other that its cascade or ensemble runs."""
+    found = [model]
+    for entry in found:
+        parts = [companion(entry, name) for name in (*entry.card.cascade, *entry.card.ensemble) if name != ITSELF]
+        found += [part for part in parts if part.folder not in [one.folder for one in found]]
+    return found
 
 
 def _shipped_origins(cards: tuple[ModelCard, ...]) -> list[ModelCard]:

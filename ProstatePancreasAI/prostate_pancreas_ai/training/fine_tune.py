@@ -1,89 +1,111 @@
 """Go on training a segmentation model on the user's masks, and judge it against its origin on unseen patients."""
 
 import hashlib
-import shutil
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ..cohort.cases import Cohort, read_cohort
-from ..cohort.slices import is_slice_table, read_slices
-from ..core.errors import InputError
+from ..cohort.slices import is_slice_table
+from ..core.errors import InputError, private
+from ..core.files import write_bytes
 from ..core.progress import Progress, part_of
-from ..models.card import ModelCard
-from ..models.catalogue import Entry, companion, find_model, remember_model
+from ..models.card import ITSELF, ModelCard
+from ..models.catalogue import Entry, companion
+from ..models.seen import SeenScans
+from .evaluation.evaluate import for_card, measure
 from .evaluation.old_and_new import old_against_new
-from .evaluation.segmenters import evaluate_segmenter
-from .model_run import publish, run_recipe, staging_folder
-from .recipe import Options
-from .recipes import SECOND_STAGE
+from .evaluation.selection import has_test_rows
+from .model_folder import MODEL_FILES, check_free, saved_run, with_parts
+from .model_run import Places, run_recipe
+from .recipes import CHECKPOINT_NAME, FINE_TUNING, SECOND_STAGE, recipe_name
+from .run_setup import NothingToLearn, Setup
+from .scans import list_scans
 
 _HELD_OUT_SHARE, _FEWEST_PATIENTS = 0.25, 4
 
 
-def _pseudonym(patient: str) -> str:
-    return hashlib.sha256(patient.encode()).hexdigest()[:8]
-
-
 def with_held_out(cohort: Cohort, seen: set[str]) -> Cohort:
-    """A cohort's own splits, or else a quarter of its patients, taking first those that the model has not seen."""
+    """A cohort's own splits, or else a quarter of its patients, taking first those that are not in `seen`."""
     if any(case.split == "test" for case in cohort.cases):
         return cohort
-    cases = cohort.rows("train")
-    patients = sorted({case.person for case in cases}, key=lambda who: (_pseudonym(who) in seen, _pseudonym(who)))
+    patients = {case.person for case in cohort.rows("train")}
     if len(patients) < _FEWEST_PATIENTS:
         raise InputError(
             f"Fine-tuning needs masks of at least {_FEWEST_PATIENTS} patients, two of them to judge it on, and "
-            f"{cohort.source} has {len(patients)}. Annotate more cases."
+            f"{private(cohort.source)} has {len(patients)}. Annotate more cases."
         )
-    held_out = set(patients[: max(2, round(_HELD_OUT_SHARE * len(patients)))])
-    return replace(cohort, cases=[replace(c, split="test" if c.person in held_out else "train") for c in cases])
+    # By a hash, so that a growing cohort keeps most of its held-out patients.
+    order = sorted(patients, key=lambda patient: (patient in seen, hashlib.sha256(patient.encode()).hexdigest()))
+    held_out = set(order[: max(2, round(_HELD_OUT_SHARE * len(patients)))])
+    splits = dict.fromkeys(patients, "train") | dict.fromkeys(held_out, "test")
+    return replace(cohort, cases=[replace(case, split=splits.get(case.person, case.split)) for case in cohort.cases])
 
 
-def _caveats(cohort: Cohort, seen: set[str]) -> list[str]:
-    held_out, caveats = cohort.rows("test"), []
-    if count := len({case.person for case in held_out if _pseudonym(case.person) in seen}):
-        caveats.append(f"The old model was trained on {count} of these patients, which flatters both models.")
-    if count := sum(bool(case.prediction and not case.corrected) for case in held_out):
-        caveats.append(f"{count} of the held-out masks may have begun as an AI's, which favours that AI.")
-    return caveats
+def _split_cohort(base: Entry, data: Path, folder: Path) -> Cohort:
+    cohort, seen = read_cohort(data), SeenScans.of(base)
+    scans = list_scans(cohort, base.card.organ)
+    if has_test_rows(scans):
+        return cohort
+    # A run that release 0.2.0 began knew no fingerprints, and must hold out the same patients when it resumes.
+    run = saved_run(folder / CHECKPOINT_NAME)
+    is_released_run = bool(run) and ":" not in run
+    known = {one.patient for one in scans if seen.include("" if is_released_run else one.fingerprint, one.patient)}
+    return with_held_out(cohort, known)
 
 
-def fine_tune(base: Entry, options: Options, steps: int | None, folder: Path, progress: Progress) -> ModelCard:
-    seen = set(base.card.training.get("seen", ()))
-    if is_slice_table(options.data):
-        if not read_slices(options.data, "test", base.card.task == "refinement", required=False):
-            raise InputError(f"{options.data} has no rows with split test to judge the new model on. Add some.")
-    else:
-        options = replace(options, cohort=with_held_out(read_cohort(options.data), seen))
-    cohort, staged = options.cohort, staging_folder(folder)
+def _caveats(cohort: Cohort | None) -> list[str]:
+    count = sum(bool(case.prediction and not case.corrected) for case in cohort.rows("test")) if cohort else 0
+    return [f"{count} of the held-out masks may have begun as an AI's, which favours that AI."] if count else []
+
+
+def _refiner(base: Entry) -> Entry | None:
+    """The last stage of a cascade, if it is a model of its own recipe that can learn from the same masks."""
+    if not base.card.cascade or base.card.cascade[-1] == ITSELF:
+        return None
+    last = companion(base, base.card.cascade[-1])
+    is_tunable = recipe_name(last.card) in FINE_TUNING and recipe_name(last.card) != recipe_name(base.card)
+    return last if is_tunable else None
+
+
+def _copy_untrained_parts(base: Entry, staged: Path) -> None:
+    for part in with_parts(base.folder)[1:]:
+        target = staged / part.relative_to(base.folder)
+        if not target.exists():
+            for path in filter(Path.is_file, (part / name for name in MODEL_FILES)):
+                write_bytes(target / path.name, path.read_bytes())
+
+
+def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, progress: Progress) -> ModelCard:
+    base = setup.base
+    assert base
+    if not is_slice_table(setup.data):
+        setup = replace(setup, cohort=_split_cohort(base, setup.data, places.folder))
+    elif not has_test_rows(list_scans(setup.data, base.card.organ)):
+        raise InputError(f"{private(setup.data)} has no rows with split test to judge the new model on. Add some.")
+    data, refiner = setup.cohort or setup.data, _refiner(base) if setup.cohort else None
+    inside = [part.relative_to(base.folder) for part in with_parts(base.folder)[1:]]
+    for name in (*inside, *([Path(SECOND_STAGE)] if refiner else [])):
+        check_free(places.folder / name, overwrite)
+
     # The old model goes first, so that an unusable held-out case is found before the training and not after.
-    old = evaluate_segmenter(base, cohort or options.data, part_of(progress, 0, 0.05))
-    follower = companion(base, base.card.followed_by) if base.card.followed_by else None
-    # The tumor model needs slices with a tumor, and slices without.
-    both = follower and cohort and len({one.labels is None for one in options.slices(crops=True)}) == 2
-    halfway = 0.55 if both else 0.95
-    recipe = base.card.training["recipe"]
-    card = run_recipe(recipe, options, steps, folder, staged, part_of(progress, 0.05, halfway), base)
-    if follower and both:
-        places = folder / SECOND_STAGE, staged / SECOND_STAGE
-        second = run_recipe("pancreas-tumor", options, steps, *places, part_of(progress, halfway, 0.95), follower)
-        second.with_results({"summary": f"Measured together with {card.name}."}).write(places[1])
-        card = replace(card, followed_by=SECOND_STAGE)
-    elif follower and follower.folder.parent == base.folder:
-        shutil.copytree(follower.folder, staged / SECOND_STAGE, dirs_exist_ok=True)
-    card.write(staged)
-    new = evaluate_segmenter(find_model(staged), cohort or options.data, part_of(progress, 0.95, 1))
-    comparison = old_against_new(base.card.name, old, new, _caveats(cohort, seen) if cohort else [])
-    trained_on = {_pseudonym(case.person) for case in cohort.rows("train")} if cohort else set()
-    card = replace(
-        card,
-        description=f"{base.card.description.partition(', fine-tuned')[0]}, fine-tuned",
-        training=card.training | {"seen": sorted(seen | trained_on)},
-    ).with_results(new | {"summary": f"{new['summary']} {comparison['summary']}", "comparison": comparison})
-    card.write(staged)
-    publish(folder)
-    # Where the home folder is read-only, as on many clusters, the model is still there under its path.
-    with suppress(InputError):
-        remember_model(folder)
-    return card
+    old = measure(base, data, "test", part_of(progress, 0, 0.05))
+    halfway = 0.55 if refiner else 0.95
+    card = run_recipe(recipe_name(base.card), setup, steps, places, overwrite, part_of(progress, 0.05, halfway))
+    if refiner:
+        stage, own_setup = places / SECOND_STAGE, replace(setup, base=refiner, also=())
+        try:
+            second = run_recipe(
+                recipe_name(refiner.card), own_setup, steps, stage, overwrite, part_of(progress, halfway, 0.95)
+            )
+            replace(second, results={"summary": f"Measured together with {card.name}."}).write(stage.staged)
+            card = replace(card, cascade=[*card.cascade[:-1], SECOND_STAGE])
+        except NothingToLearn:
+            progress(0.95, f"The masks have nothing to teach {refiner.card.name}, so it stays as it is")
+    _copy_untrained_parts(base, places.staged)
+    card = replace(card, description=f"{base.card.description.partition(', fine-tuned')[0]}, fine-tuned")
+    card.write(places.staged)
+
+    new = measure(Entry(places.staged, card), data, "test", part_of(progress, 0.95, 1))
+    comparison = old_against_new(base.card.name, old, new, _caveats(setup.cohort))
+    summary = f"{new['summary']} {comparison['summary']}"
+    return replace(card, results=for_card(new | {"summary": summary, "comparison": comparison}))

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..cohort.cases import Case, read_cohort
+from ..cohort.cases import Case
 from ..imaging.resample import resize
 from ..imaging.volume import to_axial
 from ..models.card import ModelCard
@@ -17,7 +17,8 @@ from ..pipelines.hadamard import Settings, network_input, tissue_mask
 from ..tasks.correct_bias import correct_bias
 from . import augment
 from .loop import Batch, Lesson
-from .recipe import Options, Plan, TorchModel, validation_patients
+from .plan import Plan, TorchModel
+from .run_setup import About, Setup, people
 from .synthetic_bias import random_log_field
 
 CARD = ModelCard(
@@ -31,11 +32,20 @@ CARD = ModelCard(
     preprocessing={"pixels": 256, "across_slices_mm": 6.0},
     threshold=0.0,
 )
+ABOUT = About(
+    data="{data}, with N4's field as teacher and simulated fields added.",
+    limits=(
+        "For axial prostate MRI; measured on T2 alone.",
+        "Like N4, it also flattens large bright or dark anatomy, such as a full bladder.",
+        "The uncertainty is the spread of the latent, not a calibrated error.",
+    ),
+    thresholds="It has no threshold.",
+)
 _SIZE, _COARSE = CARD.settings(Settings).pixels, 64
 _SCANS, _DRAWN = 4, 3
 
 
-def _teacher(case: Case, options: Options) -> np.ndarray:
+def _teacher(case: Case, setup: Setup) -> np.ndarray:
     """The scan and N4's log field for it. N4 is slow, so a resumed run finds its answers on disk."""
 
     def compute() -> np.ndarray:
@@ -44,7 +54,7 @@ def _teacher(case: Case, options: Options) -> np.ndarray:
         corrected, field = (to_axial(one).array for one in (result.corrected, result.field))
         return np.stack([resize(one, (len(one), _SIZE, _SIZE)) for one in ((corrected * field).clip(0), np.log(field))])
 
-    return options.remembered(case, compute)
+    return setup.remembered(case, compute)
 
 
 def _views(random: Generator, example: np.ndarray) -> tuple[Tensor, ...]:
@@ -89,12 +99,11 @@ def _correlation(network: nn.Module, examples: list[np.ndarray]) -> float:
     return float(np.mean(scores))
 
 
-def plan(options: Options) -> Plan:
-    options.allow()
-    cases = read_cohort(options.data).rows("train", masks=False)
-    held_out = validation_patients((case.person for case in cases), options)
-    examples = [_teacher(case, options) for case in cases if case.person not in held_out]
-    validation = [_teacher(case, options) for case in cases if case.person in held_out]
+def plan(setup: Setup) -> Plan:
+    setup.allow(also=True)
+    training, held_out = setup.training_and_validation(masks=False)
+    examples = [_teacher(one.case, setup) for one in training]
+    validation = [_teacher(one.case, setup) for one in held_out]
     network = HadamardUNet(_SIZE)
 
     def batch(random: Generator) -> Batch:
@@ -103,4 +112,4 @@ def plan(options: Options) -> Plan:
 
     validate = (lambda trained: _correlation(trained, validation)) if validation else None
     lesson = Lesson(network, batch, lambda *parts: _loss(network, *parts), 5e-3, validate, weight_decay=0.0)
-    return Plan(lesson, CARD, sorted({case.person for case in cases} - held_out), {0: "slices"}, quantise=False)
+    return Plan(lesson, CARD, people(training), {0: "slices"}, people(held_out), quantise=False)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from ..core.errors import InputError, PpaiError
+from ..core.errors import InputError, PpaiError, private
 from ..core.progress import Progress
 from ..core.table import write_table
 from ..models.device import CPU
@@ -105,7 +105,7 @@ def _fit_on(
         saved = load_tensors(checkpoint)
         if saved["run"] != run:
             raise InputError(
-                f"{checkpoint.parent} holds an unfinished run with other data or settings. "
+                f"{private(checkpoint.parent)} holds an unfinished run with other data or settings. "
                 "Repeat that command to resume it, pass --restart to discard it, or choose another folder."
             )
         for name, part in stateful.items():

@@ -1,101 +1,148 @@
-"""One recipe through the loop, into a model folder that appears whole or not at all."""
+"""One recipe's plan through the loop, into a staged model folder."""
 
 import hashlib
-import importlib
-import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from ..core.files import write_bytes
+from ..core.files import content_hash
 from ..core.progress import Progress, part_of
-from ..figures.charts import Chart, draw_charts
-from ..models.card import CARD_NAME, ModelCard, sha256_of
-from ..models.catalogue import Entry
+from ..figures.charts import Chart, write_charts
+from ..models.card import ModelCard
+from ..models.catalogue import Entry, companion
+from .card_text import described
 from .export import export_onnx
 from .loop import Curve, fit
+from .model_folder import CURVE_PICTURES, check_free, saved_run, work_folder
 from .onnx_weights import load_onnx_weights
-from .recipe import Options
-from .recipes import CACHE_NAME, CHECKPOINT_NAME, FINE_TUNING, RECIPES
+from .plan import Plan
+from .recipes import CHECKPOINT_NAME, RECIPES, load_module
+from .run_setup import About, Setup
+from .scans import Scan
 
 
-def staging_folder(folder: Path) -> Path:
-    return folder / CACHE_NAME / "model"
+@dataclass(frozen=True)
+class Places:
+    folder: Path
+    """Checkpoints and the learning curve go here."""
+    staged: Path
+    """The finished files go here."""
+
+    def __truediv__(self, name: str) -> "Places":
+        return Places(self.folder / name, self.staged / name)
 
 
-def _draw_curve(curve: Curve, path: Path) -> None:
+def _draw_curve(curve: Curve, folder: Path) -> None:
     chart = Chart("Learning curve", "Step", "", (0, None))
     for key, label in (("loss", "Training loss"), ("validation", "Validation score")):
         if points := [(point["step"], point[key]) for point in curve if point[key] is not None]:
             chart.line(points, label=label, dots=key == "validation")
-    write_bytes(path, draw_charts([chart]))
+    write_charts([chart], *(folder / name for name in CURVE_PICTURES))
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
+def _data_digest(scans: list[Scan]) -> str:
+    masks = [content_hash(scan.mask) for scan in scans if scan.mask and scan.mask.exists()]
+    return _digest(([scan.fingerprint for scan in scans], masks))
+
+
+@dataclass(frozen=True)
+class _Run:
+    recipe: str
+    setup: Setup
+    about: About
+    scans: list[Scan]
+    steps: int | None
+    """As the user gave them, for every network."""
+
+    def _settings(self, plan: Plan, steps: int, base: Entry | None) -> dict[str, Any]:
+        return {
+            "recipe": self.recipe,
+            "steps": steps,
+            "seed": self.setup.seed,
+            "validation_fraction": self.setup.validation_fraction,
+            "pretrained": self.setup.pretrained,
+            "patients": len(plan.patients),
+            **plan.details,
+            **({"from": {"name": base.card.name, "sha256": base.card.sha256}} if base else {}),
+        }
+
+    def _identity(self, settings: dict[str, Any], plan: Plan, places: Places) -> str:
+        """A checkpoint resumes only with the same settings and data. One of release 0.2.0 knows its settings alone."""
+        of_settings = _digest((settings, plan.patients))
+        checkpoints = places.folder / CHECKPOINT_NAME, work_folder(places.folder) / "fold-0.pt"
+        if of_settings in map(saved_run, checkpoints):
+            return of_settings
+        return f"{of_settings}:{_data_digest(self.scans)}"
+
+    def _train_network(self, plan: Plan, card: ModelCard, places: Places, progress: Progress) -> ModelCard:
+        assert plan.lesson
+        steps, seed = card.training["steps"], self.setup.seed
+        run, results = self._identity(card.training, plan, places), {}
+        if plan.cross_validate:
+            results = plan.cross_validate(steps, work_folder(places.folder), run, part_of(progress, 0, 0.8))
+            progress = part_of(progress, 0.8, 1)
+        network, curve = fit(plan.lesson, steps, seed, places.folder / CHECKPOINT_NAME, run, progress)
+        card = plan.finish(network, card) if plan.finish else card
+        example, weights = plan.lesson.batch(np.random.default_rng(seed))[0][[0, 1, 0]], places.staged / card.weights
+        outcome = {
+            "onnx_difference": export_onnx(network, example, plan.free_axes, weights, plan.quantise),
+            "validation_score": curve[-1]["validation"],
+            "device": curve[-1]["device"],
+        }
+        _draw_curve(curve, places.staged)
+        return replace(card, sha256=content_hash(weights), results=results, training=card.training | outcome)
+
+    def carry_out(
+        self, plan: Plan, usual_steps: int, places: Places, base: Entry | None, progress: Progress
+    ) -> ModelCard:
+        fine_tuning = RECIPES[self.recipe].fine_tuning if base else None
+        steps = self.steps or (fine_tuning.steps if fine_tuning else usual_steps or plan.steps)
+        share = 0.95 / (len(plan.parts) + bool(plan.lesson))
+        for index, (name, part) in enumerate(plan.parts.items()):
+            own_progress = part_of(progress, index * share, (index + 1) * share)
+            self.carry_out(part, part.steps or steps, places / name, base and companion(base, name), own_progress)
+        progress = part_of(progress, len(plan.parts) * share, 1)
+
+        card = replace(
+            base.card if base else plan.card,
+            name=places.folder.absolute().name,
+            results={},
+            training=self._settings(plan, steps, base),
+        )
+        if plan.lesson:
+            if base and fine_tuning:
+                load_onnx_weights(plan.lesson.network, base.folder / base.card.weights)
+                plan = replace(plan, lesson=replace(plan.lesson, learning_rate=fine_tuning.learning_rate))
+            card = self._train_network(plan, card, places, part_of(progress, 0, 0.95) if plan.tune else progress)
+        if plan.tune:
+            card.write(places.staged)
+            card = plan.tune(places.staged, part_of(progress, 0.95, 1))
+        card = described(card, self.about, replace(self.setup, base=base), self.scans, plan.validation)
+        card.write(places.staged)
+        return card
+
+
+def _check_parts_free(plan: Plan, folder: Path, overwrite: bool) -> None:
+    for name, part in plan.parts.items():
+        check_free(folder / name, overwrite)
+        _check_parts_free(part, folder / name, overwrite)
 
 
 def run_recipe(
-    recipe: str,
-    options: Options,
-    steps: int | None,
-    folder: Path,
-    staged: Path,
-    progress: Progress,
-    base: Entry | None = None,
+    name: str, setup: Setup, steps: int | None, places: Places, overwrite: bool, progress: Progress
 ) -> ModelCard:
-    """Checkpoints go to `folder`, and the finished model to `staged`. With `base`, start from its weights."""
-    module, default_steps = RECIPES[recipe]
+    recipe = RECIPES[name]
+    module = load_module(recipe.module)
     progress(0.0, "Reading the cohort")
-    torch.manual_seed(options.seed)
-    plan = importlib.import_module(f".{module}", __package__).plan(options)
-    lesson, card, origin = plan.lesson, plan.card, {}
-    if base:
-        load_onnx_weights(lesson.network, base.folder / base.card.weights)
-        default_steps, rate = FINE_TUNING[recipe]
-        lesson, card = replace(lesson, learning_rate=rate), replace(base.card, training={})
-        origin = {"from": {"name": base.card.name, "sha256": base.card.sha256}}
-    steps = steps or default_steps or plan.steps
-    settings = {
-        "recipe": recipe,
-        "steps": steps,
-        "seed": options.seed,
-        "validation_fraction": options.validation_fraction,
-        "pretrained": options.pretrained,
-        "patients": len(plan.patients),
-        **plan.details,
-        **origin,
-    }
-    run, results = hashlib.sha256(repr((settings, plan.patients)).encode()).hexdigest(), {}
-    if plan.cross_validate:
-        results = plan.cross_validate(steps, folder / CACHE_NAME, run, part_of(progress, 0, 0.8))
-        progress = part_of(progress, 0.8, 1)
-    network, curve = fit(lesson, steps, options.seed, folder / CHECKPOINT_NAME, run, progress)
-    card = plan.finish(network, card) if plan.finish else card
-    example = lesson.batch(np.random.default_rng(options.seed))[0][[0, 1, 0]]
-    settings["onnx_difference"] = export_onnx(network, example, plan.free_axes, staged / card.weights, plan.quantise)
-    own_data = f"{len(plan.patients)} patients of {options.data.name}" if plan.patients else "Simulated signals"
-    card = replace(
-        card,
-        name=folder.absolute().name,
-        results=results,
-        sha256=sha256_of(staged / card.weights),
-        training_data=f"{own_data}. Before that: {base.card.training_data}" if base else own_data,
-        training=card.training
-        | settings
-        | {"validation_score": curve[-1]["validation"], "device": curve[-1]["device"]},
-    )
-    card.write(staged)
-    _draw_curve(curve, staged / "learning_curve.png")
-    return card
-
-
-def publish(folder: Path) -> None:
-    """Move the staged model into place. The card comes last, so that it never describes other weights."""
-    staged = staging_folder(folder)
-    (folder / CARD_NAME).unlink(missing_ok=True)
-    files = [path.relative_to(staged) for path in staged.rglob("*") if path.is_file()]
-    for name in sorted(files, key=lambda name: name == Path(CARD_NAME)):
-        (folder / name).parent.mkdir(exist_ok=True)
-        (staged / name).replace(folder / name)
-    for name in files:
-        (folder / name.with_name(CHECKPOINT_NAME)).unlink(missing_ok=True)
-    shutil.rmtree(folder / CACHE_NAME, ignore_errors=True)
+    torch.manual_seed(setup.seed)
+    plan: Plan = module.plan(setup)
+    _check_parts_free(plan, places.folder, overwrite)
+    scans = module.ABOUT.used_scans(setup, plan.card.organ, plan.validation) if recipe.needs_data else []
+    return _Run(name, setup, module.ABOUT, scans, steps).carry_out(plan, recipe.steps, places, setup.base, progress)

@@ -8,7 +8,7 @@ from typing import Annotated
 from ..core.files import PathLike
 from ..core.task import Flag, Options
 from ..tasks.options.common import Download, Overwrite, switch, writes
-from .recipes import PATCH_RECIPES, RECIPES
+from .recipes import RECIPES
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class TrainOptions(Options):
     function = "train"
     long_running = True
 
-    recipe: Annotated[str | None, Flag(", ".join([*RECIPES, *PATCH_RECIPES]), "RECIPE", positional=True, nargs="?")]
+    recipe: Annotated[str | None, Flag(", ".join(RECIPES), "RECIPE", positional=True, nargs="?")]
     data: Annotated[PathLike | None, Flag("a cohort or a review; tissue-autoencoder needs none", "COHORT", Path)]
     output: Annotated[PathLike, writes("where the model goes", "MODEL_FOLDER", "folder")]
     _: KW_ONLY
@@ -41,6 +41,9 @@ class TrainOptions(Options):
     ] = None
     overwrite: Overwrite = False
     restart: Annotated[bool, switch("discard an unfinished run instead of resuming it")] = False
+    card_only: Annotated[bool, switch("keep the folder's weights and results, and write its card and README anew")] = (
+        False
+    )
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,13 @@ class EvaluateOptions(Options):
     model: Annotated[PathLike, Flag(metavar="MODEL", positional=True)]
     data: Annotated[PathLike | None, Flag("every model but tissue-autoencoder needs one", "COHORT", Path)] = None
     _: KW_ONLY
+    split: Annotated[
+        str | None,
+        Flag("default: test, or all in a cohort without splits", choices=("test", "val", "train", "check", "all")),
+    ] = None
     record: Annotated[bool, switch("write the figures into the model's card")] = False
-    curves: Annotated[PathLike | None, writes("draw a classifier's ROC, PR and calibration curves", "FILE.png")] = None
+    curves: Annotated[
+        PathLike | None, writes("draw a classifier's ROC, PR and calibration curves", "FILE.png|svg|pdf")
+    ] = None
     download: Download = False
     overwrite: Overwrite = False

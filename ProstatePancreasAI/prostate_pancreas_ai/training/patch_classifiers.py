@@ -1,5 +1,6 @@
 """The recipes that score findings or glands: cross-validate, then fit on everyone."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,22 @@ from ..imaging.study import SEQUENCES
 from ..models.card import ModelCard, sha256_of
 from ..models.hub import BACKBONES
 from ..pipelines.findings.patches import Settings
-from ..pipelines.findings.scorers import PIPELINE, TUNED_WEIGHTS, Scorer
-from .evaluation.findings import findings_report
+from ..pipelines.findings.scorers import PIPELINE, PatchScorer, open_scorer
+from .card_text import described
+from .evaluation.evaluate import for_card
+from .evaluation.findings import out_of_fold_report
 from .findings.classical import KINDS, ClassicalLearner
 from .findings.learning import FeatureStore, Learner, cross_validate
 from .findings.samples import Sample, level_of, read_samples
-from .recipes import PATCH_RECIPES
+from .recipes import RECIPES, Patches
+from .run_setup import About, Setup
+from .scans import list_scans
 
+_FITTED_THRESHOLD = (
+    "Its calibration and threshold (Youden's index) come from training patients, "
+    "each scored by a fit that had left them out."
+)
+_MEAN_THRESHOLD = "Its threshold is the mean of its members'."
 _PARTS = ("preprocessing", "augmentation", "guidance")
 
 
@@ -34,10 +44,16 @@ class PatchRun:
     unfreeze: int = 0
     members: tuple[str, ...] = ()
 
+    @property
+    def method(self) -> Patches:
+        patches = RECIPES[self.recipe].patches
+        assert patches
+        return patches
+
     def settings(self, level: str) -> Settings:
         if unknown := set(self.without) - set(_PARTS):
             raise InputError(f"This recipe has no part named {min(unknown)}; it has: {', '.join(_PARTS)}.")
-        features, learner = PATCH_RECIPES[self.recipe][:2]
+        features, learner = self.method.features, self.method.learner
         if (
             self.unfreeze < 0
             or (self.unfreeze and features not in BACKBONES)
@@ -49,21 +65,16 @@ class PatchRun:
             )
         # Stretching a 16 mm patch would erase the low ADC that marks a cancer, so only whole glands get it by default.
         steps = list(self.enhance) or (["brightness", "gamma", "stretch"] if level == "gland" else [])
-        members = [Path(member).name for member in self.members] or None
         return Settings(
             level,
             features,
             [] if "preprocessing" in self.without else steps,
             [1.0, 0.0],
             "guidance" not in self.without,
-            members,
         )
 
     def learner(self, settings: Settings) -> Learner:
-        kind, copies = (
-            PATCH_RECIPES[self.recipe][1],
-            PATCH_RECIPES[self.recipe][2] * ("augmentation" not in self.without),
-        )
+        kind, copies = self.method.learner, self.method.copies * ("augmentation" not in self.without)
         store = FeatureStore(settings, copies, download=True)
         if kind in KINDS:
             return ClassicalLearner(kind, store, self.seed)
@@ -82,7 +93,7 @@ class PatchRun:
 
 
 def out_of_fold(
-    run: PatchRun, level: str, samples: list[Sample], members: list[Scorer], progress: Progress
+    run: PatchRun, level: str, samples: list[Sample], members: Sequence[PatchScorer], progress: Progress
 ) -> np.ndarray:
     """Each sample's probability and threshold. An ensemble's members are each trained again in every fold."""
     if not members:
@@ -91,11 +102,30 @@ def out_of_fold(
     return np.mean([out_of_fold(one, level, samples, [], progress) for one in runs], 0)
 
 
-def train_patch_classifier(run: PatchRun, data: Path, folder: Path, progress: Progress) -> ModelCard:
-    level = level_of(data)
+def about(card: ModelCard) -> About:
+    run, settings = PatchRun.of(card), card.settings(Settings)
+    backbone = BACKBONES.get(settings.features)
+    limits = ["Patches are equalised over the whole volume, so another field of view shifts the scores."]
+    if settings.features == "intensity":
+        limits += [
+            "Its figures use the zone that the table gives. In use, anterior stroma is told from the gland's shape.",
+            "Its three features were picked from about a dozen sets on the folds of the PROSTATEx findings, "
+            "so its figures on those are optimistic.",
+        ]
+    return About(
+        tuple(limits),
+        f"The {settings.level}s of {{data}}.",
+        f"The backbone is {backbone.name} ({backbone.licence})." if backbone else "",
+        _MEAN_THRESHOLD if run.members else _FITTED_THRESHOLD,
+        lambda setup, organ: list_scans(setup.data, organ),
+    )
+
+
+def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path, progress: Progress) -> ModelCard:
+    data, level = setup.data, level_of(setup.data)
     settings = run.settings(level)
-    samples = read_samples(data, test=False, guided=settings.guided)
-    members = [Scorer(member) for member in run.members]
+    samples = read_samples(data, settings.guided)
+    members = [open_scorer(member) for member in run.members]
     details: dict[str, Any] = {}
     if members:
         if {(one.settings.level, one.settings.guided) for one in members} != {(level, settings.guided)}:
@@ -109,14 +139,13 @@ def train_patch_classifier(run: PatchRun, data: Path, folder: Path, progress: Pr
         answers = np.array(cross_validate(learner, samples, run.seed, part_of(progress, 0, 0.85)))
         progress(0.85, "Fitting on every patient")
         fitted = learner.fit(samples)
-        (folder / TUNED_WEIGHTS).unlink(missing_ok=True)
         fitted.export(folder)
         threshold, calibration, details = fitted.threshold, fitted.calibration, fitted.choices
-    report = findings_report(samples, answers[0], answers[1], "out of fold")
+    names = [Path(member).name for member in run.members]
     card = ModelCard(
-        name=folder.absolute().name,
+        name=name,
         description=(
-            f"{PATCH_RECIPES[run.recipe][3]}: significant cancer "
+            f"{RECIPES[run.recipe].title}: significant cancer "
             f"{'at a finding' if level == 'finding' else 'in the gland'}"
         ),
         task="classification",
@@ -128,8 +157,9 @@ def train_patch_classifier(run: PatchRun, data: Path, folder: Path, progress: Pr
         threshold=threshold,
         weights="" if members else "model.onnx",
         sha256="" if members else sha256_of(folder / "model.onnx"),
-        training_data=f"{report['patients']} patients of {data.name}",
-        training={"run": asdict(replace(run, members=tuple(settings.members or ()))), **details},
-    ).with_results(report)
-    card.write(folder)
-    return card
+        ensemble=names,
+        training={"run": asdict(replace(run, members=tuple(names))), **details},
+        results=for_card(out_of_fold_report(samples, answers, run.recipe, data)),
+    )
+    scans = [scan for scan in list_scans(data, card.organ) if scan.split not in ("test", "check")]
+    return described(card, about(card), setup, scans, validation=())

@@ -9,7 +9,7 @@ import torch
 from numpy.random import Generator
 from torch import nn
 
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.progress import Progress, part_of
 from ..imaging.study import SEQUENCES
 from ..models.card import ModelCard
@@ -21,13 +21,20 @@ from .evaluation.classifier import roc_auc
 from .evaluation.hybrid import glands_report, scored, with_threshold
 from .hybrid.cohort import LabelledGland, lesion_rows, real_glands
 from .loop import Batch, Lesson, fit
-from .recipe import Options, Plan, TorchModel, validation_patients
+from .plan import Plan, TorchModel
+from .run_setup import About, Setup
 
+ABOUT = About(
+    thresholds=(
+        "Its threshold is the one that best parts the validation patients with and without cancer (Youden's index), "
+        "or 0.5 where they are not of both kinds."
+    ),
+)
 _BATCH, _FOLDS = 48, 5
 
 
-def hbr_card(options: Options, routine: bool) -> ModelCard:
-    options.allow(without=("stage-one", "neighbours", "folds"))
+def hbr_card(setup: Setup, routine: bool) -> ModelCard:
+    setup.allow(without=("stage-one", "neighbours", "folds"))
     return ModelCard(
         name="",
         description=f"HBR-Net-18: cancer probability from {'T2, ADC and high b' if routine else 'six tissue maps'}",
@@ -40,8 +47,8 @@ def hbr_card(options: Options, routine: bool) -> ModelCard:
             "pixel_mm": 1.5,
             "patch_pixels": 11,
             "stride": 2,
-            "slices": 1 if "neighbours" in options.without else 3,
-            "stage_one": "" if "stage-one" in options.without else BIAS_MODEL,
+            "slices": 1 if "neighbours" in setup.without else 3,
+            "stage_one": "" if "stage-one" in setup.without else BIAS_MODEL,
             "relative": routine,
         },
         threshold=0.5,
@@ -96,12 +103,12 @@ def _lesson(training: list[LabelledGland], validation: list[LabelledGland], card
     return patch_lesson(draw, sampler(training, 600)(np.random.default_rng(0))[0], validate if held_out else None)
 
 
-def hbr_plan(glands: list[LabelledGland], card: ModelCard, options: Options) -> Plan:
+def hbr_plan(glands: list[LabelledGland], card: ModelCard, setup: Setup, named_validation: set[str]) -> Plan:
     ill = {one.patient for one in glands if one.lesions.any()}
     order = sorted(
-        np.random.default_rng(options.seed).permutation(sorted({one.patient for one in glands})), key=ill.__contains__
+        np.random.default_rng(setup.seed).permutation(sorted({one.patient for one in glands})), key=ill.__contains__
     )
-    held_out = validation_patients(order, options)
+    held_out = named_validation or setup.validation_patients(order)
 
     def cross_validate(steps: int, folder: Path, run: str, progress: Progress) -> dict[str, Any]:
         if len(order) < _FOLDS:
@@ -110,15 +117,15 @@ def hbr_plan(glands: list[LabelledGland], card: ModelCard, options: Options) -> 
             )
         results = []
         for fold in range(_FOLDS):
-            torch.manual_seed(options.seed)
+            torch.manual_seed(setup.seed)
             apart = set(order[fold::_FOLDS])
-            inner = validation_patients(set(order) - apart, options)
+            inner = setup.validation_patients(set(order) - apart)
             lesson = _lesson([one for one in glands if one.patient not in apart | inner], [], card)
             share = part_of(progress, fold / _FOLDS, (fold + 1) / _FOLDS)
-            network = fit(lesson, steps, options.seed, folder / f"fold-{fold}.pt", run, share)[0]
+            network = fit(lesson, steps, setup.seed, folder / f"fold-{fold}.pt", run, share)[0]
             tuned = with_threshold(TorchModel(network, card), [one for one in glands if one.patient in inner])
             results += [scored(one, TorchModel(network, tuned)) for one in glands if one.patient in apart]
-        return glands_report(results, card, "patients in five-fold cross-validation")
+        return glands_report(results, card, f"{len(order)} patients in five-fold cross-validation")
 
     training, validation = ([one for one in glands if (one.patient in held_out) == side] for side in (False, True))
     lesson = _lesson(training, validation, card)
@@ -127,13 +134,17 @@ def hbr_plan(glands: list[LabelledGland], card: ModelCard, options: Options) -> 
         card,
         sorted(set(order) - held_out),
         {0: "patches"},
-        lambda network, planned: with_threshold(TorchModel(network, planned), validation),
-        details={"without": list(options.without)},
+        held_out,
+        finish=lambda network, planned: with_threshold(TorchModel(network, planned), validation),
+        details={"without": list(setup.without)},
     )
-    return made if "folds" in options.without else replace(made, cross_validate=cross_validate)
+    return made if "folds" in setup.without else replace(made, cross_validate=cross_validate)
 
 
-def plan(options: Options) -> Plan:
-    rows = lesion_rows(options.data, "train")
-    card = hbr_card(options, routine="maps" not in rows[0].cells)
-    return hbr_plan(list(real_glands(rows, card.settings(Settings))), card, options)
+def plan(setup: Setup) -> Plan:
+    rows = [row for row in lesion_rows(setup.data) if row.split in ("train", "val", "")]
+    if not rows:
+        raise InputError(f"{private(setup.data)} has no rows with split train.")
+    card = hbr_card(setup, routine="maps" not in rows[0].cells)
+    glands = list(real_glands(rows, card.settings(Settings)))
+    return hbr_plan(glands, card, setup, {row.person for row in rows if row.split == "val"})

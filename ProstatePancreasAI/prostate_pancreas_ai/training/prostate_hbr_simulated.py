@@ -2,14 +2,25 @@
 
 from dataclasses import replace
 
+from ..cohort.cases import read_cohort
 from ..pipelines.hybrid.patches import Settings
+from . import prostate_hbr
 from .hybrid.cohort import simulated_glands
-from .prostate_hbr import hbr_card, hbr_plan
-from .recipe import Options, Plan
+from .plan import Plan
+from .run_setup import Setup
 
+ABOUT = replace(
+    prostate_hbr.ABOUT,
+    data="Simulated tissue maps and lesions, laid into the anatomy of {data}.",
+    limits=(
+        "Trained on simulated data. Its figures say nothing about real patients: train it on your own cohort first.",
+    ),
+)
 _VERSIONS = 3
 
 
-def plan(options: Options) -> Plan:
-    card = replace(hbr_card(options, routine=False), simulated=True)
-    return hbr_plan(list(simulated_glands(options.data, "train", _VERSIONS, card.settings(Settings))), card, options)
+def plan(setup: Setup) -> Plan:
+    card, cohort = replace(prostate_hbr.hbr_card(setup, routine=False), simulated=True), read_cohort(setup.data)
+    validation = [case for case in cohort.cases if case.split == "val" and case.image and case.mask]
+    glands = simulated_glands(cohort, [*cohort.rows("train"), *validation], _VERSIONS, card.settings(Settings))
+    return prostate_hbr.hbr_plan(list(glands), card, setup, {case.person for case in validation})

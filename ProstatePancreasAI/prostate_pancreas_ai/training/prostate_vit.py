@@ -6,21 +6,21 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from ..cohort.cases import Case, Cohort
-from ..cohort.labelled import read_labelled
+from ..cohort.labelled import read_case
 from ..core.errors import InputError
 from ..imaging.reading import read_volume
 from ..imaging.resample import resize
 from ..models.card import ModelCard
 from ..networks.vit_segmenter import PATCH, VitSegmenter
-from ..pipelines.masks import dice
 from ..pipelines.prostate_vit import Settings, network_input
 from . import augment
 from .loop import Batch, Lesson
-from .recipe import Options, Plan, TorchModel, validation_patients
+from .plan import Plan
+from .run_setup import About, Member, Setup, people
+from .validation import LabelledExam, threshold_chooser, validator
 
 CARD = ModelCard(
     name="",
@@ -34,18 +34,31 @@ CARD = ModelCard(
     threshold=0.5,
     plausibility={"min_ml": 5, "max_ml": 600, "min_confidence": 0.6},
 )
+ABOUT = About(
+    limits=(
+        "The whole gland only, from one look at the scan on a coarse grid. The published grid is 96x128x128.",
+        "Less accurate than prostate-zones, and expects a centred gland in a field of view like its training scans'.",
+    ),
+)
 _BATCH, _ACCUMULATION, _EPOCHS = 2, 2, 100
 
 
-def _example(case: Case, cohort: Cohort, card: ModelCard) -> Tensor:
-    """The channels, and the gland as the last."""
-    scan, labels = read_labelled(case, cohort, "prostate")
+def _read(member: Member, card: ModelCard) -> LabelledExam:
+    case = member.case
     if missing := [name for name in card.inputs[1:] if name not in case.others]:
         raise InputError(f"Case {case.id} has no {missing[0]}, which the first case has.")
-    channels, box = network_input(
-        [scan, *(read_volume(case.others[name]) for name in card.inputs[1:])], card.settings(Settings)
-    )
-    return torch.from_numpy(np.concatenate([channels, resize(labels[box] > 0, channels.shape[1:])[None]]))
+    others = [read_volume(case.others[name]) for name in card.inputs[1:]]
+    return LabelledExam(read_case(case, member.cohort, "prostate"), others)
+
+
+def _example(case: LabelledExam, card: ModelCard) -> Tensor:
+    """The channels, and the gland as the last."""
+    channels, box = network_input(case.request.scans, card.settings(Settings))
+    return torch.from_numpy(np.concatenate([channels, resize(case.labelled.whole[box], channels.shape[1:])[None]]))
+
+
+def _candidates(card: ModelCard) -> list[ModelCard]:
+    return [replace(card, threshold=threshold) for threshold in (0.3, 0.4, 0.5, 0.6, 0.7)]
 
 
 def _augmented(random: Generator, example: Tensor) -> Tensor:
@@ -71,31 +84,22 @@ def bce_and_dice(logits: Tensor, gland: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, gland) + ((1 - overlap) * (size > 0)).mean()
 
 
-def plan(options: Options) -> Plan:
-    options.allow(without=("augmentation",), grid=True)
-    grid = list(options.grid or CARD.preprocessing["grid"])
+def plan(setup: Setup) -> Plan:
+    setup.allow(also=True, without=("augmentation",), grid=True)
+    grid = list(setup.grid or CARD.preprocessing["grid"])
     if any(size < patch or size % patch for size, patch in zip(grid, PATCH, strict=True)):
         raise InputError(f"The grid must be a multiple of the patch, {'x'.join(map(str, PATCH))}.")
-    cohort = options.cases()
-    cases = cohort.rows("train")
-    card = replace(CARD, inputs=["t2", *cases[0].others], preprocessing={"grid": grid})
-    held_out = validation_patients((case.person for case in cases), options)
-    training, validation = (
-        [_example(case, cohort, card) for case in cases if (case.person in held_out) == side] for side in (False, True)
-    )
+    members, held_out = setup.training_and_validation()
+    card = replace(CARD, inputs=["t2", *members[0].case.others], preprocessing={"grid": grid})
+    training = [_example(_read(one, card), card) for one in members]
+    validation = [_read(one, card) for one in held_out]
 
     def batch(random: Generator) -> Batch:
         chosen = [training[at] for at in random.integers(len(training), size=_BATCH)]
         stacked = torch.stack(
-            chosen if "augmentation" in options.without else [_augmented(random, one) for one in chosen]
+            chosen if "augmentation" in setup.without else [_augmented(random, one) for one in chosen]
         )
         return stacked[:, :-1], stacked[:, -1]
-
-    def validate(network: nn.Module) -> float:
-        model = TorchModel(network, card)
-        return float(
-            np.mean([dice(model.run(one[None, :-1].numpy())[0][0] > 0, one[-1].numpy() > 0.5) for one in validation])
-        )
 
     network = VitSegmenter(len(card.inputs), grid)
     lesson = Lesson(
@@ -103,7 +107,7 @@ def plan(options: Options) -> Plan:
         batch,
         bce_and_dice,
         3e-4,
-        validate if validation else None,
+        validator(card, validation),
         1e-4,
         warm_up=0.05,
         final_rate=1e-6,
@@ -113,8 +117,10 @@ def plan(options: Options) -> Plan:
     return Plan(
         lesson,
         card,
-        sorted({case.person for case in cases} - held_out),
+        people(members),
         {0: "volumes"},
-        details={"grid": grid, "without": list(options.without)},
+        people(held_out),
+        tune=threshold_chooser(validation, _candidates, "the threshold"),
+        details={"grid": grid, "without": list(setup.without)},
         steps=steps,
     )

@@ -1,25 +1,31 @@
 """One network that both locates the gland in a wide view and outlines its zones in a close one."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..cohort.labelled import read_labelled
+from ..cohort.labelled import Labelled, read_case
 from ..core.errors import NoConfidentResult
+from ..core.structures import ORGANS
 from ..imaging.intensity import standardise
 from ..imaging.resample import Lattice
 from ..imaging.volume import Volume, bounding_box
 from ..models.card import ModelCard
 from ..networks.slice_unet import SliceUNet
-from ..pipelines.masks import dice
-from ..pipelines.prostate_zones import Settings, segment_prostate
+from ..pipelines.base import Pipeline, Request
+from ..pipelines.prostate_zones import Settings
+from ..pipelines.registry import open_pipeline
 from . import augment
 from .loop import Batch, Lesson
-from .losses import parts_and_whole_loss
-from .recipe import Options, Plan, TorchModel, validation_patients
+from .losses import ANY_PART, parts_and_whole_loss
+from .plan import Plan
+from .run_setup import RESNET_START, About, Setup, people
+from .validation import LabelledExam, threshold_chooser, validator
 
 CARD = ModelCard(
     name="",
@@ -39,8 +45,17 @@ CARD = ModelCard(
     threshold=0.5,
     plausibility={"min_ml": 5, "max_ml": 600, "min_confidence": 0.8, "min_agreement": 0.65},
 )
+GLAND_CARD = replace(CARD, description="The whole prostate on axial T2 MRI", labels=["background", "gland"])
+ABOUT = About(
+    pretrained=RESNET_START,
+    limits=(
+        "Axial T2 only. Never measured after treatment.",
+        "The apex, the base and a thin peripheral zone are the least reliable.",
+    ),
+)
 SETTINGS = CARD.settings(Settings)
 _STACKS, _SLICES, _PIXEL_MM = 3, 8, 0.6
+_SURE_OF_ZONE = 0.8
 _SHAPE = (SETTINGS.refine_pixels, SETTINGS.refine_pixels)
 
 
@@ -51,18 +66,35 @@ class Example:
     soft: Tensor
     """The same, smoothed for sampling at the locating scale."""
     zones: Tensor
+    """The peripheral zone, the central gland and, if there is any, gland of unknown zone."""
     centre: np.ndarray
     size: np.ndarray
 
 
-def _example(scan: Volume, labels: np.ndarray) -> Example:
-    spacing, shape = scan.grid.spacing, np.array(labels.shape)
+def _zones(labelled: Labelled, earlier: Pipeline | None) -> list[np.ndarray]:
+    """A whole-gland mask says nothing of the zones, and hundreds of steps without a word on them would wear them away.
+
+    So inside such a mask, the model that is being fine-tuned keeps the zone wherever it was sure of it.
+    """
+    if labelled.parts:
+        return list(labelled.parts.values())
+    zones = [np.zeros_like(labelled.whole) for _ in ORGANS["prostate"].parts]
+    if earlier:
+        with suppress(NoConfidentResult):
+            answer = earlier.predict(Request([labelled.scan]))
+            for zone, name in zip(zones, ORGANS["prostate"].parts, strict=True):
+                zone[answer.box] = labelled.whole[answer.box] & (answer.probabilities[name] > _SURE_OF_ZONE)
+    return [*zones, labelled.whole & ~zones[0] & ~zones[1]]
+
+
+def _example(scan: Volume, masks: list[np.ndarray]) -> Example:
+    spacing, shape = scan.grid.spacing, np.array(scan.array.shape)
     slice_mm = spacing[0] if spacing[0] >= 0.7 * SETTINGS.slice_mm else SETTINGS.slice_mm
     step = np.array([slice_mm, _PIXEL_MM, _PIXEL_MM]) / spacing
     lattice = Lattice.around((shape - 1) / 2, step, tuple(int(size) for size in np.maximum(shape / step, 1).round()))
     image = lattice.sample(scan.array - min(np.percentile(scan.array, 5), 0)).clip(0)
     pixels = torch.from_numpy(image / np.percentile(image[image > 0], 98)).float().contiguous()
-    zones = np.stack([lattice.sample(labels == value) for value in (1, 2)])
+    zones = np.stack([lattice.sample(mask) for mask in masks])
     box = bounding_box(zones.sum(0) > 0.5) or tuple(slice(0, size) for size in image.shape)
     centre, size = Lattice(np.zeros(3), np.ones(3), image.shape).extent(box)
     return Example(
@@ -131,7 +163,7 @@ def _stack(random: Generator, example: Example, locating: bool) -> tuple[Tensor,
     source = _slices_at(example.soft if pixel_mm > 1.1 else example.image, slices)
     # Mirrored surroundings stand in for the hips and belly of a wide field of view.
     image = augment.sample(source, positions, padding="reflection" if locating and random.random() < 0.4 else "zeros")
-    zones = augment.sample(_slices_at(example.zones, slices).flatten(0, 1), positions).view(2, _SLICES, *_SHAPE)
+    zones = augment.sample(_slices_at(example.zones, slices).flatten(0, 1), positions).view(-1, _SLICES, *_SHAPE)
     scanned = image > 0
     if locating and _shows_mirrored_gland(positions, example):
         scanned &= augment.sample(torch.ones_like(source[:1]), positions) > 0.5
@@ -141,7 +173,8 @@ def _stack(random: Generator, example: Example, locating: bool) -> tuple[Tensor,
             scanned &= (from_gland_mm[axis] > -low) & (from_gland_mm[axis] < high)
     image = _other_scanner(random, image, zones, from_gland_mm, example.size[1] * _PIXEL_MM) * scanned
     pixels = torch.from_numpy(standardise(image.numpy())) * random.uniform(0.85, 1.15) + random.normal(0, 0.1)
-    return pixels, (zones.sum(0) > 0.5) * (1 + (zones[1] > zones[0]))
+    labels = torch.where(zones[2:].sum(0) > zones[:2].sum(0), ANY_PART, 1 + (zones[1] > zones[0]))
+    return pixels, (zones.sum(0) > 0.5) * labels
 
 
 def _shows_mirrored_gland(positions: Tensor, example: Example) -> bool:
@@ -150,41 +183,43 @@ def _shows_mirrored_gland(positions: Tensor, example: Example) -> bool:
     return bool((reached.min(1) < -low).any() or (reached.max(1) > 2 * np.array(example.image.shape[1:]) - high).any())
 
 
-def _mean_dice(network: nn.Module, cases: list[tuple[Volume, np.ndarray]]) -> float:
-    scores = []
-    model = TorchModel(
-        network, replace(CARD, plausibility=CARD.plausibility | {"min_confidence": 0, "min_agreement": 0})
-    )
-    for scan, labels in cases:
-        predicted = np.zeros_like(labels)
-        try:
-            found = segment_prostate(scan, model, CARD.threshold)
-            predicted[found.box] = found.labels
-        except NoConfidentResult:
-            pass
-        scores.append(dice(predicted > 0, labels > 0))
-    return float(np.mean(scores))
+def _candidates(card: ModelCard) -> list[ModelCard]:
+    weights = (1.0, 1.6, 2.5, 4.0) if card.labels == CARD.labels else (SETTINGS.peripheral_weight,)
+    return [
+        replace(card, threshold=threshold, preprocessing=card.preprocessing | {"peripheral_weight": weight})
+        for threshold, weight in product((0.3, 0.4, 0.5, 0.6, 0.7), weights)
+    ]
 
 
-def plan(options: Options) -> Plan:
-    options.allow()
-    cohort = options.cases()
-    cases = cohort.rows("train")
-    held_out = validation_patients((case.person for case in cases), options)
-    training = [case for case in cases if case.person not in held_out]
-    examples = [_example(*read_labelled(case, cohort, "prostate")) for case in training]
-    validation = [read_labelled(case, cohort, "prostate") for case in cases if case.person in held_out]
+def plan(setup: Setup) -> Plan:
+    setup.allow(also=True)
+    training, held_out = setup.training_and_validation()
+    knew_zones = setup.base is not None and setup.base.card.labels == CARD.labels
+    earlier = open_pipeline(setup.base) if setup.base and knew_zones else None
+    examples = []
+    for one in training:
+        labelled = read_case(one.case, one.cohort, "prostate")
+        examples.append(_example(labelled.scan, _zones(labelled, earlier)))
+    validation = [LabelledExam(read_case(one.case, one.cohort, "prostate")) for one in held_out]
+    without_zones = sum(len(example.zones) > 2 for example in examples)
+    # A network that is never shown a zone must not claim to draw one.
+    card = setup.base.card if setup.base else GLAND_CARD if without_zones == len(examples) else CARD
 
     def batch(random: Generator) -> Batch:
         chosen = random.choice(len(examples), _STACKS, replace=len(examples) < _STACKS)
         stacks = [_stack(random, examples[at], order == 0 and random.random() < 0.8) for order, at in enumerate(chosen)]
-        return tuple(torch.stack(part) for part in zip(*stacks, strict=True))
+        pixels, labels = (torch.stack(part) for part in zip(*stacks, strict=True))
+        return pixels, labels if card.labels == CARD.labels else labels.clamp_max(1)
 
-    network = SliceUNet(len(CARD.labels), across_slices=True)
-    if options.pretrained:
+    network = SliceUNet(len(card.labels), across_slices=True)
+    if setup.pretrained:
         network.encoder.load_pretrained()
-    validate = (lambda trained: _mean_dice(trained, validation)) if validation else None
-    lesson = Lesson(network, batch, parts_and_whole_loss, 1.5e-3, validate)
     return Plan(
-        lesson, CARD, sorted({case.person for case in training}), {0: "stacks", 1: "slices", 2: "height", 3: "width"}
+        Lesson(network, batch, parts_and_whole_loss, 1.5e-3, validator(card, validation)),
+        card,
+        people(training),
+        {0: "stacks", 1: "slices", 2: "height", 3: "width"},
+        people(held_out),
+        tune=threshold_chooser(validation, _candidates, "the threshold and the balance between the zones"),
+        details={"whole_gland_masks": without_zones} if without_zones else {},
     )

@@ -1,38 +1,88 @@
-"""The recipes by name. This file needs no torch."""
+"""The recipes by name, one line each. This file needs no torch."""
 
-# Recipes that run the training loop: the module, and the default steps unless the recipe works them out.
-RECIPES = {
-    "prostate-zones": ("prostate_zones", 5000),
-    "prostate-vit": ("prostate_vit", None),
-    "pancreas-organ": ("pancreas.organ", 4000),
-    "pancreas-tumor": ("pancreas.tumor", 2000),
-    "pancreas-meita": ("pancreas.meita", 700),
-    "hadamard-bias": ("hadamard_bias", 2500),
-    "tissue-autoencoder": ("tissue_autoencoder", 10000),
-    "prostate-hbr": ("prostate_hbr", 500),
-    "prostate-hbr-simulated": ("prostate_hbr_simulated", 500),
-}
-# Recipes that score patches: the features, the learner, augmented copies of each sample, and a title.
-PATCH_RECIPES = {
-    "prostate-findings": ("intensity", "logistic", 0, "Logistic regression on ADC, high b and zone"),
-    "texture-svm": ("texture", "svm", 1, "SVM on texture"),
-    "texture-bayes": ("texture", "bayes", 1, "Naive Bayes on texture"),
-    "texture-tree": ("texture", "tree", 1, "Decision tree on texture"),
-    "texture-rusboost": ("texture", "rusboost", 1, "RUSBoost on texture"),
-    "findings-vit": ("vit", "head", 1, "ViT-Base/16"),
-    "findings-swin": ("swin", "head", 1, "Swin"),
-    "findings-ensemble": ("", "mean", 0, "The mean of several models"),
-    "findings-hbr": ("pixels", "hbr", 2, "Single-slice HBR-Net-18"),
-}
-PATCH_STEPS = 200
-CLASSIFIER_TITLES = {recipe: entry[3] for recipe, entry in PATCH_RECIPES.items()} | {
-    "prostate-hbr": "HBR-Net-18 on tissue maps",
-    "pancreas-meita": "MEITA, for the pancreas",
-}
-STARTS_PRETRAINED = ("findings-vit", "findings-swin", "findings-ensemble", "pancreas-meita")
-# Recipes that can start from a model's weights: the default steps, and the learning rate.
-FINE_TUNING = {"prostate-zones": (600, 8e-4), "pancreas-organ": (600, 6e-4), "pancreas-tumor": (400, 4e-4)}
+import importlib
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-# The folder, inside a fine-tuned pancreas model's, of the tumor model that follows it.
+if TYPE_CHECKING:
+    from ..models.card import ModelCard
+
+CHECKPOINT_NAME, CURVE_NAME = "checkpoint.pt", "learning_curve.csv"
 SECOND_STAGE = "tumor"
-CHECKPOINT_NAME, CACHE_NAME, CURVE_NAME = "checkpoint.pt", "prepared", "learning_curve.csv"
+"""The folder, inside a fine-tuned model's, of the model that refines its result."""
+SEGMENTER_EVALUATOR = "evaluation.segmenters"
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    steps: int
+    learning_rate: float
+
+
+@dataclass(frozen=True)
+class Patches:
+    """A classifier of findings or glands. It is cross-validated and then fitted, outside the training loop."""
+
+    features: str
+    learner: str
+    copies: int = 0
+    """Augmented copies of each sample."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    module: str
+    """Holds ABOUT, the card's prose, and `plan`."""
+    steps: int = 0
+    """The default. 0 leaves it to the plan."""
+    evaluator: str = SEGMENTER_EVALUATOR
+    """A module that holds `measure(model, selection, progress)`."""
+    fine_tuning: FineTuning | None = None
+    patches: Patches | None = None
+    title: str = ""
+    """Of a classifier, which Slicer's Train tab then offers."""
+    asks_to_download: bool = False
+    needs_data: bool = True
+
+
+def _patches(title: str, features: str, learner: str, copies: int = 0, asks_to_download: bool = False) -> Recipe:
+    patches = Patches(features, learner, copies)
+    return Recipe("patch_classifiers", 200, "evaluation.findings", None, patches, title, asks_to_download)
+
+
+RECIPES = {
+    "prostate-zones": Recipe("prostate_zones", 5000, fine_tuning=FineTuning(600, 8e-4)),
+    "prostate-vit": Recipe("prostate_vit"),
+    "pancreas-organ": Recipe("pancreas.organ", 4000, "pancreas.organ_figures", FineTuning(600, 6e-4)),
+    "pancreas-tumor": Recipe("pancreas.tumor", 2000, "pancreas.tumor_figures", FineTuning(400, 4e-4)),
+    "hadamard-bias": Recipe("hadamard_bias", 2500, "evaluation.bias"),
+    "tissue-autoencoder": Recipe("tissue_autoencoder", 10000, "evaluation.tissue_signals", needs_data=False),
+    "prostate-findings": _patches("Logistic regression on ADC, high b and zone", "intensity", "logistic"),
+    "texture-svm": _patches("SVM on texture", "texture", "svm", 1),
+    "texture-bayes": _patches("Naive Bayes on texture", "texture", "bayes", 1),
+    "texture-tree": _patches("Decision tree on texture", "texture", "tree", 1),
+    "texture-rusboost": _patches("RUSBoost on texture", "texture", "rusboost", 1),
+    "findings-vit": _patches("ViT-Base/16", "vit", "head", 1, asks_to_download=True),
+    "findings-swin": _patches("Swin", "swin", "head", 1, asks_to_download=True),
+    "findings-ensemble": _patches("The mean of several models", "", "mean", asks_to_download=True),
+    "findings-hbr": _patches("Single-slice HBR-Net-18", "pixels", "hbr", 2),
+    "prostate-hbr": Recipe("prostate_hbr", 500, "evaluation.hybrid", title="HBR-Net-18 on tissue maps"),
+    "prostate-hbr-simulated": Recipe("prostate_hbr_simulated", 500, "evaluation.hybrid"),
+    "pancreas-meita": Recipe(
+        "pancreas.meita", 700, "pancreas.meita_figures", title="MEITA, for the pancreas", asks_to_download=True
+    ),
+}
+FINE_TUNING = [name for name, recipe in RECIPES.items() if recipe.fine_tuning]
+CLASSIFIER_TITLES = {name: recipe.title for name, recipe in RECIPES.items() if recipe.title}
+STARTS_PRETRAINED = [name for name, recipe in RECIPES.items() if recipe.asks_to_download]
+
+
+def recipe_name(card: "ModelCard") -> str:
+    """Empty for a model that `ppai train` did not make."""
+    return card.training.get("run", card.training).get("recipe", "")
+
+
+def load_module(name: str) -> ModuleType:
+    """A recipe's module or evaluator. Most import torch."""
+    return importlib.import_module(f".{name}", __package__)

@@ -5,10 +5,12 @@ from numpy.random import Generator
 from torch import Tensor
 
 from ..models.card import ModelCard
+from ..models.tissue_ranges import PUBLISHED_PROTOCOL
 from ..networks.tissue_autoencoder import TissueAutoencoder
-from ..pipelines.hybrid.signal import PUBLISHED_PROTOCOL, simulate
+from ..pipelines.hybrid.signal import simulate
 from .loop import Batch, Lesson
-from .recipe import Options, Plan
+from .plan import Plan
+from .run_setup import About, Setup
 
 CARD = ModelCard(
     name="",
@@ -24,11 +26,19 @@ CARD = ModelCard(
     threshold=0.0,
     simulated=True,
 )
+ABOUT = About(
+    data="Simulated signals of the three-compartment model of Gundogdu et al., doi:10.1148/ryai.240167.",
+    limits=(
+        "Only for b = 0, 150, 1000, 1500 at echoes 0, 13, 93, 143 ms after the shortest.",
+        "Never run on real hybrid MRI. Its test signals come from the same simulation as its training.",
+    ),
+    thresholds="It has no threshold.",
+)
 _BATCH = 512
 
 
-def plan(options: Options) -> Plan:
-    options.allow()
+def plan(setup: Setup) -> Plan:
+    setup.allow()
     network = TissueAutoencoder()
 
     def batch(random: Generator) -> Batch:

@@ -1,107 +1,128 @@
-"""From a recipe and a cohort to a model folder."""
+"""From a recipe and a cohort to a whole model folder: weights, card and README."""
 
-import shutil
-from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from ..core.errors import InputError, needs_extra
-from ..core.files import PathLike, check_folder_writable
-from ..core.progress import Progress, silent
-from ..models.card import CARD_NAME, ModelCard
-from ..models.catalogue import Entry, find_model
-from .recipes import CACHE_NAME, CHECKPOINT_NAME, FINE_TUNING, PATCH_RECIPES, PATCH_STEPS, RECIPES, SECOND_STAGE
+from ..core.errors import InputError, PpaiError, needs_extra, private
+from ..core.ownership import own_folder
+from ..core.progress import Progress, part_of
+from ..core.task import task
+from ..models.card import ModelCard
+from ..models.catalogue import Entry, find_model, remember_model
+from ..models.seen import models_in
+from .card_only import rewrite_card
+from .card_text import usual_validation_fraction
+from .evaluation.evaluate import for_card, measure
+from .evaluation.selection import has_test_rows
+from .model_folder import adopt_earlier_files, check_free, discard_unfinished, publish, start_staging, work_folder
+from .options import TrainOptions
+from .recipes import FINE_TUNING, RECIPES, recipe_name
+from .run_setup import Setup
+from .scans import list_scans
+
+_TRAINING_SHARE = 0.97
 
 
-def _starting_point(model: PathLike, recipe: str | None, folder: Path) -> Entry:
-    base = find_model(model)
-    own = base.card.training.get("recipe")
+def _starting_point(options: TrainOptions) -> Entry | None:
+    if not options.from_model:
+        return None
+    base = find_model(options.from_model)
+    own = recipe_name(base.card)
     if own not in FINE_TUNING:
         raise InputError(
             f"{base.card.name} cannot be fine-tuned. Start from {', '.join(FINE_TUNING)}, or a model made from one."
         )
-    if recipe not in (None, own):
-        raise InputError(f"{base.card.name} was made by the recipe {own}, not {recipe}. Leave out the recipe.")
-    if base.folder.resolve() == folder.resolve():
-        raise InputError(f"{folder} holds the model to start from. Choose another folder for the new one.")
+    if options.recipe not in (None, own):
+        raise InputError(f"{base.card.name} was made by the recipe {own}, not {options.recipe}. Leave out the recipe.")
+    if Path(options.output).resolve() in [one.folder.resolve() for one in models_in(base)]:
+        raise InputError(
+            f"{private(options.output)} holds the model to start from. Choose another folder for the new one."
+        )
     return base
 
 
-def _discard_unfinished(folder: Path) -> None:
-    for checkpoint in (folder / CHECKPOINT_NAME, folder / SECOND_STAGE / CHECKPOINT_NAME):
-        checkpoint.unlink(missing_ok=True)
-    shutil.rmtree(folder / CACHE_NAME, ignore_errors=True)
-
-
-def train(
-    recipe: str | None,
-    data: PathLike | None,
-    output: PathLike,
-    *,
-    from_model: PathLike | None = None,
-    steps: int | None = None,
-    seed: int = 0,
-    validation_fraction: float | None = None,
-    pretrained: bool = True,
-    also: Iterable[PathLike] = (),
-    without: Iterable[str] = (),
-    enhance: Sequence[str] = (),
-    unfreeze: int = 0,
-    grid: Sequence[int] | None = None,
-    overwrite: bool = False,
-    restart: bool = False,
-    progress: Progress = silent,
-) -> ModelCard:
-    """Train on the cohort's `train` rows. Repeating an interrupted call resumes it.
-
-    With `from_model`, that model is fine-tuned, judged against the new one, and the recipe may be None.
-    """
-    folder = Path(output)
-    base = _starting_point(from_model, recipe, folder) if from_model else None
-    recipe = base.card.training["recipe"] if base else recipe
-    if recipe is None or recipe not in (*RECIPES, *PATCH_RECIPES):
-        lacking = f"There is no recipe {recipe}" if recipe else "Give --from MODEL or a recipe"
-        raise InputError(f"{lacking}. The recipes are {', '.join([*RECIPES, *PATCH_RECIPES])}.")
-    if validation_fraction is None:
-        validation_fraction = 0 if base else 0.15
-    if (steps is not None and steps < 1) or seed < 0 or not 0 <= validation_fraction < 1:
+def _setup(options: TrainOptions, name: str | None, base: Entry | None) -> Setup:
+    if name not in RECIPES:
+        lacking = f"There is no recipe {name}" if name else "Give --from MODEL or a recipe"
+        raise InputError(f"{lacking}. The recipes are {', '.join(RECIPES)}.")
+    fraction = options.validation_fraction
+    fraction = usual_validation_fraction(bool(base)) if fraction is None else fraction
+    if (options.steps is not None and options.steps < 1) or options.seed < 0 or not 0 <= fraction < 1:
         raise InputError("Give at least 1 step, a seed of 0 or more, and a validation fraction from 0 to under 1.")
-    if data is None and recipe != "tissue-autoencoder":
-        raise InputError(f"The recipe {recipe} needs a cohort. Give it with --data.")
-    cohort = Path(data or "")
-    if folder.is_file() or ((folder / CARD_NAME).exists() and not overwrite):
-        raise InputError(f"{folder} already holds a model or is a file. Choose another folder or pass --overwrite.")
-    check_folder_writable(folder)
-    if restart:
-        _discard_unfinished(folder)
-    if recipe in PATCH_RECIPES and not grid:
-        with needs_extra("torch", "Training"):
-            from .patch_classifiers import PatchRun, train_patch_classifier
-
-        run_settings = PatchRun(
-            recipe, steps or PATCH_STEPS, seed, tuple(without), tuple(enhance), unfreeze, tuple(map(str, also))
-        )
-        return train_patch_classifier(run_settings, cohort, folder, progress)
-    if recipe in PATCH_RECIPES or enhance or unfreeze:
+    if options.data is None and RECIPES[name].needs_data:
+        raise InputError(f"The recipe {name} needs a cohort. Give it with --data.")
+    if options.grid if RECIPES[name].patches else options.enhance or options.unfreeze:
         raise InputError(
             "--enhance and --unfreeze are for the recipes that score findings or glands, and --grid for prostate-vit."
         )
+    return Setup(
+        Path(options.data or ""),
+        options.seed,
+        fraction,
+        options.pretrained and not base,
+        also=tuple(map(str, options.also)),
+        without=tuple(sorted(options.without)),
+        cache=work_folder(Path(options.output)),
+        grid=tuple(options.grid or ()),
+        base=base,
+    )
+
+
+def _with_test_results(card: ModelCard, setup: Setup, staged: Path, progress: Progress) -> ModelCard:
+    """A test row that cannot be scored must not cost the training. The model is then kept, unmeasured."""
+    needs_data = RECIPES[recipe_name(card)].needs_data
+    if card.results or (needs_data and not has_test_rows(list_scans(setup.data, card.organ))):
+        return card
+    try:
+        return replace(card, results=for_card(measure(Entry(staged, card), setup.data, None, progress)))
+    except PpaiError as error:
+        progress(1.0, f"The test rows could not be scored: {error}")
+        return card
+
+
+def _trained(name: str, setup: Setup, options: TrainOptions, progress: Progress) -> ModelCard:
+    folder = Path(options.output)
+    staged = start_staging(folder)
+    if RECIPES[name].patches:
+        with needs_extra("torch", "Training"):
+            from .patch_classifiers import PatchRun, train_patch_classifier
+
+        steps = options.steps or RECIPES[name].steps
+        run = PatchRun(name, steps, setup.seed, setup.without, tuple(options.enhance), options.unfreeze, setup.also)
+        return train_patch_classifier(run, setup, folder.absolute().name, staged, progress)
     with needs_extra("torch", "Training"):
         from .fine_tune import fine_tune
-        from .model_run import publish, run_recipe, staging_folder
-        from .recipe import Options
+        from .model_run import Places, run_recipe
 
-    options = Options(
-        cohort,
-        seed,
-        validation_fraction,
-        pretrained and not base,
-        tuple(map(str, also)),
-        tuple(sorted(without)),
-        folder / CACHE_NAME,
-        tuple(grid or ()),
-    )
+    places = Places(folder, staged)
+    if setup.base:
+        return fine_tune(setup, options.steps, places, options.overwrite, progress)
+    card = run_recipe(name, setup, options.steps, places, options.overwrite, part_of(progress, 0, _TRAINING_SHARE))
+    return _with_test_results(card, setup, staged, part_of(progress, _TRAINING_SHARE, 1))
+
+
+@task(TrainOptions)
+def train(options: TrainOptions, progress: Progress) -> ModelCard:
+    """Train on the cohort's `train` rows, and measure on its `test` rows. Repeating an interrupted call resumes it.
+
+    With `from_model`, that model is fine-tuned, judged against the new one, and the recipe may be None.
+    """
+    if options.card_only:
+        return rewrite_card(options)
+    folder, base = Path(options.output), _starting_point(options)
+    name = recipe_name(base.card) if base else options.recipe
+    setup = _setup(options, name, base)
+    assert name
+    with own_folder(folder, [*setup.also, *(one.folder for one in (models_in(base) if base else ()))]):
+        adopt_earlier_files(folder)
+        check_free(folder, options.overwrite)
+        if options.restart:
+            discard_unfinished(folder)
+        card = _trained(name, setup, options, progress)
+        publish(folder, card)
     if base:
-        return fine_tune(base, options, steps, folder, progress)
-    card = run_recipe(recipe, options, steps, folder, staging_folder(folder), progress)
-    publish(folder)
+        # Where the home folder is read-only, as on many clusters, the model is still there under its path.
+        with suppress(InputError):
+            remember_model(folder)
     return card

@@ -2,32 +2,40 @@
 
 import time
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...cohort.cases import read_cohort
-from ...cohort.labelled import read_labelled
+from ...cohort.labelled import read_case
+from ...core.errors import NoConfidentResult
 from ...core.progress import Progress
 from ...core.statistics import estimate, format_estimate
-from ...models.runner import OnnxModel
+from ...imaging.volume import Volume
+from ...measure.overlap import dice
+from ...models.catalogue import Entry
 from ...pipelines.hadamard import tissue_mask
-from ...pipelines.masks import dice
 from ...tasks.correct_bias import correct_bias
 from ...tasks.segment import segment
 from ..synthetic_bias import random_log_field
+from .selection import Selection
 
 _ADDED_DEVIATION = 0.2
 
 
-def evaluate_bias(model: OnnxModel, data: Path, progress: Progress) -> dict[str, Any]:
-    cohort = read_cohort(data)
-    cases = cohort.rows("test")
+def _gland_dice(scan: Volume, manual: np.ndarray) -> float:
+    try:
+        return dice(manual, segment("prostate", scan).segmentation.label_map() > 0) or 0.0
+    except NoConfidentResult:
+        return 0.0
+
+
+def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
+    cohort, cases = selection.cohort(), selection.cases()
     figures: dict[str, list[float]] = defaultdict(list)
     for index, case in enumerate(cases):
         progress(index / len(cases), f"Case {case.id}")
-        scan, manual = read_labelled(case, cohort, "prostate")
+        labelled = read_case(case, cohort, "prostate")
+        scan = labelled.scan
         tissue = tissue_mask(scan.array)
         added = random_log_field(np.random.default_rng([7, index]), scan.array.shape, _ADDED_DEVIATION)
         fields, scans = {}, {"uncorrected": scan}
@@ -41,13 +49,11 @@ def evaluate_bias(model: OnnxModel, data: Path, progress: Progress) -> dict[str,
             figures[f"added_field_left_{method}"].append(float(left.std() / added[tissue].std()))
         figures["correlation_with_n4"].append(float(np.corrcoef(fields["n4"], fields["hadamard"])[0, 1]))
         for name, one in scans.items():
-            figures[f"gland_dice_{name}"].append(
-                dice(segment("prostate", one).segmentation.label_map() > 0, manual > 0)
-            )
+            figures[f"gland_dice_{name}"].append(_gland_dice(one, labelled.whole))
     metrics = {name: estimate(values, [case.person for case in cases]) for name, values in figures.items()}
     patients = len({case.person for case in cases})
     summary = (
-        f"On {patients} test patients (95% interval), its field correlates with N4's at "
+        f"On {selection.who(patients)} (95% interval), its field correlates with N4's at "
         f"{format_estimate(metrics['correlation_with_n4'], 2)}, "
         f"and it leaves {format_estimate(metrics['added_field_left_hadamard'], 2)} of a simulated added field."
     )

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ...core.errors import InputError
-from ...core.files import write_bytes
 from ...core.statistics import bootstrap, interval
-from ...figures.charts import COLORS, Chart, draw_charts
+from ...figures.charts import COLORS, Chart, write_charts
 
 METRICS = ("auc", "pr_auc", "sensitivity", "specificity", "ppv", "npv", "accuracy", "f1", "brier")
 
@@ -98,4 +97,4 @@ def draw_classifier_curves(reports: Mapping[str, dict[str, Any]], path: Path) ->
         calibration.line(
             np.transpose([report["calibration"][key] for key in ("predicted", "observed")]), dots=True, color=color
         )
-    write_bytes(path, draw_charts([roc, pr, calibration]))
+    write_charts([roc, pr, calibration], path)

@@ -1,68 +1,137 @@
-"""Score any model on a cohort's `test` rows."""
+"""Score any model on a cohort, with the patients that it learned from kept apart."""
 
-import importlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...cohort.cases import Cohort
 from ...core.errors import InputError, needs_extra
-from ...core.files import PathLike
-from ...core.progress import Progress, silent
-from ...models.card import CARD_NAME
-from ...models.catalogue import Entry, find_model, members
-from ...models.hub import BACKBONES
-from ...models.runner import load_model
-from ...pipelines.chain import load_entry, segmentation_entries
-from .segmenters import evaluate_segmenter
+from ...core.files import check_output, read_json, write_json
+from ...core.ownership import adopt, own_folder
+from ...core.progress import Progress, part_of
+from ...core.task import task
+from ...figures.canvas import format_of
+from ...models.card import CARD_NAME, ModelCard
+from ...models.catalogue import Entry, find_model
+from ...models.seen import ID_HASHES, SeenScans
+from ...pipelines.registry import open_pipeline
+from ..model_folder import adopt_earlier_files, write_readme
+from ..options import EvaluateOptions
+from ..recipes import RECIPES, SEGMENTER_EVALUATOR, Recipe, load_module, recipe_name
+from ..scans import list_scans
+from .selection import Selection, has_test_rows, select
 
-_EVALUATORS = {
-    "meita-windows": ("meita", "evaluate_meita"),
-    "hadamard-field": ("bias", "evaluate_bias"),
-    "tissue-signals": ("hybrid", "evaluate_autoencoder"),
-    "hbr-patches": ("hybrid", "evaluate_hbr"),
-}
+Results = dict[str, Any]
+_NOT_FOR_A_CARD = ("per_patient", "per_case", "declined", "curves", "notes", "seen_ids")
 
 
-def _measure(model: Entry, table: Path, progress: Progress) -> dict[str, Any]:
-    pipeline = model.card.pipeline
-    if pipeline not in (*_EVALUATORS, "patch-features"):
-        return evaluate_segmenter(model, table, progress)
+def _recipe(card: ModelCard) -> Recipe:
+    if recipe_name(card) in RECIPES:
+        return RECIPES[recipe_name(card)]
+    if card.task not in ("segmentation", "refinement"):
+        raise InputError(f"The {CARD_NAME} of {card.name} names no recipe, so there is no way to measure it.")
+    return Recipe("", evaluator=SEGMENTER_EVALUATOR)
+
+
+def _apart(unseen: Results, seen: Results) -> Results:
+    """The headline figures are those of the patients that the model has not seen."""
+    both = unseen | {"seen": seen, "summary": f"{unseen['summary']} Apart from those: {seen['summary']}"}
+    if "per_patient" in unseen:
+        names = {**unseen["per_patient"], **seen["per_patient"]}
+        both["per_patient"] = {
+            name: unseen["per_patient"].get(name, {}) | seen["per_patient"].get(name, {}) for name in names
+        }
+        both["notes"] = list(dict.fromkeys([*unseen.get("notes", ()), *seen.pop("notes", ())]))
+    return both
+
+
+def measure(model: Entry, data: Path | Cohort | None, split: str | None, progress: Progress) -> Results:
+    recipe = _recipe(model.card)
     with needs_extra("torch", f"Measuring {model.card.name}"):
-        if pipeline == "patch-features":
-            from .findings import evaluate_findings
+        evaluator = load_module(recipe.evaluator)
+    if not recipe.needs_data:
+        return evaluator.measure(model, Selection(Path()), progress)
+    if data is None:
+        raise InputError(f"Measuring {model.card.name} needs a cohort. Give it with --data.")
+    scans, seen = list_scans(data, model.card.organ), SeenScans.of(model)
+    if recipe.patches and split is None and not has_test_rows(scans):
+        return evaluator.cross_validated(model, Selection(data).table, progress)
 
-            return evaluate_findings(model.folder, table, progress)
-        module, function = _EVALUATORS[pipeline]
-        measure = getattr(importlib.import_module(f".{module}", __package__), function)
-        return measure(load_model(model.folder), table, progress)
+    progress(0.0, "Looking for scans that the model learned from")
+    groups = select(data, scans, split, seen)
+    seen_ids = sorted(groups.seen.patients) if groups.seen else []
+    share = len(groups.unseen.patients) / (len(groups.unseen.patients) + len(seen_ids)) if groups.unseen else 0
+    if groups.unseen:
+        results = evaluator.measure(model, groups.unseen, part_of(progress, 0, share))
+        if groups.seen:
+            try:
+                results = _apart(results, evaluator.measure(model, groups.seen, part_of(progress, share, 1)))
+            except InputError as error:
+                results["summary"] += f" {groups.seen.who(len(seen_ids))} left out."
+                results["notes"] = [*results.get("notes", ()), f"The training patients were not scored: {error}"]
+    else:
+        results = evaluator.measure(model, groups.seen, progress)
+        results["summary"] += " The model learned from these scans, so this says nothing about new patients."
+    if groups.unseen and not seen.complete:
+        results["summary"] += " Its card does not list its training scans, so it may have learned from these."
+    unseen_count = len(groups.unseen.patients) if groups.unseen else 0
+    return results | {"unseen_patients": unseen_count, "seen_patients": len(seen_ids), "seen_ids": seen_ids}
 
 
-def _fetch(model: Entry, progress: Progress) -> None:
-    if model.card.task == "segmentation":
-        for entry in segmentation_entries(model.card.organ, model.folder):
-            load_entry(entry, True, progress)
-    for entry in (model, *members(model)):
-        if backbone := BACKBONES.get(entry.card.preprocessing.get("features", "")):
-            backbone.folder(download=True, progress=progress)
+def for_card(results: Results) -> Results:
+    """A card may be shared, so it keeps no id and no figure of a single patient."""
+    kept = {name: value for name, value in results.items() if name not in _NOT_FOR_A_CARD}
+    return kept | ({"seen": for_card(kept["seen"])} if "seen" in kept else {})
 
 
-def evaluate(
-    model: PathLike,
-    data: PathLike | None = None,
-    *,
-    record: bool = False,
-    download: bool = False,
-    progress: Progress = silent,
-) -> dict[str, Any]:
+def _check_recordable(model: Entry, overwrite: bool) -> None:
+    if not (model.folder / CARD_NAME).is_file():
+        raise InputError(f"{model.card.name} has no {CARD_NAME} to record the figures in. Leave out --record.")
+    if model.is_shipped and not overwrite:
+        raise InputError(
+            f"{model.card.name} is a shipped model, and its published figures would be replaced. "
+            "Leave out --record, or add --overwrite if you mean that."
+        )
+
+
+def _record(model: Entry, results: Results, overwrite: bool) -> None:
+    """Only the results change, since the rest of a card may have been typed by hand."""
+    if results.get("unseen_patients") == 0 and model.card.results and (model.is_shipped or not overwrite):
+        raise InputError(
+            f"{model.card.name} learned from all these patients, so its card keeps the figures that it has. "
+            "Leave out --record, or give other patients."
+        )
+    path = model.folder / CARD_NAME
+    with own_folder(model.folder):
+        adopt_earlier_files(model.folder)
+        if ModelCard.read(model.folder) != model.card:
+            raise InputError(f"{model.card.name} changed while it was being measured. Measure it again.")
+        stored = read_json(path) | {"results": for_card(results)}
+        stored.get("training", {}).pop(ID_HASHES, None)
+        adopt(path)
+        write_json(path, stored)
+        if "command" in model.card.training:
+            write_readme(model.folder, replace(model.card, results=stored["results"]))
+
+
+@task(EvaluateOptions)
+def evaluate(options: EvaluateOptions, progress: Progress) -> Results:
     """With `record`, the figures are also written into the model's card, and then travel with its results."""
-    entry = find_model(model)
-    folder, card = entry.folder, entry.card
-    if record and not (folder / CARD_NAME).is_file():
-        raise InputError(f"{card.name} has no {CARD_NAME} to record the figures in. Leave out --record.")
-    if data is None and card.pipeline != "tissue-signals":
-        raise InputError(f"Measuring {card.name} needs a cohort. Give it with --data.")
-    if download:
-        _fetch(entry, progress)
-    results = _measure(entry, Path(data or ""), progress)
-    if record:
-        card.with_results(results).write(folder)
-    return {"model": card.name, **results}
+    model = find_model(options.model)
+    if options.record:
+        _check_recordable(model, options.overwrite)
+    if options.curves:
+        format_of(Path(options.curves))
+        check_output(Path(options.curves), options.overwrite)
+    if options.download:
+        open_pipeline(model).load(True, progress)
+    results = measure(model, Path(options.data) if options.data else None, options.split, progress)
+    if options.curves:
+        from .classifier import draw_classifier_curves
+
+        if "curves" not in results:
+            raise InputError(f"{model.card.name} is not a classifier, so it has no curves. Leave out --curves.")
+        draw_classifier_curves({model.card.name: results}, Path(options.curves))
+    if options.record:
+        _record(model, results, options.overwrite)
+    return {"model": model.card.name, **results}

@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ...core.errors import InputError
+from ...core.errors import InputError, private
 from ...core.progress import Progress
 from ...core.statistics import format_estimate
+from ...models.catalogue import Entry
 from ...pipelines.findings.features import low_adc
-from ...pipelines.findings.scorers import Scorer
+from ...pipelines.findings.scorers import PatchScorer, open_scorer
+from ..credit import PROSTATEX, collection_of
 from ..findings.samples import Sample, level_of, read_samples
+from ..recipes import RECIPES
 from .classifier import auc_estimate, classifier_report
+from .selection import Selection
+
+_PICKED_ON_THESE_FOLDS = "Its features were picked on the same folds, so this figure is optimistic."
 
 
 def findings_report(
@@ -35,28 +41,44 @@ def findings_report(
         ],
     }
     summary = (
-        f"AUC (95% interval) {format_estimate(report['metrics']['auc'], 2)} {how}, on {len(samples)} samples "
-        f"of {len(people)} patients; "
+        f"AUC (95% interval) {format_estimate(report['metrics']['auc'], 2)} {how}; "
         f"mean ADC alone gives {report['baseline_auc']['mean ADC']['value']:.2f}."
     )
     return {"summary": summary, **report}
 
 
-def evaluate_findings(folder: Path, data: Path, progress: Progress) -> dict[str, Any]:
-    """The model itself on `test` rows. Without any, its recipe is cross-validated, since the model may have
-    seen the rest.
-    """
+def out_of_fold_report(samples: list[Sample], answers: np.ndarray, recipe: str, table: Path) -> dict[str, Any]:
+    """`answers` holds each sample's probability and threshold."""
+    patches = RECIPES[recipe].patches
+    is_flattered = patches is not None and patches.features == "intensity" and collection_of(table) is PROSTATEX
+    how = f"out of fold, on {len(samples)} samples of {len({one.patient for one in samples})} patients"
+    report = findings_report(samples, answers[0], answers[1], how)
+    return report | {"summary": f"{report['summary']} {_PICKED_ON_THESE_FOLDS}"} if is_flattered else report
+
+
+def _scorer(model: Entry, table: Path) -> PatchScorer:
+    scorer = open_scorer(model.folder)
+    if level_of(table) != scorer.settings.level:
+        raise InputError(
+            f"{scorer.card.name} scores each {scorer.settings.level}, "
+            f"and {private(table)} has a row for each {level_of(table)}."
+        )
+    return scorer
+
+
+def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
+    scorer = _scorer(model, selection.table)
+    samples = read_samples(selection.table, scorer.settings.guided, selection.patients)
+    probabilities = np.array([scorer.pooled_probability(one.patches) for one in samples])
+    how = f"on {len(samples)} samples of {selection.who(len(selection.patients))}"
+    return findings_report(samples, probabilities, np.full(len(samples), scorer.card.threshold), how)
+
+
+def cross_validated(model: Entry, table: Path, progress: Progress) -> dict[str, Any]:
+    """For a table without `test` rows. The recipe is measured, since the model may have seen every patient."""
     from ..patch_classifiers import PatchRun, out_of_fold
 
-    scorer = Scorer(folder)
-    settings = scorer.settings
-    if level_of(data) != settings.level:
-        raise InputError(
-            f"{scorer.card.name} scores each {settings.level}, and {data} has a row for each {level_of(data)}."
-        )
-    if samples := read_samples(data, test=True, guided=settings.guided):
-        probabilities = np.array([scorer.pooled_probability(one.patches) for one in samples])
-        return findings_report(samples, probabilities, np.full(len(samples), scorer.card.threshold), "on test rows")
-    samples = read_samples(data, test=False, guided=settings.guided)
-    answers = out_of_fold(PatchRun.of(scorer.card), settings.level, samples, scorer.members, progress)
-    return findings_report(samples, answers[0], answers[1], "out of fold")
+    scorer = _scorer(model, table)
+    run, samples = PatchRun.of(scorer.card), read_samples(table, scorer.settings.guided)
+    answers = out_of_fold(run, scorer.settings.level, samples, scorer.members, progress)
+    return out_of_fold_report(samples, answers, run.recipe, table)

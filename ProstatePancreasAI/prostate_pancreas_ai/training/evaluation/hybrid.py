@@ -1,29 +1,32 @@
-"""HBR-Net-18 beside the simple rule, and the tissue autoencoder beside least squares."""
+"""HBR-Net-18 beside the simple rule."""
 
-import time
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.progress import Progress
-from ...core.statistics import bootstrap, estimate, format_estimate, interval
-from ...core.table import read_table
+from ...core.statistics import bootstrap, format_estimate, interval
 from ...models.card import ModelCard
-from ...models.runner import Model
-from ...pipelines.hybrid.patches import Settings, probability_map, regions_of
-from ...pipelines.hybrid.signal import PUBLISHED_PROTOCOL, fit_least_squares, simulate
-from ..hybrid.cohort import LabelledGland, lesion_rows, real_glands, simulated_glands
+from ...models.catalogue import Entry
+from ...models.runner import Model, load_model
+from ...pipelines.hybrid.patches import Settings, counting_regions, probability_map
+from ..hybrid.cohort import LabelledGland, has_lesions, lesion_rows, real_glands, simulated_glands
 from .classifier import roc_auc
+from .selection import Selection
 
 _TEST_VERSIONS = 4
-Scored = tuple[LabelledGland, np.ndarray, float]
-"""A gland, its probabilities, and the threshold of the model that gave them."""
+
+
+class Scored(NamedTuple):
+    labelled: LabelledGland
+    probability: np.ndarray
+    threshold: float
+    """Of the model that gave the probabilities."""
 
 
 def scored(labelled: LabelledGland, model: Model) -> Scored:
-    return labelled, probability_map(labelled.gland, model), model.card.threshold
+    return Scored(labelled, probability_map(labelled.gland, model), model.card.threshold)
 
 
 def with_threshold(model: Model, validation: list[LabelledGland]) -> ModelCard:
@@ -38,7 +41,9 @@ def with_threshold(model: Model, validation: list[LabelledGland]) -> ModelCard:
         [(probability_map(one.gland, model), one.gland.grid) for one in validation],
     )
     levels = np.arange(50, 96, 2.5) / 100
-    called = np.array([[bool(regions_of(values >= level, grid, min_ml)) for values, grid in maps] for level in levels])
+    called = np.array(
+        [[bool(counting_regions(values >= level, grid, min_ml)) for values, grid in maps] for level in levels]
+    )
     youden = called[:, ill].mean(1) - called[:, ~ill].mean(1)
     return replace(model.card, threshold=float(np.median(levels[youden == youden.max()])))
 
@@ -68,7 +73,7 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
         levels = {
             "patch": [2 * one.lesions[at] + mask[at] for one, mask, at in rows],
             "patient": [
-                [2 * one.lesions.any() + bool(regions_of(mask, one.gland.grid, settings.min_ml))]
+                [2 * one.lesions.any() + bool(counting_regions(mask, one.gland.grid, settings.min_ml))]
                 for one, mask, _ in rows
             ],
         }
@@ -78,7 +83,7 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
     pairs = [(one.lesions[at], probability[at]) for (one, probability, _), at in zip(results, centres, strict=True)]
     auc = roc_auc(*(np.concatenate(part) for part in zip(*pairs, strict=True)))
     summary = (
-        f"Per patient (95% interval), on {len(results)} {who}: sensitivity "
+        f"Per patient (95% interval), on {who}: sensitivity "
         f"{format_estimate(metrics['network_patient_sensitivity'], 2)}, "
         f"specificity {format_estimate(metrics['network_patient_specificity'], 2)}."
     )
@@ -90,39 +95,16 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
     }
 
 
-def evaluate_hbr(model: Model, data: Path, progress: Progress) -> dict[str, Any]:
-    settings = model.card.settings(Settings)
+def measure(entry: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
+    model, settings = load_model(entry.folder), entry.card.settings(Settings)
     progress(0.0, "Scoring the glands")
-    if "lesions" in read_table(data, ("lesions", "mask"))[0].cells or not model.card.simulated:
-        return glands_report(
-            [scored(one, model) for one in real_glands(lesion_rows(data, "test"), settings)],
-            model.card,
-            "test patients",
+    if not model.card.simulated or has_lesions(selection.table):
+        glands = real_glands(
+            [row for row in lesion_rows(selection.table) if row.person in selection.patients], settings
         )
-    results = [scored(one, model) for one in simulated_glands(data, "test", _TEST_VERSIONS, settings)]
-    return glands_report(
-        results, model.card, f"simulated patients in the anatomy of {len(results) // _TEST_VERSIONS} test patients"
-    )
-
-
-def evaluate_autoencoder(model: Model, data: Path, progress: Progress) -> dict[str, Any]:
-    """On simulated signals, so `data` is not read."""
-    metrics, count = {}, 500
-    for snr in (20, 50, 100):
-        signals, truth = simulate(np.random.default_rng([2**31, snr]), count, 1 / snr)
-        methods: dict[str, Any] = {
-            "autoencoder": lambda some: model.run(some)[0],
-            "least_squares": lambda some: fit_least_squares(some, PUBLISHED_PROTOCOL, progress),
-        }
-        for name, method in methods.items():
-            method(signals[:1])
-            started = time.perf_counter()
-            errors = np.abs(method(signals) - truth)[:, :3].mean(1)
-            metrics[f"{name}_microseconds_snr_{snr}"] = estimate([(time.perf_counter() - started) / count * 1e6])
-            metrics[f"{name}_fraction_error_snr_{snr}"] = estimate(errors)
-    summary = (
-        f"Mean error of the fractions on {count} simulated signals at SNR 50: "
-        f"{format_estimate(metrics['autoencoder_fraction_error_snr_50'])}; "
-        f"least squares {format_estimate(metrics['least_squares_fraction_error_snr_50'])}."
-    )
-    return {"summary": summary, "metrics": metrics}
+        results = [scored(one, model) for one in glands]
+        return glands_report(results, model.card, selection.who(len(selection.patients)))
+    glands = simulated_glands(selection.cohort(), selection.cases(), _TEST_VERSIONS, settings)
+    results = [scored(one, model) for one in glands]
+    who = f"{len(results)} simulated patients in the anatomy of {selection.who(len(selection.patients))}"
+    return glands_report(results, model.card, who)

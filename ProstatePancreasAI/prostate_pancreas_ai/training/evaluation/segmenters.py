@@ -1,147 +1,93 @@
-"""Dice per patient for segmentation models, beside a baseline that never looks at the image."""
+"""A segmenter as users run it, on whole scans, beside a baseline that never looks at the image."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...cohort.cases import Cohort, read_cohort
-from ...cohort.labelled import read_labelled
-from ...cohort.slices import is_slice_table, read_slices
-from ...core.errors import InputError, NoConfidentResult
+from ...cohort.cases import Case, Cohort
+from ...cohort.labelled import Labelled, read_case
+from ...cohort.slices import is_slice_table
+from ...core.errors import InputError, NoConfidentResult, private
 from ...core.progress import Progress
-from ...core.statistics import estimate, format_estimate
 from ...core.structures import ORGANS
-from ...imaging.resample import Lattice, resize
+from ...imaging.resample import Lattice
 from ...imaging.volume import Grid
+from ...measure.overlap import Overlap
 from ...models.catalogue import Entry
-from ...models.runner import OnnxModel, load_model
-from ...pipelines.chain import drawn_values, segmentation_entries
-from ...pipelines.pancreas_organ import slice_probability
-from ...pipelines.pancreas_tumor import tumor_probabilities
+from ...pipelines.prediction import Prediction
+from ...pipelines.registry import open_segmenter
 from ...tasks.segment import segment
+from .scores import DiceTally, Scores, dice_report, pairs_of
+from .selection import Selection
 
-_ATLAS_MM, _ATLAS_SHAPE = 2.0, (64, 96, 96)
-
-
-@dataclass
-class DiceTally:
-    """Pools each patient's voxels. A structure that is empty on both sides is not scored."""
-
-    counts: dict[str, dict[str, np.ndarray]] = field(default_factory=lambda: defaultdict(dict))
-
-    def add(self, structure: str, patient: str, manual: np.ndarray, predicted: np.ndarray) -> None:
-        pair = np.array(
-            [2 * np.count_nonzero(manual & predicted), np.count_nonzero(manual) + np.count_nonzero(predicted)]
-        )
-        if pair[1]:
-            self.counts[structure][patient] = self.counts[structure].get(patient, 0) + pair
-
-    def per_patient(self) -> dict[str, dict[str, float]]:
-        return {name: {who: float(a / b) for who, (a, b) in people.items()} for name, people in self.counts.items()}
-
-    def estimates(self) -> dict[str, dict[str, float | None]]:
-        return {name: estimate(list(scores.values())) for name, scores in self.per_patient().items()}
-
-
-def _report(model: DiceTally, baseline: DiceTally, baseline_name: str, extra: str = "") -> dict[str, Any]:
-    estimates = model.estimates()
-    patients = len({patient for people in model.counts.values() for patient in people})
-    scores = ", ".join(f"{name.replace('_', ' ')} {format_estimate(entry, 2)}" for name, entry in estimates.items())
-    return {
-        "summary": f"Mean Dice (95% interval) on {patients} test patients: {scores}.{extra}",
-        "patients": patients,
-        "dice": {name: entry["value"] for name, entry in estimates.items()},
-        "dice_interval": {name: [entry["low"], entry["high"]] for name, entry in estimates.items()},
-        "baseline": {"name": baseline_name, "dice": {name: e["value"] for name, e in baseline.estimates().items()}},
-        "per_patient": model.per_patient(),
-    }
+_ATLAS_MM, _ATLAS_SHAPE, _ATLAS_CASES, _ATLAS_SHARE = 2.0, (64, 96, 96), 50, 0.4
+_PREDICTIONS_NOTE = (
+    "The cohort's own predictions were not scored, since evaluate runs the model itself. "
+    "To score those, use: ppai batch compare"
+)
 
 
 def _centred(grid: Grid) -> Lattice:
     return Lattice.around((np.array(grid.shape) - 1) / 2, _ATLAS_MM / grid.spacing, _ATLAS_SHAPE)
 
 
-def _atlas(cohort: Cohort, organ: str) -> np.ndarray | None:
-    """How often each part lies at each place around the centre of the training scans."""
-    cases = [case for case in cohort.cases if case.split == "train" and case.image and case.mask][:50]
-    pairs = (read_labelled(case, cohort, organ) for case in cases)
-    parts = [[_centred(scan.grid).sample(labels == value) for value in (1, 2)] for scan, labels in pairs]
-    return np.mean(parts, 0) if parts else None
+def _atlas(cohort: Cohort, organ: str) -> dict[str, np.ndarray]:
+    """How often each structure lies at each place around the centre of the scans in the train rows."""
+    samples: dict[str, list[np.ndarray]] = {}
+    for case in [case for case in cohort.cases if case.split == "train" and case.image and case.mask][:_ATLAS_CASES]:
+        labelled = read_case(case, cohort, organ)
+        for structure, mask in {ORGANS[organ].whole: labelled.whole, **labelled.parts}.items():
+            samples.setdefault(structure, []).append(_centred(labelled.scan.grid).sample(mask))
+    return {structure: np.mean(masks, 0) for structure, masks in samples.items()}
 
 
-def evaluate_segmenter(model: Entry, data: Path | Cohort, progress: Progress) -> dict[str, Any]:
-    if isinstance(data, Cohort) or not is_slice_table(data):
-        return _evaluate_volumes(model, data if isinstance(data, Cohort) else read_cohort(data), progress)
-    if model.card.pipeline not in ("inside-box", "slice-search"):
-        raise InputError(f"{data} lists CT slices, and {model.card.name} is not a model for those. Give it volumes.")
-    evaluate = _evaluate_crops if model.card.pipeline == "inside-box" else _evaluate_slices
-    return evaluate(load_model(model.folder), data, progress)
+def _usual_masks(atlas: dict[str, np.ndarray], labelled: Labelled) -> Prediction:
+    grid, whole = labelled.scan.grid, ORGANS[labelled.organ].whole
+    lattice = _centred(grid)
+    box = lattice.reach(grid.shape)
+    shares = {structure: lattice.paste(share, box) for structure, share in atlas.items()}
+    inside = shares.pop(whole) > _ATLAS_SHARE
+    if not shares:
+        return Prediction(grid, box, masks={whole: inside})
+    likeliest = np.argmax(list(shares.values()), 0)
+    return Prediction(grid, box, masks={part: inside & (likeliest == index) for index, part in enumerate(shares)})
 
 
-def _evaluate_volumes(model: Entry, cohort: Cohort, progress: Progress) -> dict[str, Any]:
-    organ = model.card.organ
-    values = drawn_values(segmentation_entries(organ, model.folder))
-    cases, atlas = cohort.rows("test"), _atlas(cohort, organ)
-    tally, baseline, declined = DiceTally(), DiceTally(), []
+def _as_users_get_it(model: Entry, case: Case, inputs: list[str]) -> Prediction | None:
+    assert case.image
+    others: dict[str, Any] = {name: case.others.get(name) for name in inputs if name in ("adc", "high_b")}
+    try:
+        return segment(model.card.organ, case.image, model=model.key, series=case.series, **others).prediction
+    except NoConfidentResult:
+        return None
+    except InputError as error:
+        raise InputError(f"Case {case.id}: {error.wording}") from error
+
+
+def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
+    if is_slice_table(selection.table):
+        raise InputError(
+            f"{private(selection.table)} lists CT slices, and {model.card.name} is not a model for those. "
+            "Give it volumes."
+        )
+    organ, cohort, cases = model.card.organ, selection.cohort(), selection.cases()
+    pipeline, atlas = open_segmenter(organ, model.key), _atlas(cohort, organ)
+    scores, baseline, declined = Scores(), DiceTally(), []
+    notes = [*cohort.notes, *([_PREDICTIONS_NOTE] if any(case.prediction for case in cases) else [])]
     for index, case in enumerate(cases):
         progress(index / len(cases), f"Scoring {model.card.name} on case {case.id}")
-        scan, manual = read_labelled(case, cohort, organ)
-        others: dict[str, Any] = {
-            name: case.others.get(name) for name in model.card.inputs if name in ("adc", "high_b")
-        }
-        try:
-            answers = [(tally, segment(organ, scan, model=model.folder, **others).segmentation.label_map())]
-        except NoConfidentResult:
-            answers = [(tally, np.zeros_like(manual))]
+        labelled = read_case(case, cohort, organ)
+        prediction = _as_users_get_it(model, case, pipeline.main.card.inputs)
+        notes += labelled.notes
+        if prediction is None:
             declined.append(case.id)
-        if atlas is not None:
-            usual = np.stack(
-                [_centred(scan.grid).paste(part, tuple(slice(0, n) for n in manual.shape)) for part in atlas]
-            )
-            answers.append((baseline, (usual.sum(0) > 0.4) * (usual.argmax(0) + 1)))
-        for scores, labels in answers:
-            scores.add(ORGANS[organ].whole, case.person, manual > 0, labels > 0)
-            for value, part in enumerate(ORGANS[organ].parts, 1):
-                if part in values:
-                    scores.add(part, case.person, manual == value, labels == value)
-    extra = f" {len(declined)} declined, and scored 0." if declined else ""
-    return _report(tally, baseline, "the mean training mask at the centre of the scan", extra) | {"declined": declined}
-
-
-def _evaluate_slices(model: OnnxModel, data: Path, progress: Progress) -> dict[str, Any]:
-    slices = read_slices(data, "test", crops=False)
-    tally, baseline = DiceTally(), DiceTally()
-    training = read_slices(data, "train", crops=False, required=False)
-    usual = sum(resize(one.labels > 0, (128, 128)) for one in training if one.labels is not None)
-    for index, one in enumerate(slices):
-        assert one.labels is not None
-        progress(index / len(slices), f"Patient {one.patient}")
-        predicted = slice_probability(one.hu, one.pixel_mm, model) > model.card.threshold
-        tally.add("pancreas", one.patient, one.labels > 0, predicted)
-        if isinstance(usual, np.ndarray):
-            baseline.add("pancreas", one.patient, one.labels > 0, resize(usual, one.hu.shape) > usual.max() / 2)
-    extra = " These are single slices that all hold pancreas, not whole scans."
-    return _report(tally, baseline, "the mean training mask", extra)
-
-
-def _evaluate_crops(model: OnnxModel, data: Path, progress: Progress) -> dict[str, Any]:
-    crops = read_slices(data, "test", crops=True)
-    tally, baseline, normal = DiceTally(), DiceTally(), []
-    progress(0.0, "Scoring the crops")
-    for crop, probability in zip(crops, tumor_probabilities([crop.hu for crop in crops], model), strict=True):
-        predicted = probability > model.card.threshold
-        if crop.labels is None:
-            normal.append((predicted.any(), crop.patient))
-        else:
-            tally.add("tumor", crop.patient, crop.labels == 2, predicted)
-            baseline.add("tumor", crop.patient, crop.labels == 2, np.ones_like(predicted))
-    extra, details = " These are crops that all hold tumor, so the figure is optimistic.", {}
-    if normal:
-        flagged, patients = zip(*normal, strict=True)
-        rate = estimate(flagged, patients)
-        details = {"false_tumor_rate": rate | {"crops": len(normal), "patients": len(set(patients))}}
-        extra += f" Share of normal crops with a false tumor: {format_estimate(rate, 2)}."
-    return _report(tally, baseline, "every pixel is tumor", extra) | details
+        pairs = pairs_of(labelled, prediction, pipeline.structures)
+        for pair in pairs:
+            scores.add(case.person, pair, labelled.scan.grid, pairs[0].manual if organ == "prostate" else None)
+        if atlas:
+            for pair in pairs_of(labelled, _usual_masks(atlas, labelled), pipeline.structures.keys() & atlas.keys()):
+                baseline.add(pair.structure, case.person, Overlap.of_masks(pair.manual, pair.predicted))
+    report = dice_report(scores.dice, baseline, "the mean training mask at the centre of the scan", selection)
+    if declined:
+        report["summary"] += f" {len(declined)} declined, and scored 0."
+    return report | {"structures": scores.structures(), "declined": declined, "notes": notes}

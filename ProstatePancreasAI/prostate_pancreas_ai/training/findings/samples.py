@@ -1,19 +1,24 @@
 """Labelled patches: findings from a table with its patches.npz, or glands from a cohort of studies."""
 
 import zipfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ...core.errors import InputError
+from ...core.errors import InputError, NoConfidentResult, private
 from ...core.table import Row, check_split_by_patient, read_table
-from ...imaging.study import SEQUENCES, gland_of, read_study
+from ...imaging.one_exam import check_one_exam
+from ...imaging.study import SEQUENCES, Study, read_study
+from ...imaging.volume import Volume
 from ...pipelines.findings.patches import Patch, PatchCutter
+from ...tasks.organ_mask import gland_of
 
-_LABEL_COLUMNS = ("significant", "isup", "cancer")
+LABEL_COLUMNS = ("significant", "isup", "cancer")
 _ANSWERS = {"1": 1, "yes": 1, "y": 1, "true": 1, "0": 0, "no": 0, "n": 0, "false": 0}
 FOLDS = 5
+PATCHES_NAME = "patches.npz"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,58 +51,69 @@ def _in_stroma(row: Row) -> bool:
     return row.text("zone").upper() in ("AS", "AFS", "AFMS")
 
 
-def _stored_patches(rows: list[Row], path: Path) -> list[list[Patch]]:
+def stored_patches(rows: list[Row], path: Path) -> list[list[Patch]]:
     try:
         with np.load(path) as stored:
             arrays = [stored[name].astype(np.float32) for name in SEQUENCES]
     except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} must hold the arrays {', '.join(SEQUENCES)}, with a patch for each row.") from error
+        raise InputError(
+            f"{private(path)} must hold the arrays {', '.join(SEQUENCES)}, with a patch for each row."
+        ) from error
     for row in rows:
         if row.number("row", -1) not in range(len(arrays[0])):
             raise row.refuse(f"row is {row.text('row')!r}, and {path.name} has {len(arrays[0])} patches, from 0.")
     return [[Patch(tuple(array[int(row.number("row", -1))] for array in arrays), _in_stroma(row))] for row in rows]
 
 
+def _checked_gland(study: Study, row: Row, is_needed: bool) -> Volume:
+    """The gland also shows whether the three sequences belong together. Where none is found or needed, the T2."""
+    try:
+        gland = gland_of(study.t2, row.path("mask"), study.t2)
+    except NoConfidentResult as error:
+        if is_needed:
+            raise InputError(f"{error.wording} Or give the gland's mask.") from error
+        return study.t2
+    check_one_exam(study, gland)
+    return gland
+
+
 def _cut(rows: list[Row], guided: bool) -> list[list[Patch]]:
     patches, last, cutter = [], None, None
     for row in rows:
+        is_finding = "l_mm" in row.cells
+        sources = (row.path("study"), row.path("t2"), row.path("adc"), row.path("high_b"), row.text("series") or None)
         try:
-            sources = (
-                row.path("study"),
-                row.path("t2"),
-                row.path("adc"),
-                row.path("high_b"),
-                row.text("series") or None,
-            )
-            if cutter is None or sources != last:
-                study, last = read_study(*sources), sources
-                cutter = PatchCutter(study)
-            if "l_mm" not in row.cells:
-                gland = gland_of(study.t2, row.path("mask"), study.t2) if guided else study.t2
-                patches.append(cutter.gland(gland, guided))
+            if cutter is None or (sources, row.path("mask")) != last:
+                study, last = read_study(*sources), (sources, row.path("mask"))
+                cutter, gland = PatchCutter(study), _checked_gland(study, row, guided and not is_finding)
+            if not is_finding:
+                patches.append(cutter.gland(gland if guided else study.t2, guided))
             elif cutter.covers(position := np.array([row.number(f"{axis}_mm", np.nan) for axis in "lps"])):
                 patches.append([cutter.at(position, _in_stroma(row))])
             else:
                 raise InputError("The finding lies outside the scan. Give its position in LPS millimetres.")
         except InputError as error:
-            raise row.refuse(str(error)) from error
+            raise row.refuse(error.wording) from error
     return patches
 
 
 def level_of(table: Path) -> str:
-    return "finding" if {"row", "l_mm"} & read_table(table, _LABEL_COLUMNS)[0].cells.keys() else "gland"
+    return "finding" if {"row", "l_mm"} & read_table(table, LABEL_COLUMNS)[0].cells.keys() else "gland"
 
 
-def read_samples(table: Path, test: bool, guided: bool = True) -> list[Sample]:
-    """The `test` rows, or the rows to train on. `check` rows are neither."""
-    rows = read_table(table, _LABEL_COLUMNS)
+def read_samples(table: Path, guided: bool = True, patients: Collection[str] | None = None) -> list[Sample]:
+    """The rows of these patients, or else the rows to train on, which `test` and `check` rows are not."""
+    rows = read_table(table, LABEL_COLUMNS)
     if unnamed := next((row for row in rows if not row.person), None):
         raise unnamed.refuse("it has no patient, and folds must be split by patient.")
     check_split_by_patient(((row.person, _fold(row)) for row in rows), table)
-    rows = [row for row in rows if _fold(row) != "check" and (_fold(row) == "test") == test]
+    if patients is None:
+        rows = [row for row in rows if _fold(row) not in ("test", "check")]
+    else:
+        rows = [row for row in rows if row.person in patients]
     labels = [_label_and_grade(row) for row in rows]
     patches = (
-        _stored_patches(rows, table.with_name("patches.npz")) if rows and "row" in rows[0].cells else _cut(rows, guided)
+        stored_patches(rows, table.with_name(PATCHES_NAME)) if rows and "row" in rows[0].cells else _cut(rows, guided)
     )
     return [Sample(row.person, own, *label, _fold(row)) for row, own, label in zip(rows, patches, labels, strict=True)]
 

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ...cohort.cases import read_cohort
-from ...cohort.labelled import read_labelled
+from ...cohort.cases import Case, Cohort
+from ...cohort.labelled import read_case
 from ...core.errors import InputError
 from ...core.table import Row, check_split_by_patient, read_table
+from ...imaging.one_exam import check_one_exam
 from ...imaging.resample import resample
 from ...imaging.segment_files import read_onto
-from ...imaging.study import gland_of, read_study
+from ...imaging.study import read_study
 from ...imaging.volume import Volume, to_axial
 from ...pipelines.hybrid.patches import Gland, Settings, prepare, simple_rule
+from ...tasks.organ_mask import gland_of
 from ...tasks.tissue_maps import read_maps
 from .simulated import simulate_case
 
@@ -35,11 +37,13 @@ def _labelled(patient: str, volumes: list[Volume], mask: Volume, lesions: Volume
     return LabelledGland(patient, gland, resample(lesions, gland.grid) & gland.mask, rule)
 
 
-def simulated_glands(data: Path, split: str, versions: int, settings: Settings) -> Iterator[LabelledGland]:
+def simulated_glands(cohort: Cohort, cases: list[Case], versions: int, settings: Settings) -> Iterator[LabelledGland]:
     """Each real anatomy gives `versions` simulated patients, every other one with cancer."""
-    cohort = read_cohort(data)
-    for case in cohort.rows(split):
-        scan, zones = read_labelled(case, cohort, "prostate")
+    for case in cases:
+        labelled = read_case(case, cohort, "prostate")
+        if not labelled.parts:
+            raise InputError(f"Case {case.id}: tissue is simulated zone by zone, and the mask has no zones. Give both.")
+        scan, zones = labelled.scan, labelled.label_map()
         for version in range(versions):
             made = simulate_case(
                 scan, zones, np.random.default_rng([zlib.crc32(case.id.encode()), version]), version % 2 == 0
@@ -50,14 +54,16 @@ def simulated_glands(data: Path, split: str, versions: int, settings: Settings) 
             )
 
 
-def lesion_rows(data: Path, split: str) -> list[Row]:
+def has_lesions(data: Path) -> bool:
+    return data.is_file() and "lesions" in read_table(data, ("lesions", "mask"))[0].cells
+
+
+def lesion_rows(data: Path) -> list[Row]:
     rows = read_table(data, ("lesions",))
     if unnamed := next((row for row in rows if not row.person), None):
         raise unnamed.refuse("it has no patient or case.")
     check_split_by_patient(((row.person, row.split) for row in rows), data)
-    if not (chosen := [row for row in rows if row.split in (split, "")]):
-        raise InputError(f"{data} has no rows with split {split}.")
-    return chosen
+    return rows
 
 
 def real_glands(rows: list[Row], settings: Settings) -> Iterator[LabelledGland]:
@@ -65,13 +71,15 @@ def real_glands(rows: list[Row], settings: Settings) -> Iterator[LabelledGland]:
     for row in rows:
         try:
             if settings.relative:
-                volumes = read_study(row.path("study"), row.path("t2"), row.path("adc"), row.path("high_b")).volumes
+                study = read_study(row.path("study"), row.path("t2"), row.path("adc"), row.path("high_b"))
+                volumes, mask = study.volumes, gland_of(study.t2, row.path("mask"), study.t2)
+                check_one_exam(study, mask)
             else:
                 volumes = [to_axial(one) for one in read_maps(row.path("maps") or "")]
-            mask = gland_of(volumes[0], row.path("mask"), volumes[0] if settings.relative else row.path("t2"))
+                mask = gland_of(volumes[0], row.path("mask"), row.path("t2"))
             drawn, lesions = row.path("lesions"), np.zeros(volumes[0].array.shape, bool)
             if drawn:
                 lesions = read_onto(drawn, volumes[0].grid).mask().on(volumes[0].grid)
         except InputError as error:
-            raise row.refuse(str(error)) from error
+            raise row.refuse(error.wording) from error
         yield _labelled(row.person, volumes, mask, volumes[0].with_array(lesions), settings)

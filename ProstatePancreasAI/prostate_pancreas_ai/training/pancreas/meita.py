@@ -11,13 +11,15 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ...cohort.slices import read_slices
 from ...core.errors import InputError
 from ...models.card import ModelCard
 from ...networks.meita import Meita
 from ...pipelines.meita import Settings, score_windows
 from .. import augment
 from ..loop import Batch, Lesson
-from ..recipe import Options, Plan, TorchModel, validation_patients
+from ..plan import Plan, TorchModel
+from ..run_setup import RESNET_START, About, Setup
 from .feature_selection import FeatureStatistics, Thresholds
 from .labelled_windows import MarkedCrop, Windows, mark_by_patient, paired_windows
 
@@ -39,6 +41,15 @@ CARD = ModelCard(
         "channels": ["scaled", "enhanced", "closed", "gradient"],
     },
     threshold=0.5,
+)
+ABOUT = About(
+    data="Windows labelled from the masks of {data}.",
+    pretrained=RESNET_START,
+    thresholds="Its feature selection and calibration were chosen on the validation patients.",
+    limits=(
+        "Probabilities are calibrated for equally many tumor and tumor-free windows.",
+        "The scores of a slice and of a scan are not probabilities, and have not been validated on whole scans.",
+    ),
 )
 _BATCH = 48
 _THRESHOLD_GRID = [Thresholds(*values) for values in product((0.7, 0.85, 0.95), (0.2, 0.5), (0.0, 0.01, 0.03))]
@@ -78,17 +89,17 @@ def _fit_head(network: Meita, card: ModelCard, training: Windows, validation: Wi
     with torch.no_grad():
         network.head.weight.zero_()[1, kept] = torch.tensor(slope * head.coef_[0], dtype=torch.float32)
         network.head.bias.zero_()[1] = slope * head.intercept_.item() + calibration.intercept_.item()
-    return replace(card, training={"selection": thresholds, "features_kept": len(kept)})
+    return replace(card, training=card.training | {"selection": thresholds, "features_kept": len(kept)})
 
 
-def plan(options: Options) -> Plan:
-    options.allow(without=("morphology", "transformer", "selection"))
+def plan(setup: Setup) -> Plan:
+    setup.allow(without=("morphology", "transformer", "selection"))
     card = CARD
-    if "morphology" in options.without:
+    if "morphology" in setup.without:
         card = replace(CARD, preprocessing=CARD.preprocessing | {"channels": ["scaled"]})
     settings = card.settings(Settings)
-    everyone = mark_by_patient(options.slices(crops=True), settings)
-    held_out = validation_patients((crops[0].patient for crops in everyone), options)
+    everyone = mark_by_patient(read_slices(setup.data, "train", crops=True), settings)
+    held_out = setup.validation_patients(crops[0].patient for crops in everyone)
     if not held_out:
         raise InputError("MEITA chooses its thresholds on validation patients. Give a validation fraction above 0.")
     patients = [crops for crops in everyone if crops[0].patient not in held_out]
@@ -116,11 +127,11 @@ def plan(options: Options) -> Plan:
 
     def finish(trained: nn.Module, planned: ModelCard) -> ModelCard:
         assert isinstance(trained, Meita)
-        return _fit_head(trained, planned, training, validation, "selection" not in options.without)
+        return _fit_head(trained, planned, training, validation, "selection" not in setup.without)
 
     pixels = torch.from_numpy(training.pixels)
-    layers = 0 if "transformer" in options.without else 2
-    network = Meita(pixels.mean((0, 2, 3)), pixels.std((0, 2, 3)), settings.window_pixels, layers, options.pretrained)
+    layers = 0 if "transformer" in setup.without else 2
+    network = Meita(pixels.mean((0, 2, 3)), pixels.std((0, 2, 3)), settings.window_pixels, layers, setup.pretrained)
     lesson = Lesson(
         network,
         batch,
@@ -134,6 +145,7 @@ def plan(options: Options) -> Plan:
         card,
         sorted(crops[0].patient for crops in patients),
         {0: "windows"},
-        finish,
-        {"without": list(options.without)},
+        held_out,
+        finish=finish,
+        details={"without": list(setup.without)},
     )

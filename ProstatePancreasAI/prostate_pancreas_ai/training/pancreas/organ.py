@@ -2,6 +2,7 @@
 
 import io
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +13,21 @@ from torch import Tensor, nn
 
 from ...cohort.slices import CtSlice, by_patient, read_slices
 from ...core.errors import InputError
+from ...imaging.fingerprint import fingerprint
 from ...imaging.intensity import window
 from ...imaging.reading import read_volume
 from ...imaging.resample import resize
 from ...imaging.volume import Box, bounding_box, to_axial
-from ...models.card import ModelCard
+from ...measure.overlap import dice
+from ...models.card import ITSELF, ModelCard
 from ...networks.slice_unet import SliceUNet
-from ...pipelines.masks import dice
 from ...pipelines.pancreas_organ import Settings, slice_probability
 from .. import augment
 from ..loop import Batch, Lesson
 from ..losses import parts_and_whole_loss
-from ..recipe import Options, Plan, TorchModel, validation_patients
+from ..plan import Plan, TorchModel
+from ..run_setup import RESNET_START, About, Setup
+from ..scans import Scan, list_scans
 
 CARD = ModelCard(
     name="",
@@ -43,7 +47,7 @@ CARD = ModelCard(
         "min_mean_hu": 25,
         "min_trunk_mm": 200,
     },
-    followed_by="pancreas-tumor",
+    cascade=[ITSELF, "pancreas-tumor"],
 )
 SETTINGS = CARD.settings(Settings)
 _SHAPE, _BATCH = (128, 144), 14
@@ -67,6 +71,31 @@ def _free_slices(description: str) -> list[CtSlice]:
         pixels = np.asarray(Image.open(packed), np.float32)
         slices.append(CtSlice(Path(source).name, pixels, np.zeros(hu.shape, np.uint8), scan.grid.spacing[2]))
     return slices
+
+
+def _scans(setup: Setup, organ: str) -> list[Scan]:
+    scans = list_scans(setup.cohort or setup.data, organ)
+    for extra in setup.also:
+        if Path(extra).is_file():
+            scans += list_scans(Path(extra), organ)
+        else:
+            path = Path(extra.rpartition("@")[0])
+            scans.append(Scan(path.name, "train", path, partial(_fingerprint_of, path)))
+    return scans
+
+
+def _fingerprint_of(path: Path) -> str:
+    return fingerprint(read_volume(path, "CT"))
+
+
+ABOUT = About(
+    pretrained=RESNET_START,
+    limits=(
+        "For contrast-enhanced CT. It sees nothing below 0 HU, so it declines a fatty pancreas.",
+        "It can run into the duodenum and other bowel that touches the gland.",
+    ),
+    scans=_scans,
+)
 
 
 def _outline(mask: np.ndarray, pixel_mm: float) -> np.ndarray:
@@ -135,18 +164,20 @@ def _mean_dice(network: nn.Module, slices: list[CtSlice]) -> float:
     for group in by_patient(slices).values():
         some = group[:: max(1, len(group) // 3)]
         predicted = [slice_probability(one.hu, one.pixel_mm, model) > CARD.threshold for one in some]
-        scores.append(dice(np.concatenate(predicted, None), np.concatenate([one.labels for one in some], None) > 0))
+        scores.append(
+            dice(np.concatenate(predicted, None), np.concatenate([one.labels for one in some], None) > 0) or 0
+        )
     return float(np.mean(scores))
 
 
-def plan(options: Options) -> Plan:
-    options.allow(also=True)
-    slices = options.slices(crops=False)
-    held_out = validation_patients((one.patient for one in slices), options)
+def plan(setup: Setup) -> Plan:
+    setup.allow(also=True)
+    slices = read_slices(setup.cohort or setup.data, "train", crops=False)
+    held_out = setup.validation_patients(one.patient for one in slices)
     training = [one for one in slices if one.patient not in held_out]
     validation = [one for one in slices if one.patient in held_out]
-    tables = [Path(extra) for extra in options.also if Path(extra).is_file()]
-    free = [one for extra in options.also if not Path(extra).is_file() for one in _free_slices(extra)]
+    tables = [Path(extra) for extra in setup.also if Path(extra).is_file()]
+    free = [one for extra in setup.also if not Path(extra).is_file() for one in _free_slices(extra)]
     crops = [one for table in tables for one in read_slices(table, "train", crops=True) if one.labels is not None]
     crops = [one for one in crops if one.patient not in held_out]
     grafts, patients = Grafts(crops), list(by_patient(training).values())
@@ -157,7 +188,7 @@ def plan(options: Options) -> Plan:
         return tuple(torch.stack(part) for part in zip(*(_patch(random, one, grafts) for one in sources), strict=True))
 
     network = SliceUNet(len(CARD.labels), across_slices=False)
-    if options.pretrained:
+    if setup.pretrained:
         network.encoder.load_pretrained()
     validate = (lambda trained: _mean_dice(trained, validation)) if validation else None
     return Plan(
@@ -165,5 +196,6 @@ def plan(options: Options) -> Plan:
         CARD,
         sorted({one.patient for one in (*training, *crops, *free)}),
         {0: "stacks", 1: "slices", 2: "height", 3: "width"},
+        held_out,
         details={"slices": len(training), "crops": len(crops), "pancreas_free_slices": len(free)},
     )

@@ -8,19 +8,22 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from ...cohort.slices import CtSlice, by_patient
-from ...core.errors import InputError
+from ...cohort.slices import CtSlice, by_patient, read_slices
+from ...core.errors import private
 from ...imaging.intensity import window
 from ...imaging.resample import resize
 from ...imaging.volume import bounding_box
+from ...measure.overlap import dice
 from ...models.card import ModelCard
 from ...networks.slice_unet import SliceUNet
-from ...pipelines.masks import dice
-from ...pipelines.pancreas_tumor import Settings, tumor_probabilities
+from ...pipelines.pancreas_tumor import Settings
+from ...pipelines.registry import pipeline_on
 from .. import augment
 from ..loop import Batch, Lesson
 from ..losses import UNKNOWN, parts_and_whole_loss
-from ..recipe import Options, Plan, TorchModel, validation_patients
+from ..plan import Plan, TorchModel
+from ..run_setup import RESNET_START, About, NothingToLearn, Setup
+from .tumor_figures import tumor_on_crop
 
 CARD = ModelCard(
     name="",
@@ -34,6 +37,7 @@ CARD = ModelCard(
     threshold=0.3,
     plausibility={"min_ml": 0.3, "min_peak": 0.75},
 )
+ABOUT = About(pretrained=RESNET_START, limits=("Cysts count as tumor, and only the most probable one is marked.",))
 SETTINGS = CARD.settings(Settings)
 _SHAPE = (SETTINGS.shape[0], SETTINGS.shape[1])
 _WITH_TUMOR, _BESIDE_TUMOR, _NORMAL = 17, 3, 4
@@ -103,17 +107,17 @@ def _loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def _mean_dice(network: nn.Module, crops: list[CtSlice]) -> float:
-    model, scores = TorchModel(network, CARD), []
+    pipeline, scores = pipeline_on(TorchModel(network, CARD)), []
     for group in by_patient(crops).values():
-        predicted = np.concatenate(tumor_probabilities([one.hu for one in group], model), None) > CARD.threshold
-        scores.append(dice(predicted, np.concatenate([one.labels for one in group], None) == 2))
+        predicted = np.concatenate([tumor_on_crop(one, pipeline) for one in group], None)
+        scores.append(dice(predicted, np.concatenate([one.labels for one in group], None) == 2) or 0)
     return float(np.mean(scores))
 
 
-def plan(options: Options) -> Plan:
-    options.allow()
-    crops = options.slices(crops=True)
-    held_out = validation_patients((one.patient for one in crops), options)
+def plan(setup: Setup) -> Plan:
+    setup.allow()
+    crops = read_slices(setup.cohort or setup.data, "train", crops=True)
+    held_out = setup.validation_patients(one.patient for one in crops)
     training = [one for one in crops if one.patient not in held_out]
     validation = [one for one in crops if one.patient in held_out and one.labels is not None]
     masked = list(by_patient([one for one in training if one.labels is not None]).values())
@@ -122,7 +126,9 @@ def plan(options: Options) -> Plan:
         [*crops, *_thickened(crops)] for crops in by_patient([one for one in training if one.labels is None]).values()
     ] or beside
     if not masked or not normal:
-        raise InputError(f"{options.data} needs training crops with a tumor mask, and tumor-free pancreas too.")
+        raise NothingToLearn(
+            f"{private(setup.data)} needs training crops with a tumor mask, and tumor-free pancreas too."
+        )
 
     def pick(random: Generator, patients: list[list[CtSlice]]) -> CtSlice:
         group = patients[random.integers(len(patients))]
@@ -134,8 +140,8 @@ def plan(options: Options) -> Plan:
         return tuple(torch.stack(part) for part in zip(*views, strict=True))
 
     network = SliceUNet(len(CARD.labels), across_slices=False)
-    if options.pretrained:
+    if setup.pretrained:
         network.encoder.load_pretrained()
     validate = (lambda trained: _mean_dice(trained, validation)) if validation else None
     patients = sorted({one.patient for one in training})
-    return Plan(Lesson(network, batch, _loss, 1e-3, validate), CARD, patients, {0: "stacks", 1: "slices"})
+    return Plan(Lesson(network, batch, _loss, 1e-3, validate), CARD, patients, {0: "stacks", 1: "slices"}, held_out)

@@ -1,6 +1,5 @@
 """MEITA on windows of the same patients, and apart from that across hospitals, each beside its baselines."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,13 @@ from sklearn.preprocessing import StandardScaler
 from ...cohort.slices import CtSlice, read_slices
 from ...core.progress import Progress
 from ...core.statistics import format_estimate
-from ...models.runner import Model
+from ...models.catalogue import Entry
+from ...models.runner import Model, load_model
 from ...pipelines import meita
-from ..pancreas.labelled_windows import mark_by_patient, paired_windows
-from .classifier import auc_estimate, classifier_report
+from ..evaluation.classifier import auc_estimate, classifier_report
+from ..evaluation.selection import Selection
+from .labelled_windows import mark_by_patient, paired_windows
+from .organ_figures import selected_slices
 
 
 def _noise_statistics(crop: CtSlice) -> list[float]:
@@ -49,8 +51,9 @@ def _across_hospitals(
     return report
 
 
-def evaluate_meita(model: Model, data: Path, progress: Progress) -> dict[str, Any]:
-    settings, crops = model.card.settings(meita.Settings), read_slices(data, "test", crops=True)
+def measure(entry: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
+    model, data = load_model(entry.folder), selection.data
+    settings, crops = model.card.settings(meita.Settings), selected_slices(selection, crops=True)
     progress(0.0, "Scoring windows")
     patients = mark_by_patient(crops, settings)
     windows = paired_windows(patients, settings)
@@ -76,6 +79,6 @@ def evaluate_meita(model: Model, data: Path, progress: Progress) -> dict[str, An
     summary = (
         f"AUC (95% interval) {format_estimate(report['metrics']['auc'], 2)} for tumor against tumor-free "
         "windows of the "
-        f"same {report['patients']} test patients. The score of a whole scan has not been validated."
+        f"same {selection.who(report['patients'])}. The score of a whole scan has not been validated."
     )
     return {"summary": summary, **report}

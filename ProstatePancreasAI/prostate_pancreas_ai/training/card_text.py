@@ -1,0 +1,140 @@
+"""The words of a model's card and README. They name no patient, and no path on the trainer's computer."""
+
+import shlex
+import textwrap
+from collections.abc import Collection as Container
+from dataclasses import replace
+from pathlib import Path
+
+from ..models.card import ModelCard
+from ..models.seen import FINGERPRINTS, ID_HASHES, SeenScans
+from .credit import OPEN_LICENCE, Collection, collection_of, public_table
+from .options import TrainOptions
+from .recipes import RECIPES, recipe_name
+from .run_setup import About, Setup
+from .scans import Scan
+
+_THIRD_PARTY = "The scans were a third party's copy, and the collection's licence was read from secondary sources."
+_DATA_FOLDER = "$PPAI_DATA"
+_USUAL_VALIDATION_FRACTION = 0.15
+
+
+def count_of(count: int, what: str) -> str:
+    return f"{count} {what}{'' if count == 1 else 's'}"
+
+
+def usual_validation_fraction(fine_tuning: bool) -> float:
+    return 0 if fine_tuning else _USUAL_VALIDATION_FRACTION
+
+
+def _patients_by_collection(scans: list[Scan]) -> dict[Collection | None, set[str]]:
+    """None stands for the trainer's own data."""
+    groups: dict[Collection | None, set[str]] = {}
+    for scan in scans:
+        groups.setdefault(collection_of(scan.path, scan.fingerprint), set()).add(scan.patient)
+    return groups
+
+
+def _data_sentences(about: About, groups: dict[Collection | None, set[str]], validation: Container[str]) -> list[str]:
+    sources = [
+        f"{count_of(len(patients - set(validation)), 'patient')} of {one.credit if one else 'a private cohort'}"
+        for one, patients in groups.items()
+    ]
+    sentences = [about.data.format(data=", and ".join(sources))]
+    if validation:
+        sentences.append(f"{count_of(len(validation), 'more patient')} served for validation only.")
+    if any(one and one.is_third_party_copy for one in groups):
+        sentences.append(_THIRD_PARTY)
+    return sentences
+
+
+def _licence(collections: Container[Collection | None], base: ModelCard | None) -> str:
+    """Terms that the data or the starting model passes on. With private data, the rest is for its holder to set."""
+    terms = {one.weights_licence if one else "" for one in collections} | ({base.licence} if base else set())
+    if binding := sorted(terms - {OPEN_LICENCE, ""}):
+        return "; ".join(binding)
+    return "" if "" in terms else OPEN_LICENCE
+
+
+def _public_name(source: str | Path) -> str:
+    if table := public_table(Path(source)):
+        return f"{_DATA_FOLDER}/{table.place}"
+    is_published = not Path(source).is_absolute() and collection_of(Path(source)) is not None
+    return Path(source).as_posix() if is_published else "COHORT"
+
+
+def _command(card: ModelCard, setup: Setup) -> str:
+    """The command that makes this model again."""
+    record, recipe = card.training.get("run", card.training), RECIPES[recipe_name(card)]
+    origin = record.get("from", {}).get("name")
+    usual_steps = recipe.fine_tuning.steps if origin and recipe.fine_tuning else recipe.steps
+    fraction = record.get("validation_fraction")
+    options = TrainOptions(
+        None if origin else recipe_name(card),
+        _public_name(setup.data) if recipe.needs_data else None,
+        card.name,
+        from_model=origin,
+        steps=None if record["steps"] == usual_steps else record["steps"],
+        seed=record["seed"],
+        validation_fraction=None if fraction == usual_validation_fraction(bool(origin)) else fraction,
+        pretrained=bool(origin) or record.get("pretrained", True),
+        also=tuple(record.get("members") or map(_public_name, setup.also)),
+        without=tuple(record.get("without", ())),
+        enhance=tuple(record.get("enhance", ())),
+        unfreeze=record.get("unfreeze", 0),
+        grid=record.get("grid"),
+    )
+    return " ".join(word if _DATA_FOLDER in word else shlex.quote(word) for word in ("ppai", *options.words()))
+
+
+def described(card: ModelCard, about: About, setup: Setup, scans: list[Scan], validation: Container[str]) -> ModelCard:
+    """The card with its licence, credit, limits and command, and the fingerprints of `scans`, which the run used."""
+    base, groups = setup.base.card if setup.base else None, _patients_by_collection(scans)
+    sentences = _data_sentences(about, groups, validation)
+    if about.pretrained and card.training.get("pretrained", True):
+        sentences.append(about.pretrained)
+    earlier = SeenScans.by(base) if base else SeenScans()
+    record = {
+        "command": _command(card, setup),
+        "thresholds": card.training.get("thresholds")
+        or (f"Its thresholds are those of {base.name}." if base else about.thresholds),
+        "validation_patients": len(validation),
+        "validation_fingerprints": sorted({scan.fingerprint for scan in scans if scan.patient in validation}),
+        FINGERPRINTS: sorted({scan.fingerprint for scan in scans} | earlier.fingerprints),
+    }
+    if base:
+        terms = base.licence or "no licence stated"
+        sentences.append(f"It started from {base.name} ({terms}), which learned from this: {base.training_data}")
+        record |= {} if earlier.complete else {"unlisted_scans": True}
+    lone_source = next(iter(groups)) if len(groups) == 1 and not base else None
+    return replace(
+        card,
+        licence=_licence(groups.keys(), base),
+        training_data=" ".join(sentences),
+        limits=[*(lone_source.limits if lone_source else ()), *about.limits],
+        training={key: value for key, value in card.training.items() if key != ID_HASHES} | record,
+    )
+
+
+def _paragraph(text: str, first_indent: str = "") -> str:
+    indent = " " * len(first_indent)
+    return textwrap.fill(
+        text, 120, initial_indent=first_indent, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def readme(card: ModelCard) -> str:
+    licence = card.licence or "not set. That is for whoever holds the training data to decide"
+    blocks = [
+        f"# {card.name}",
+        _paragraph(f"{card.description}. For research only. Licence of the weights: {licence}."),
+        "## Results",
+        _paragraph(f"{card.performance} {card.training.get('thresholds', '')}"),
+        "## Training data",
+        _paragraph(card.training_data),
+    ]
+    if command := card.training.get("command"):
+        blocks += ["This command writes the whole folder, with this page:", f"```sh\n{command}\n```"]
+    if card.limits:
+        blocks += ["## Limits", "\n".join(_paragraph(limit, "- ") for limit in card.limits)]
+    return "\n\n".join(blocks) + "\n"
