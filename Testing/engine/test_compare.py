@@ -141,6 +141,8 @@ def test_l3_terminology_outranks_names_and_names_outrank_values():
 def test_a_whole_gland_is_compared_with_the_zones_together():
     result = api.compare(named({"Prostate": A + B}), named({"PZ": A, "CG": B}))
     assert [(one["name"], one["dice"]) for one in result.structures] == [("gland", 1)]
+    one_zone = api.compare(named({"Prostate": A + B, "PZ": A}), named({"PZ": A, "CG": B}))
+    assert [(one["name"], one["dice"]) for one in one_zone.structures] == [("peripheral_zone", 1), ("gland", 1)]
     beside_empty_zones = named({"PZ": 0 * A, "CG": 0 * A, "Prostate": A + B})
     assert [one["name"] for one in api.compare(beside_empty_zones, named({"PZ": A, "CG": B})).structures] == ["gland"]
 

@@ -158,6 +158,10 @@ def test_an_organ_mask_leaves_out_the_neighbours(zones):
     assert whole_organ(drawn, "prostate").count == np.count_nonzero(zones.array)
     with pytest.raises(api.InputError, match="needs Prostate, or"):
         whole_organ(named({"ZP": zones.array == 1}, zones.affine), "prostate")
+    assert whole_organ(plain(zones.array, zones), "prostate").count == np.count_nonzero(zones.array)
+    for labels, cause in ((zones.array == 1, "hollow"), ((zones.array > 0) + 2 * beside, "none is named")):
+        with pytest.raises(api.InputError, match=cause):
+            whole_organ(plain(labels, zones), "prostate")
 
 
 def test_findings_are_the_lesions_and_never_the_zones(zones, lesion):

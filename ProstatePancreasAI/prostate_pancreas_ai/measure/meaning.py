@@ -68,8 +68,7 @@ def whole_members(segmentation: Segmentation, organ: str, also: Indices = ()) ->
 
 def _replaced_its_edge(lesion: Mask, tissue: Mask) -> bool:
     """A lesion on a layer of its own overlaps the zones, which then show the whole gland already."""
-    around = tuple(slice(part.start - 1, part.stop + 1) for part in lesion.box)
-    return not shared_voxels(lesion, tissue) and bool(tissue.over(around).any())
+    return not shared_voxels(lesion, tissue) and _touch(lesion, tissue)
 
 
 def order_of_parts(segmentation: Segmentation, organ: str) -> str | None:
@@ -179,14 +178,18 @@ def organ_in(segmentation: Segmentation, organ: str) -> OrganMask:
 
 
 def whole_organ(segmentation: Segmentation, organ: str) -> Mask:
-    """For a mask that the user gave as the organ: one segment, or two values, need no name."""
+    """For a mask that the user gave as the organ: one segment, or two values that form one body, need no name."""
     filled = [one for one in segmentation.segments if one.mask.count]
-    is_lone = len(filled) == 1 and not filled[0].key
-    if is_lone or (len(filled) == 2 and all(map(is_unnamed, filled)) and _touch(filled[0].mask, filled[1].mask)):
-        return segmentation.mask()
-    if filled and not {counts_towards(one.key) for one in filled} & {ORGANS[organ].whole, *ORGANS[organ].parts} - {
-        "tumor"
-    }:
+    if len(filled) == 1 and not filled[0].key:
+        if organ == "prostate" and is_horseshoe(filled[0].mask, segmentation.grid):
+            raise InputError("The mask is hollow, like the peripheral zone alone. Give the whole gland.")
+        return filled[0].mask
+    if len(filled) == 2 and all(map(is_unnamed, filled)):
+        smaller, larger = sorted((one.mask for one in filled), key=lambda mask: mask.count)
+        if is_cut_from(smaller, larger, axes=1) or (order_of_parts(segmentation, organ) and _touch(smaller, larger)):
+            return segmentation.mask()
+    tissue = {ORGANS[organ].whole, *ORGANS[organ].parts} - {"tumor"}
+    if filled and not any(counts_towards(one.key) in tissue for one in filled):
         raise InputError(
             f"The mask holds {listed(segmentation)}, and none is named {organ}. Name that segment, or give it alone."
         )
@@ -194,7 +197,7 @@ def whole_organ(segmentation: Segmentation, organ: str) -> Mask:
 
 
 def _touch(first: Mask, second: Mask) -> bool:
-    return all(a.start <= b.stop and b.start <= a.stop for a, b in zip(first.box, second.box, strict=True))
+    return bool(second.over(tuple(slice(part.start - 1, part.stop + 1) for part in first.box)).any())
 
 
 def findings_in(segmentation: Segmentation, gland_ml: float) -> list[Lesion]:

@@ -143,12 +143,12 @@ class _Pairing:
             if dice[row, column] > CLEARLY_BETTER * max(taken[row].max(), taken[:, column].max())
             and dice[row, column] == dice[row].max() == dice[:, column].max()
         ]
-        everything = sum(lefts, ()), sum(rights, ())
-        is_lone = min(dice.shape) == 1 and max(dice.shape) > 1 and dice.max() > LIES_ON
-        if is_lone and self._dice_table([everything[0]], [everything[1]]).max() > dice.max() * (
-            1 if better else CLEARLY_BETTER
-        ):
-            better = [everything]
+        if min(dice.shape) == 1 and max(dice.shape) > 1 and dice.max() > LIES_ON:
+            # One label against several may stand for them all.
+            all_left, all_right = sum(lefts, ()), sum(rights, ())
+            together = self._dice_table([all_left], [all_right]).max()
+            if together > dice.max() * (1 if better else CLEARLY_BETTER):
+                better = [(all_left, all_right)]
         if not better:
             return
         texts = [f"{self._labels(0, left)}={self._labels(1, right)}" for left, right in better]
@@ -199,7 +199,8 @@ def pair_structures(
     for left, right in pairing.candidates(lambda _, one: _name_to_pair_by(one)):
         is_coded = all(coded_type(pairing.first(side, group).terminology) for side, group in enumerate((left, right)))
         pairing.add(left, right, "terminology" if is_coded else "name")
-    if not (organ and any(outlines_only(side, organ) and len(structures_of(side)) == 1 for side in pairing.sides)):
+    lone_sides = [side for side in pairing.sides if len(structures_of(side)) == 1]
+    if not (organ and any(outlines_only(side, organ) for side in lone_sides)):
         pairing.pair_by_value()
     for group in pairing.open[0]:
         pairing.add(group, (), "nothing")

@@ -3,7 +3,7 @@
 from ..core.structures import ORGANS
 from ..imaging.segments import Segment, Segmentation
 from .anatomy import is_horseshoe, is_too_small_for
-from .meaning import indices_of, is_unnamed, mask_of, whole_members, with_keys
+from .meaning import Indices, indices_of, is_unnamed, mask_of, whole_members, with_keys
 from .overlap import Overlap
 from .pairs import CLEARLY_BETTER, LIES_ON, ORGAN_KEYS, Pair, PairingInDoubt, structures_of
 
@@ -80,11 +80,19 @@ def with_whole_organ(pairs: list[Pair], reference: Segmentation, prediction: Seg
         left = left or tuple(index for index, one in enumerate(reference.segments) if not one.key)
         right = right or tuple(index for index, one in enumerate(prediction.segments) if not one.key)
 
-    def is_within_whole(pair: Pair) -> bool:
-        is_lesion = pair.name == "tumor" and organ == "prostate"
-        inside = set(pair.reference) <= set(left) and set(pair.prediction) <= set(right)
-        is_unasked_part = pair.name in _healthy_parts(organ) and pair.paired_by != "user" and not chosen
-        return is_unasked_part or (pair.paired_by == "nothing" and inside and not is_lesion)
+    def was_asked_for(pair: Pair) -> bool:
+        if pair.paired_by == "user" or (pair.name == "tumor" and organ == "prostate"):
+            return True
+        sides = ((reference, pair.reference), (prediction, pair.prediction))
+        if pair.name in _healthy_parts(organ) and any(_left_to_whole(side, own, organ) for side, own in sides):
+            return False
+        is_inside = set(pair.reference) <= set(left) and set(pair.prediction) <= set(right)
+        return not (is_outline and is_inside and pair.paired_by == "nothing")
 
-    kept = [pair for pair in pairs if pair.name != whole and not (is_outline and is_within_whole(pair))]
+    kept = [pair for pair in pairs if pair.name != whole and was_asked_for(pair)]
     return [*kept, chosen or Pair(whole, left, right, "all parts")]
+
+
+def _left_to_whole(side: Segmentation, part: Indices, organ: str) -> bool:
+    """Whether this side outlines the whole organ and does not draw this part of it."""
+    return bool(mask_of(side, indices_of(side, ORGANS[organ].whole)).count) and not mask_of(side, part).count
