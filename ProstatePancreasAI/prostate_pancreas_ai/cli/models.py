@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from ..core.task import Flag, Options
 from ..training.options import EvaluateOptions, TrainOptions
-from .answers import call
 from .arguments import Answer
 from .console import table
 
@@ -36,7 +35,7 @@ def models(options: ModelsOptions) -> Answer:
 
 
 def train(options: TrainOptions) -> Answer:
-    card = call(options)
+    card = options.run()
     measured = card.performance if card.results else "It is not measured yet. Do that with: ppai evaluate --record"
     return Answer(asdict(card), [f"Wrote {options.output}", measured])
 
@@ -62,7 +61,7 @@ def _figures(results: dict[str, Any]) -> list[str]:
 
 
 def evaluate(options: EvaluateOptions) -> Answer:
-    results = call(options)
+    results = options.run()
     lines = [results["summary"], *_figures(results)]
     if "seen" in results:
         lines += ["", "The training patients, apart:", *_figures(results["seen"])]
