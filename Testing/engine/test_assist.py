@@ -94,7 +94,7 @@ def test_clicks_still_move_a_3d_box_to_the_structure_that_was_meant(session):
 def test_a_click_between_two_boxed_slices_changes_only_its_own(session):
     ends = boxed((70, 50, 12), (33, 33, 0.1)) + boxed((70, 50, 28), (33, 33, 0.1))
     before, after = drawn(session, Markups(ends)), drawn(session, Markups(ends, (point(30, 50, 20),)))
-    assert np.flatnonzero((before != after).any((1, 2))).tolist() == [5] and after[5][BALL[5]].mean() > 0.9
+    assert np.flatnonzero((before != after).any((1, 2))).tolist() == [5] and after[before].all()
 
 
 def test_the_command_reads_ras_markups_and_a_boxed_gland_goes_to_its_own_model(ppai, sam, data, t2_path, tmp_path):

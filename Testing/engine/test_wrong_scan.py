@@ -141,6 +141,13 @@ def test_each_side_that_cuts_a_ball_is_named_even_behind_padding(axis, sides, pa
         assert cut_sides(Mask.of(np.pad(ball[part], margin)), cut, "prostate") == [side]
 
 
+def test_a_cut_counts_although_the_model_leaves_the_last_slice_empty():
+    ball = np.linalg.norm((np.indices((8, 40, 40)).T - [6, 19.5, 19.5]) * [3, 1, 1], axis=-1).T < 15
+    ball[-1] = False
+    scan = api.Volume(np.random.default_rng(0).uniform(1, 9, ball.shape), np.diag([1, 1, 3.0, 1]))
+    assert cut_sides(Mask.of(ball), scan, "prostate") == ["superior"]
+
+
 def test_a_gland_that_the_edge_cuts_says_so(exam, zones):
     t2, gland = exam["t2"], zones.mask().box
     assert np.allclose(t2.affine, to_axial(t2).affine)

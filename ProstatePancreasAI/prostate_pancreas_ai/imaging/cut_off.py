@@ -11,6 +11,8 @@ _NEAR_MM = 3.0
 # An organ that merely ends at the edge has a small cross-section there, against its largest. The pancreas is
 # slender, so much of it can lie beyond a small one.
 _CUT_SHARE = {"prostate": 0.25, "pancreas": 0.1}
+# Twice as far in, no organ that ends by itself is this wide yet.
+_WIDE_SHARE = 0.65
 
 
 def cut_sides(mask: Mask, scan: Volume, organ: str) -> list[str]:
@@ -27,9 +29,11 @@ def cut_sides(mask: Mask, scan: Volume, organ: str) -> list[str]:
         if not scanned.size:
             continue
         depth = max(round(_NEAR_MM / scan.grid.spacing[axis]), 1)
-        least = _CUT_SHARE[organ] * areas.max()
-        rims = areas[: scanned[0] + depth], areas[max(scanned[-1] + 1 - depth, 0) :]
-        sides += [name for name, rim in zip(names, rims, strict=True) if rim.max() > least]
+        shares = areas / areas.max()
+        inwards = shares[scanned[0] :], shares[: scanned[-1] + 1][::-1]
+        for name, from_edge in zip(names, inwards, strict=True):
+            if from_edge[:depth].max() > _CUT_SHARE[organ] or from_edge[: 2 * depth].max() > _WIDE_SHARE:
+                sides.append(name)
     return sides
 
 

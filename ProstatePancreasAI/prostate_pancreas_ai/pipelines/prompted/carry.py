@@ -5,7 +5,6 @@ from scipy import ndimage
 
 from ...core.progress import Progress
 from ...imaging.volume import bounding_box
-from ...measure.overlap import dice
 from .prompts import Click
 from .slices import Crop, SliceSegmenter, regions_at
 
@@ -13,7 +12,6 @@ from .slices import Crop, SliceSegmenter, regions_at
 _ROUNDED_FILL = 0.5
 _LOGITS_PER_MM = 1.0
 _BOX_CONTEXT = 1.8
-_SAME_STRUCTURE_DICE = 0.6
 
 
 def box_of(mask: np.ndarray) -> np.ndarray:
@@ -46,28 +44,22 @@ def through_box(
     flat, middle = box[:, 1:], round(box[:, 0].mean())
     crop = Crop.around(flat, _BOX_CONTEXT)
     plain = _carried(slices, box, {middle: slices.prompted(middle, flat, [], crop)}, slice_mm, progress)
-    masks = dict(plain)
-    for index, here in clicks.items():
-        if plain[index].any():
-            masks[index] = corrected(slices, index, plain[index], here)
-        elif any(click.include for click in here):
-            masks[index] = regions_at(slices.prompted(index, flat, here, crop), [one for one in here if one.include])
-    if not _took_another_structure(plain, masks, clicks):
-        return masks
     seeds = {at: slices.prompted(at, flat, here, crop) for at, here in clicks.items() if any(c.include for c in here)}
-    masks = _carried(slices, box, seeds, slice_mm, progress)
-    for index in clicks.keys() - seeds.keys():
-        masks[index] = corrected(slices, index, masks[index], clicks[index])
+    starts_again = _means_another_structure(plain, seeds)
+    masks = _carried(slices, box, seeds, slice_mm, progress) if starts_again else plain
+    for index, here in clicks.items():
+        if index in seeds and (starts_again or not masks[index].any()):
+            masks[index] = seeds[index]
+        else:
+            masks[index] = corrected(slices, index, masks[index], here)
     return masks
 
 
-def _took_another_structure(
-    plain: dict[int, np.ndarray], mended: dict[int, np.ndarray], clicks: dict[int, list[Click]]
-) -> bool:
-    """Where the mask is at its widest, every slice with an including click became mostly something else."""
+def _means_another_structure(plain: dict[int, np.ndarray], clicked: dict[int, np.ndarray]) -> bool:
+    """Wherever the box's own mask is wide, the answer to the clicks leaves out most of it. A leak only adds."""
     widest = max(mask.sum() for mask in plain.values())
-    telling = [at for at, here in clicks.items() if any(c.include for c in here) and plain[at].sum() >= widest / 2]
-    return bool(telling) and all((dice(plain[at], mended[at]) or 0) < _SAME_STRUCTURE_DICE for at in telling)
+    telling = [at for at in clicked if plain[at].sum() >= widest / 2]
+    return bool(telling) and all(clicked[at][plain[at]].sum() <= plain[at].sum() / 2 for at in telling)
 
 
 def _carried(
