@@ -124,9 +124,3 @@ def _check_not_swapped(study: Study) -> None:
     stated = study.adc.acquisition.sequence == "ADC" and study.high_b.acquisition.sequence == "diffusion"
     if not stated and not _looks_like_adc(study.adc, study.high_b):
         raise InputError("The ADC and high-b volumes look swapped. Check which is which.")
-
-
-def gland_of(*arguments):  # type: ignore
-    import importlib
-
-    return importlib.import_module("prostate_pancreas_ai.tasks.organ_mask").gland_of(*arguments)

@@ -25,10 +25,10 @@ def sha256_of(path: Path) -> str:
 
 def _with_parts_listed(stored: dict[str, Any]) -> dict[str, Any]:
     """Cards up to release 0.2.0 named other models in three ways."""
-    before, after = stored.pop("preceded_by", ""), stored.get("followed_by", "")
+    before, after = stored.pop("preceded_by", ""), stored.pop("followed_by", "")
     if before or after:
         stored.setdefault("cascade", [name for name in (before, ITSELF, after) if name])
-    if isinstance(stored.get("preprocessing"), dict) and (members := stored["preprocessing"].get("members", None)):
+    if isinstance(stored.get("preprocessing"), dict) and (members := stored["preprocessing"].pop("members", None)):
         stored.setdefault("ensemble", members)
     return stored
 
@@ -53,7 +53,6 @@ class ModelCard:
     """Models that run in turn, each on the Prediction of the one before."""
     ensemble: list[str] = field(default_factory=list)
     """Models whose probabilities are averaged. This card's pipeline and threshold then decide."""
-    followed_by: str = ""
     network: dict[str, Any] = field(default_factory=dict)
     """For a MONAI state dict: the architecture, its arguments, and any file that defines it."""
     source: dict[str, Any] = field(default_factory=dict)
@@ -64,10 +63,6 @@ class ModelCard:
     training: dict[str, Any] = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
     limits: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        if self.followed_by:
-            object.__setattr__(self, "cascade", [ITSELF, self.followed_by])
 
     @classmethod
     def read(cls, folder: Path) -> "ModelCard":

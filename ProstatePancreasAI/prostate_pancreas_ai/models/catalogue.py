@@ -9,7 +9,6 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.files import PathLike, read_versioned, write_json
 from .card import CARD_NAME, ModelCard
-from .hub import BACKBONES
 from .layouts import bundle_card, bundle_root, is_nnunet, nnunet_card
 
 ALL_FINDING_MODELS = "all"
@@ -138,24 +137,3 @@ def companion(entry: Entry, name: str) -> Entry:
     found = find_model(name)
     beside = entry.folder.parent / found.card.published_name
     return _in_folder(beside) if found.card.source and bundle_root(beside) else found
-
-
-def finding_models() -> list[str]:
-    return [entry.card.name for entry in shipped_models() if entry.card.pipeline == "patch-features"]
-
-
-def members(entry: Entry) -> list[Entry]:
-    """An ensemble's members lie beside it, or are shipped."""
-    beside = [entry.folder.parent / name for name in entry.card.preprocessing.get("members") or ()]
-    return [find_model(path if path.is_dir() else path.name) for path in beside]
-
-
-def extra_for(model: PathLike) -> str:
-    """The optional set of packages that a model needs, if any."""
-    if model == ALL_FINDING_MODELS:
-        return max(map(extra_for, finding_models()))
-    entry = find_model(model)
-    if entry.card.pipeline == "nnunet":
-        return "nnunet"
-    needs_torch = entry.card.network or entry.card.preprocessing.get("features") in BACKBONES
-    return "torch" if needs_torch or any(extra_for(one.folder) for one in members(entry)) else ""

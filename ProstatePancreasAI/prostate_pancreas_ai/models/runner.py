@@ -83,10 +83,8 @@ def _cached(folder: Path, *what_it_depends_on: Any) -> OnnxModel:
     return OnnxModel(folder)
 
 
-def load_model(name_or_folder: PathLike, pipeline: str | None = None) -> OnnxModel:
+def load_model(name_or_folder: PathLike) -> OnnxModel:
     """Each process loads a model once, and again only if its files or the device change."""
     entry = find_model(name_or_folder)
     card = entry.card
-    if pipeline not in (None, card.pipeline):
-        raise InputError(f"{card.name} ({card.description}) is not a model for this task. See: ppai models")
     return _cached(entry.folder, repr(card), str(stamp(entry.folder / card.weights)), wanted_device())

@@ -30,12 +30,6 @@ def sizeable_pieces(mask: np.ndarray) -> np.ndarray:
     return mask & (sizes[regions] >= sizes.max() / 5)
 
 
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """1 when both are empty."""
-    total = np.count_nonzero(first) + np.count_nonzero(second)
-    return 2 * np.count_nonzero(first & second) / total if total else 1.0
-
-
 def expected_dice(probability: np.ndarray, mask: np.ndarray) -> float:
     """The Dice that the mask would score if the model's probabilities were the truth."""
     return float(2 * probability[mask].sum() / max(probability.sum() + mask.sum(), 1e-9))

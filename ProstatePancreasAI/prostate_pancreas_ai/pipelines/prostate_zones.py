@@ -1,8 +1,6 @@
 """Locate the gland in the whole field of view, then refine it in a window fitted to its size."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -156,8 +154,3 @@ class LocateThenRefine(Pipeline):
         peripheral, central = (prediction.probabilities[zone] for zone in ORGANS["prostate"].parts)
         is_central = central > settings.peripheral_weight * peripheral
         return replace(prediction, masks={"peripheral_zone": gland & ~is_central, "central_gland": gland & is_central})
-
-
-def segment_prostate(scan: Volume, model: Model, threshold: float) -> Any:
-    answer = LocateThenRefine(model.card, model=model).run(Request([scan], threshold=threshold))
-    return SimpleNamespace(box=answer.box, labels=answer.whole)

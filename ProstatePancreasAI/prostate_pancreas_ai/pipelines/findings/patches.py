@@ -36,7 +36,6 @@ class Settings:
     calibration: list[float]
     """The slope and the offset that turn the model's score into log odds."""
     guided: bool = True
-    members: list[str] | None = None
 
 
 class PatchCutter:

@@ -131,6 +131,3 @@ def open_scorer(model: PathLike) -> PatchScorer:
         card = pipeline.card
         raise InputError(f"{card.name} ({card.description}) does not score findings. See: ppai models")
     return pipeline
-
-
-Scorer = open_scorer

@@ -100,13 +100,6 @@ def simple_rule(epithelium: np.ndarray, lumen: np.ndarray) -> np.ndarray:
     return (epithelium >= 0.40) & (lumen <= 0.20)
 
 
-def regions_of(positive: np.ndarray, grid: Grid, min_ml: float) -> list[np.ndarray]:
-    """The connected regions that are large enough to count, largest first. A patient with one is positive."""
-    regions = ndimage.label(positive)[0]
-    sizes = np.bincount(regions.ravel())[1:] * grid.voxel_ml
-    return [regions == index + 1 for index in np.argsort(-sizes) if sizes[index] >= min_ml]
-
-
 def counting_regions(positive: np.ndarray, grid: Grid, min_ml: float, scores: np.ndarray | None = None) -> list[Lesion]:
     """The regions that are large enough to count. A patient with one is positive."""
     return find_lesions(positive, grid, scores, min_ml, corners=False)
