@@ -154,11 +154,11 @@ def test_two_models_are_compared_case_by_case(ppai, tmp_path):
 
 def test_a_crashing_worker_costs_only_its_own_case():
     def work(number):
-        return {"status": "ok", "worker": os.getpid()} if number != 1 else os.kill(os.getpid(), signal.SIGKILL)
+        return os.getpid() if number != 1 else os.kill(os.getpid(), signal.SIGKILL)
 
     outcomes = dict(run_all(work, list(range(7)), jobs=2))
-    assert [outcomes[at]["status"] for at in range(7)] == ["ok", "failed", *["ok"] * 5]
-    assert len({one.get("worker") for one in outcomes.values()} - {None}) <= 3, "workers are kept, with their models"
+    assert [at for at in range(7) if outcomes[at] is None] == [1]
+    assert len(set(outcomes.values()) - {None}) <= 3, "workers are kept, with their models"
 
 
 def test_a_dask_worker_killed_mid_run_loses_no_case(phantom, tmp_path):
