@@ -76,6 +76,14 @@ def test_a_reader_goes_from_a_folder_to_a_report_by_keyboard(host, tabs, folder,
     assert "1 case of" in Path(host.opened[0]).read_text() and host.dialogs == []
     assert "'=1+1" in (folder / "review/readers/ann/verdicts.csv").read_text("utf-8")
 
+    first = Path(host.opened[0]).read_text()
+    host.type_keys("Alt+P")
+    paint(
+        host.editor, panel.logic.wait().segmentation, "central_gland", panel.logic.current.volume, np.s_[:2, :60, :60]
+    )
+    host.press(panel, panel.reportButton)
+    assert host.dialogs == [] and Path(host.opened[1]).read_text() != first
+
 
 def open_in_panel(host, tabs, folder):
     panel = tabs.review
@@ -161,6 +169,15 @@ def test_blind_mode_keeps_the_ai_out_of_the_scene_until_the_manual_mask_is_saved
         for path in (logic.review.blind_path, logic.review.own_path)
     ]
     assert counts == [32, 48]
+
+
+def test_a_case_whose_ai_mask_was_only_looked_at_is_not_blind(folder):
+    opened(folder).close()
+    logic = opened(folder, blind=True)
+    assert not logic.current.verdict.blind
+    logic.goTo(1)
+    assert logic.wait().verdict.blind
+    logic.close()
 
 
 def test_the_least_confident_case_comes_first_and_a_broken_one_fails_alone(folder):

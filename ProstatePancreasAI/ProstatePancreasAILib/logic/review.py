@@ -38,10 +38,14 @@ class OpenCase:
         self.notes = [*filter(None, [review.begin(case, scan)]), *scan.notes]
         own = review.own_mask(case)
         self._grid = scan.grid
-        # A case stays as it began: one that started from the AI's mask can never count as blind.
+        # A case stays as it began, and one whose AI mask this reader has seen can never count as blind.
+        blind = blind and not review.has_seen_ai(case)
         self.verdict = review.verdict(case) if own else Verdict(blind=blind)
         empty = Segmentation(scan.grid, tuple(Segment.known(part, Mask.union([])) for part in organ.parts))
-        start = own or (None if blind else review.ai_mask(case, scan.grid)) or empty
+        ai = None if own or blind else review.ai_mask(case, scan.grid)
+        if ai:
+            review.note_ai_shown(case)
+        start = own or ai or empty
         self.volume = addVolumeNode(scan, case.id)
         self.segmentation = addSegmentationNode(start, f"{case.id} by {review.reader}", self.volume, surface=False)
         self.revealed: Any = None
