@@ -62,6 +62,7 @@ def dice_by_name(*masks, **options):
         ("peripheral_zone", "ZP|Zone périphérique|Prostate_PZ|Peripheral zone of the prostate|PeripheralZone"),
         ("central_gland", "ZT|TZ|Übergangszone|Zona de transición|TZ+CZ|Prostate central gland"),
         ("tumor", "Lesion 1|Läsion_2|GTV|GTVp|lesion1|Lesion 2 left PZ|Prostate cancer|Candidate 1 (exploratory)"),
+        ("tumor", "PDAC lesion|csPCa lesion|prostatic_cancer|pancreatic_cyst"),
         ("superior_mesenteric_artery", "SMA|superior_mesenteric_artery"),
         (None, "PTV_Prostate|Prostate+5|Prostate+SV|GTV_Prostate|CTV|CTV_Pancreas"),
         (

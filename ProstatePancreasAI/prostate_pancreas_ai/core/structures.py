@@ -169,10 +169,8 @@ def _within_prostate(words: list[str]) -> str | None:
 
 
 def _describe_a_lesion(words: list[str]) -> bool:
-    return all(
-        re.fullmatch(r"\d+|[a-z]|left|right|pz|tz|cz|apex|mid|base|pi|rads\d?|pirads\d?|exploratory", one)
-        for one in words
-    )
+    place_or_score = r"\d+|[a-z]|left|right|pz|tz|cz|apex|mid|base|pi|rads\d?|pirads\d?|exploratory"
+    return all(_BY_NAME.get(word) == "tumor" or re.fullmatch(place_or_score, word) for word in words)
 
 
 def coded_type(terminology: str) -> tuple[str, ...] | None:

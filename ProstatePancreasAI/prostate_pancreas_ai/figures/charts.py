@@ -20,6 +20,7 @@ COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#66
 Limits = tuple[float | None, float | None]
 _WIDTH_INCHES, _HEIGHT_INCHES = 4.2, 3.3
 _MOST_ACROSS = 3
+_LABEL_HEIGHT = 0.05
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"linewidth": 1.4},
     "dashes": {"linewidth": 0.9, "linestyle": "--"},
@@ -78,6 +79,18 @@ def _set_limits(axes: "Axes", limits: Limits) -> None:
     axes.set_ylim(low - room, high + room)
 
 
+def _label_levels(axes: "Axes", levels: list[Level]) -> None:
+    """At the right edge, moved apart where the lines run close together."""
+    low, high = axes.get_ylim()
+    ordered = sorted(levels, key=lambda level: level.y)
+    wanted = np.array([(level.y - low) / (high - low) for level in ordered])
+    steps = _LABEL_HEIGHT * np.arange(len(ordered))
+    pushed_up = np.maximum.accumulate(wanted - steps) + steps
+    pushed_down = np.minimum.accumulate((wanted - steps)[::-1])[::-1] + steps
+    for level, height in zip(ordered, (pushed_up + pushed_down) / 2, strict=True):
+        axes.text(1.01, height, as_label(level.label), transform=axes.transAxes, va="center", size=8, color=level.color)
+
+
 def _draw(chart: Chart, axes: "Axes") -> None:
     legend = {}
     for mark in chart.marks:
@@ -86,8 +99,6 @@ def _draw(chart: Chart, axes: "Axes") -> None:
             legend[textwrap.fill(as_label(mark.label), 40)] = drawn
     for level in chart.levels:
         axes.axhline(level.y, color=level.color, **_STYLES[level.kind])
-        place = axes.get_yaxis_transform()
-        axes.text(1.01, level.y, as_label(level.label), transform=place, va="center", size=8, color=level.color)
     if chart.categories:
         letters = max(10, 44 // len(chart.categories))
         axes.set_xticks(
@@ -95,6 +106,7 @@ def _draw(chart: Chart, axes: "Axes") -> None:
         )
         axes.set_xlim(-0.6, len(chart.categories) - 0.4)
     _set_limits(axes, chart.y_limits)
+    _label_levels(axes, chart.levels)
     axes.set(title=textwrap.fill(as_label(chart.title), 46), xlabel=chart.x_label, ylabel=chart.y_label)
     axes.grid(axis="y")
     # Among the data, a legend's dots would pass for cases.
