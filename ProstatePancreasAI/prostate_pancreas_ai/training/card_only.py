@@ -21,6 +21,8 @@ def _model_to_describe(options: TrainOptions) -> ModelCard:
         raise InputError(f"{private(options.output)} holds no model that ppai train made. Leave out --card-only.")
     if "from" in card.training:
         raise InputError(f"{card.name} was fine-tuned, and its card can be written only by that run.")
+    if (card.licence or card.limits) and "command" not in card.training and not options.overwrite:
+        raise InputError(f"The licence and limits of {card.name} were typed in, and would be lost. Pass --overwrite.")
     bare = TrainOptions(options.recipe, options.data, options.output, also=options.also, card_only=True)
     if replace(options, overwrite=False).words() != bare.words() or options.recipe not in (None, recipe_name(card)):
         raise InputError("The recipe and its settings come from the card. With --card-only, give only the data.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from ..core.errors import InputError, private
-from ..core.files import content_hash, read_json
+from ..core.files import content_hash, read_json, stamp
 
 CREDIT_NAME = "credit.json"
 OPEN_LICENCE = "Apache-2.0"
@@ -80,12 +81,22 @@ _TABLES = (
 _SCANS_WITHOUT_A_TABLE = {"a38bdcacf580c057": CBCT_SEG}
 
 
+@lru_cache(maxsize=16)
+def _checksum(table: Path, version: str) -> str:
+    """Each scan asks after the table beside it."""
+    return content_hash(table)
+
+
 def public_table(source: Path) -> PublicTable | None:
     """The public table that `source` is, or that lies in the folder `source`."""
     for table in _TABLES:
         name = Path(table.place).name
         path = source / name if source.is_dir() else source
-        if path.name == name and path.is_file() and content_hash(path).startswith(table.checksum_start):
+        if (
+            path.name == name
+            and path.is_file()
+            and _checksum(path.resolve(), str(stamp(path))).startswith(table.checksum_start)
+        ):
             return table
     return None
 

@@ -11,7 +11,7 @@ from ..core.files import write_bytes
 from ..core.progress import Progress, part_of
 from ..models.card import ITSELF, ModelCard
 from ..models.catalogue import Entry, companion
-from ..models.seen import SeenScans
+from ..models.seen import FINGERPRINTS, SeenScans
 from .evaluation.evaluate import for_card, measure
 from .evaluation.old_and_new import old_against_new
 from .evaluation.selection import has_test_rows
@@ -19,7 +19,7 @@ from .model_folder import MODEL_FILES, check_free, saved_run, with_parts
 from .model_run import Places, run_recipe
 from .recipes import CHECKPOINT_NAME, FINE_TUNING, SECOND_STAGE, recipe_name
 from .run_setup import NothingToLearn, Setup
-from .scans import list_scans
+from .scans import Scan, list_scans
 
 _HELD_OUT_SHARE, _FEWEST_PATIENTS = 0.25, 4
 
@@ -75,6 +75,12 @@ def _copy_untrained_parts(base: Entry, staged: Path) -> None:
                 write_bytes(target / path.name, path.read_bytes())
 
 
+def _knowing(card: ModelCard, scans: list[Scan]) -> ModelCard:
+    """The old model may have known these held-out scans only by their ids, or by another scan of the patient."""
+    fingerprints = {*card.training[FINGERPRINTS], *(scan.fingerprint for scan in scans)}
+    return replace(card, training=card.training | {FINGERPRINTS: sorted(fingerprints)})
+
+
 def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, progress: Progress) -> ModelCard:
     base = setup.base
     assert base
@@ -103,6 +109,7 @@ def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, 
             progress(0.95, f"The masks have nothing to teach {refiner.card.name}, so it stays as it is")
     _copy_untrained_parts(base, places.staged)
     card = replace(card, description=f"{base.card.description.partition(', fine-tuned')[0]}, fine-tuned")
+    card = _knowing(card, [scan for scan in list_scans(data, card.organ) if scan.patient in old["seen_ids"]])
     card.write(places.staged)
 
     new = measure(Entry(places.staged, card), data, "test", part_of(progress, 0.95, 1))

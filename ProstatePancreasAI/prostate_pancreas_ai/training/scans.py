@@ -34,14 +34,16 @@ class Scan:
         return self.read_fingerprint()
 
 
-def _of_case(case: Case, image: Path, modality: str) -> Scan:
+def _of_case(case: Case, cohort: Cohort, modality: str) -> Scan:
     def read() -> str:
         try:
-            return fingerprint(read_volume(image, modality, case.series))
+            if case.image is None:
+                raise InputError("It has no image. Give one, or leave the case out.")
+            return fingerprint(read_volume(case.image, modality, case.series))
         except InputError as error:
             raise InputError(f"Case {case.id}: {error.wording}") from error
 
-    return Scan(case.person, case.split, image, read, case.corrected or case.mask)
+    return Scan(case.person, case.split, case.image or cohort.source, read, case.corrected or case.mask)
 
 
 def _of_picture(row: Row) -> Scan:
@@ -100,4 +102,4 @@ def list_scans(source: Path | Cohort, organ: str) -> list[Scan]:
         if is_slice_table(source):
             return [_of_picture(row) for row in rows]
     cohort = source if isinstance(source, Cohort) else read_cohort(source)
-    return [_of_case(case, case.image, modality) for case in cohort.cases if case.image]
+    return [_of_case(case, cohort, modality) for case in cohort.cases]

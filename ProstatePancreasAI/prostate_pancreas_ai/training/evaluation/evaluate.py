@@ -6,7 +6,7 @@ from typing import Any
 
 from ...cohort.cases import Cohort
 from ...core.errors import InputError, needs_extra
-from ...core.files import check_output, read_json, write_json
+from ...core.files import check_folder_writable, check_output, read_json, write_json
 from ...core.ownership import adopt, own_folder
 from ...core.progress import Progress, part_of
 from ...core.task import task
@@ -87,6 +87,7 @@ def for_card(results: Results) -> Results:
 def _check_recordable(model: Entry, overwrite: bool) -> None:
     if not (model.folder / CARD_NAME).is_file():
         raise InputError(f"{model.card.name} has no {CARD_NAME} to record the figures in. Leave out --record.")
+    check_folder_writable(model.folder)
     if model.is_shipped and not overwrite:
         raise InputError(
             f"{model.card.name} is a shipped model, and its published figures would be replaced. "
