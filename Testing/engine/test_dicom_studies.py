@@ -81,6 +81,14 @@ def test_the_t2_is_found_whatever_lies_beside_it(tmp_path, untidy):
     assert_is_the_stack(api.read_volume(folder, "MR"))
 
 
+def test_a_header_with_a_long_private_block_is_read_whole(tmp_path):
+    for path in write_stack(tmp_path, VALUES).iterdir():
+        dataset = pydicom.dcmread(path)
+        dataset.add_new(0x00191001, "OB", bytes(200_000))
+        dataset.save_as(path)
+    assert_is_the_stack(api.read_volume(tmp_path))
+
+
 def test_a_zipped_study_is_read_and_is_a_case(tmp_path):
     write_stack(tmp_path / "study/t2", VALUES)
     path = shutil.make_archive(tmp_path / "cohort/one", "zip", tmp_path / "study")
@@ -139,6 +147,14 @@ def test_a_ct_with_two_spacings_is_resampled_by_position(tmp_path):
     assert volume.array[:, 0, 0] == pytest.approx(20 * np.arange(18), abs=0.1)
 
 
+def test_rounded_positions_are_even_and_two_unmarked_stacks_are_not_interleaved(tmp_path):
+    assert np.array_equal(api.read_volume(write_stack(tmp_path / "a", VALUES, (HEIGHTS / 4.8).round(1))).array, VALUES)
+    for shift in (0, 1.2):
+        write_stack(tmp_path / "b", VALUES, HEIGHTS + shift, modality="CT")
+    with pytest.raises(api.InputError, match="two stacks are mixed"):
+        api.read_volume(tmp_path / "b")
+
+
 @pytest.mark.parametrize("lost", [[1], [7], [6, 8], [6, 7], [14]])
 def test_lost_slices_are_not_taken_for_a_second_spacing(tmp_path, lost):
     write_stack(tmp_path, np.delete(VALUES, lost, 0), np.delete(HEIGHTS, lost), modality="CT")
@@ -189,6 +205,8 @@ def test_dcm2niix_puts_the_same_values_in_the_same_places(data, t2_series, tmp_p
         ({"SeriesDescription": "Apparent Diffusion Coefficient (mm2/s)", "DiffusionBValue": 800}, "ADC"),
         ({"SeriesDescription": "Exponential Apparent Diffusion Coefficient"}, "other"),
         ({"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "ADC"]}, "ADC"),
+        ({"SeriesDescription": "T2 TSE FA 150"}, "T2"),
+        ({"SeriesDescription": "prostate visit1", "EchoTime": 100}, "T2"),
         ({}, None),
     ],
 )

@@ -93,6 +93,15 @@ def test_diffusion_whose_b_values_were_removed_is_refused_for_that(tmp_path):
         read_high_b(tmp_path)
 
 
+def test_in_a_folder_of_two_exams_only_the_t2s_own_diffusion_is_used(tmp_path):
+    t2 = api.read_volume(write_stack(tmp_path, ADC, SeriesDescription="t2"))
+    write_stack(tmp_path, signal(1400), number=2, b=1400)
+    write_stack(tmp_path, signal(2000), number=3, b=2000, StudyInstanceUID="1.9")
+    assert np.array_equal(read_high_b(tmp_path, t2).array, signal(1400))
+    with pytest.raises(api.InputError, match="several exams"):
+        read_high_b(tmp_path)
+
+
 def test_computed_maps_agree_with_the_scanners_own(study):
     acquired = study / "06-ep2d_diff_tra_DYNDIST"
     adc, calculated = read_adc(study), read_high_b(study)

@@ -144,7 +144,9 @@ def _unused_file_columns(rows: list[Row]) -> list[str]:
 def _cohort_of_table(path: Path) -> Cohort:
     rows = read_table(path, ("image", "mask", "prediction", "t2", "study"))
     unused = _unused_file_columns(rows)
-    own_columns = [name for name in rows[0].cells if name and (name == "psa" or name not in KNOWN_COLUMNS)]
+    # Beside an image, `study` is the name of a trial.
+    kept = ("psa", "study") if all(row.text("image") for row in rows) else ("psa",)
+    own_columns = [name for name in rows[0].cells if name and (name in kept or name not in KNOWN_COLUMNS)]
     notes = [f"The files in column {one!r} are not read. Files go in {', '.join(FILE_COLUMNS)}." for one in unused]
     return Cohort(path, [_case_of_row(row, own_columns) for row in rows], _label_names(path.parent), notes=tuple(notes))
 

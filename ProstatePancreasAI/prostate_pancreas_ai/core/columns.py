@@ -20,7 +20,7 @@ _MASK = "(mask|label|labelmap|seg|segmentation|annotation)"
 _SPELLINGS = {
     "case": f"case(s|name|{_ID})?|id",
     "patient": f"(anon|pseudo)?(patient|patienten|pat|subject|subj|participant|person)s?{_ID}?|pid",
-    "image": f"(image|img|scan){_FILE}",
+    "image": f"(image|img|scan|ct){_FILE}",
     "mask": f"({_MANUAL}|{_MANUAL}?{_MASK}){_FILE}",
     "prediction": f"((prediction|predicted|pred){_MASK}?|(ai|auto|automatic){_MASK}){_FILE}",
     "t2": f"t2w?(image)?{_FILE}",
@@ -62,7 +62,8 @@ def _meaning(heading: str, values: Sequence[str]) -> str | None:
     if meaning is None:
         return "split" if all(map(split_named, filled)) else None
     # A `label` of 0 and 1 is an outcome, and an `ADC` of 812 a measurement. Only a scan's folder may be a number.
-    if meaning in FILE_COLUMNS and meaning not in ("image", "study") and all(map(_NOT_A_FILE.fullmatch, filled)):
+    may_be_number = meaning in ("image", "study") and word != "ct"
+    if meaning in FILE_COLUMNS and not may_be_number and all(map(_NOT_A_FILE.fullmatch, filled)):
         return None
     return meaning
 
@@ -76,7 +77,9 @@ def column_names(headings: Sequence[str], rows: Sequence[Sequence[str]] = ()) ->
         if meaning is None:
             names.append(f"{own}_value" if own in KNOWN_COLUMNS else own)
         else:
-            names.append(own if meaning in plain else meaning)
+            # A series may be given by its number, UID and description at once, and any of them will do.
+            is_taken = meaning in plain or (meaning == "series" and meaning in names)
+            names.append(own if is_taken else meaning)
     return names
 
 

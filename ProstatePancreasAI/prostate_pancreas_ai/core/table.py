@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +22,7 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 def parse_number(text: str, decimal_comma: bool = False) -> float:
     """A number as people type it. The ValueError completes a sentence that starts with the text."""
-    text = "".join(text.split()).replace("\N{MINUS SIGN}", "-").replace("'", "")
+    text = "".join(unicodedata.normalize("NFKC", text).split()).replace("\N{MINUS SIGN}", "-").replace("'", "")
     if _THOUSANDS_OR_DECIMALS.fullmatch(text) and not decimal_comma:
         raise ValueError(f"which may mean {text.replace(',', '')} or {text.replace(',', '.')}. Write one of these.")
     if "," in text and "." in text:

@@ -68,12 +68,6 @@ class Series:
             return self.is_scan
         return self.is_axial and {"MR": is_t2, "CT": is_ct, "any": is_t2 or is_ct}[modality]
 
-    # Until imaging/study.py reads through diffusion.py.
-    description = property(lambda self: self.protocol.description)
-    image_type = property(lambda self: self.protocol.image_type)
-    is_diffusion = property(lambda self: self.acquisition.sequence in ("ADC", "diffusion"))
-    has_repeats = property(lambda self: len(self.volumes) > 1)
-
     @property
     def time_order(self) -> tuple[str, int]:
         return self.slices[0].order[0], int(self.protocol.number)

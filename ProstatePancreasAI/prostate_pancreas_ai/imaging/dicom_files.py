@@ -1,8 +1,11 @@
 """The files of a DICOM study, in a folder or a zip, and their data sets."""
 
+import io
 import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -14,6 +17,7 @@ from .suffixes import is_zip_name
 
 MAX_FILES = 50_000
 MAX_UNPACKED_BYTES = 20_000_000_000
+_USUAL_HEADER_BYTES = 131_072
 # A file without the preamble starts with a tag of group 2 or 8.
 _BARE_STARTS = (b"\x02\x00", b"\x08\x00")
 
@@ -42,14 +46,21 @@ class StudyFile:
     def open(self) -> IO[bytes]:
         return _archive(self.path, self.stamp).open(self.member) if self.member else self.path.open("rb")
 
-    def read(self, **options: Any) -> Any:
+    def read(self, stop_before_pixels: bool = False, specific_tags: Sequence[Any] | None = None) -> Any:
         """The data set, or None if this is not DICOM."""
+        parse = partial(pydicom.dcmread, force=True, stop_before_pixels=stop_before_pixels, specific_tags=specific_tags)
         with self.open() as stream:
-            start = stream.read(132)
-            if start[128:] != b"DICM" and not (start.startswith(_BARE_STARTS) and len(start) == 132):
+            start = stream.read(_USUAL_HEADER_BYTES)
+            if len(start) < 132 or (start[128:132] != b"DICM" and not start.startswith(_BARE_STARTS)):
                 return None
+            if stop_before_pixels:
+                # From memory a header is parsed in about half the time. One that is longer or broken is read again.
+                with suppress(Exception):
+                    dataset = parse(memory := io.BytesIO(start))
+                    if memory.tell() < len(start):
+                        return dataset
             stream.seek(0)
-            return pydicom.dcmread(stream, force=True, **options)
+            return parse(stream)
 
 
 def file_at(path: Path) -> StudyFile:

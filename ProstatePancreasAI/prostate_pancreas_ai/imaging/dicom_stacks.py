@@ -78,7 +78,11 @@ def _without_copies(slices: list[Slice]) -> list[Slice]:
     positions = _by_position(slices)
     repeated = [one for group in positions if len(group) > 1 for one in group]
     values = values_of(repeated) if repeated else []
-    content = {one: hash(pixels.tobytes()) for one, pixels in zip(repeated, values, strict=True)}
+    # Blank slices are equal without being copies.
+    content = {
+        one: hash(pixels.tobytes() if np.ptp(pixels) else (one.order, one.frame))
+        for one, pixels in zip(repeated, values, strict=True)
+    }
     return [same[0] for group in positions for same in grouped(group, content.get)]
 
 
@@ -142,18 +146,19 @@ def volumes_in(slices: list[Slice]) -> list[list[Slice]]:
 
 
 def _are_even(gaps: np.ndarray) -> bool:
-    return not gaps.size or bool(np.abs(gaps - np.percentile(gaps, 25)).max() <= 0.1 * np.percentile(gaps, 25))
+    """Whether every slice lies close to its place in an even stack. Positions are often rounded."""
+    return not gaps.size or bool(np.abs(np.cumsum(gaps - gaps.mean())).max() <= 0.15 * gaps.mean())
 
 
-def _usual_gaps(gaps: np.ndarray) -> np.ndarray:
-    """For each gap, the wider of the steady spacings before and after it."""
+def _usual_gaps(gaps: np.ndarray) -> np.ndarray | None:
+    """For each gap, the wider of the steady spacings before and after it. None if no spacing is steady."""
     changes = np.cumsum(np.abs(np.diff(gaps, prepend=gaps[0])) > 0.1 * gaps)
     lengths = np.concatenate([[size] * size for size in (len(list(run)) for _, run in groupby(changes))])
     # A wider spacing shows in three gaps, or in two at an end of the stack, where slices are not lost in turn.
     at_an_end = np.isin(changes, changes[[0, -1]])
     steady = np.flatnonzero(lengths >= np.where(at_an_end, 2, 3))
     if not steady.size:
-        return np.full(len(gaps), np.percentile(gaps, 25))
+        return None
     places = np.arange(len(gaps))
     before = steady[(np.searchsorted(steady, places, "right") - 1).clip(0)]
     after = steady[np.searchsorted(steady, places).clip(0, len(steady) - 1)]
@@ -181,7 +186,11 @@ class Stack(NamedTuple):
 
 def _finest_spacing(slices: list[Slice], gaps: np.ndarray, name: str) -> float:
     """Of uneven slices. A gap that neither its neighbours nor the slices' thickness explain is a missing slice."""
-    usual = _usual_gaps(gaps)
+    if (usual := _usual_gaps(gaps)) is None:
+        raise InputError(
+            f"{name} has no steady spacing: its slices are {gaps.min():.1f} to {gaps.max():.1f} mm apart. Slices are "
+            "missing, or two stacks are mixed. Export one whole stack."
+        )
     thickness = np.array([one.thickness_mm for one in slices])
     is_thicker = (thickness[1:] != thickness[:-1]) & (np.maximum(thickness[1:], thickness[:-1]) >= 0.9 * gaps)
     if (missing := np.flatnonzero((gaps > 1.6 * usual) & ~is_thicker)).size:

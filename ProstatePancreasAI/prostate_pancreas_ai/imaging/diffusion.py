@@ -125,13 +125,18 @@ class _Diffusion:
 
 
 def _in_study(source: Path, like: Volume | None) -> _Diffusion:
-    from .dicom import find_series, read_series
+    from .dicom import are_of_one_exam, find_series, read_series
 
     found = [one for one in find_series(source) if one.is_scan]
-    only = partial(read_series, found[0]) if len(found) == 1 and len(found[0].volumes) == 1 else None
+    is_lone = len(found) == 1 and found[0].acquisition.sequence != "T2" and len(found[0].volumes) == 1
+    only = partial(read_series, found[0]) if is_lone else None
     found = [one for one in found if one.acquisition.sequence in ("ADC", "diffusion") and (one.is_axial or only)]
     if like is not None:
         found = [one for one in found if not one.acquisition.differs_from(like.acquisition)] or found
+    if not are_of_one_exam(found):
+        raise InputError(
+            f"{private(source, 'the study')} holds the diffusion of several exams. Give one exam's folder."
+        )
     # The prostate's own sequence is finer than one of the whole pelvis, and a repeat replaces the first.
     found.sort(key=lambda one: (-round(max(one.plane.pixel_mm), 1), one.time_order), reverse=True)
     scans, problem = [], None

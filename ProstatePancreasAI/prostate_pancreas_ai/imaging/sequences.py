@@ -8,10 +8,12 @@ from .acquisition import MrSequence
 
 _B_VALUE = re.compile(r"(?:(?<![a-z])[sce]?b|bval(?:ue)?|dwi_?b)[ _=-]?(\d{2,4}|0)(?!\d)")
 _ADC = re.compile(r"(?<!e)adc|apparent")
-_DERIVED_MAP = re.compile(r"eadc|exponential|(?<![a-z])(exp|fa|colfa|tensor|t[12]\W?_?map|ktrans)(?![a-z])")
+_DERIVED_MAP = re.compile(r"eadc|exponential|t[12][\W_]?map|ktrans")
+# In a T2's name these are a flip angle and a breath-hold.
+_DIFFUSION_MAP = re.compile(r"(?<![a-z])(exp|fa|colfa|tensor)(?![a-z])")
 _DIFFUSION = re.compile(r"diff|dwi|trace|bval|(?<![a-z])(hbv|dw|dti|high.?b)(?![a-z])")
 _LOCALIZER = re.compile(r"locali[sz]er|scout|survey|topogram|(?<![a-z])loc(?![a-z])")
-_T1, _T2 = (re.compile(rf"t{digit}(?!\d)") for digit in "12")
+_T1, _T2 = (re.compile(rf"(?<![a-z])(ax|tra|sag|cor|[tf]se|[des])?t{digit}(?!\d)") for digit in "12")
 _FAT_SUPPRESSED = re.compile(r"(?<![a-z])(s?fs|fat|fatsat|spair|spir|stir|tirm)(?![a-z])")
 _SINGLE_SHOT = re.compile(r"haste|ss.?fse|ssh|(?<![a-z])h2d")
 _CALCULATED = re.compile(r"calc|synth|comput|magic|(?<![a-z])([cs]dwi|[cs]b\d)")
@@ -84,7 +86,7 @@ def b_value_named(name: str) -> float | None:
 def sequence_named(name: str) -> MrSequence | None:
     """What the name of a series or a file suggests."""
     name = name.lower()
-    if _DERIVED_MAP.search(name):
+    if _DERIVED_MAP.search(name) or (_DIFFUSION_MAP.search(name) and not _T2.search(name)):
         return "other"
     if _ADC.search(name):
         return "ADC"
@@ -100,6 +102,8 @@ def sequence_named(name: str) -> MrSequence | None:
 def _weighting(protocol: Protocol, echo_ms: float, named: MrSequence | None) -> MrSequence | None:
     stated = {protocol.contrast, *protocol.image_type}
     has_short_echo = 0 < echo_ms < 30
+    if has_short_echo and named == "T2" and "GR" in protocol.scanning:
+        return "other"
     # No T2 is ever called a T1, so here the name is heard even against the timing.
     if "T1" in stated or named == "T1" or (has_short_echo and 0 < protocol.repetition_ms < 1000):
         return "T1"
