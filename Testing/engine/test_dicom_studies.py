@@ -94,6 +94,8 @@ def test_a_zipped_study_is_read_and_is_a_case(tmp_path):
     path = shutil.make_archive(tmp_path / "cohort/one", "zip", tmp_path / "study")
     assert_is_the_stack(api.read_volume(path))
     assert [case.id for case in read_cohort(tmp_path / "cohort").cases] == ["one"]
+    with pytest.raises(api.InputError, match="Give the zip itself"):
+        api.read_volume(tmp_path / "cohort")
 
 
 @given(st.integers(5, 9), st.integers(0, 2), st.booleans(), st.sampled_from(["MR", "CT"]))

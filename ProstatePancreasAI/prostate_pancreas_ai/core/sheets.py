@@ -128,7 +128,7 @@ def _read_workbook(path: Path, any_of: tuple[str, ...]) -> Sheet:
         raise InputError(
             f"{private(path)} has a table on several sheets: {', '.join(found)}. Save the one to use on its own."
         )
-    return Sheet(*found.values())
+    return Sheet(found.popitem()[1])
 
 
 def read_sheet(path: Path, any_of: tuple[str, ...]) -> Sheet:

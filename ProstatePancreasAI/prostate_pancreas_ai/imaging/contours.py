@@ -56,7 +56,7 @@ def _combined(areas: list[Mask], is_xor: bool) -> Mask:
     """A contour inside another is a hole in it, and one inside a hole an island. Contours that cross are united."""
     areas = sorted((area for area in areas if area.voxels.size), key=lambda area: -area.count)
     box = enclosing_box(area.box for area in areas)
-    voxels, are_solid = np.zeros(box_shape(box), bool), []
+    voxels, are_solid = np.zeros(box_shape(box), bool), list[bool]()
     for index, area in enumerate(areas):
         part = voxels[relative_box(area.box, box)]
         around = (at for at in reversed(range(index)) if areas[at].over(area.box)[area.voxels].all())

@@ -14,6 +14,7 @@ from .dicom_files import StudyFile, files_in
 from .dicom_stacks import Stack, grouped, heights_of, normal_of, stacked, values_of, volumes_in
 from .dicom_tags import Converted, Plane, Slice, acquisition_of, read_slices
 from .sequences import Protocol
+from .suffixes import is_zip_name
 from .volume import Volume, check_size
 
 _FEWEST_SLICES = 4
@@ -118,6 +119,19 @@ def _parts(slices: list[Slice]) -> list[Series]:
     return [Series(part, (note,) if strays else ()) for part in kept]
 
 
+def _why_no_images(source: Path, files: tuple[StudyFile, ...], has_dicom: bool) -> str:
+    if has_dicom:
+        return (
+            "holds DICOM, but no image with a position in the patient: only the likes of screen saves, reports and "
+            "masks. Give the scan itself."
+        )
+    if source.is_file() and not is_zip_name(source):
+        return "is not a DICOM, NIfTI, NRRD or MetaImage file. Give a scan in one of these."
+    if any(is_zip_name(Path(file.name)) for file in files):
+        return "holds a zip, and no DICOM images outside it. Give the zip itself."
+    return "holds no DICOM images. Give a DICOM folder, or a NIfTI, NRRD or MetaImage file."
+
+
 @lru_cache(maxsize=2)
 def _series_in(source: Path, files: tuple[StudyFile, ...]) -> list[Series]:
     """A study is asked for several of its series in a row, and its headers are slow to read."""
@@ -126,16 +140,8 @@ def _series_in(source: Path, files: tuple[StudyFile, ...]) -> list[Series]:
         found = [read_slices(file, converted) for file in files]
     slices = [one for in_file in found for one in in_file or ()]
     if not slices:
-        name = private(source, "the scan")
-        if any(in_file is not None for in_file in found):
-            raise InputError(
-                f"{name} holds DICOM, but no image with a position in the patient: only the likes of screen saves, "
-                "reports and masks. Give the scan itself."
-            )
-        cause = "is not a DICOM, NIfTI, NRRD or MetaImage file" if files[:1] and files[0].name == source.name else ""
-        raise InputError(
-            f"{name} {cause or 'holds no DICOM images'}. Give a DICOM folder, or a NIfTI, NRRD or MetaImage file."
-        )
+        has_dicom = any(in_file is not None for in_file in found)
+        raise InputError(f"{private(source, 'the scan')} {_why_no_images(source, files, has_dicom)}")
     by_series = grouped(slices, lambda one: (one.protocol.series_uid, one.protocol.number))
     return sorted((part for one in by_series for part in _parts(one)), key=lambda part: int(part.protocol.number))
 

@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -46,7 +45,7 @@ class StudyFile:
     def open(self) -> IO[bytes]:
         return _archive(self.path, self.stamp).open(self.member) if self.member else self.path.open("rb")
 
-    def read(self, stop_before_pixels: bool = False, specific_tags: Sequence[Any] | None = None) -> Any:
+    def read(self, stop_before_pixels: bool = False, specific_tags: list[Any] | None = None) -> Any:
         """The data set, or None if this is not DICOM."""
         parse = partial(pydicom.dcmread, force=True, stop_before_pixels=stop_before_pixels, specific_tags=specific_tags)
         with self.open() as stream:

@@ -77,11 +77,12 @@ def _without_copies(slices: list[Slice]) -> list[Slice]:
     """A file that was exported twice counts once, whether or not it kept its UID."""
     positions = _by_position(slices)
     repeated = [one for group in positions if len(group) > 1 for one in group]
-    values = values_of(repeated) if repeated else []
+    if not repeated:
+        return slices
     # Blank slices are equal without being copies.
     content = {
         one: hash(pixels.tobytes() if np.ptp(pixels) else (one.order, one.frame))
-        for one, pixels in zip(repeated, values, strict=True)
+        for one, pixels in zip(repeated, values_of(repeated), strict=True)
     }
     return [same[0] for group in positions for same in grouped(group, content.get)]
 
