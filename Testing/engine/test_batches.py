@@ -64,6 +64,12 @@ def test_a_replaced_scan_keeps_its_mask_until_asked_and_then_leaves_no_stale_one
     assert not mask.exists()
 
 
+def test_a_mistyped_option_costs_no_result(ppai, done):
+    words = "batch", "segment", done / "scans", "-o", done / "out"
+    ppai(*words, "--overwrite", "--threshold", 7, code=2)
+    assert ppai(*words).reused == 1
+
+
 def test_a_scan_out_of_reach_costs_no_result(ppai, done):
     (done / "a.csv").write_text("case,image\na,unplugged/a.nrrd\n")
     answer = ppai("batch", "segment", done / "a.csv", "-o", done / "out", "--overwrite", code=2)
@@ -110,8 +116,11 @@ def test_batch_classify_uses_each_cases_psa(ppai, study, tmp_path):
     ppai(*words)
     (row,) = rows_of(tmp_path / "out/results.csv")
     assert float(row["psa_density"]) == pytest.approx(7.5 / float(row["gland_ml"])) and 0 <= float(row["score"]) <= 1
-    (tmp_path / "a.csv").write_text((tmp_path / "a.csv").read_text().replace("7.5", "5.7"))
+    (tmp_path / "a.csv").write_text((tmp_path / "a.csv").read_text().replace("7.5", "<0.1"))
     assert "other input" in ppai(*words, code=2).cases[0]["message"]
+    ppai(*words, "--refresh")
+    (again,) = rows_of(tmp_path / "out/results.csv")
+    assert again["score"] == row["score"] and "psa_density" not in again and "'<0.1'" in again["message"]
 
 
 @pytest.fixture(scope="module")

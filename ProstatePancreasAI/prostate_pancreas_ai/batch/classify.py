@@ -28,13 +28,23 @@ _TASKS: dict[str, tuple[type[Options], str]] = {
 _KEPT = ("score", "threshold", "psa_density", "volumes_ml", "cut_off", "notes", "models")
 
 
+def _psa_problem(case: Case) -> str:
+    """A PSA such as <0.1 gives no density, but the score does not need it."""
+    try:
+        _ = case.psa
+    except InputError as error:
+        return f"{error} It has no PSA density."
+    return ""
+
+
 class ClassifyWork(TaskWork):
     def arguments(self, case: Case) -> dict[str, Any]:
         if case.image is None:
             raise InputError("It has no image. Add a column named image.")
         if self.task is ClassifyPancreasOptions:
             return super().arguments(case)
-        return super().arguments(case) | {"study" if is_study(case.image) else "t2": case.image}
+        usable = replace(case, psa_text="") if _psa_problem(case) else case
+        return super().arguments(usable) | {"study" if is_study(case.image) else "t2": case.image}
 
     def run(self, case: Case) -> Record:
         """The case's own folder has the details."""
@@ -60,6 +70,8 @@ def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:
 
 def _row(case: Case, record: Record, card: ModelCard) -> dict[str, Any]:
     row = {"case": case.id, "status": record.status, "score": None} | outcome_columns(record) | cut_off_column(record)
+    if card.organ == "prostate":
+        row["message"] = f"{_psa_problem(case)} {row['message']}".strip()
     # The cohort's further columns may hold names or dates, so only the PSA that was used is repeated.
     used = {"psa": case.psa} if "psa_density" in record.result else {}
     return row | used | {"model": card.name, "performance": card.performance}

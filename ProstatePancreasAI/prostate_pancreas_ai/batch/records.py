@@ -47,6 +47,13 @@ class Record:
     def has_released_key(self, task: str, settings: list[Any]) -> bool:
         return self.inputs is None and self.key == key_of(task, settings)
 
+    def is_of_other_files(self, other: "Record") -> bool:
+        """As far as is known."""
+        if self.inputs is None or other.inputs is None:
+            return False
+        own, others = ({role: mark.content for role, mark in one.items()} for one in (self.inputs, other.inputs))
+        return own != others
+
     def flat(self) -> dict[str, Any]:
         """As Python callers and reports see it."""
         entries = {**self.result, "case": self.case, "status": self.status, "reused": self.reused}
@@ -78,7 +85,9 @@ def write_record(folder: Path, case: Case, record: Record) -> None:
     # An earlier release's record has no receipt, but nobody else writes this format.
     if not is_ours(path) and read_record(folder, case):
         adopt(path)
-    inputs = {role: asdict(mark) for role, mark in (record.inputs or {}).items()}
     stored = {"format_version": FORMAT_VERSION, "key": record.key, "status": record.status, **record.result}
     stored |= {"message": record.message} if record.message else {}
-    write_json(path, stored | {"made_from": {"settings": record.settings, "inputs": inputs}})
+    if record.inputs is not None:
+        inputs = {role: asdict(mark) for role, mark in record.inputs.items()}
+        stored["made_from"] = {"settings": record.settings, "inputs": inputs}
+    write_json(path, stored)

@@ -11,9 +11,9 @@ from typing import Any
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort, read_cohort
 from ..core.errors import InputError, NoConfidentResult, private
-from ..core.files import check_not_input, read_versioned, remove_stale_drafts, write_json
+from ..core.files import check_not_input, read_versioned, remove_stale_drafts, stamp, write_json
 from ..core.marks import FileMark
-from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts, is_ours, own_folder
+from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts, own_folder
 from ..core.progress import Progress, silent
 from ..models.device import on_device, wanted_device
 from .options import BatchOptions
@@ -115,22 +115,38 @@ def _is_done(work: Work, case: Case, earlier: Record, start: Record) -> bool:
     return earlier.key == start.key and (has_result or earlier.status == "declined")
 
 
-def _make_room(work: Work, case: Case, earlier: Record | None, start: Record) -> None:
-    """Once a case is run again, its earlier result must not outlive it, however the run ends."""
+def _check_may_redo(work: Work, case: Case, earlier: Record | None) -> None:
     output, batch = work.output(case), work.batch
     if output is None or not output.exists():
         return
     if missing := next((path for path in work.inputs(case).values() if not path.exists()), None):
         raise InputError(f"{private(missing)} does not exist. Check its path; the earlier result is kept.")
+    # A case with a folder of its own is checked by its task.
+    if output.parent == work.folder:
+        check_replaceable(output)
     was_interrupted = earlier is not None and earlier.status == "started"
     if not (batch.overwrite or batch.refresh or was_interrupted):
-        if earlier is None or (output.parent == work.folder and not is_ours(output)):
-            check_replaceable(output)
         raise InputError(
             "Its result is from other input or settings. "
             "Pass --refresh to redo such cases, or --overwrite to redo every case."
         )
-    work.clear(case)
+
+
+def _run(work: Work, case: Case, earlier: Record | None, start: Record) -> Record:
+    """A failure, as from a mistyped option, costs no earlier result, unless that was made from other files."""
+    before = stamp(work.target(case))
+    write_record(work.folder, case, start)
+    try:
+        return work.run(case)
+    except NoConfidentResult as error:
+        work.clear(case)
+        return Record(case.id, "declined", work.batch.fit_advice(public_message(error, case)))
+    except Exception:
+        if earlier and not earlier.is_of_other_files(start) and stamp(work.target(case)) == before:
+            write_record(work.folder, case, earlier)
+        else:
+            work.clear(case)
+        raise
 
 
 def _run_or_reuse(work: Work, case: Case) -> Record:
@@ -143,12 +159,8 @@ def _run_or_reuse(work: Work, case: Case) -> Record:
         if earlier.inputs != start.inputs:
             write_record(work.folder, case, record)
         return replace(record, reused=True)
-    _make_room(work, case, earlier, start)
-    write_record(work.folder, case, start)
-    try:
-        outcome = work.run(case)
-    except NoConfidentResult as error:
-        outcome = Record(case.id, "declined", work.batch.fit_advice(public_message(error, case)))
+    _check_may_redo(work, case, earlier)
+    outcome = _run(work, case, earlier, start)
     record = replace(start, status=outcome.status, message=outcome.message, result=outcome.result)
     write_record(work.folder, case, record)
     return record

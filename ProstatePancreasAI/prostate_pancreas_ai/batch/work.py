@@ -7,7 +7,7 @@ from typing import Any
 
 from ..cohort.cases import Case
 from ..core.errors import InputError
-from ..core.ownership import check_replaceable, own_folder, remove_ours
+from ..core.ownership import own_folder, remove_ours
 from ..core.task import Options
 from ..models.card import ModelCard
 from ..tasks.outputs import RESULT_NAME
@@ -47,12 +47,16 @@ class Work:
     def run(self, case: Case) -> Record:
         raise NotImplementedError
 
+    def target(self, case: Case) -> Path | None:
+        """The file or folder that the case's result goes to."""
+        return None
+
     def output(self, case: Case) -> Path | None:
         """The file that is there once the case is done, besides its record."""
         return None
 
     def clear(self, case: Case) -> None:
-        """Remove an earlier result, or refuse if it is not ours."""
+        """Remove an earlier result, as far as it is ours."""
 
     def confirms(self, case: Case, released: Record) -> bool:
         """Whether a record of release 0.2.0 or earlier answers for this case as it is now."""
@@ -108,10 +112,8 @@ class TaskWork(Work):
 
     def clear(self, case: Case) -> None:
         if self.suffix:
-            check_replaceable(self.target(case))
             remove_ours(self.target(case))
         elif self.target(case).exists():
-            # The task itself refuses to write over what stays.
             with own_folder(self.target(case)):
                 remove_ours(self.target(case))
 

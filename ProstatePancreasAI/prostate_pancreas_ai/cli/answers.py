@@ -12,10 +12,6 @@ if TYPE_CHECKING:
     from ..batch.run import BatchResult
 
 
-def call(options: Options) -> Any:
-    return options.run()
-
-
 def _written(options: Options, data: dict[str, Any], lines: list[str]) -> Answer:
     output = getattr(options, "output", None)
     if output is None:

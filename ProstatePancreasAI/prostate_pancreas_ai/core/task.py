@@ -113,10 +113,7 @@ class Options:
     def run(self) -> Any:
         """Call the task's function, which loads only now."""
         function = getattr(importlib.import_module("..", __package__), self.function)
-        keywords = self.keywords()
-        if "progress" not in inspect.signature(function).parameters:
-            keywords.pop("progress", None)
-        return function(**keywords)
+        return function(**self.keywords())
 
     @classmethod
     def fit_advice(cls, message: str) -> str:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.files import content_hash, draft_folder
+from ..core.files import content_hash, draft_folder, guarded_folders
 from ..core.ownership import BOOKKEEPING
 from .reading import read_volume
 from .segment_files import read_segmentation
@@ -28,7 +28,9 @@ def _may_be_a_persons_work(path: Path) -> bool:
 def keeping_what_is_replaced(path: Path) -> Iterator[list[str]]:
     """Around the writing of `path`. Afterwards the list holds a note, if a copy was kept."""
     notes: list[str] = []
-    if not path.is_file() or not _may_be_a_persons_work(path):
+    # An output folder lets only our own files be replaced.
+    is_guarded = any(guard.holds(path) for guard in guarded_folders.get())
+    if is_guarded or not path.is_file() or not _may_be_a_persons_work(path):
         yield notes
         return
     before = content_hash(path)
