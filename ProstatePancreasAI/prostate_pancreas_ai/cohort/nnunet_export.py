@@ -118,7 +118,7 @@ def _numbered_cases(cohort: Cohort, organ: str) -> dict[str, Case]:
 
 
 def _check_folder(folder: Path, overwrite: bool) -> None:
-    if any(path.name != BOOKKEEPING for path in folder.iterdir()) and not overwrite:
+    if any(not path.name.startswith(BOOKKEEPING) for path in folder.iterdir()) and not overwrite:
         raise InputError(
             f"{private(folder)} is not empty. Choose another folder, or pass --overwrite if it is an earlier export."
         )
@@ -180,10 +180,14 @@ def export_nnunet(options: ExportNnunetOptions, progress: Progress) -> dict[str,
     if cohort.source.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{private(folder)} holds the cohort itself. Choose another folder.")
     inputs = [path for case in cohort.cases for path in (case.image, case.mask, case.corrected, *case.others.values())]
-    with own_folder(folder, inputs):
-        _check_folder(folder, options.overwrite)
-        with draft_folder(folder) as draft:
-            written = _write_dataset(draft, cohort, organ, progress)
+    if folder.exists():
+        with own_folder(folder, inputs):
+            _check_folder(folder, options.overwrite)
+    # Drafted beside the data set where that is possible, so that a killed export leaves none for nnU-Net to find.
+    with draft_folder(Path(options.output)) as draft:
+        written = _write_dataset(draft, cohort, organ, progress)
+        with own_folder(folder, inputs):
+            _check_folder(folder, options.overwrite)
             for name in (*_DESCRIPTIONS, *_CASE_FOLDERS):
                 remove_ours(folder / name)
             move_in(draft, folder)
