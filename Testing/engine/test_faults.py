@@ -231,6 +231,8 @@ def test_r4_killed_training_leaves_no_model_and_resumes(review, tmp_path):
 def test_r4_a_killed_task_leaves_no_result_and_the_next_run_clears_its_draft(ppai, data, review, tmp_path, task):
     words = task.format(ct=data / "abdomen_ct/cb001_dicom", out=tmp_path, review=review).split()
     kill_when(words, lambda progress: progress["progress"] > 0.05)
-    assert [path for path in tmp_path.iterdir() if not path.name.startswith(".ppai")] == []
-    ppai("convert", review / "readers/ann/a.seg.nrrd", "-o", tmp_path / "b.nrrd")
-    assert list(contents(tmp_path)) == [tmp_path / "b.nrrd"] and not list(tmp_path.rglob(".ppai-*"))
+    drafts = list(tmp_path.rglob(".ppai-draft-*"))
+    assert [path for path in contents(tmp_path) if not set(drafts) & set(path.parents)] == []
+    output = (drafts[0].parent if drafts else tmp_path) / "b.nrrd"
+    ppai("convert", review / "readers/ann/a.seg.nrrd", "-o", output)
+    assert list(contents(tmp_path)) == [output] and not list(tmp_path.rglob(".ppai-*"))

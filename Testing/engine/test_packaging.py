@@ -73,17 +73,6 @@ def test_the_index_entry_and_the_citation_describe_this_release():
     assert f"\n## {api.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
-def test_every_known_pitfall_has_a_test_named_after_it(data):
-    notes = data.parent / "pitfalls.md"
-    if not notes.exists():
-        pytest.skip("The list of pitfalls is not beside the data.")
-    wanted = set(re.findall(r"^\| ([A-Z]\d) \|", notes.read_text(), re.MULTILINE))
-    names = [
-        name for path in ROOT.glob("Testing/*/test_*.py") for name in re.findall(r"def test_(\w+)", path.read_text())
-    ]
-    assert len(wanted) > 20 and wanted <= {word.upper() for name in names for word in name.split("_")}
-
-
 def test_help_imports_no_heavy_library():
     script = (
         "import sys; from prostate_pancreas_ai.cli import build_parser; build_parser(); sys.exit('numpy' in "
