@@ -10,7 +10,7 @@ from scipy import ndimage
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.cohort.labelled import read_labelled
+from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.cohort.slices import by_patient, read_slices
 from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi
 from prostate_pancreas_ai.imaging.resample import resample
@@ -58,7 +58,8 @@ def with_clicks(scan, wanted):
 
 def prostates():
     cohort = read_cohort(DATA / "prostate_t2")
-    return [read_labelled(case, cohort, "prostate") for case in cohort.rows("test")]
+    cases = (read_case(case, cohort, "prostate") for case in cohort.rows("test"))
+    return [(one.scan, one.label_map()) for one in cases]
 
 
 def some(items, count):

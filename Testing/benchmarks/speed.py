@@ -8,7 +8,7 @@ import surface_distance
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.cohort.labelled import read_labelled
+from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
 from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels
@@ -83,7 +83,8 @@ def main(folder):
         folder / "finding",
     )
     report("A heat map from DICOM", "classify", "prostate", study, "-o", folder / "heat")
-    made = simulate_case(*read_labelled(case, cohort, "prostate"), np.random.default_rng(0), cancer=True)
+    labelled = read_case(case, cohort, "prostate")
+    made = simulate_case(labelled.scan, labelled.label_map(), np.random.default_rng(0), cancer=True)
     for name, volume in {
         **dict(zip(MAPS, made.maps, strict=True)),
         "gland": made.maps[0].with_array(made.gland.astype(np.uint8)),

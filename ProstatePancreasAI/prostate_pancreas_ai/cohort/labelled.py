@@ -96,8 +96,3 @@ def _with_label_names(manual: Segmentation, cohort: Cohort) -> Segmentation:
     absent = cohort.label_names.keys() - {one.value for one in manual.segments}
     empty = (Segment("", Mask.union([]), value) for value in sorted(absent))
     return replace(manual, segments=(*manual.segments, *empty)).named(cohort.label_names)
-
-
-def read_labelled(case: Case, cohort: Cohort, organ: str) -> tuple[Volume, np.ndarray]:
-    labelled = read_case(case, cohort, organ)
-    return labelled.scan, labelled.label_map()
