@@ -58,16 +58,20 @@ host = Host(pathlib.Path({str(tmp_path)!r}))
 tabs = host.open_module().tabs
 tabs.computer.python.currentPath = sys.executable
 host.press(tabs.segment, tabs.segment.sampleButton)
-print(tabs.segment.status.text, tabs.classify.model.box.findData("pancreas-meita"))
+print(tabs.segment.table.item(1, 0).text(), tabs.classify.model.box.findData("pancreas-meita"))
 host.close_module()
 """
     said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "modules", text=True)
-    assert "Peripheral zone:" in said and said.split()[-1] == "-1"
+    assert "Peripheral zone" in said and said.split()[-1] == "-1"
 
 
 def test_the_index_entry_and_the_citation_describe_this_release():
     entry, cmake = json.loads((ROOT / "ProstatePancreasAI.json").read_text()), (ROOT / "CMakeLists.txt").read_text()
-    repository = re.search(r'PPAI_REPOSITORY "(.*?)"', cmake)[1]
+    repository = re.search(r'EXTENSION_HOMEPAGE "https://github.com/(.*?)"', cmake)[1]
+    # The index's check reads these as text.
+    pictures = re.findall(r'EXTENSION_(?:ICONURL|SCREENSHOTURLS) "(.*?)"', cmake)
+    prefix = f"https://raw.githubusercontent.com/{repository}/main/"
+    assert len(pictures) == 2 and all((ROOT / url.removeprefix(prefix)).is_file() for url in pictures)
     assert entry["scm_url"] == f"https://github.com/{repository}.git" and entry["category"] == "Segmentation"
     assert f"\nversion: {api.__version__}\n" in (ROOT / "CITATION.cff").read_text()
     assert f"\n## {api.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()

@@ -1,5 +1,8 @@
+from typing import Any
+
 import qt
 import slicer
+import vtk
 
 from prostate_pancreas_ai.core.structures import title_of
 from prostate_pancreas_ai.measure.metrics import METRICS
@@ -65,7 +68,12 @@ class ComparePanel(Panel):
             ("Load", "Make a segmentation of it, and choose that as the manual mask.", self.load)
         )
         for event in (slicer.mrmlScene.NodeAddedEvent, slicer.mrmlScene.NodeRemovedEvent):
-            self.settings.addObserver(slicer.mrmlScene, event, self.settings.refresh)
+            self.settings.addObserver(slicer.mrmlScene, event, self._sceneChanged)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _sceneChanged(self, scene: Any, _: str, node: Any) -> None:
+        if node.IsA(MASKS[0]) or (self.result and node is self.result.node):
+            self.settings.refresh()
 
     def _chosenReaders(self) -> list:
         return [node for row, (node, _) in enumerate(self._listed) if self.readers.item(row).isSelected()]

@@ -10,7 +10,7 @@ from prostate_pancreas_ai.core.hybrid_names import TISSUE_MAPS
 
 from ..scene.exams import examOf, mainScanAmong, sequenceBeside
 from .form import VOLUMES
-from .settings import Settings
+from .settings import MASK_KEYS, Settings
 
 _SEQUENCES = {"Classify.Adc": "ADC", "Classify.HighB": "diffusion"}
 _MARKUPS = ("Segment.Roi", "Classify.Findings")
@@ -18,10 +18,8 @@ _NODES_OF_AN_EXAM = (
     *_SEQUENCES,
     *_MARKUPS,
     *(f"Classify.{name}" for name in ("Mask", *TISSUE_MAPS)),
-    "Segment.Result",
-    "Assist.Segmentation",
+    *MASK_KEYS,
     "Compare.Reference",
-    "Compare.Prediction",
     "Bias.Mask",
 )
 _TEXTS_OF_AN_EXAM = ("Classify.Psa", "Segment.Series")

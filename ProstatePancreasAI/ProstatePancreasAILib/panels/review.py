@@ -16,6 +16,7 @@ from .form import Form, plainLabel, setChoices
 from .keys import Shortcuts
 from .model_choice import offerOf
 from .panel import Panel
+from .settings import MASK_KEYS
 
 # A held key repeats, and a double click is two, so a decision needs this long a pause before it.
 LOOK_SECONDS = 0.8
@@ -175,10 +176,8 @@ class ReviewPanel(Panel):
         self.say(logic.problem.splitlines())
         if current := logic.current:
             self.rating.currentIndex, self.comment.text = current.verdict.rating or 0, current.verdict.comment
-            self.settings.setNode("Volume", current.volume)
-            for key in ("Assist.Segmentation", "Segment.Result", "Compare.Prediction"):
-                self.settings.setNode(key, current.segmentation)
-            self.settings.setNode("Compare.Reference", current.earlier)
+            masks = dict.fromkeys(MASK_KEYS, current.segmentation) | {"Compare.Reference": current.earlier}
+            self.settings.setNodes({"Volume": current.volume} | masks)
             segmentEditor(current.segmentation, current.volume)
             slicer.util.showStatusMessage(f"{current.case.id}: {self.heading.text}")
         self._shown, self._quietSince = current, time.monotonic()

@@ -10,6 +10,7 @@ from ..scene.views import openInSegmentEditor, showCase
 from .form import BOXES, SEGMENTATIONS, VOLUMES, Form, fillTable
 from .model_choice import ModelChoice, offerOf
 from .panel import NO_SCAN, Panel
+from .settings import MASK_KEYS
 
 
 class SegmentPanel(Panel):
@@ -112,9 +113,7 @@ class SegmentPanel(Panel):
         self.forgetResult()
 
         def show(result: Result) -> None:
-            self.settings.setNode("Volume", volume)
-            for key in ("Segment.Result", "Compare.Prediction", "Assist.Segmentation"):
-                self.settings.setNode(key, result.node)
+            self.settings.setNodes({"Volume": volume} | dict.fromkeys(MASK_KEYS, result.node))
             showCase(volume, [result.node])
             fillTable(self.table, [(title_of(key), f"{ml:.1f}") for key, ml in result.summary["volumes_ml"].items()])
             self.showSummary(result.summary | {"volumes_ml": {}})

@@ -8,6 +8,8 @@ import vtk
 from slicer.util import VTKObservationMixin
 
 _FORMAT_VERSION = "1"
+# Where the tabs hold the mask that is being worked on.
+MASK_KEYS = ("Segment.Result", "Assist.Segmentation", "Compare.Prediction")
 
 
 class Settings(VTKObservationMixin):
@@ -114,10 +116,15 @@ class Settings(VTKObservationMixin):
         return self.node.GetNodeReference(key)
 
     def setNode(self, key: str, node: Any) -> None:
-        self.node.SetNodeReferenceID(key, node.GetID() if node else None)
-        for notice in self.onNodeChosen:
-            notice(key)
-        self.refresh()
+        self.setNodes({key: node})
+
+    def setNodes(self, nodes: dict[str, Any]) -> None:
+        """In this order, with one refresh of the tabs at the end."""
+        with slicer.util.NodeModify(self.node):
+            for key, node in nodes.items():
+                self.node.SetNodeReferenceID(key, node.GetID() if node else None)
+                for notice in self.onNodeChosen:
+                    notice(key)
 
     def cleanup(self) -> None:
         self.removeObservers()
