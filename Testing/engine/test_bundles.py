@@ -63,7 +63,7 @@ def test_a_wrong_bundle_folder_says_what_it_lacks(folders, tmp_path):
     for content, cause in (({"other": torch.zeros(1)}, "does not fit"), ({"model": shutil.rmtree}, "could run code")):
         torch.save(content, weights)
         with pytest.raises(api.InputError, match=cause):
-            open_pipeline(folder).load()
+            open_pipeline(folder).main.load()
     (folder / "models/search_code_18590.pt").unlink()
     with pytest.raises(api.InputError, match=r"lacks models/search_code_18590\.pt"):
         find_model(folder)
