@@ -80,7 +80,7 @@ SAM = HubModel(
     156,
     "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7",
     "Apache-2.0",
-    " Without a network, copy its two files, config.json and model.safetensors, and give --model FOLDER.",
+    " Without a network, copy its two files, config.json and model.safetensors. Give them with --model FOLDER.",
 )
 BACKBONES = {
     "vit": HubModel(

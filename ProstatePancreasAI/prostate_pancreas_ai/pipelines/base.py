@@ -34,6 +34,8 @@ class Request:
     """The findings that a reader wants scored."""
     vouched: bool = False
     """The user says that the organ is in the region, so doubt alone is no reason to decline."""
+    candidate: bool = False
+    """Draw the likeliest tumor even if its score is under the threshold."""
     explain: bool = False
     """Also give a map of each preprocessing step."""
     stored: Grid | None = None

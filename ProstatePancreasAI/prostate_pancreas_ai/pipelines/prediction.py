@@ -25,8 +25,10 @@ class Prediction:
     """The Dice that the model expects of itself."""
     score: float | None = None
     """For the scan as a whole: how likely it is to hold a tumor."""
+    score_threshold: float | None = None
+    """The score from which the pipeline draws a tumor."""
     slice_scores: Mapping[int, float] = field(default_factory=dict)
-    """The same, for those slices of the grid that were scored."""
+    """The score of each slice of the grid that was scored."""
     lesions: tuple[Lesion, ...] = ()
     maps: Mapping[str, Volume] = field(default_factory=dict)
     """Pictures that are no structure's probability, such as a bias field."""

@@ -46,11 +46,12 @@ class SegmentationResult:
 
     def summary(self) -> dict[str, Any]:
         diameter = {"tumor_diameter_mm": self.tumor_diameter_mm} if "tumor" in self.volumes_ml else {}
+        score = {"score": self.prediction.score, "threshold": self.prediction.score_threshold}
         return {
             "volumes_ml": self.volumes_ml,
             **diameter,
             "confidence": self.confidence,
-            **({} if self.prediction.score is None else {"score": self.prediction.score}),
+            **(score if self.prediction.score is not None else {}),
             "cut_off": self.cut_off,
             "notes": self.notes,
             **self.provenance,
@@ -118,11 +119,12 @@ def _result(
 
 def _provenance(options: SegmentOptions, pipeline: Pipeline, threshold: float, volume: Volume) -> dict[str, Any]:
     parameters = {"threshold": threshold, "roi": options.roi is not None, "correct_bias": options.correct_bias}
+    switches = {"mask": options.mask is not None, "candidate": options.candidate}
     seen = SeenScans.by(*(leaf.card for leaf in pipeline.leaves))
     return {
         "software": f"ProstatePancreasAI {__version__}",
         "models": pipeline.identities,
-        "parameters": parameters | ({} if options.mask is None else {"mask": True}),
+        "parameters": parameters | {name: True for name, is_used in switches.items() if is_used},
         "device": pipeline.device,
         "seen_in_training": seen.include(volume) or (False if seen.complete else None),
     }
@@ -139,6 +141,8 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
         raise InputError("A mask of the organ leaves nothing to search for in an ROI. Give one or the other.")
     pipeline = open_segmenter(organ, options.model, located=options.roi is not None)
     values = pipeline.structures
+    if options.candidate and "tumor" not in values:
+        raise InputError(f"{pipeline.card.name} draws no tumor, so it has no candidate to show.")
     if options.mask is not None:
         pipeline = refiners_of(pipeline)
     target = None
@@ -164,7 +168,13 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
 
         scan = correct_bias(scan, method=options.correct_bias).corrected
     request = Request(
-        [scan, *others], region, earlier, threshold, stored=volume.grid, progress=part_of(progress, 0.1, 0.95)
+        [scan, *others],
+        region,
+        earlier,
+        threshold,
+        candidate=options.candidate,
+        stored=volume.grid,
+        progress=part_of(progress, 0.1, 0.95),
     )
     prediction = _predict(pipeline, request).noting(*volume.notes, *(note for one in others for note in one.notes))
     if "t2" in first_input.lower():

@@ -15,6 +15,7 @@ from .common import (
     Overwrite,
     Series,
     reads,
+    switch,
 )
 
 FurtherImage = Annotated[ImageSource | None, reads("for a model of your own that was trained with it")]
@@ -37,6 +38,9 @@ class SegmentOptions(Options):
     threshold: Annotated[
         float | None, Flag("the probability at the organ's edge; lower gives larger masks", parse=float)
     ] = None
+    candidate: Annotated[
+        bool, switch("pancreas: draw the likeliest tumor even if its score is under the threshold")
+    ] = False
     correct_bias: Annotated[
         str | None, Flag("correct an MRI first (default hadamard)", choices=BIAS_METHODS, bare="hadamard")
     ] = None
