@@ -22,9 +22,10 @@ from prostate_pancreas_ai.figures.charts import Chart, draw_charts
 from prostate_pancreas_ai.figures.overlay import plane_around
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
-from prostate_pancreas_ai.imaging.segments import Mask
+from prostate_pancreas_ai.imaging.segments import FINGERPRINT_TAG, Mask
 from prostate_pancreas_ai.imaging.volume import Grid, Volume
 from prostate_pancreas_ai.measure.metrics import METRICS, Metric
+from prostate_pancreas_ai.measure.origin import origin_of
 from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.review.store import Review, Verdict
 from Testing.helpers import box, named, save
@@ -53,6 +54,14 @@ def test_a_model_is_credited_only_with_masks_that_are_still_its_own(tmp_path):
     api.compare(named({"Prostate": CUBE}), redrawn(made, CUBE | MOVED), report=tmp_path / "b.html")
     page = text_of(tmp_path / "b.html")
     assert "The predicted mask was edited or redrawn by a person" in page and "unedited" not in page
+
+
+def test_a_mask_that_was_only_shifted_is_edited_and_one_that_was_only_cropped_is_not():
+    made = named({"Prostate": CUBE}).made_by(BY_OUR_MODEL)
+    assert [origin_of(one).kind for one in (made.cropped(), redrawn(made, MOVED))] == ["automatic", "edited"]
+    (segment,) = made.segments
+    as_in_0_2_0 = replace(segment, tags=segment.tags | {FINGERPRINT_TAG: segment.mask.fingerprint})
+    assert as_in_0_2_0.is_as_made(made.grid)
 
 
 def test_a_reviews_report_tells_blind_masks_from_those_that_began_as_the_ais(ppai, tmp_path):

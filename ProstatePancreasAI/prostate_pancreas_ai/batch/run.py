@@ -82,9 +82,9 @@ def _take_over_tables(folder: Path, tables: Sequence[Path]) -> list[str]:
     return [f"The earlier release's tables are kept in {BOOKKEEPING}/earlier."] if present else []
 
 
-def open_batch(options: BatchOptions, *table_names: str) -> Cohort:
+def open_batch(options: BatchOptions, *table_names: str, cohort: Cohort | None = None) -> Cohort:
     """Read the cohort, and refuse an output folder in which the batch could harm anything."""
-    cohort, folder = read_cohort(options.cohort), Path(options.output).absolute()
+    cohort, folder = cohort or read_cohort(options.cohort), Path(options.output).absolute()
     tables, marker = [folder / name for name in table_names], folder / MARKER_NAME
     _check_apart_from_cohort(folder, cohort, tables)
     notes = []

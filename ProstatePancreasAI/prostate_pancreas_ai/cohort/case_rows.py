@@ -21,8 +21,7 @@ def relative_path(path: Path | None, folder: Path) -> str:
 def case_columns(case: Case, folder: Path) -> dict[str, str | None]:
     """A case as a row of a cohort table in `folder`."""
     files = {"image": case.image, "mask": case.mask, **case.others}
-    if case.findings:
-        files["findings"] = case.findings
+    files |= {name: path for name, path in (("findings", case.findings), ("lesions", case.lesions)) if path}
     row: dict[str, str | None] = {"case": case.id, "patient": case.patient}
     row |= {name: relative_path(path, folder) for name, path in files.items()}
     row["series"] = case.series
@@ -38,6 +37,7 @@ def public_message(error: BaseException, case: Case) -> str:
     roles: dict[Path | None, str] = {path: _ROLES.get(name, "prediction") for name, path in case.others.items()}
     roles |= {
         case.findings: "findings file",
+        case.lesions: "lesions file",
         case.prediction: "prediction",
         case.mask: "manual mask",
         case.image: "scan",

@@ -39,6 +39,8 @@ class Case:
     columns: dict[str, str] = field(default_factory=dict)
     """The table's own further columns, such as age and PSA, under their headings as typed."""
     psa_text: str = ""
+    lesions: Path | None = None
+    """The true lesions, as a mask or as points."""
 
     @property
     def psa(self) -> float | None:
@@ -105,6 +107,7 @@ def _case_of_row(row: Row, own_columns: list[str]) -> Case:
         series=row.identifier("series") or None,
         others={column: path for column in ("adc", "high_b") if (path := row.path(column))},
         findings=row.path("findings"),
+        lesions=row.path("lesions"),
         columns={row.headings[column]: row.text(column) for column in own_columns},
         psa_text=row.text("psa").replace(",", ".") if row.decimal_comma else row.text("psa"),
     )

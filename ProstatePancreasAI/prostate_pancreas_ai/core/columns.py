@@ -28,14 +28,16 @@ _SPELLINGS = {
     "adc": f"adc(map|image)?{_FILE}",
     "high_b": f"(highb|highbvalue|hbv)(image|dwi)?{_FILE}",
     "findings": f"findings{_FILE}",
+    "lesions": f"{_MANUAL}?lesions?({_MASK}|point)?{_FILE}",
     "series": "series(no|nr|num|number|id|uid|instanceuid|description)?",
     "split": "splits?",
     "psa": "(total|serum|t|i)?psa(level|value|total)?(in)?(ngml|ngperml|ugl|μgl)?",
 }
 KNOWN_COLUMNS = tuple(_SPELLINGS)
-FILE_COLUMNS = ("image", "mask", "prediction", "t2", "study", "adc", "high_b", "findings")
+FILE_COLUMNS = ("image", "mask", "prediction", "t2", "study", "adc", "high_b", "findings", "lesions")
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "none", "null", "-", "?")
 _NOT_A_FILE = re.compile(r"[-+]?[\d.,]+|yes|no|true|false", re.IGNORECASE)
+_HAS_SUFFIX = re.compile(r"\.[a-z]{2,4}$", re.IGNORECASE)
 
 
 def _words(text: str) -> list[str]:
@@ -64,6 +66,9 @@ def _meaning(heading: str, values: Sequence[str]) -> str | None:
     # A `label` of 0 and 1 is an outcome, and an `ADC` of 812 a measurement. Only a scan's folder may be a number.
     may_be_number = meaning in ("image", "study") and word != "ct"
     if meaning in FILE_COLUMNS and not may_be_number and all(map(_NOT_A_FILE.fullmatch, filled)):
+        return None
+    # Many tables describe their lesions in words.
+    if meaning == "lesions" and not any(map(_HAS_SUFFIX.search, filled)):
         return None
     return meaning
 

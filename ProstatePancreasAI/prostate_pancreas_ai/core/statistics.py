@@ -44,6 +44,17 @@ def estimate(
     return interval(statistic(numbers) if numbers.size else np.nan, resampled)
 
 
+def estimates(
+    figures: Callable[[np.ndarray], Mapping[str, float]], patients: Sequence[Any] | np.ndarray
+) -> dict[str, Estimate]:
+    """Several figures from the same resamples. `figures` is handed the indices of the rows drawn."""
+    values = figures(np.arange(len(patients)))
+    resampled = np.empty((0, len(values)))
+    if len(set(patients)) > 1:
+        resampled = bootstrap(lambda rows: list(figures(rows).values()), patients)
+    return {name: interval(value, column) for (name, value), column in zip(values.items(), resampled.T, strict=True)}
+
+
 def format_number(value: float, digits: int = 3, signed: bool = False) -> str:
     """A value that is not zero never prints as zero, since its side of zero may be the whole finding."""
     if abs(value) < _ROUNDING_ERROR:

@@ -17,9 +17,9 @@ from ..core.structures import STRUCTURES
 from .alignment import on_lattice
 from .dicom import Series, stack_of
 from .dicom_stacks import normal_of
-from .segments import ASSISTED_TAG, FINGERPRINT_TAG, PROVENANCE_TAG, Segment, Segmentation
+from .segments import ASSISTED_TAG, PROVENANCE_TAG, Segment, Segmentation
 from .suffixes import NOT_DICOM
-from .volume import check_size
+from .volume import Grid, check_size
 
 _SOFTWARE = "ProstatePancreasAI"
 _TISSUE = Code("85756007", "SCT", "Tissue")
@@ -55,12 +55,11 @@ def source_headers(series: Series) -> list[Any]:
     return headers
 
 
-def _how_made(segment: Segment, otherwise: str) -> str:
+def _how_made(segment: Segment, grid: Grid, otherwise: str) -> str:
     if PROVENANCE_TAG not in segment.tags:
         return "semi-automatic" if ASSISTED_TAG in segment.tags else otherwise
     guided = ASSISTED_TAG in segment.tags or json.loads(segment.tags[PROVENANCE_TAG]).get("parameters", {}).get("roi")
-    untouched = segment.tags.get(FINGERPRINT_TAG) == segment.mask.fingerprint
-    return "automatic" if untouched and not guided else "semi-automatic"
+    return "automatic" if segment.is_as_made(grid) and not guided else "semi-automatic"
 
 
 def _short(text: str) -> str:
@@ -126,7 +125,9 @@ def write_dicom_seg(
                 source_images=headers,
                 pixel_array=voxels,
                 segmentation_type="BINARY",
-                segment_descriptions=[_description(at, one, _how_made(one, made)) for at, one in enumerate(filled, 1)],
+                segment_descriptions=[
+                    _description(at, one, _how_made(one, segmentation.grid, made)) for at, one in enumerate(filled, 1)
+                ],
                 series_instance_uid=highdicom.UID(),
                 series_number=900,
                 sop_instance_uid=highdicom.UID(),

@@ -10,14 +10,13 @@ from ..core.files import content_hash, draft_folder, guarded_folders
 from ..core.ownership import BOOKKEEPING
 from .reading import read_volume
 from .segment_files import read_segmentation
-from .segments import FINGERPRINT_TAG
 
 
 def _may_be_a_persons_work(path: Path) -> bool:
     """Only a .seg.nrrd can show that it is still as a model made it."""
     with suppress(InputError):
-        segments = read_segmentation(path).segments
-        return any(one.tags.get(FINGERPRINT_TAG) != one.mask.fingerprint for one in segments)
+        mask = read_segmentation(path)
+        return not all(one.is_as_made(mask.grid) for one in mask.segments)
     with suppress(InputError):
         read_volume(path)
         return True

@@ -12,7 +12,7 @@ from ..core.errors import InputError
 from ..core.structures import STRUCTURES
 from .dicom_pixels import stored_values
 from .dicom_tags import Tags
-from .segments import FINGERPRINT_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
+from .segments import PROVENANCE_TAG, Mask, Segment, Segmentation
 from .slabs import SAME_PLANE_MM, Planes, are_multiples, is_close, slice_step, stacked_masks
 from .volume import Grid, check_size
 
@@ -29,7 +29,7 @@ def _code(item: Any, name: str) -> str:
     return f"{scheme}^{value}^{code.CodeMeaning}"
 
 
-def _described(item: Any, mask: Mask) -> Segment:
+def _described(item: Any, mask: Mask, grid: Grid) -> Segment:
     kind = (item.get("SegmentedPropertyTypeCodeSequence") or [None])[0]
     codes = (
         _code(item, "SegmentedPropertyCategoryCodeSequence"),
@@ -42,9 +42,9 @@ def _described(item: Any, mask: Mask) -> Segment:
     made, tags = item.get("SegmentAlgorithmType", "MANUAL"), {}
     if made != "MANUAL":
         tags[PROVENANCE_TAG] = json.dumps({"software": str(item.get("SegmentAlgorithmName", ""))})
-    if made == "AUTOMATIC":
-        tags[FINGERPRINT_TAG] = mask.fingerprint
     segment = Segment(str(item.get("SegmentLabel", "")), mask, int(item.SegmentNumber), tag, tags=tags)
+    if made == "AUTOMATIC":
+        segment = segment.marked_as_made(grid)
     known = STRUCTURES.get(segment.key or "")
     return replace(segment, color=known.color, terminology=known.terminology) if known else segment
 
@@ -149,7 +149,7 @@ def read_seg(dataset: Any, like: Grid | None, find_scan: Callable[[np.ndarray], 
         if scan_heights is not None and not is_stated:
             step = float(np.diff(scan_heights).min())
         grid, masks, notes = stacked_masks(structures, lattice, step, scan_heights, is_stated)
-    segments = [_described(item, mask) for (item, _), mask in zip(found, masks, strict=True)]
+    segments = [_described(item, mask, grid) for (item, _), mask in zip(found, masks, strict=True)]
     # Where the background has another number, 0 is a segment.
     spare = max((one.value or 0 for one in segments), default=0) + 1
     return Segmentation(grid, tuple(replace(one, value=one.value or spare) for one in segments), notes)

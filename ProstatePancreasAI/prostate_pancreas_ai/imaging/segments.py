@@ -15,6 +15,7 @@ PROVENANCE_TAG = "ProstatePancreasAI.Provenance"
 PROBABILITY_TAG = "ProstatePancreasAI.Probability"
 ASSISTED_TAG = "ProstatePancreasAI.Assisted"
 FINGERPRINT_TAG = "ProstatePancreasAI.AsMade"
+PIRADS_TAG = "ProstatePancreasAI.PIRADS"
 MAX_LABELS = 250
 EMPTY_BOX = (slice(0, 0),) * 3
 
@@ -64,7 +65,7 @@ class Mask:
 
     @property
     def fingerprint(self) -> str:
-        """Changes with any edit, so that a mask can be told from the AI's own."""
+        """Changes with any edit of its shape, so that a mask can be told from the AI's own."""
         return hashlib.sha256(repr(self.voxels.shape).encode() + np.packbits(self.voxels).tobytes()).hexdigest()[:16]
 
     def over(self, box: Box) -> np.ndarray:
@@ -113,6 +114,23 @@ class Segment:
     def label(self) -> str:
         return self.name or str(self.value)
 
+    def _centre(self, grid: Grid) -> np.ndarray:
+        return grid.region(self.mask.box).corners().mean(0) if self.mask.voxels.size else np.zeros(3)
+
+    def marked_as_made(self, grid: Grid) -> "Segment":
+        """Record its shape and its place in the patient, neither of which changes when the grid is cropped."""
+        mark = " ".join([self.mask.fingerprint, *(f"{mm:.3f}" for mm in self._centre(grid))])
+        return replace(self, tags={**self.tags, FINGERPRINT_TAG: mark})
+
+    def is_as_made(self, grid: Grid) -> bool:
+        """Releases up to 0.2.0 recorded only the shape."""
+        shape, *place = self.tags.get(FINGERPRINT_TAG, "").split(" ")
+        try:
+            moved_mm = np.linalg.norm(np.array(place, float) - self._centre(grid)) if place else 0
+        except ValueError:
+            return False
+        return shape == self.mask.fingerprint and bool(moved_mm < grid.spacing.min() / 4)
+
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
@@ -149,8 +167,7 @@ class Segmentation:
 
     def made_by(self, provenance: Mapping[str, Any]) -> "Segmentation":
         def tagged(one: Segment) -> Segment:
-            origin = {PROVENANCE_TAG: json.dumps(provenance), FINGERPRINT_TAG: one.mask.fingerprint}
-            return replace(one, tags={**one.tags, **origin})
+            return replace(one, tags={**one.tags, PROVENANCE_TAG: json.dumps(provenance)}).marked_as_made(self.grid)
 
         return replace(self, segments=tuple(map(tagged, self.segments)))
 

@@ -86,8 +86,8 @@ def _numbered(lesions: Sequence[Lesion], box: Box) -> np.ndarray:
     return numbers
 
 
-def match_lesions(reference: Sequence[Lesion], candidates: Sequence[Lesion]) -> LesionMatch:
-    """One to one, by the rule of the PI-CAI challenge. All are on one lattice. A candidate without a score has 1."""
+def _matching(reference: Sequence[Lesion], candidates: Sequence[Lesion]) -> tuple[list[tuple[int, int]], np.ndarray]:
+    """The pairs, and every candidate that overlaps a reference lesion enough."""
     from scipy.sparse import coo_array, eye_array, hstack
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
@@ -99,16 +99,28 @@ def match_lesions(reference: Sequence[Lesion], candidates: Sequence[Lesion]) -> 
     wanted_sizes, offered_sizes = (np.array([one.mask.count for one in side]) for side in (reference, candidates))
     iou = shared / (wanted_sizes[rows] + offered_sizes[columns] - shared)
     close = iou >= MIN_IOU
-    matched = []
+    pairs = []
     if close.any():
         # Sparse, so that a speckled mask stays cheap. A lesion may stay unmatched for a weight of 1, and a hit
         # adds 1 and its overlap, so the number of hits counts for more than their overlap.
         hits = coo_array((2 + iou[close], (rows[close], columns[close])), (len(reference), len(candidates)))
         _, partners = min_weight_full_bipartite_matching(hstack([hits, eye_array(len(reference))], "csr"), True)
-        matched = partners[partners < len(candidates)]
+        pairs = [(row, int(partner)) for row, partner in enumerate(partners) if partner < len(candidates)]
+    return pairs, columns[close]
+
+
+def pair_lesions(reference: Sequence[Lesion], candidates: Sequence[Lesion]) -> list[tuple[int, int]]:
+    """The indices of the lesions that `match_lesions` counts as hits."""
+    return _matching(reference, candidates)[0]
+
+
+def match_lesions(reference: Sequence[Lesion], candidates: Sequence[Lesion]) -> LesionMatch:
+    """One to one, by the rule of the PI-CAI challenge. All are on one lattice. A candidate without a score has 1."""
+    pairs, on_a_lesion = _matching(reference, candidates)
+    matched = [candidate for _, candidate in pairs]
     scores = np.array([1.0 if one.score is None else one.score for one in candidates])
     # A second candidate on a lesion is neither a hit nor a false positive.
-    false = np.delete(scores, columns[close])
+    false = np.delete(scores, on_a_lesion)
     return LesionMatch(
         len(matched), len(reference) - len(matched), len(false), scores[matched].tolist(), false.tolist()
     )

@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ..imaging.segments import ASSISTED_TAG, FINGERPRINT_TAG, PROVENANCE_TAG, Segment, Segmentation
+from ..imaging.segments import ASSISTED_TAG, PROVENANCE_TAG, Segment, Segmentation
+from ..imaging.volume import Grid
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,10 @@ def _makers(records: list[dict[str, Any]]) -> tuple[Maker, ...]:
     return tuple(dict.fromkeys(makers))
 
 
-def _is_as_made(segment: Segment) -> bool:
+def _is_as_made(segment: Segment, grid: Grid) -> bool:
     if PROVENANCE_TAG not in segment.tags:
         return not segment.mask.count
-    return segment.tags.get(FINGERPRINT_TAG) == segment.mask.fingerprint
+    return segment.is_as_made(grid)
 
 
 def origin_of(segmentation: Segmentation) -> Origin:
@@ -55,7 +56,7 @@ def origin_of(segmentation: Segmentation) -> Origin:
     if not made:
         return Origin("assisted", _makers(assisted)) if assisted else Origin()
     makers, seen = _makers(made), made[0].get("seen_in_training")
-    if not all(map(_is_as_made, segmentation.segments)):
+    if not all(_is_as_made(one, segmentation.grid) for one in segmentation.segments):
         return Origin("edited", makers, seen)
     given = [record.get("parameters", {}) for record in made]
     return Origin("guided" if any(one.get("roi") or one.get("mask") for one in given) else "automatic", makers, seen)
