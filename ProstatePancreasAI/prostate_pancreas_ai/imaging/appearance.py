@@ -1,24 +1,23 @@
-"""Which MRI sequence a prostate scan is, and whether two scans show one pelvis, judged by the voxels alone.
+"""Which MRI sequence a prostate scan is, judged by the voxels alone.
 
 Only NumPy is used: importing SciPy would add a fifth to a whole prostate run.
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
-from .resample import resample
 from .segments import Mask
-from .volume import Volume, bounding_box
+from .volume import Volume
 
 _AROUND_MM = 25
 _SLICES = 5
 _SMALLEST_AREA_MM2 = 200
-_MATCH_PIXEL_MM, _LARGEST_SHIFT_MM = 2.0, 10.0
 
 
-def _blurred(stack: np.ndarray, sigma_mm: float, pixel_mm: np.ndarray) -> np.ndarray:
+def blurred(stack: np.ndarray, sigma_mm: float, pixel_mm: np.ndarray) -> np.ndarray:
+    """Each slice on its own."""
+
     def weights(size: int, step_mm: float) -> np.ndarray:
         apart_mm = step_mm * np.subtract.outer(np.arange(size), np.arange(size))
         bell = np.exp(-0.5 * np.minimum((apart_mm / sigma_mm) ** 2, 50)).astype(np.float32)
@@ -69,14 +68,14 @@ def appearance(scan: Volume, gland: Mask) -> Appearance | None:
     values, inside = values[:, rows][:, :, columns], inside[:, rows][:, :, columns]
     if not inside.any():
         return None
-    nearness = _blurred(inside.astype(np.float32), 3, pixel_mm)
+    nearness = blurred(inside.astype(np.float32), 3, pixel_mm)
     core, around = nearness > 0.9, nearness < 0.15
     front, back = np.flatnonzero(inside.any((0, 2)))[[0, -1]]
     around[:, : front + (back - front) // 3] = False
     level = float(np.median(values[inside]))
     if min(core.sum(), around.sum()) * pixel_mm.prod() < _SMALLEST_AREA_MM2 or level <= 0:
         return None
-    fine, coarse = (_blurred(values, sigma_mm, pixel_mm) for sigma_mm in (1.2, 4))
+    fine, coarse = (blurred(values, sigma_mm, pixel_mm) for sigma_mm in (1.2, 4))
     muscle, fat = np.percentile(values[around], [15, 90]) / level
     return Appearance(
         fat=float(fat),
@@ -85,47 +84,3 @@ def appearance(scan: Volume, gland: Mask) -> Appearance | None:
         detail=float((values - fine).std() / max((fine - coarse).std(), 1e-6 * level)),
         texture=float((fine - coarse)[core].std() / level),
     )
-
-
-def _pattern(values: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """The small bright and dark spots within `where`, with no single one outweighing the rest."""
-    pixel_mm, weight = np.full(2, _MATCH_PIXEL_MM), where.astype(np.float32)
-    local_mean = _blurred(values * weight, 3, pixel_mm) / np.maximum(_blurred(weight, 3, pixel_mm), 1e-6)
-    spots = (values - local_mean) * weight
-    return np.tanh(spots / max(2 * np.median(np.abs(spots[where])), 1e-20)) if where.any() else spots
-
-
-@dataclass(frozen=True)
-class Match:
-    correlation: float
-    """Of the nodules and ducts inside the gland, which are bright on T2 and on ADC alike, at the best shift."""
-    voxels: int
-    shift_mm: float
-
-    @property
-    def strength(self) -> float:
-        """The correlation in units of what chance gives for a gland of this size."""
-        return self.correlation * self.voxels**0.5
-
-
-def match(t2: Volume, adc: Volume, gland: Volume) -> Match:
-    """How well an ADC shows the gland of this T2, allowing for a patient who has moved. `gland` is on the T2's grid."""
-    around = t2.grid.region(bounding_box(gland.array) or ()).corners()
-    coarse = t2.grid.with_pixels(_MATCH_PIXEL_MM)
-    reach = np.ceil(_LARGEST_SHIFT_MM / coarse.spacing).astype(int)
-    box = zip(coarse.box_around(around), reach, strict=True)
-    grid = coarse.region(tuple(slice(part.start - extra, part.stop + extra) for part, extra in box))
-    near = t2.cropped(t2.grid.box_within(around, _LARGEST_SHIFT_MM))
-    softened = near.with_array(_blurred(near.array.astype(np.float32), 1, near.grid.spacing[1:]))
-    inside = resample(gland, grid)
-    core = inside & (_blurred(inside.astype(np.float32), _MATCH_PIXEL_MM, grid.spacing[1:]) > 0.85)
-    diffusion = resample(adc.with_array(adc.array.astype(np.float32)), grid)
-    wanted, offered = _pattern(resample(softened, grid), core)[core], _pattern(diffusion, diffusion > 0).ravel()
-    places, strides = np.flatnonzero(core), np.array([core[0].size, core.shape[2], 1])
-    best = Match(0.0, len(places), 0.0)
-    for shift in product(*(range(-extra, extra + 1) for extra in reach)):
-        moved = offered.take(places + strides @ shift, mode="clip")
-        correlation = float(wanted @ moved / max(np.linalg.norm(wanted) * np.linalg.norm(moved), 1e-20))
-        if correlation > best.correlation:
-            best = Match(correlation, len(places), float(np.linalg.norm(shift * grid.spacing)))
-    return best
