@@ -1,20 +1,23 @@
 """Whether a study's diffusion shows the gland of its T2. Files without a DICOM header can be told only by looking."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from ..core.errors import InputError
-from .appearance import appearance, match
+from .appearance import appearance
+from .registration import REACH_MM, Registration, register
 from .resample import resample
 from .segments import Mask
 from .study import SEQUENCES, Study
 from .suitability import check_looks_like_t2
-from .volume import Volume
+from .volume import Volume, bounding_box
 
 _LEAST_COVERED = 0.7
-# In six studies, a T2 and its own ADC reach at least 0.39 and 14; with another man's, at most 0.25 and 10.2.
-_LEAST_CORRELATION, _LEAST_STRENGTH = 0.28, 11
+# In six studies, a T2 and its own ADC reach at least 0.42 and 16; with another man's, at most 0.26 and 10.1.
+_LEAST_CORRELATION, _LEAST_STRENGTH = 0.3, 12
 _FEWEST_VOXELS = 300
-_NOTABLE_SHIFT_MM = 5
+_NOTABLE_SHIFT_MM, _AS_STATED_MM = 2, 4
 _ONE_EXAM = "Give volumes of one exam."
 
 
@@ -23,14 +26,16 @@ def _are_stated_alike(first: Volume, second: Volume) -> bool:
     return bool(ours.exam) and (ours.key, ours.exam) == (theirs.key, theirs.exam)
 
 
-def _check_shows_gland(name: str, volume: Volume, gland: Volume) -> None:
-    covered = resample(volume.with_array(np.ones(volume.array.shape, bool)), gland.grid)[gland.array].mean()
-    if covered < _LEAST_COVERED:
+def _check_overlaps(name: str, volume: Volume, gland: Volume, least: float = 0.2) -> None:
+    near = gland.cropped(bounding_box(gland.array) or ())
+    covered = resample(volume.with_array(np.ones(volume.array.shape, bool)), near.grid)[near.array].mean()
+    if covered < least:
         raise InputError(f"The {name} volume does not overlap the gland (it covers {covered:.0%}). {_ONE_EXAM}")
-    inside = resample(gland, volume.grid)
-    if not inside.any() or (volume.array[inside] > 0).mean() < 0.5:
-        raise InputError(f"The {name} volume is blank over most of the gland. {_ONE_EXAM}")
-    look = None if volume.acquisition.sequence else appearance(volume, Mask.of(inside))
+
+
+def _check_is_no_t2(name: str, volume: Volume, gland: Volume) -> None:
+    inside = Mask.of(resample(gland, volume.grid))
+    look = None if volume.acquisition.sequence or not inside.count else appearance(volume, inside)
     if look and look.is_clearly_t2:
         raise InputError(
             f"The {name} volume looks like a T2, with bright fat around the gland. Check that none were swapped."
@@ -44,22 +49,60 @@ def _blanks_differ(adc: Volume, high_b: Volume) -> bool:
     return all(0.2 < blank.mean() < 0.95 for blank in blanks) and np.corrcoef(*blanks)[0, 1] < 0.6
 
 
-def check_one_exam(study: Study, gland: Volume) -> list[str]:
-    """Refuses what does not belong together, and returns notes. `gland` is on the T2's grid."""
-    check_looks_like_t2(study.t2, Mask.of(gland.array))
-    _check_shows_gland(SEQUENCES["adc"], study.adc, gland)
-    _check_shows_gland(SEQUENCES["high_b"], study.high_b, gland)
-    found = match(study.t2, study.adc, gland)
-    matches = found.correlation >= _LEAST_CORRELATION or found.strength >= _LEAST_STRENGTH
-    if not matches and found.voxels >= _FEWEST_VOXELS and not _are_stated_alike(study.t2, study.adc):
+def _on_adc(high_b: Volume, adc: Volume, gland: Volume) -> Volume:
+    """A high-b image of its own acquisition may have moved again. It is bright where the ADC is dark."""
+    found = register(adc.with_array(-adc.array.astype(np.float32)), high_b, gland)
+    return found.moved(high_b) if _matches(found) and found.shift_mm > _NOTABLE_SHIFT_MM else high_b
+
+
+def _matches(found: Registration) -> bool:
+    return found.correlation >= _LEAST_CORRELATION or found.strength >= _LEAST_STRENGTH
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    study: Study
+    """With the diffusion on the T2's anatomy."""
+    shift: np.ndarray
+    """Where the ADC lay against the T2, in LPS millimetres."""
+    notes: list[str]
+
+
+def _registered(study: Study, gland: Volume) -> Aligned:
+    found = register(study.t2, study.adc, gland)
+    if _matches(found):
+        moved = replace(study, adc=found.moved(study.adc), high_b=found.moved(study.high_b))
+        note = f"The diffusion lay {found.shift_mm:.0f} mm off the T2, and was registered to it."
+        return Aligned(moved, found.shift, [note] if found.shift_mm > _NOTABLE_SHIFT_MM else [])
+    is_one_exam = _are_stated_alike(study.t2, study.adc)
+    # Chance hardly ever puts the best of thousands of shifts just where the headers say.
+    if found.voxels < _FEWEST_VOXELS or (is_one_exam and found.shift_mm <= _AS_STATED_MM):
+        note = "The ADC shows little of the gland's pattern on T2. Check it for distortion, noise and movement."
+        return Aligned(study, np.zeros(3), [note])
+    if is_one_exam:
         raise InputError(
-            "The ADC volume does not show the gland of the T2: it is another patient's, or lies over 10 mm off. "
-            f"{_ONE_EXAM}"
+            f"The diffusion cannot be registered to the T2: it is too distorted or noisy, or lies over {REACH_MM:.0f} "
+            "mm off. Align it yourself, or give another series."
         )
-    if not _are_stated_alike(study.adc, study.high_b) and _blanks_differ(study.adc, study.high_b):
+    raise InputError(
+        "The ADC volume does not show the gland of the T2: it is another patient's, or lies over "
+        f"{REACH_MM:.0f} mm off. {_ONE_EXAM}"
+    )
+
+
+def as_one_exam(study: Study, gland: Volume) -> Aligned:
+    """Registers the diffusion, and refuses what does not belong together. `gland` is on the T2's grid."""
+    check_looks_like_t2(study.t2, Mask.of(gland.array))
+    _check_overlaps(SEQUENCES["adc"], study.adc, gland)
+    _check_is_no_t2(SEQUENCES["adc"], study.adc, gland)
+    _check_is_no_t2(SEQUENCES["high_b"], study.high_b, gland)
+    aligned = _registered(study, gland)
+    adc = aligned.study.adc
+    high_b = _on_adc(aligned.study.high_b, adc, gland)
+    for name, volume in ((SEQUENCES["adc"], adc), (SEQUENCES["high_b"], high_b)):
+        _check_overlaps(name, volume, gland, _LEAST_COVERED)
+        if (volume.array[resample(gland, volume.grid)] > 0).mean() < 0.5:
+            raise InputError(f"The {name} volume is blank over most of the gland. {_ONE_EXAM}")
+    if not _are_stated_alike(adc, high_b) and _blanks_differ(adc, high_b):
         raise InputError(f"The high-b volume shows another patient or position than the ADC. {_ONE_EXAM}")
-    if not matches:
-        return ["The ADC shows little of the gland's pattern on T2. Check it for distortion, noise and movement."]
-    if found.shift_mm > _NOTABLE_SHIFT_MM:
-        return [f"The diffusion lies about {found.shift_mm:.0f} mm off the T2, so a score may be of nearby tissue."]
-    return []
+    return replace(aligned, study=replace(aligned.study, high_b=high_b))

@@ -8,7 +8,7 @@ from .appearance import blurred
 from .resample import resample
 from .volume import Grid, Volume, bounding_box
 
-USUAL_REACH_MM, FARTHEST_REACH_MM = 10.0, 20.0
+REACH_MM = 20.0
 _COARSE_MM, _FINE_MM = 2.0, 1.0
 
 
@@ -106,12 +106,12 @@ def _between_slices(adc: Volume, gland: Volume) -> np.ndarray:
     return (round(slice_index) - slice_index) * adc.affine[:3, 2]
 
 
-def register(t2: Volume, adc: Volume, gland: Volume, reach_mm: float = USUAL_REACH_MM) -> Registration:
+def register(t2: Volume, adc: Volume, gland: Volume) -> Registration:
     """A translation, by whole slices and by any distance in plane. All are axial, and `gland` is on the T2's grid."""
     near = t2.cropped(t2.grid.box_within(t2.grid.region(bounding_box(gland.array) or ()).corners(), 6))
     softened = near.with_array(blurred(near.array.astype(np.float32), 1, near.grid.spacing[1:]))
     shift = _between_slices(adc, gland)
-    coarse = _search(softened, _translated(adc, -shift), gland, _COARSE_MM, np.full(3, reach_mm))
+    coarse = _search(softened, _translated(adc, -shift), gland, _COARSE_MM, np.full(3, REACH_MM))
     shift = shift + coarse.shift
     fine = _search(softened, _translated(adc, -shift), gland, _FINE_MM, np.array([0, _COARSE_MM, _COARSE_MM]))
     return replace(coarse, shift=shift + fine.shift)

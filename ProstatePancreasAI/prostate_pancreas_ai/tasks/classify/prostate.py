@@ -15,7 +15,7 @@ from ...imaging.alignment import on_grid
 from ...imaging.cut_off import cut_off_notes, cut_sides
 from ...imaging.image_files import write_image_file
 from ...imaging.markups import Markups, read_markups
-from ...imaging.one_exam import check_one_exam
+from ...imaging.one_exam import as_one_exam
 from ...imaging.resample import resample
 from ...imaging.segment_files import read_segmentation, write_segmentation
 from ...imaging.segments import PROBABILITY_TAG, Mask, Segment, Segmentation
@@ -98,8 +98,9 @@ def _read_exam(options: ClassifyProstateOptions) -> _Exam:
         return _Exam(scans, gland_of(scans[0], options.mask, options.t2 or options.study), maps[0].grid, [])
     study = read_study(options.study, options.t2, options.adc, options.high_b, options.series)
     gland = gland_of(study.t2, options.mask, study.t2)
-    notes = [*dict.fromkeys(note for scan in study for note in scan.notes), *check_one_exam(study, gland)]
-    return _Exam(study.volumes, gland, study.t2_as_given.grid, notes)
+    aligned = as_one_exam(study, gland)
+    notes = [*dict.fromkeys(note for scan in study for note in scan.notes), *aligned.notes]
+    return _Exam(aligned.study.volumes, gland, study.t2_as_given.grid, notes)
 
 
 def _marked(findings: PathLike | Markups | Segmentation, grid: Grid, gland_ml: float) -> list[Lesion]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.errors import InputError, NoConfidentResult, private
 from ...core.table import Row, check_split_by_patient, read_table
-from ...imaging.one_exam import check_one_exam
+from ...imaging.one_exam import as_one_exam
 from ...imaging.study import SEQUENCES, Study, read_study
 from ...imaging.volume import Volume
 from ...pipelines.findings.patches import Patch, PatchCutter
@@ -73,7 +73,7 @@ def _checked_gland(study: Study, row: Row, is_needed: bool) -> Volume:
         if is_needed:
             raise InputError(f"{error.wording} Or give the gland's mask.") from error
         return study.t2
-    check_one_exam(study, gland)
+    as_one_exam(study, gland)
     return gland
 
 
