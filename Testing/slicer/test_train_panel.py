@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from Testing.helpers import reviewed
 from Testing.host.actions import nodes
 
@@ -9,11 +10,13 @@ pytest.importorskip("torch")
 
 
 def test_r4_a_review_is_trained_on_with_a_curve_a_cancel_and_a_resume_and_the_model_is_then_offered(
-    host, tabs, phantom, volume, tmp_path
+    host, tabs, volume, tmp_path
 ):
     panel = tabs.train
     assert panel.hint.text == "Choose a review folder or a table."
-    panel.review.currentPath = str(reviewed(tmp_path, dict.fromkeys("abcd", phantom)).folder)
+    panel.review.currentPath = str(
+        reviewed(tmp_path, {name: prostate_phantom(seed) for seed, name in enumerate("abcd")}).folder
+    )
     panel.task.currentIndex, panel.name.text, panel.steps.value = panel.task.findData("prostate-zones"), "My site", 6
     panel.runButton.click()
     host.wait_until(lambda: nodes("PlotChart"))

@@ -40,7 +40,7 @@ class TrainPanel(Panel):
         (self.restartButton,) = form.buttons(
             ("Start over", "Discard the unfinished run of this name, and train anew.", lambda: self.run(restart=True)),
         )
-        self.scores = form.table(["Held-out Dice", "Old model", "New model"], "On patients left out of this training.")
+        self.scores = form.table(["Mean Dice", "Old model", "New model"], "The message below says on which patients.")
         export = below.section("Export for nnU-Net")
         self.exportFolder = export.path("Save in", "Train.Export", "Your nnUNet_raw folder, or any other.", folder=True)
         (self.exportButton,) = export.buttons(("Export", "Write these cases as an nnU-Net data set.", self.export))
