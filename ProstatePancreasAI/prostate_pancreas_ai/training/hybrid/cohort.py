@@ -11,7 +11,7 @@ from ...cohort.cases import Case, Cohort
 from ...cohort.labelled import read_case
 from ...core.errors import InputError
 from ...core.table import Row, check_split_by_patient, read_table
-from ...imaging.one_exam import check_one_exam
+from ...imaging.one_exam import as_one_exam
 from ...imaging.resample import resample
 from ...imaging.segment_files import read_onto
 from ...imaging.study import read_study
@@ -73,7 +73,7 @@ def real_glands(rows: list[Row], settings: Settings) -> Iterator[LabelledGland]:
             if settings.relative:
                 study = read_study(row.path("study"), row.path("t2"), row.path("adc"), row.path("high_b"))
                 volumes, mask = study.volumes, gland_of(study.t2, row.path("mask"), study.t2)
-                check_one_exam(study, mask)
+                as_one_exam(study, mask)
             else:
                 volumes = [to_axial(one) for one in read_maps(row.path("maps") or "")]
                 mask = gland_of(volumes[0], row.path("mask"), row.path("t2"))
