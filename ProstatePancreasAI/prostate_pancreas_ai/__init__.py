@@ -23,6 +23,7 @@ _HOMES = {
     "export_nnunet": "cohort.nnunet_export",
     "segment": "tasks.segment",
     "assist": "tasks.assist",
+    "measure": "tasks.measure",
     "compare": "report.pair",
     "agreement": "tasks.agree",
     "classify_pancreas": "tasks.classify.pancreas",

@@ -10,10 +10,11 @@ from ..tasks.options.assist import AssistOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.compare import AgreeOptions, CompareOptions
 from ..tasks.options.exchange import ConvertOptions, ExportNnunetOptions
+from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions, EnhanceOptions, TissueMapsOptions
 from ..tasks.options.segment import SegmentOptions
 from ..training.options import EvaluateOptions, TrainOptions
-from . import answers, assist, compare, models
+from . import answers, assist, compare, measure, models
 from .arguments import Handler, Parser, add_command
 
 COMMANDS: dict[type[Options], Handler] = {
@@ -21,6 +22,7 @@ COMMANDS: dict[type[Options], Handler] = {
     SegmentOptions: answers.summary,
     AssistOptions: assist.assist,
     assist.WorkerOptions: assist.serve,
+    MeasureOptions: measure.measure,
     CompareOptions: compare.compare,
     AgreeOptions: compare.agree,
     CorrectBiasOptions: answers.summary,

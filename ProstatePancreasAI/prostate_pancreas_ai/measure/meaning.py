@@ -79,7 +79,7 @@ def order_of_parts(segmentation: Segmentation, organ: str) -> str | None:
     return (zone_order if organ == "prostate" else pancreas_order)(masks[1], masks[2], segmentation.grid)
 
 
-def _guess_names(segmentation: Segmentation, organ: str) -> tuple[Segmentation, list[str]]:
+def guess_names(segmentation: Segmentation, organ: str) -> tuple[Segmentation, list[str]]:
     """For a mask in which nothing is named."""
     whole, parts = ORGANS[organ].whole, ORGANS[organ].parts
     filled = {index: one for index, one in enumerate(segmentation.segments) if one.mask.count}
@@ -111,7 +111,7 @@ def named_if_clear(segmentation: Segmentation, organ: str) -> Segmentation:
     if not all(map(is_unnamed, segmentation.segments)):
         return segmentation
     try:
-        guessed, _ = _guess_names(segmentation, organ)
+        guessed, _ = guess_names(segmentation, organ)
     except InputError:
         return segmentation
     return with_keys(guessed, dict.fromkeys(indices_of(guessed, "organ"), "pancreas"))
@@ -159,7 +159,7 @@ def organ_in(segmentation: Segmentation, organ: str) -> OrganMask:
         return OrganMask(Mask.union([]))
     notes: list[str] = []
     if all(map(is_unnamed, filled)):
-        segmentation, notes = _guess_names(segmentation, organ)
+        segmentation, notes = guess_names(segmentation, organ)
     _check_names_organ(segmentation, organ)
     whole = mask_of(segmentation, whole_members(segmentation, organ))
     own = indices_of(segmentation, ORGANS[organ].whole, *ORGANS[organ].parts, "tumor")

@@ -37,6 +37,7 @@ def switch(help: str) -> Flag:
 Image = Annotated[ImageSource, reads("a NIfTI, NRRD or MetaImage file, or a DICOM folder", "IMAGE", positional=True)]
 Series = Annotated[str | int | None, Flag("which series of a DICOM study to take", "NUMBER", per_case=True)]
 MaskOut = Annotated[PathLike | None, writes(MASK_FORMATS, "OUT", required=True)]
+FigureOut = Annotated[PathLike | None, writes("also draw the case: .png, .svg or .pdf", "FILE")]
 Model = Annotated[PathLike | None, Flag("a model other than the default", "NAME_OR_FOLDER")]
 Download = Annotated[bool, switch("fetch what the model needs from huggingface.co")]
 Overwrite = Annotated[bool, switch("replace existing output")]

@@ -1,0 +1,18 @@
+"""How ppai measure words its result."""
+
+from ..tasks.options.measure import MeasureOptions
+from .arguments import Answer
+from .console import table
+
+
+def measure(options: MeasureOptions) -> Answer:
+    from ..measure.words import lesion_table, patient_figures, structure_table
+
+    summary = options.run().summary()
+    lines = []
+    for rows in filter(None, (structure_table(summary), patient_figures(summary), lesion_table(summary))):
+        lines += [*table(rows), ""]
+    lines += [*summary["notes"], *(f"{model['name']}: {model['performance']}" for model in summary["models"])]
+    if options.output is None:
+        return Answer(summary, lines)
+    return Answer({"output": str(options.output), **summary}, [*lines, f"Wrote {options.output}"])

@@ -1,0 +1,170 @@
+"""What there is to measure in a mask: its organ, its structures and its lesions."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.structures import ORGANS, STRUCTURES, Color, counts_towards, plain_name
+from ..imaging.segments import PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
+from ..imaging.volume import Grid
+from .anatomy import is_cut_from, is_too_small_for, sample_positions
+from .lesions import find_lesions
+from .meaning import guess_names, indices_of, is_unnamed, mask_of, organ_of, whole_members, with_keys
+from .overlap import shared_voxels
+
+MAX_LESIONS = 100
+_LESION_WORD = re.compile(r"(target|roi|voi|pi_?rads|nodule|focus|suspicious|l)(_|\d|$)")
+# A zone takes about a third of the gland.
+_LARGEST_UNNAMED_LESION = {"prostate": 0.3, "pancreas": 1.0}
+_PLAUSIBLE_ML = {"prostate": (8, 400), "pancreas": (15, 300)}
+_PANCREAS_WIDTH_MM = (60, 230)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    name: str
+    mask: Mask
+    color: Color | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    segmentation: Segmentation
+    """With the names that were guessed."""
+    organ: str | None
+    whole: Mask | None
+    """The organ with its lesions, where the mask shows all of it."""
+    structures: list[Region]
+    lesions: list[Region]
+    notes: list[str]
+
+    def drawn(self, key: str) -> Mask:
+        return self.segmentation.mask(key)
+
+
+def _could_be(organ: str, mask: Mask, grid: Grid) -> bool:
+    """For when only the scan's modality suggests the organ, and the mask may be of any other."""
+    low, high = _PLAUSIBLE_ML[organ]
+    if not low <= mask.count * grid.voxel_ml <= high:
+        return False
+    width_mm, _, height_mm = np.ptp(sample_positions(mask, grid), axis=0)
+    if organ == "prostate":
+        return bool(max(width_mm, height_mm) < 120)
+    is_slender = mask.count < 0.3 * mask.voxels.size
+    return bool(is_slender and _PANCREAS_WIDTH_MM[0] < width_mm < _PANCREAS_WIDTH_MM[1] and height_mm < 1.3 * width_mm)
+
+
+def _as_lesion(segment: Segment, name: str) -> Segment:
+    return replace(segment, name=name, terminology=STRUCTURES["tumor"].terminology)
+
+
+def _guessed(segmentation: Segmentation, organ: str, is_stated: bool) -> tuple[Segmentation, list[str]]:
+    """For a mask without names. Values above 2 are left for `_with_unnamed_lesions`."""
+    filled, grid = [one for one in segmentation.segments if one.mask.count], segmentation.grid
+    if is_stated and all(is_too_small_for(organ, one.mask, grid) for one in filled):
+        lesions = tuple(_as_lesion(one, f"Lesion {one.label}") for one in filled)
+        return replace(segmentation, segments=lesions), [f"Too small for a {organ}, the mask was read as lesions."]
+    main = filled if len(filled) == 1 else [one for one in filled if one.value in (1, 2)]
+    tissue = replace(segmentation, segments=tuple(main))
+    if main and (is_stated or _could_be(organ, tissue.mask(), grid)):
+        with suppress(InputError):
+            named, _ = guess_names(tissue, organ)
+            named = with_keys(named, dict.fromkeys(indices_of(named, "organ"), "pancreas"))
+            meanings = ", ".join(f"{old.label} = {new.key}" for old, new in zip(main, named.segments, strict=True))
+            rest = [one for one in filled if one not in main]
+            note = f"The mask names nothing. By their shapes, its values were read as {meanings}."
+            return replace(segmentation, segments=(*named.segments, *rest)), [note]
+    return segmentation, []
+
+
+def _whole(segmentation: Segmentation, organ: str) -> Mask | None:
+    drawn = {counts_towards(one.key) for one in segmentation.segments if one.mask.count}
+    if drawn & {ORGANS[organ].whole, organ} or drawn >= set(ORGANS[organ].parts):
+        return mask_of(segmentation, whole_members(segmentation, organ))
+    return None
+
+
+def _is_lesion_of(organ: str, segment: Segment, whole: Mask) -> bool:
+    mask = segment.mask
+    if segment.key or not (is_unnamed(segment) or _LESION_WORD.match(plain_name(segment.name))):
+        return False
+    is_inside = shared_voxels(mask, whole) >= mask.count / 2 or is_cut_from(mask, whole, axes=1)
+    # The urethra and the duct run the organ's length.
+    is_long = np.max(np.array(mask.voxels.shape) / whole.voxels.shape) > 0.75
+    return bool(0 < mask.count <= _LARGEST_UNNAMED_LESION[organ] * whole.count and is_inside and not is_long)
+
+
+def _with_unnamed_lesions(segmentation: Segmentation, organ: str, whole: Mask) -> tuple[Segmentation, list[str]]:
+    found = [one for one in segmentation.segments if _is_lesion_of(organ, one, whole)]
+    segments = (
+        _as_lesion(one, one.name or f"Lesion {one.value}") if one in found else one for one in segmentation.segments
+    )
+    notes = [f"{one.name or f'The value {one.value}'} lies in the {organ}, and was read as a lesion." for one in found]
+    return replace(segmentation, segments=tuple(segments)), notes
+
+
+def _structures(segmentation: Segmentation, organ: str | None, whole: Mask | None) -> list[Region]:
+    """Segments of one meaning are one structure. The central zone, say, also counts towards the central gland."""
+    members: dict[str, list[Segment]] = {}
+    for one in segmentation.segments:
+        for name in dict.fromkeys((counts_towards(one.key) or one.label, one.key or one.label)):
+            members.setdefault(name, []).append(one)
+    masks = {name: Mask.union(one.mask for one in segments) for name, segments in members.items()}
+    if organ and whole:
+        masks = {ORGANS[organ].whole: whole} | masks | {ORGANS[organ].whole: whole}
+    if organ == "pancreas" and whole and {"pancreas", "tumor"} <= masks.keys():
+        # A tumor on a layer of its own would otherwise be averaged into the gland.
+        gland = masks["pancreas"]
+        masks["pancreas"] = Mask.of(gland.voxels & ~masks["tumor"].over(gland.box), gland.box)
+    return [
+        Region(name, mask, STRUCTURES[name].color if name in STRUCTURES else members[name][0].color)
+        for name, mask in masks.items()
+    ]
+
+
+def _lesions(segmentation: Segmentation) -> list[Region]:
+    """Each separate piece is one, unless a model ranked the segment or a reader scored it as a whole."""
+    lesions = []
+    for one in (one for one in segmentation.segments if one.key == "tumor"):
+        if not one.mask.count and PROVENANCE_TAG in one.tags:
+            continue  # a model's way of saying that it found none
+        pieces = [] if PROBABILITY_TAG in one.tags else find_lesions(one.mask, segmentation.grid)
+        if len(pieces) < 2:
+            lesions.append(Region(one.label, one.mask, tags=dict(one.tags)))
+        else:
+            lesions += [
+                Region(f"{one.label} ({at})", piece.mask, tags=dict(one.tags)) for at, piece in enumerate(pieces, 1)
+            ]
+    if len(lesions) > MAX_LESIONS:
+        raise InputError(
+            f"The mask holds {len(lesions)} separate lesions, and the limit is {MAX_LESIONS}. Remove its specks."
+        )
+    names = [one.name for one in lesions]
+    return [
+        replace(one, name=f"{one.name} ({names[:at].count(one.name) + 1})") if names.count(one.name) > 1 else one
+        for at, one in enumerate(lesions)
+    ]
+
+
+def contents_of(segmentation: Segmentation, stated: str | None, suggested: str | None = None) -> Contents:
+    """`suggested` is the organ that suits the scan. What stays in doubt is measured under its own name or value."""
+    filled = [one for one in segmentation.segments if one.mask.count]
+    is_drawn = suggested is not None and _whole(segmentation, suggested) is not None
+    organ = stated or (suggested if is_drawn else organ_of(segmentation)) or suggested
+    notes: list[str] = []
+    if organ and filled and all(map(is_unnamed, filled)):
+        segmentation, notes = _guessed(segmentation, organ, is_stated=stated is not None)
+    whole = _whole(segmentation, organ) if organ else None
+    if organ and whole:
+        segmentation, more = _with_unnamed_lesions(segmentation, organ, whole)
+        whole, notes = _whole(segmentation, organ), notes + more
+    if unnamed := [one.label for one in segmentation.segments if one.mask.count and is_unnamed(one)]:
+        advice = "Name the segments in a .seg.nrrd" + ("." if stated else ". Or pass --organ.")
+        notes.append(f"Nothing shows what {', '.join(unnamed[:10])} stands for, so it has no anatomy. {advice}")
+    if not stated and not any(one.key for one in segmentation.segments):
+        organ = None
+    return Contents(segmentation, organ, whole, _structures(segmentation, organ, whole), _lesions(segmentation), notes)

@@ -1,0 +1,126 @@
+"""Measure one mask. The panel, the command, the batch and Python all come here."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..core.errors import InputError
+from ..core.progress import Progress, part_of
+from ..core.table import write_table
+from ..core.task import task
+from ..imaging.alignment import on_grid, on_own_region
+from ..imaging.cut_off import cut_off_notes, cut_sides
+from ..imaging.segment_files import write_segmentation
+from ..imaging.segments import Segment, Segmentation
+from ..imaging.volume import to_axial
+from ..measure.contents import Contents, contents_of
+from ..measure.dictionary import dictionary_rows
+from ..measure.measurements import Figures, Measurements, measure_contents
+from .measure_inputs import Scans, in_units, read_mask, read_scans, suggested_organ, with_lesions
+from .options.measure import MeasureOptions
+from .outputs import check_folder, finish_folder
+
+MASK_NAME = "segmentation.seg.nrrd"
+_FILES = ("patient.csv", "structures.csv", "lesions.csv", "dictionary.csv", MASK_NAME)
+
+
+@dataclass(frozen=True, eq=False)
+class MeasureResult:
+    measurements: Measurements
+    scans: Scans
+    cut_off: list[str] | None
+    """None without a scan to check against."""
+    notes: list[str]
+    made: dict[str, Any] = field(default_factory=dict)
+    """Where the AI made the mask: its confidence, scores and models."""
+
+    @property
+    def segmentation(self) -> Segmentation:
+        return self.measurements.contents.segmentation
+
+    @property
+    def patient(self) -> Figures:
+        count = sum(bool(one.region.mask.count) for one in self.measurements.lesions)
+        scores = {name: value for name, value in self.made.items() if name != "models"}
+        return self.measurements.patient | {"lesion_count": count} | scores
+
+    def summary(self) -> dict[str, Any]:
+        found = self.measurements
+        return {
+            "organ": found.contents.organ,
+            "structures": [one.summary() for one in found.structures],
+            "lesions": [one.summary() for one in found.lesions],
+            **self.patient,
+            "lines_lps": {name: one.ends.tolist() for name, one in found.diameters.items()},
+            "cut_off": self.cut_off,
+            "notes": self.notes,
+            "models": self.made.get("models", []),
+            "software": f"ProstatePancreasAI {__version__}",
+        }
+
+
+def _cut_off(contents: Contents, scans: Scans) -> list[str] | None:
+    scan = scans.get("image") or scans.get("hu")
+    if not (scan and contents.whole and contents.organ):
+        return None
+    scan = to_axial(scan)
+    whole = on_grid(replace(contents.segmentation, segments=(Segment("", contents.whole),)), scan.grid).mask()
+    return cut_sides(whole, scan, contents.organ)
+
+
+def _write(result: MeasureResult, options: MeasureOptions, folder: Path) -> None:
+    found = result.measurements
+    tables = {
+        "patient.csv": [result.patient],
+        "structures.csv": [one.row() for one in found.structures],
+        "lesions.csv": [one.row() for one in found.lesions],
+    }
+    tables = {name: rows for name, rows in tables.items() if rows}
+    described = [dictionary_rows(name, {key: 0 for row in rows for key in row}) for name, rows in tables.items()]
+    for name, rows in tables.items():
+        write_table(folder / name, rows)
+    write_table(folder / "dictionary.csv", [row for rows in described for row in rows])
+    written = [*tables, "dictionary.csv"]
+    if options.mask is None:
+        written.append(MASK_NAME)
+        write_segmentation(on_own_region(result.segmentation), folder / MASK_NAME)
+    finish_folder(folder, result.summary(), written, _FILES)
+
+
+def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Segmentation, dict[str, Any]]:
+    if options.mask is not None:
+        return read_mask(options.mask, scans).named(options.label_names or {}), {}
+    organ = options.organ or suggested_organ(scans)
+    if "image" not in scans or organ is None:
+        raise InputError("There is nothing to measure. Give a mask. Or give a T2 or a CT to outline, with --image.")
+    from .outline_case import outline_case  # loads the models' runtime
+
+    outlined = outline_case(organ, scans, options.lesions is None, progress)
+    return replace(outlined.segmentation, notes=tuple(outlined.notes)), outlined.details
+
+
+@task(MeasureOptions)
+def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
+    """Sizes, intensities and places, for each structure and lesion. Undefined figures are None."""
+    check_folder(options.output, _FILES, options.overwrite, tuple(options.paths()))
+    progress(0.0, "Reading the scans")
+    scans = read_scans(options)
+    drawn, made = _mask(options, scans, part_of(progress, 0.1, 0.7))
+    is_prostate = options.psa is not None or options.adc is not None
+    stated = options.organ or ("prostate" if is_prostate and suggested_organ(scans) != "pancreas" else None)
+    progress(0.7, "Measuring")
+    contents = contents_of(drawn, stated, suggested_organ(scans))
+    if options.lesions is not None:
+        joined = with_lesions(contents.segmentation, read_mask(options.lesions, scans))
+        contents = replace(contents_of(joined, stated or contents.organ, suggested_organ(scans)), notes=contents.notes)
+    scans = in_units(scans, contents)
+    found, sides = measure_contents(contents, scans, options.psa), _cut_off(contents, scans)
+    notes = [*drawn.notes, *(note for scan in scans.values() for note in scan.notes), *found.notes]
+    notes += cut_off_notes(contents.organ or "", sides or [])
+    notes += [] if drawn.mask().count else ["The mask is empty."]
+    result = MeasureResult(found, scans, sides, list(dict.fromkeys(notes)), made)
+    if options.output is not None:
+        progress(0.9, "Writing the results")
+        _write(result, options, Path(options.output))
+    return result

@@ -1,0 +1,40 @@
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
+
+from ...core.errors import InputError
+from ...core.files import PathLike
+from ...core.task import Flag, Options
+from .common import ORGAN_NAMES, FigureOut, ImageSource, MaskSource, Overwrite, Series, reads, switch, writes
+
+
+@dataclass(frozen=True)
+class MeasureOptions(Options):
+    """Measure a mask's structures and lesions"""
+
+    command = function = "measure"
+
+    mask: Annotated[
+        MaskSource | None, reads("any mask; without one, the AI outlines the image first", "MASK", positional=True)
+    ] = None
+    output: Annotated[PathLike | None, writes("a folder for the tables and the report", "DIR", "folder")] = None
+    _: KW_ONLY
+    image: Annotated[ImageSource | None, reads("the T2 or the CT; a DICOM study also gives ADC and high b")] = None
+    adc: Annotated[ImageSource | None, reads("an ADC map, in any unit")] = None
+    high_b: Annotated[ImageSource | None, reads("a high-b image", "DWI")] = None
+    lesions: Annotated[MaskSource | None, reads("lesions that were drawn in a file of their own", "MASK")] = None
+    psa: Annotated[float | None, Flag("for the PSA density", "NG_ML", float, per_case=True)] = None
+    organ: Annotated[str | None, Flag("default: by the mask's names, or else the scan", choices=ORGAN_NAMES)] = None
+    radiomics: Annotated[bool, switch("also compute IBSI features, with the radiomics extra")] = False
+    report: Annotated[bool, switch("write the tables without the report and its pictures")] = True
+    figure: FigureOut = None
+    series: Series = None
+    overwrite: Overwrite = False
+    label_names: dict[int, str] | None = None
+    """What a plain label map's values mean."""
+    case: str = ""
+    """The report's title."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.psa is not None and not 0 <= self.psa < 1e5:
+            raise InputError(f"The PSA is {self.psa}. Give it in ng/ml.")
