@@ -120,13 +120,19 @@ def test_without_findings_the_gland_is_scanned_and_marked_exploratory(inputs, ex
     assert load(tmp_path / "probability.nii.gz").shape == exam.t2.array.shape
 
 
+def bare(volume):
+    """As a NIfTI file gives it, with no header that names its sequence."""
+    return api.Volume(volume.array, volume.affine)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda exam: {"adc": None}, "ADC volume is missing"),
-        (lambda exam: {"adc": exam.high_b, "high_b": exam.adc}, "look swapped"),
-        (lambda exam: {"t2": exam.adc, "adc": exam.t2}, "look swapped"),
-        (lambda exam: {"high_b": exam.adc}, "the same image"),
+        (lambda exam: {"adc": exam.high_b, "high_b": exam.adc}, "high-b volume is an ADC map"),
+        (lambda exam: {"adc": bare(exam.high_b), "high_b": bare(exam.adc)}, "look swapped"),
+        (lambda exam: {"t2": bare(exam.adc), "adc": bare(exam.t2)}, "swapped"),
+        (lambda exam: {"high_b": bare(exam.adc)}, "the same image"),
         (
             lambda exam: {"adc": api.Volume(exam.adc.array, exam.adc.grid.region(np.s_[90:99, 0:9, 0:9]).affine)},
             "does not overlap",

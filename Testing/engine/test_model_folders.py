@@ -99,6 +99,14 @@ def test_a_run_does_not_resume_on_masks_that_have_changed(data, tmp_path):
         api.train("prostate-vit", table, tmp_path / "model", **options)
 
 
+def test_card_only_does_not_drop_a_typed_licence_unasked(ppai, tmp_path):
+    folder = shutil.copytree(ROOT / "models/tissue-autoencoder", tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    card = json.loads((folder / "model.json").read_text())
+    del card["training"]["command"]
+    (folder / "model.json").write_text(json.dumps(card | {"licence": "Ours"}))
+    assert "would be lost" in ppai("train", "--card-only", "-o", folder, code=2).error
+
+
 def test_card_only_keeps_weights_and_results_drops_id_hashes_and_needs_the_models_own_data(ppai, data, tmp_path):
     folder = shutil.copytree(
         ROOT / "models/texture-svm", tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "*.md")
