@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import InputError, private
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 FORMATS = ("png", "svg", "pdf")
@@ -54,7 +55,7 @@ def load_matplotlib() -> None:
 
 
 @contextmanager
-def new_figure(width_inches: float, height_inches: float) -> Iterator["Figure"]:
+def new_figure(width_inches: float, height_inches: float, laid_out: bool = True) -> Iterator["Figure"]:
     """Draw and render inside the block, where our style holds whatever the user's own settings are."""
     load_matplotlib()
     from matplotlib import style
@@ -62,12 +63,20 @@ def new_figure(width_inches: float, height_inches: float) -> Iterator["Figure"]:
 
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield Figure((width_inches, height_inches), layout="constrained")
+        yield Figure((width_inches, height_inches), layout="constrained" if laid_out else None)
 
 
-def render(figure: "Figure", kind: str = "png") -> bytes:
+def axes_at(figure: "Figure", left: float, top: float, width: float, height: float) -> "Axes":
+    """Bare axes, placed in inches from the top left corner of a figure that is not laid out."""
+    across, down = figure.get_size_inches()
+    axes = figure.add_axes((left / across, 1 - (top + height) / down, width / across, height / down))
+    axes.set_axis_off()
+    return axes
+
+
+def render(figure: "Figure", kind: str = "png", dpi: int = _DPI) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=_DPI, metadata=_UNDATED[kind])
+    figure.savefig(buffer, format=kind, dpi=dpi, metadata=_UNDATED[kind])
     return buffer.getvalue()
 
 

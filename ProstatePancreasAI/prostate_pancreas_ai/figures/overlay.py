@@ -32,10 +32,14 @@ def plane_around(grid: Grid, masks: list[Mask], through: np.ndarray | None = Non
     return Grid((1, _PIXELS, _PIXELS), affine)
 
 
-def _mark_sides_and_scale(axes: "Axes", plane: Grid, caption: str) -> None:
+def edged_text() -> dict[str, Any]:
+    """For words on a scan, which may be bright or dark behind them."""
     from matplotlib.patheffects import withStroke
 
-    edged: dict[str, Any] = {"color": "white", "path_effects": [withStroke(linewidth=2.5, foreground="black")]}
+    return {"color": "white", "path_effects": [withStroke(linewidth=1.8, foreground="black")]}
+
+
+def mark_sides_and_scale(axes: "Axes", plane: Grid, caption: str) -> None:
     side_mm = plane.shape[2] * plane.spacing[2]
     bar_mm = 10 if side_mm < 120 else 50
     axes.plot(
@@ -53,7 +57,7 @@ def _mark_sides_and_scale(axes: "Axes", plane: Grid, caption: str) -> None:
         (0.02, 0.95, as_label(caption), "left"),
     )
     for x, y, text, side in words:
-        axes.text(x, y, text, transform=axes.transAxes, ha=side, va="center", size=8, **edged)
+        axes.text(x, y, text, transform=axes.transAxes, ha=side, va="center", size=8, **edged_text())
 
 
 def draw_plane(
@@ -71,7 +75,7 @@ def draw_plane(
         if shown.any():
             # The first is wider, so that it still shows where the others follow it.
             axes.contour(shown.view(np.uint8), [0.5], colors=[color], linewidths=0.8 if index else 1.4)
-    _mark_sides_and_scale(axes, plane, caption)
+    mark_sides_and_scale(axes, plane, caption)
     axes.set_axis_off()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.structures import ORGANS, STRUCTURES, Color, counts_towards, plain_name
-from ..imaging.segments import PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
+from ..imaging.segments import PIRADS_TAG, PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
 from ..imaging.volume import Grid
 from .anatomy import is_cut_from, is_too_small_for, sample_positions
 from .lesions import find_lesions
@@ -130,9 +130,9 @@ def _lesions(segmentation: Segmentation) -> list[Region]:
     """Each separate piece is one, unless a model ranked the segment or a reader scored it as a whole."""
     lesions = []
     for one in (one for one in segmentation.segments if one.key == "tumor"):
-        if not one.mask.count and PROVENANCE_TAG in one.tags:
-            continue  # a model's way of saying that it found none
-        pieces = [] if PROBABILITY_TAG in one.tags else find_lesions(one.mask, segmentation.grid)
+        if not one.mask.count and (PROVENANCE_TAG in one.tags or one.name == STRUCTURES["tumor"].title):
+            continue  # how a model or a review says that there is none
+        pieces = [] if one.tags.keys() & {PROBABILITY_TAG, PIRADS_TAG} else find_lesions(one.mask, segmentation.grid)
         if len(pieces) < 2:
             lesions.append(Region(one.label, one.mask, tags=dict(one.tags)))
         else:

@@ -1,6 +1,6 @@
 """The data dictionary: each column's heading, unit and definition."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from ..core.structures import ARTERIES, STRUCTURES, VEINS, title_of
@@ -42,6 +42,8 @@ COLUMNS = {
     "model": Column("Models", "", "The models that made the mask"),
     "performance": Column("Performance", "", "What those models measured on patients that they had not seen"),
     "name": Column("Name", "", "The structure, or the lesion's segment. Separate pieces of a segment are numbered"),
+    "kind": Column("Kind", "", "structure or lesion"),
+    "image": Column("Image", "", "The image that the features are of: image, hu, adc or high_b"),
     "lesion_count": Column("Lesions", "", "The number of lesions that are not empty"),
     "volume_ml": Column("Volume", "ml", "The number of voxels times the volume of one", 2),
     "longest_axial_mm": Column(
@@ -90,6 +92,18 @@ COLUMNS = {
         "T by size", "", "TNM 8 by longest_3d_mm: T1a to 5, T1b under 10, T1c to 20, T2 to 40 mm, then T3. Not a stage"
     ),
 }
+_FEATURE_FAMILIES = {
+    "morph": "Morphology",
+    "loc": "Local intensity",
+    "stat": "Intensity statistics",
+    "ih": "Intensity histogram",
+    "cm": "Grey level co-occurrence",
+    "rlm": "Grey level run length",
+    "szm": "Grey level size zone",
+    "dzm": "Grey level distance zone",
+    "ngt": "Neighbourhood grey tone difference",
+    "ngl": "Neighbouring grey level dependence",
+}
 _IMAGES = {
     "image": ("Image", "as stored", 1),
     "hu": ("CT", "HU", 0),
@@ -130,11 +144,19 @@ def column_for(name: str) -> Column | None:
     return Column(f"{structure}: {own.title}", own.unit, own.meaning, own.digits)
 
 
-def dictionary_rows(table: str, names: Iterable[str], own: Iterable[str] = ()) -> list[dict[str, str]]:
+def _feature(name: str) -> Column:
+    family = _FEATURE_FAMILIES.get(name.partition("_")[0], "Other")
+    return Column(name, "", f"{family}: the IBSI feature with this tag. radiomics_settings.json has the settings")
+
+
+def dictionary_rows(table: str, names: Iterable[str], own: Collection[str] = ()) -> list[dict[str, str]]:
     """`own` are the cohort's columns."""
-    copied, rows = set(own), []
+    rows = []
     for name in names:
-        column = (None if name in copied else column_for(name)) or Column(name, "", "Copied from the cohort's table")
+        if name in own:
+            column = Column(name, "", "Copied from the cohort's table")
+        else:
+            column = COLUMNS.get(name) or (None if table == "radiomics.csv" else column_for(name)) or _feature(name)
         rows.append(
             {"table": table, "column": name, "title": column.title, "unit": column.unit, "meaning": column.meaning}
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.structures import ARTERIES, STRUCTURES, VEINS, title_of
-from ..imaging.segments import PROBABILITY_TAG, Mask
+from ..imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask
 from ..imaging.volume import Grid, Volume
 from .contents import Contents, Region
 from .intensities import IMAGE_TITLES, STATISTICS, sample
@@ -81,6 +81,8 @@ def _lesion(region: Region, grid: Grid, images: Mapping[str, Volume]) -> Measure
     figures = lesion.figures | dict(zip(("l_mm", "p_mm", "s_mm"), position, strict=True))
     if PROBABILITY_TAG in region.tags:
         figures["probability"] = float(region.tags[PROBABILITY_TAG])
+    if PIRADS_TAG in region.tags:
+        figures["pi_rads"] = region.tags[PIRADS_TAG]
     return replace(lesion, figures=figures)
 
 

@@ -1,28 +1,27 @@
 """Measure one mask. The panel, the command, the batch and Python all come here."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .. import __version__
 from ..core.errors import InputError
 from ..core.progress import Progress, part_of
-from ..core.table import write_table
 from ..core.task import task
-from ..imaging.alignment import on_grid, on_own_region
+from ..figures.case_view import CaseView
+from ..imaging.alignment import on_grid
 from ..imaging.cut_off import cut_off_notes, cut_sides
-from ..imaging.segment_files import write_segmentation
 from ..imaging.segments import Segment, Segmentation
 from ..imaging.volume import to_axial
 from ..measure.contents import Contents, contents_of
-from ..measure.dictionary import dictionary_rows
 from ..measure.measurements import Figures, Measurements, measure_contents
+from ..measure.radiomics import Radiomics, load_library, radiomics_of
+from .measure_files import FILES, write_folder
 from .measure_inputs import Scans, in_units, read_mask, read_scans, suggested_organ, with_lesions
 from .options.measure import MeasureOptions
-from .outputs import check_folder, finish_folder
-
-MASK_NAME = "segmentation.seg.nrrd"
-_FILES = ("patient.csv", "structures.csv", "lesions.csv", "dictionary.csv", MASK_NAME)
+from .outputs import check_folder
+from .pictures import check_figure, write_figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,11 @@ class MeasureResult:
     notes: list[str]
     made: dict[str, Any] = field(default_factory=dict)
     """Where the AI made the mask: its confidence, scores and models."""
+    radiomics: Radiomics | None = None
+
+    @cached_property
+    def view(self) -> CaseView:
+        return CaseView(self.measurements.contents, self.scans)
 
     @property
     def segmentation(self) -> Segmentation:
@@ -46,13 +50,14 @@ class MeasureResult:
         return self.measurements.patient | {"lesion_count": count} | scores
 
     def summary(self) -> dict[str, Any]:
-        found = self.measurements
+        found, radiomics = self.measurements, self.radiomics
         return {
             "organ": found.contents.organ,
             "structures": [one.summary() for one in found.structures],
             "lesions": [one.summary() for one in found.lesions],
             **self.patient,
             "lines_lps": {name: one.ends.tolist() for name, one in found.diameters.items()},
+            **({"radiomics": {"settings": radiomics.settings, "features": radiomics.rows}} if radiomics else {}),
             "cut_off": self.cut_off,
             "notes": self.notes,
             "models": self.made.get("models", []),
@@ -67,25 +72,6 @@ def _cut_off(contents: Contents, scans: Scans) -> list[str] | None:
     scan = to_axial(scan)
     whole = on_grid(replace(contents.segmentation, segments=(Segment("", contents.whole),)), scan.grid).mask()
     return cut_sides(whole, scan, contents.organ)
-
-
-def _write(result: MeasureResult, options: MeasureOptions, folder: Path) -> None:
-    found = result.measurements
-    tables = {
-        "patient.csv": [result.patient],
-        "structures.csv": [one.row() for one in found.structures],
-        "lesions.csv": [one.row() for one in found.lesions],
-    }
-    tables = {name: rows for name, rows in tables.items() if rows}
-    described = [dictionary_rows(name, {key: 0 for row in rows for key in row}) for name, rows in tables.items()]
-    for name, rows in tables.items():
-        write_table(folder / name, rows)
-    write_table(folder / "dictionary.csv", [row for rows in described for row in rows])
-    written = [*tables, "dictionary.csv"]
-    if options.mask is None:
-        written.append(MASK_NAME)
-        write_segmentation(on_own_region(result.segmentation), folder / MASK_NAME)
-    finish_folder(folder, result.summary(), written, _FILES)
 
 
 def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Segmentation, dict[str, Any]]:
@@ -103,9 +89,14 @@ def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Se
 @task(MeasureOptions)
 def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
     """Sizes, intensities and places, for each structure and lesion. Undefined figures are None."""
-    check_folder(options.output, _FILES, options.overwrite, tuple(options.paths()))
+    check_folder(options.output, FILES, options.overwrite, tuple(options.paths()))
+    check_figure(options.figure, options.overwrite)
+    if options.radiomics:
+        load_library()
     progress(0.0, "Reading the scans")
     scans = read_scans(options)
+    if options.radiomics and not scans:
+        raise InputError("Radiomics needs a scan beside the mask. Give one with --image.")
     drawn, made = _mask(options, scans, part_of(progress, 0.1, 0.7))
     is_prostate = options.psa is not None or options.adc is not None
     stated = options.organ or ("prostate" if is_prostate and suggested_organ(scans) != "pancreas" else None)
@@ -119,8 +110,12 @@ def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
     notes = [*drawn.notes, *(note for scan in scans.values() for note in scan.notes), *found.notes]
     notes += cut_off_notes(contents.organ or "", sides or [])
     notes += [] if drawn.mask().count else ["The mask is empty."]
-    result = MeasureResult(found, scans, sides, list(dict.fromkeys(notes)), made)
+    radiomics = radiomics_of(found, scans) if options.radiomics else None
+    notes += radiomics.notes if radiomics else []
+    result = MeasureResult(found, scans, sides, list(dict.fromkeys(notes)), made, radiomics)
+    if options.figure is not None:
+        write_figure(result.view, options.figure)
     if options.output is not None:
         progress(0.9, "Writing the results")
-        _write(result, options, Path(options.output))
+        write_folder(result, options, Path(options.output))
     return result

@@ -37,6 +37,9 @@ def outline_case(organ: str, scans: Scans, find_lesions: bool, progress: Progres
     )
     summary = scores.summary()
     details |= {name: summary.get(name) for name in _SCORES} | {"models": details["models"] + summary["models"]}
-    lesions = scores.candidates.segments if scores.candidates else ()
+    candidates = scores.candidates.segments if scores.candidates else ()
+    lesions = [
+        one for one, row in zip(candidates, summary.get("candidates", []), strict=True) if row["above_threshold"]
+    ]
     notes += [note for note in summary["notes"] if note != RESEARCH_ONLY]
     return Outlined(replace(drawn, segments=(*drawn.segments, *lesions)), details, notes)

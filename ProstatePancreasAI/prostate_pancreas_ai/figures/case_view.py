@@ -1,0 +1,134 @@
+"""What a picture of a case shows: which slices, which outlines, and each scan's grey window."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.structures import ARTERIES, ORGANS, STRUCTURES, VEINS, Color, title_of
+from ..imaging.resample import resample
+from ..imaging.segments import Mask, enclosing_box
+from ..imaging.volume import AxialView, Grid, Volume
+from ..measure.contents import Contents
+from ..measure.sizes import Diameter, longest_axial, share_at
+from ..measure.zones import ZONES
+
+LESION_COLOR = STRUCTURES["tumor"].color
+SLICES = 3
+_SMALLEST_SIDE_MM = 60.0
+_FIXED_WINDOWS = {"hu": (-150.0, 250.0), "adc": (0.0, 2500.0)}
+_SHOWN = {
+    "prostate": (*ZONES, "urethra", "seminal_vesicles"),
+    "pancreas": ("pancreas", "pancreatic_duct", "bile_duct", *ARTERIES, *VEINS),
+}
+_OTHER_COLORS: tuple[Color, ...] = (
+    *((0.34, 0.71, 0.91), (0.9, 0.62, 0.0), (0.0, 0.62, 0.45), (0.94, 0.89, 0.26), (0.8, 0.47, 0.65)),
+    (0.84, 0.37, 0.0),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    title: str
+    mask: Mask
+    color: Color
+
+
+@dataclass(frozen=True, eq=False)
+class ShownLesion:
+    number: int
+    name: str
+    mask: Mask
+    long_axis: Diameter
+
+
+@dataclass(frozen=True, eq=False)
+class CaseView:
+    contents: Contents
+    scans: Mapping[str, Volume]
+    """By the names "image" or "hu", "adc" and "high_b". The ADC is in 1e-6 mm²/s."""
+
+    @property
+    def grid(self) -> Grid:
+        return self.contents.segmentation.grid
+
+    @cached_property
+    def outlines(self) -> list[Outline]:
+        organ = self.contents.organ or ""
+        filled = {one.name: one for one in self.contents.structures if one.mask.count and one.name != "tumor"}
+        if not self.contents.whole:
+            largest = sorted(filled.values(), key=lambda one: -one.mask.count)
+            return [
+                Outline(title_of(one.name), one.mask, color) for one, color in zip(largest, _OTHER_COLORS, strict=False)
+            ]
+        names = [name for name in _SHOWN[organ] if name in filled]
+        if not set(ORGANS[organ].parts) - {"tumor"} <= set(names):
+            names.insert(0, ORGANS[organ].whole)
+        return [Outline(title_of(name), filled[name].mask, STRUCTURES[name].color) for name in names]
+
+    @cached_property
+    def lesions(self) -> list[ShownLesion]:
+        """Numbered as in the table of lesions."""
+        axes = ((at, one, longest_axial(one.mask, self.grid)) for at, one in enumerate(self.contents.lesions, 1))
+        return [ShownLesion(number, one.name, one.mask, axis) for number, one, axis in axes if axis]
+
+    @cached_property
+    def _subject(self) -> Mask:
+        anatomy = [self.contents.whole] if self.contents.whole else [one.mask for one in self.outlines]
+        return Mask.union([*anatomy, *(one.mask for one in self.lesions)])
+
+    @cached_property
+    def _around(self) -> Grid:
+        return AxialView(self.grid.region(enclosing_box([self._subject.box]))).grid
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._subject.count
+
+    def level_of(self, position: np.ndarray) -> int:
+        return round(self._around.indices(position)[0])
+
+    def levels(self, fill: bool = True) -> list[int]:
+        """From the head down: each lesion's longest slice; and with `fill` or without lesions, the organ's thirds."""
+        chosen = list(dict.fromkeys(self.level_of(one.long_axis.middle) for one in self.lesions))[:SLICES]
+        if fill or not chosen:
+            areas = AxialView(self.grid.region(self._subject.box)).apply(self._subject.voxels).sum((1, 2))
+            thirds = np.searchsorted(areas.cumsum(), np.array([0.5, 0.88, 0.12]) * areas.sum()).tolist()
+            # Those furthest from the lesions' slices show the most besides.
+            thirds.sort(key=lambda level: -min((abs(level - other) for other in chosen), default=0))
+            chosen = list(dict.fromkeys(chosen + thirds))[:SLICES]
+        return sorted(chosen, reverse=True)
+
+    def plane(self, level: int, pixels: int) -> Grid:
+        """A square on one of the mask's own axial slices, which may be oblique."""
+        around = self._around
+        middle = np.array([level, *(np.array(around.shape[1:]) - 1) / 2])
+        longest_mm = (around.spacing * around.shape)[1:].max()
+        side_mm = max(_SMALLEST_SIDE_MM, longest_mm + 30)
+        affine = around.affine.copy()
+        affine[:3, :2] *= side_mm / pixels / around.spacing[:0:-1]
+        affine[:3, 3] = around.positions(middle) - affine[:3, :2].sum(1) * (pixels - 1) / 2
+        return Grid((1, pixels, pixels), affine)
+
+    def shares(self, mask: Mask, plane: Grid) -> np.ndarray:
+        """The outline is where this is one half."""
+        shares = np.zeros(plane.shape, np.float32)
+        box = plane.box_within(self.grid.region(mask.box).corners(), margin_mm=1)
+        region = plane.region(box)
+        if all(region.shape):
+            shares[box] = share_at(mask, self.grid, region.positions(np.moveaxis(np.indices(region.shape), 0, -1)))
+        return shares[0]
+
+    def pictures(self, name: str | None, planes: list[Grid]) -> list[np.ndarray]:
+        """From 0 to 1, in one window for all the planes. Black without a scan."""
+        values = np.full((len(planes), *planes[0].shape[1:]), np.nan, np.float32)
+        for index, plane in enumerate(planes if name else ()):
+            scan = self.scans[name or ""]
+            near = scan.cropped(scan.grid.box_within(plane.corners(), 2 * scan.grid.spacing.max()))
+            if near.array.size:
+                values[index] = resample(near.with_array(near.array.astype(np.float32)), plane, fill=np.nan)[0]
+        seen = values[np.isfinite(values)]
+        brightest = float(np.percentile(seen, 99.7)) if seen.size else 0
+        low, high = _FIXED_WINDOWS.get(name or "", (0, max(brightest, 1e-12)))
+        return list(np.nan_to_num((values - low) / (high - low)).clip(0, 1))

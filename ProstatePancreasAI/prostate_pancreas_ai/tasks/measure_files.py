@@ -1,0 +1,67 @@
+"""The folder that measuring a case writes."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.files import write_bytes, write_json
+from ..core.table import write_table
+from ..figures.case import case_figure
+from ..figures.case_report import case_report
+from ..figures.sector_map import sector_map
+from ..imaging.alignment import on_own_region
+from ..imaging.segment_files import write_segmentation
+from ..measure.dictionary import dictionary_rows
+from .options.measure import MeasureOptions
+from .outputs import finish_folder
+
+if TYPE_CHECKING:
+    from .measure import MeasureResult
+
+MASK_NAME, REPORT_NAME, SETTINGS_NAME = "segmentation.seg.nrrd", "report.pdf", "radiomics_settings.json"
+TABLES = ("patients.csv", "structures.csv", "lesions.csv", "radiomics.csv", "dictionary.csv")
+FILES = (*TABLES, MASK_NAME, REPORT_NAME, SETTINGS_NAME, "figure.png", "sector_map.svg")
+Rows = Sequence[Mapping[str, Any]]
+
+
+def write_tables(folder: Path, tables: Mapping[str, Rows], own_columns: Sequence[str] = ()) -> list[str]:
+    """Those that have rows, and their dictionary. Returns their names."""
+    described = []
+    for name, rows in tables.items():
+        if rows:
+            write_table(folder / name, rows)
+            described += dictionary_rows(name, dict.fromkeys(key for row in rows for key in row), own_columns)
+    write_table(folder / "dictionary.csv", described)
+    return [*(name for name, rows in tables.items() if rows), "dictionary.csv"]
+
+
+def _pictures(result: "MeasureResult", options: MeasureOptions) -> dict[str, bytes]:
+    found, view = result.measurements, result.view
+    pictures = {REPORT_NAME: case_report(view, found, result.summary(), options.case)}
+    if options.case:
+        return pictures  # in a batch, the report's own pictures are enough
+    pictures["figure.png"] = case_figure(view)
+    if any(sectors := [one.sectors for one in found.lesions]):
+        pictures["sector_map.svg"] = sector_map(sectors, "svg")
+    return pictures
+
+
+def write_folder(result: "MeasureResult", options: MeasureOptions, folder: Path) -> None:
+    found, radiomics = result.measurements, result.radiomics
+    pictures = _pictures(result, options) if options.report else {}
+    tables = {
+        "patients.csv": [result.patient],
+        "structures.csv": [one.row() for one in found.structures],
+        "lesions.csv": [one.row() for one in found.lesions],
+        "radiomics.csv": radiomics.rows if radiomics else [],
+    }
+    written = [*write_tables(folder, tables), *pictures]
+    for name, content in pictures.items():
+        write_bytes(folder / name, content)
+    if radiomics:
+        written.append(SETTINGS_NAME)
+        write_json(folder / SETTINGS_NAME, radiomics.settings)
+    if options.mask is None:
+        written.append(MASK_NAME)
+        write_segmentation(on_own_region(result.segmentation), folder / MASK_NAME)
+    finish_folder(folder, result.summary(), written, FILES)
