@@ -80,6 +80,7 @@ class BatchSegmentOptions(BatchOptions):
     organ: OrganOfScans = None
     model: Model = None
     download: Download = False
+    uncertainty: Annotated[bool, switch("also write how unsure the model is, into the folder uncertainty")] = False
     suffix: Annotated[
         str,
         Flag(

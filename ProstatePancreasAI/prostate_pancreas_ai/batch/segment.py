@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..cohort.case_rows import case_columns
@@ -11,7 +12,7 @@ from ..cohort.cases import Case
 from ..cohort.organ import organ_for
 from ..core.errors import InputError, PpaiError
 from ..core.files import stamp
-from ..core.ownership import adopt
+from ..core.ownership import adopt, remove_ours
 from ..core.progress import Progress
 from ..core.table import write_table
 from ..core.task import task
@@ -33,6 +34,27 @@ _SAME_VOLUME = 1e-6
 class SegmentWork(TaskWork):
     checksums: tuple[str, ...] = ()
     """Of the models' weights, which is all that an earlier release's record knows of them."""
+    with_uncertainty: bool = False
+
+    def _uncertainty(self, case: Case) -> Path:
+        """In a folder apart, where it cannot pass for a mask."""
+        suffix = self.suffix if self.suffix in (".nii.gz", ".nii", ".mha") else ".nrrd"
+        return self.folder / "uncertainty" / f"{case.file_stem}{suffix}"
+
+    def settings(self, case: Case) -> dict[str, Any]:
+        return super().settings(case) | ({"uncertainty": True} if self.with_uncertainty else {})
+
+    def clear(self, case: Case) -> None:
+        super().clear(case)
+        remove_ours(self._uncertainty(case))
+
+    def run(self, case: Case) -> Record:
+        uncertainty = self._uncertainty(case) if self.with_uncertainty else None
+        outputs: dict[str, Any] = {"output": self.target(case), "uncertainty": uncertainty, "overwrite": True}
+        summary = self.task(**self.arguments(case) | outputs).run().summary()
+        if uncertainty is None:
+            remove_ours(self._uncertainty(case))
+        return Record(case.id, "ok", result=summary)
 
     def confirms(self, case: Case, released: Record) -> bool:
         if not self.has_only(case, "organ"):
@@ -72,13 +94,16 @@ def segment_work(options: BatchSegmentOptions, organ: str, progress: Progress) -
     fixed = dict.fromkeys(unused) | {"organ": organ, "model": find_model(options.model).key if options.model else None}
     cards = [pipeline.card, *(leaf.model.card for leaf in pipeline.leaves)]
     checksums = tuple(identity["sha256"] for identity in pipeline.identities)
-    return SegmentWork(options, SegmentOptions, options.suffix, fixed, behaviour_of(cards), checksums)
+    return SegmentWork(
+        options, SegmentOptions, options.suffix, fixed, behaviour_of(cards), checksums, options.uncertainty
+    )
 
 
 def _row(case: Case, record: Record, work: SegmentWork) -> dict[str, Any]:
     prediction = {"prediction": work.output(case).name if record.status == "ok" else ""}
     outcome = {"status": record.status, "message": "", "confidence": None} | outcome_columns(record)
-    return case_columns(case, work.folder) | prediction | outcome | cut_off_column(record)
+    doubtful = {"slices_to_check": " ".join(str(one["index"]) for one in record.result.get("slices_to_check", ()))}
+    return case_columns(case, work.folder) | prediction | outcome | cut_off_column(record) | doubtful
 
 
 @task(BatchSegmentOptions)

@@ -8,6 +8,7 @@ from .structures import title_of
 Summary = Mapping[str, Any]
 _SCORES = {"score": "Tumor score of the scan", "patient_score": "Patient score"}
 _FIGURES = {
+    "confidence": "Expected Dice: {:.2f}",
     "tumor_diameter_mm": "Longest axial diameter of the tumor: {:.0f} mm",
     "psa_density": "PSA density: {:.3f} ng/ml per ml",
     "field_range": "The field runs from {0[0]:.2f} to {0[1]:.2f} in tissue.",
@@ -55,6 +56,9 @@ def result_lines(summary: Summary) -> list[str]:
         if summary.get(key) is not None:
             lines.append(f"{title}: {score_in_words(summary[key], summary.get('threshold'))}")
     lines += [text.format(summary[key]) for key, text in _FIGURES.items() if summary.get(key) is not None]
+    if doubtful := summary.get("slices_to_check"):
+        places = [f"{one['index']} (S {one['position'][2]:.1f} mm)" for one in doubtful]
+        lines.append(f"Slices to check first, counted from 0: {', '.join(places)}")
     for key, title in (("patient", "Network"), ("simple_rule", "Epithelium and lumen rule")):
         if verdict := summary.get(key):
             found = f"positive, largest region {verdict['largest_region_ml']:.1f} ml"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
@@ -92,9 +93,16 @@ class Prediction:
 
     def uncertainty(self) -> Volume:
         """The entropy of the structures and the background, from 0 (sure) to 1 (all equally likely)."""
-        shares = np.stack([1 - self.foreground, *self.probabilities.values()]).clip(1e-12, 1)
-        entropy = -(shares * np.log(shares)).sum(0) / np.log(len(shares))
+        shares = self._shares()
+        entropy = -sum(one * np.log(one.clip(1e-12)) for one in shares) / np.log(len(shares))
         return Volume(entropy.clip(0, 1).astype(np.float32), self.region.affine)
+
+    def chance_of_error(self) -> Volume:
+        """The probability that a voxel's likeliest label is not its true one."""
+        return Volume(1 - reduce(np.maximum, self._shares()), self.region.affine)
+
+    def _shares(self) -> list[np.ndarray]:
+        return [one.clip(0, 1) for one in (1 - self.foreground, *self.probabilities.values())]
 
     def label_map(self, values: Mapping[str, int]) -> np.ndarray:
         """The masks over the whole grid, each with its value."""

@@ -1,24 +1,29 @@
 """Segment one scan. The panel, the command and the Python API all come here."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import __version__
 from ..core.errors import InputError, NoConfidentResult
-from ..core.files import PathLike
+from ..core.files import PathLike, check_output
 from ..core.progress import Progress, part_of
 from ..core.structures import ORGANS
 from ..core.task import task
 from ..imaging.cut_off import cut_off_notes, cut_sides
+from ..imaging.image_files import write_image_file
 from ..imaging.markups import Markups, read_markups
 from ..imaging.mask_output import MaskOutput
 from ..imaging.reading import read_volume
 from ..imaging.segments import Segmentation
 from ..imaging.study import read_further
+from ..imaging.suffixes import check_image_output
 from ..imaging.suitability import check_looks_like_t2, check_scan
 from ..imaging.volume import AxialView, Volume, to_axial
+from ..measure.doubt import DoubtfulSlice, doubtful_slices
 from ..measure.sizes import longest_axial_diameter_mm
 from ..models.seen import SeenScans
 from ..pipelines.base import Pipeline, Request
@@ -43,6 +48,15 @@ class SegmentationResult:
     tumor_diameter_mm: float | None = None
     cut_off: list[str] = field(default_factory=list)
     """The patient's sides at which the organ runs into the edge of the scan."""
+    slices_to_check: list[DoubtfulSlice] = field(default_factory=list)
+    """The axial slices on which the model expects the most errors, the worst first."""
+
+    def uncertainty(self) -> Volume:
+        """On the scan's own grid, from 0 (sure) to 1 (every structure and the background equally likely)."""
+        axial, grid = np.zeros(self.prediction.grid.shape, np.float32), self.segmentation.grid
+        # Further digits mean nothing, and would keep the file from compressing.
+        axial[self.prediction.box] = self.prediction.uncertainty().array.round(3)
+        return Volume(AxialView(grid).undo(axial), grid.affine)
 
     def summary(self) -> dict[str, Any]:
         diameter = {"tumor_diameter_mm": self.tumor_diameter_mm} if "tumor" in self.volumes_ml else {}
@@ -53,6 +67,7 @@ class SegmentationResult:
             "confidence": self.confidence,
             **(score if self.prediction.score is not None else {}),
             "cut_off": self.cut_off,
+            "slices_to_check": [asdict(one) for one in self.slices_to_check],
             "notes": self.notes,
             **self.provenance,
         }
@@ -72,6 +87,15 @@ def _threshold(pipeline: Pipeline, given: float | None) -> float:
     if given is not None and not 0 < given < 1:
         raise InputError(f"The threshold is {given}. Give a probability between 0 and 1.")
     return card.threshold if given is None else given
+
+
+def _check_uncertainty_output(path: Path, options: SegmentOptions, pipeline: Pipeline) -> None:
+    if not pipeline.has_threshold:
+        raise InputError(f"{pipeline.card.name} gives labels and no probabilities. Leave out --uncertainty.")
+    if options.output is not None and path.resolve() == Path(options.output).resolve():
+        raise InputError("The mask and the uncertainty each need a file of their own.")
+    check_image_output(path)
+    check_output(path, options.overwrite)
 
 
 def _further_scans(pipeline: Pipeline, offered: dict[str, PathLike | Volume | None]) -> dict[str, PathLike | Volume]:
@@ -110,10 +134,12 @@ def _result(
     volumes = {ORGANS[organ].whole: segmentation.mask().count * voxel_ml}
     volumes |= {part: segmentation.mask(part).count * voxel_ml for part in values if part not in volumes}
     diameter = longest_axial_diameter_mm(segmentation.mask("tumor"), volume.grid) if volumes.get("tumor") else None
-    sides = cut_sides(prediction.mask(), to_axial(volume), organ)
+    whole = prediction.mask()
+    doubtful = doubtful_slices(prediction.chance_of_error(), len(whole.voxels), volume.grid)
+    sides = cut_sides(whole, to_axial(volume), organ)
     notes = [*prediction.notes, *cut_off_notes(organ, sides)]
     return SegmentationResult(
-        segmentation, volumes, prediction.confidence, notes, provenance, prediction, diameter, sides
+        segmentation, volumes, prediction.confidence, notes, provenance, prediction, diameter, sides, doubtful
     )
 
 
@@ -148,6 +174,8 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
     target = None
     if options.output is not None:
         target = MaskOutput(Path(options.output), options.overwrite, options.image, modality, options.series)
+    if options.uncertainty is not None:
+        _check_uncertainty_output(Path(options.uncertainty), options, pipeline)
     threshold = _threshold(pipeline, options.threshold)
     further = _further_scans(pipeline, {"adc": options.adc, "high_b": options.high_b})
 
@@ -181,6 +209,8 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
         check_looks_like_t2(to_axial(volume), prediction.mask())
 
     result = _result(organ, volume, prediction, values, _provenance(options, pipeline, threshold, volume))
+    if options.uncertainty is not None:
+        write_image_file(result.uncertainty(), Path(options.uncertainty))
     if target:
         result = replace(result, notes=result.notes + target.write(result.segmentation))
     progress(1.0, "Done")

@@ -1,6 +1,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
+from ...core.files import PathLike
 from ...core.task import Flag, Options
 from .common import (
     BIAS_METHODS,
@@ -16,6 +17,7 @@ from .common import (
     Series,
     reads,
     switch,
+    writes,
 )
 
 FurtherImage = Annotated[ImageSource | None, reads("for a model of your own that was trained with it")]
@@ -44,6 +46,7 @@ class SegmentOptions(Options):
     correct_bias: Annotated[
         str | None, Flag("correct an MRI first (default hadamard)", choices=BIAS_METHODS, bare="hadamard")
     ] = None
+    uncertainty: Annotated[PathLike | None, writes("also write how unsure the model is, from 0 to 1", "FILE")] = None
     adc: FurtherImage = None
     high_b: FurtherImage = None
     download: Download = False
