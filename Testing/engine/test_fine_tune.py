@@ -11,6 +11,7 @@ from scipy import stats
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
+from prostate_pancreas_ai.imaging.fingerprint import fingerprint
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.models.seen import SeenScans
@@ -187,3 +188,21 @@ def test_what_cannot_be_fine_tuned_is_refused_at_once(ppai, tmp_path):
     assert "cannot be fine-tuned" in refusal("--from", "monai-prostate")
     assert "Leave out the recipe" in refusal("pancreas-organ", "--from", "prostate-zones")
     assert "Give --from MODEL or a recipe" in refusal()
+
+
+def test_several_networks_each_leave_out_their_fold_and_run_as_one_model(ppai, phantom, tmp_path):
+    rows = ["case,image,mask,split,Fold"]
+    for seed, (split, fold) in enumerate([("train", "1"), ("train", "2"), ("train", ""), ("test", "")]):
+        scan, mask = prostate_phantom(seed)
+        write_image_file(scan, tmp_path / f"{seed}.nrrd", compress=False)
+        write_image_file(scan.with_array(mask.label_map()), tmp_path / f"{seed}_mask.nrrd")
+        rows.append(f"p{seed},{seed}.nrrd,{seed}_mask.nrrd,{split},{fold}")
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    words = "--data", tmp_path / "a.csv", "-o", tmp_path / "pair", "--steps", 1, "--networks", 2
+    assert "--networks is for" in ppai("train", "pancreas-organ", *words, code=2).error
+    card, second = ppai("train", "--from", "prostate-zones", *words), load_model(tmp_path / "pair/network-2").card
+    assert (card.training["patients"], second.training["patients"]) == (3, 2) and card.sha256 != second.sha256
+    assert second.training["validation_fingerprints"] == [fingerprint(api.read_volume(tmp_path / "1.nrrd"))]
+    assert "--networks=2" in card.training["command"]
+    (used,) = api.segment("prostate", phantom[0], model=tmp_path / "pair").provenance["models"]
+    assert (used["sha256"], used["further_sha256"]) == (card.sha256, second.sha256)

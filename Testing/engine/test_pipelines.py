@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -113,13 +113,15 @@ def test_a_card_that_holds_itself_is_refused(tmp_path):
         open_pipeline(folder)
 
 
-def test_a_network_in_memory_runs_the_users_pipeline_and_the_result_keeps_its_probabilities(phantom):
-    result = api.segment("prostate", phantom[0])
-    pipeline = pipeline_on(load_model("prostate-zones"))
+def test_a_network_in_memory_runs_the_users_pipeline_and_the_result_keeps_its_probabilities(phantom, tmp_path):
+    folder = write_card(tmp_path / "alone", **asdict(replace(load_model("prostate-zones").card, ensemble=[])))
+    shutil.copy(ROOT / "models/prostate-zones/model.onnx", folder)
+    result = api.segment("prostate", phantom[0], model=folder)
+    pipeline = pipeline_on(load_model(folder))
     direct = pipeline.run(Request([to_axial(phantom[0])]))
     assert np.array_equal(direct.label_map(pipeline.structures), result.prediction.label_map(pipeline.structures))
     assert result.prediction.mask().count == result.segmentation.mask().count
-    assert result.prediction.foreground[result.prediction.whole].min() > 0.5
+    assert result.prediction.foreground[result.prediction.whole].min() > pipeline.card.threshold
 
 
 def test_the_tumor_step_runs_on_a_users_own_mask_and_keeps_it(ct_slab):

@@ -146,7 +146,8 @@ def test_a_model_folder_is_data(ppai, t2_path, usual, tmp_path):
         "labels": ["background", "central_gland", "peripheral_zone"],
         "preprocessing": card["preprocessing"] | weight,
     }
-    (folder / "model.json").write_text(json.dumps(card | swapped))
+    for path in folder.rglob("model.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | swapped))
     assert np.array_equal(api.segment("prostate", t2_path, model=folder).segmentation.label_map() == 1, usual == 2)
     for change, cause in (
         ({"sha256": "0"}, "checksum"),

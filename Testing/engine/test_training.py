@@ -11,10 +11,11 @@ from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.pipelines.registry import open_pipeline
-from prostate_pancreas_ai.training import prostate_zones, tissue_autoencoder
+from prostate_pancreas_ai.training import tissue_autoencoder
 from prostate_pancreas_ai.training.loop import Lesson, fit
 from prostate_pancreas_ai.training.losses import ANY_PART, parts_and_whole_loss
 from prostate_pancreas_ai.training.plan import Plan
+from prostate_pancreas_ai.training.prostate import zones as prostate_zones
 from prostate_pancreas_ai.training.run_setup import Setup
 from prostate_pancreas_ai.training.validation import LabelledExam, mean_dice, threshold_chooser
 from Testing.cohorts import small_table, visible_files

@@ -1,7 +1,8 @@
 """Whether a model saw a scan while it was made, in training or in validation."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from ..imaging.fingerprint import fingerprint
 from ..imaging.volume import Volume
@@ -10,6 +11,8 @@ from .catalogue import Entry, companion, shipped_models
 
 FINGERPRINTS = "fingerprints"
 """The entry of a card's `training` that lists the scans."""
+PREDECESSOR = "predecessor"
+"""The entry that holds the checksum and the fingerprints of the model that went by the same name before."""
 ID_HASHES = "seen"
 """What release 0.2.0 stored instead. Short ids can be recovered from it, so it is read but never written."""
 
@@ -50,10 +53,18 @@ def models_in(model: Entry) -> list[Entry]:
     return found
 
 
+def with_predecessors(cards: Iterable[ModelCard]) -> list[ModelCard]:
+    """Users' masks and models may stem from weights that are no longer shipped."""
+    known = list(cards)
+    earlier = [(card, card.training[PREDECESSOR]) for card in known if PREDECESSOR in card.training]
+    return known + [replace(card, sha256=record["sha256"], training=record) for card, record in earlier]
+
+
 def _shipped_origins(cards: tuple[ModelCard, ...]) -> list[ModelCard]:
     """A card without fingerprints may still be a copy of a shipped model, or name one as its starting point."""
     unlisted = [card for card in cards if FINGERPRINTS not in card.training]
     if not unlisted:
         return []
     checksums = {card.sha256 for card in unlisted} | {card.training.get("from", {}).get("sha256") for card in unlisted}
-    return [entry.card for entry in shipped_models() if entry.card.sha256 and entry.card.sha256 in checksums]
+    shipped = with_predecessors(entry.card for entry in shipped_models())
+    return [card for card in shipped if card.sha256 and card.sha256 in checksums]

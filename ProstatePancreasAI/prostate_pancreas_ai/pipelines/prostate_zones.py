@@ -1,5 +1,6 @@
 """Locate the gland in the whole field of view, then refine it in a window fitted to its size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,11 +10,12 @@ from ..core.structures import ORGANS
 from ..imaging.intensity import standardise
 from ..imaging.resample import Lattice
 from ..imaging.volume import Volume, bounding_box
-from ..measure.overlap import dice
 from ..models.runner import Model, class_probabilities
 from .base import Pipeline, Request
-from .masks import expected_dice, strongest_component
+from .joined import Ensemble
+from .masks import strongest_component
 from .prediction import Prediction
+from .prostate_confidence import USUAL_FIT, Doubts, doubt_if_turned, doubts_of, fitted_dice
 
 _UNSURE = "the model is unsure of its best candidate"
 _MAX_REFINEMENTS = 3
@@ -33,7 +35,11 @@ class Settings:
     min_ml: float
     max_ml: float
     min_confidence: float
+    """Of the Dice that the probabilities promise, before any fit."""
     min_agreement: float
+    dice_fit: Sequence[float] = USUAL_FIT
+    min_dice: float = 0
+    """Of the fitted Dice."""
 
     def window_mm(self, gland_mm: float) -> float:
         return max(70.0, min(self.refine_margin * gland_mm, gland_mm + 50))
@@ -105,6 +111,28 @@ def _overview(image: np.ndarray, spacing: np.ndarray, settings: Settings) -> Lat
     return Lattice.around(centre, step, (slices, height, width))
 
 
+def _close_view(request: Request, model: Model, settings: Settings) -> tuple[Lattice, np.ndarray, np.ndarray]:
+    """A window that is fitted to the gland, the scan in it, and the network's answer to that."""
+    scan = request.scan
+    image, spacing = _positive(scan), scan.grid.spacing
+    whole = _overview(image, spacing, settings)
+
+    request.progress(0.0, "Locating the gland")
+    background = _locate(image, whole, model)
+    if request.region is not None:
+        background = 1 - (1 - background) * whole.sample_part(request.region, scan.grid)
+    window = _window(whole, _gland(background, 0.5), whole, spacing, settings)
+    for attempt in range(1, _MAX_REFINEMENTS + 1):
+        request.progress(0.2 + 0.1 * attempt, "Outlining the zones")
+        stack = standardise(window.sample(image))
+        answer = class_probabilities(model, stack)
+        better = _window(window, _gland(answer, 0.5), whole, spacing, settings)
+        if attempt == _MAX_REFINEMENTS or _settled(window, better):
+            break
+        window = better
+    return window, stack, answer
+
+
 class LocateThenRefine(Pipeline):
     """Draws both zones, or the gland alone if the network learned from whole-gland masks."""
 
@@ -112,34 +140,31 @@ class LocateThenRefine(Pipeline):
         if self.card.labels != ["background", "gland"]:
             super().check_labels()
 
+    def averaging(self, members: Sequence[Pipeline]) -> Pipeline | None:
+        are_alike = all(isinstance(one, LocateThenRefine) and one.card.labels == self.card.labels for one in members)
+        return _InOneWindow(self, members) if are_alike else None
+
     def predict(self, request: Request) -> Prediction:
-        scan, model, settings = request.scan, self.model, self.card.settings(Settings)
-        image, spacing = _positive(scan), scan.grid.spacing
-        whole = _overview(image, spacing, settings)
+        return self.outline(request, [self.model])[0]
 
-        request.progress(0.0, "Locating the gland")
-        background = _locate(image, whole, model)
-        if request.region is not None:
-            background = 1 - (1 - background) * whole.sample_part(request.region, scan.grid)
-        window = _window(whole, _gland(background, 0.5), whole, spacing, settings)
-        for attempt in range(1, _MAX_REFINEMENTS + 1):
-            request.progress(0.3 + 0.1 * attempt, "Outlining the zones")
-            stack = standardise(window.sample(image))
-            direct = class_probabilities(model, stack)
-            better = _window(window, _gland(direct, 0.5), whole, spacing, settings)
-            if attempt == _MAX_REFINEMENTS or _settled(window, better):
-                break
-            window = better
-        mirrored = class_probabilities(model, stack[..., ::-1])[..., ::-1]
-        probabilities = (direct + mirrored) / 2
-
-        request.progress(0.9, "Checking the result")
-        confidence = expected_dice(1 - probabilities[0], _gland(probabilities, 0.5))
-        if (dice(direct[0] < 0.5, mirrored[0] < 0.5) or 0) < settings.min_agreement:
+    def outline(self, request: Request, models: Sequence[Model]) -> tuple[Prediction, Doubts]:
+        """The mean of the networks' answers to the window that the first one finds, and to its mirror image."""
+        settings = self.card.settings(Settings)
+        window, stack, first = _close_view(request, models[0], settings)
+        turned, answers, each_doubts = doubt_if_turned(models[0], stack, first), [], []
+        for index, model in enumerate(models):
+            request.progress(0.6 + 0.3 * index / len(models), "Checking the result")
+            direct = class_probabilities(model, stack) if index else first
+            mirrored = class_probabilities(model, stack[..., ::-1])[..., ::-1]
+            answers.append((direct + mirrored) / 2)
+            each_doubts.append(doubts_of(direct, mirrored, turned))
+        doubts = Doubts(*np.mean(each_doubts, 0))
+        if 1 - doubts.mirrored < settings.min_agreement or 1 - doubts.vague < settings.min_confidence:
             raise _no_gland(_UNSURE)
-        box = window.reach(image.shape)
+        grid, probabilities = request.scan.grid, np.mean(answers, 0)
+        box = window.reach(grid.shape)
         parts = {name: window.paste(probabilities[self.card.labels.index(name)], box) for name in self.structures}
-        return Prediction(scan.grid, box, parts, confidence=confidence)
+        return Prediction(grid, box, parts, confidence=fitted_dice(doubts, settings.dice_fit)), doubts
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         settings = self.card.settings(Settings)
@@ -147,10 +172,25 @@ class LocateThenRefine(Pipeline):
         millilitres = gland.sum() * prediction.grid.voxel_ml
         if not settings.min_ml <= millilitres <= settings.max_ml:
             raise _no_gland(f"the best candidate measures {millilitres:.1f} ml")
-        if (prediction.confidence or 0) < settings.min_confidence:
-            raise _no_gland(_UNSURE)
+        expected = prediction.confidence or 0
+        if expected < settings.min_dice and not request.vouched and request.region is None:
+            raise _no_gland(f"the model expects a Dice of only {expected:.2f} for its best candidate")
         if "gland" in prediction.probabilities:
             return replace(prediction, masks={"gland": gland})
         peripheral, central = (prediction.probabilities[zone] for zone in ORGANS["prostate"].parts)
         is_central = central > settings.peripheral_weight * peripheral
         return replace(prediction, masks={"peripheral_zone": gland & ~is_central, "central_gland": gland & is_central})
+
+
+class _InOneWindow(Ensemble):
+    """Networks that share the search for the gland, and go by the name and the settings of the ensemble's card."""
+
+    judge: LocateThenRefine
+
+    def predict(self, request: Request) -> Prediction:
+        return self.judge.outline(request, [member.model for member in self.parts])[0]
+
+    @property
+    def identities(self) -> list[dict[str, str]]:
+        whole, *others = super().identities
+        return [whole | {"further_sha256": " ".join(one["sha256"] for one in others)}]

@@ -2,6 +2,7 @@
 
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Collection as Container
 from dataclasses import replace
 from pathlib import Path
@@ -48,6 +49,13 @@ def _data_sentences(about: About, groups: dict[Collection | None, set[str]], val
     return sentences
 
 
+def _mask_sentences(scans: list[Scan]) -> list[str]:
+    """For masks that have a credit of their own, apart from their scans'."""
+    credits = [(scan.mask and collection_of(scan.mask), collection_of(scan.path, scan.fingerprint)) for scan in scans]
+    counts = Counter(of_mask for of_mask, of_scan in credits if of_mask and of_mask != of_scan)
+    return [f"It learned from {count} of {one.credit}." for one, count in counts.items() if not one.is_third_party_copy]
+
+
 def _licence(collections: Container[Collection | None], base: ModelCard | None) -> str:
     """Terms that the data or the starting model passes on. With private data, the rest is for its holder to set."""
     terms = {one.weights_licence if one else "" for one in collections} | ({base.licence} if base else set())
@@ -66,7 +74,7 @@ def _public_name(source: str | Path) -> str:
 def _command(card: ModelCard, setup: Setup) -> str:
     """The command that makes this model again."""
     record, recipe = card.training.get("run", card.training), RECIPES[recipe_name(card)]
-    origin = record.get("from", {}).get("name")
+    origin = setup.base.folder.name if setup.base else None
     usual_steps = recipe.fine_tuning.steps if origin and recipe.fine_tuning else recipe.steps
     fraction = record.get("validation_fraction")
     options = TrainOptions(
@@ -75,6 +83,7 @@ def _command(card: ModelCard, setup: Setup) -> str:
         card.name,
         from_model=origin,
         steps=None if record["steps"] == usual_steps else record["steps"],
+        networks=record.get("networks", 1),
         seed=record["seed"],
         validation_fraction=None if fraction == usual_validation_fraction(bool(origin)) else fraction,
         pretrained=bool(origin) or record.get("pretrained", True),
@@ -90,7 +99,7 @@ def _command(card: ModelCard, setup: Setup) -> str:
 def described(card: ModelCard, about: About, setup: Setup, scans: list[Scan], validation: Container[str]) -> ModelCard:
     """The card with its licence, credit, limits and command, and the fingerprints of `scans`, which the run used."""
     base, groups = setup.base.card if setup.base else None, _patients_by_collection(scans)
-    sentences = _data_sentences(about, groups, validation)
+    sentences = _data_sentences(about, groups, validation) + _mask_sentences(scans)
     if about.pretrained and card.training.get("pretrained", True):
         sentences.append(about.pretrained)
     earlier = SeenScans.by(base) if base else SeenScans()
@@ -102,9 +111,10 @@ def described(card: ModelCard, about: About, setup: Setup, scans: list[Scan], va
         "validation_fingerprints": sorted({scan.fingerprint for scan in scans if scan.patient in validation}),
         FINGERPRINTS: sorted({scan.fingerprint for scan in scans} | earlier.fingerprints),
     }
-    if base:
-        terms = base.licence or "no licence stated"
-        sentences.append(f"It started from {base.name} ({terms}), which learned from this: {base.training_data}")
+    if setup.base:
+        origin, terms = setup.base, setup.base.card.licence or "no licence stated"
+        sentences.append(f"It started from {origin.folder.name} ({terms}), which learned from this:")
+        sentences.append(origin.card.training_data)
         record |= {} if earlier.complete else {"unlisted_scans": True}
     lone_source = next(iter(groups)) if len(groups) == 1 and not base else None
     return replace(

@@ -78,7 +78,7 @@ _TABLES = (
     PublicTable("pancreas_crops/crops.csv", "5acb6f1902a8b292", {"nih": NIH, "": DECATHLON}),
     PublicTable("abdomen_whole/cases.csv", "2d2970b608ec61a5", {"nih": NIH, "hcc": HCC_TACE, "": LIVER_METASTASES}),
 )
-_SCANS_WITHOUT_A_TABLE = {"a38bdcacf580c057": CBCT_SEG}
+_SCANS_WITHOUT_A_TABLE = {"8b720c6b00754867": PROSTATEX, "8dd51db9737b008d": PROSTATEX, "a38bdcacf580c057": CBCT_SEG}
 
 
 @lru_cache(maxsize=16)

@@ -10,8 +10,8 @@ from ..core.errors import InputError, private
 from ..core.files import write_bytes
 from ..core.progress import Progress, part_of
 from ..models.card import ITSELF, ModelCard
-from ..models.catalogue import Entry, companion
-from ..models.seen import FINGERPRINTS, SeenScans
+from ..models.catalogue import Entry, companion, shipped_models
+from ..models.seen import FINGERPRINTS, PREDECESSOR, SeenScans
 from .evaluation.evaluate import for_card, measure
 from .evaluation.old_and_new import old_against_new
 from .evaluation.selection import has_test_rows
@@ -67,10 +67,11 @@ def _refiner(base: Entry) -> Entry | None:
     return last if is_tunable else None
 
 
-def _copy_untrained_parts(base: Entry, staged: Path) -> None:
+def _copy_untrained_parts(base: Entry, card: ModelCard, staged: Path) -> None:
     for part in with_parts(base.folder)[1:]:
-        target = staged / part.relative_to(base.folder)
-        if not target.exists():
+        name = part.relative_to(base.folder)
+        target = staged / name
+        if name.parts[0] in (*card.cascade, *card.ensemble) and not target.exists():
             for path in filter(Path.is_file, (part / name for name in MODEL_FILES)):
                 write_bytes(target / path.name, path.read_bytes())
 
@@ -107,12 +108,17 @@ def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, 
             card = replace(card, cascade=[*card.cascade[:-1], SECOND_STAGE])
         except NothingToLearn:
             progress(0.95, f"The masks have nothing to teach {refiner.card.name}, so it stays as it is")
-    _copy_untrained_parts(base, places.staged)
-    card = replace(card, description=f"{base.card.description.partition(', fine-tuned')[0]}, fine-tuned")
+    _copy_untrained_parts(base, card, places.staged)
+    is_successor = card.name == base.card.name and base.card.name in [one.card.name for one in shipped_models()]
+    if is_successor:
+        predecessor = {"sha256": base.card.sha256, FINGERPRINTS: sorted(SeenScans.of(base).fingerprints)}
+        card = replace(card, training=card.training | {PREDECESSOR: predecessor})
+    else:
+        card = replace(card, description=f"{base.card.description.partition(', fine-tuned')[0]}, fine-tuned")
     card = _knowing(card, [scan for scan in list_scans(data, card.organ) if scan.patient in old["seen_ids"]])
     card.write(places.staged)
 
     new = measure(Entry(places.staged, card), data, "test", part_of(progress, 0.95, 1))
     comparison = old_against_new(base.card.name, old, new, _caveats(setup.cohort))
-    summary = f"{new['summary']} {comparison['summary']}"
+    summary = new["summary"] if is_successor else f"{new['summary']} {comparison['summary']}"
     return replace(card, results=for_card(new | {"summary": summary, "comparison": comparison}))

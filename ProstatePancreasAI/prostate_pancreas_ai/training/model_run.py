@@ -107,12 +107,17 @@ class _Run:
         share = 0.95 / (len(plan.parts) + bool(plan.lesson))
         for index, (name, part) in enumerate(plan.parts.items()):
             own_progress = part_of(progress, index * share, (index + 1) * share)
-            self.carry_out(part, part.steps or steps, places / name, base and companion(base, name), own_progress)
+            # A network that the starting model lacks starts from that model's own.
+            start = companion(base, name) if base and name in (*base.card.cascade, *base.card.ensemble) else base
+            own = self.carry_out(part, part.steps or steps, places / name, start, own_progress)
+            results = own.results or {"summary": f"Measured as a part of {places.folder.absolute().name}."}
+            replace(own, results=results).write((places / name).staged)
         progress = part_of(progress, len(plan.parts) * share, 1)
 
         card = replace(
             base.card if base else plan.card,
             name=places.folder.absolute().name,
+            ensemble=plan.card.ensemble,
             results={},
             training=self._settings(plan, steps, base),
         )

@@ -27,6 +27,7 @@ class TrainOptions(Options):
         PathLike | None, Flag("fine-tune this model, and judge the new one against it", "MODEL", name="--from")
     ] = None
     steps: Annotated[int | None, Flag("default: as for the shipped model", parse=int)] = None
+    networks: Annotated[int, Flag("prostate-zones: train this many and average them", "N", int)] = 1
     seed: Annotated[int, Flag(parse=int)] = 0
     validation_fraction: Annotated[
         float | None, Flag("of the train patients (default 0.15, or 0 with --from)", "SHARE", float)

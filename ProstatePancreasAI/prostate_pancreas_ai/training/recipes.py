@@ -44,6 +44,7 @@ class Recipe:
     """Of a classifier, which Slicer's Train tab then offers."""
     asks_to_download: bool = False
     needs_data: bool = True
+    takes_networks: bool = False
 
 
 def _patches(title: str, features: str, learner: str, copies: int = 0, asks_to_download: bool = False) -> Recipe:
@@ -52,7 +53,7 @@ def _patches(title: str, features: str, learner: str, copies: int = 0, asks_to_d
 
 
 RECIPES = {
-    "prostate-zones": Recipe("prostate_zones", 5000, fine_tuning=FineTuning(600, 8e-4)),
+    "prostate-zones": Recipe("prostate.zones", 5000, fine_tuning=FineTuning(600, 8e-4), takes_networks=True),
     "prostate-vit": Recipe("prostate_vit"),
     "pancreas-organ": Recipe("pancreas.organ", 4000, "pancreas.organ_figures", FineTuning(600, 6e-4)),
     "pancreas-tumor": Recipe("pancreas.tumor", 2000, "pancreas.tumor_figures", FineTuning(400, 4e-4)),

@@ -46,6 +46,7 @@ class Setup:
     """The cases of `data`, where the caller has split them itself."""
     base: Entry | None = None
     """The model that is being fine-tuned."""
+    networks: int = 1
 
     def allow(self, also: bool = False, without: tuple[str, ...] = (), grid: bool = False) -> None:
         """Refuse the options that a recipe would otherwise ignore."""
@@ -92,6 +93,11 @@ class Setup:
             with whole_file(path) as draft:
                 np.save(draft, values)
         return np.load(path)
+
+
+def column_of(member: Member, name: str) -> str:
+    """One of the table's own further columns. Empty where it has none of that name."""
+    return next((text for heading, text in member.case.columns.items() if heading.strip().lower() == name), "")
 
 
 def people(members: Iterable[Member]) -> list[str]:

@@ -56,6 +56,8 @@ def _setup(options: TrainOptions, name: str | None, base: Entry | None) -> Setup
         raise InputError(
             "--enhance and --unfreeze are for the recipes that score findings or glands, and --grid for prostate-vit."
         )
+    if options.networks < 1 or (options.networks > 1 and not RECIPES[name].takes_networks):
+        raise InputError("--networks is for the recipe prostate-zones, and takes 1 or more.")
     return Setup(
         Path(options.data or ""),
         options.seed,
@@ -66,6 +68,7 @@ def _setup(options: TrainOptions, name: str | None, base: Entry | None) -> Setup
         cache=work_folder(Path(options.output)),
         grid=tuple(options.grid or ()),
         base=base,
+        networks=options.networks,
     )
 
 

@@ -27,6 +27,8 @@ _LEAST_GAIN = 0.005
 class LabelledExam:
     labelled: Labelled
     others: Sequence[Volume] = ()
+    network: str = ""
+    """The subfolder of the network that has not learned from it, where that is not the model's own."""
 
     @property
     def request(self) -> Request:
@@ -67,7 +69,8 @@ def threshold_chooser(
         scores = np.zeros(len(pipelines))
         for done, case in enumerate(cases):
             progress(done / len(cases), "Choosing thresholds on the validation patients")
-            if probabilities := _unless_declined(pipelines[0].predict, case.request):
+            unbiased = pipeline_class(planned)(planned, folder / case.network)
+            if probabilities := _unless_declined(unbiased.predict, case.request):
                 for index, pipeline in enumerate(pipelines):
                     decided = _unless_declined(pipeline.decide, probabilities, case.request)
                     scores[index] += _dice(case, decided, pipeline) / len(cases)
