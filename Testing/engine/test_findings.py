@@ -154,7 +154,7 @@ def test_a_batch_scores_each_study_as_one_run_does_and_a_wrong_one_fails_alone(p
     assert ppai("batch", "classify", tmp_path / "a.csv", "-o", tmp_path / "out", "--organ=prostate", code=2).ok == 1
     good, bad = csv.DictReader((tmp_path / "out/results.csv").read_text("utf-8-sig").splitlines())
     assert float(good["score"]) == api.classify_prostate(study, findings=FINDINGS).details["patient_score"]
-    assert bad["status"] == "failed" and "no ADC series" in bad["message"]
+    assert bad["status"] == "failed" and "holds no high-b series" in bad["message"]
 
 
 def test_every_shipped_model_scores_side_by_side(inputs):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..models.card import ModelCard
 from ..models.seen import FINGERPRINTS, ID_HASHES, SeenScans
-from .credit import OPEN_LICENCE, Collection, collection_of, public_table
+from .credit import CREDIT_NAME, OPEN_LICENCE, Collection, collection_of, public_table
 from .options import TrainOptions
 from .recipes import RECIPES, recipe_name
 from .run_setup import About, Setup
@@ -67,7 +67,7 @@ def _licence(collections: Container[Collection | None], base: ModelCard | None) 
 def _public_name(source: str | Path) -> str:
     if table := public_table(Path(source)):
         return f"{_DATA_FOLDER}/{table.place}"
-    is_published = not Path(source).is_absolute() and collection_of(Path(source)) is not None
+    is_published = not Path(source).is_absolute() and Path(source, CREDIT_NAME).is_file()
     return Path(source).as_posix() if is_published else "COHORT"
 
 

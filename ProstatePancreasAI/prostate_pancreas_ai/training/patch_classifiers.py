@@ -141,6 +141,7 @@ def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path,
         fitted = learner.fit(samples)
         fitted.export(folder)
         threshold, calibration, details = fitted.threshold, fitted.calibration, fitted.choices
+    features = [leaf.settings.features for member in members for leaf in member.leaves] or [settings.features]
     names = [Path(member).name for member in run.members]
     card = ModelCard(
         name=name,
@@ -159,7 +160,7 @@ def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path,
         sha256="" if members else sha256_of(folder / "model.onnx"),
         ensemble=names,
         training={"run": asdict(replace(run, members=tuple(names))), **details},
-        results=for_card(out_of_fold_report(samples, answers, run.recipe, data)),
+        results=for_card(out_of_fold_report(samples, answers, features, data)),
     )
     scans = [scan for scan in list_scans(data, card.organ) if scan.split not in ("test", "check")]
     return described(card, about(card), setup, scans, validation=())

@@ -1,5 +1,6 @@
 """A finding or gland classifier beside the ADC baseline, by finding and by patient."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from ...pipelines.findings.features import low_adc
 from ...pipelines.findings.scorers import PatchScorer, open_scorer
 from ..credit import PROSTATEX, collection_of
 from ..findings.samples import Sample, level_of, read_samples
-from ..recipes import RECIPES
 from .classifier import auc_estimate, classifier_report
 from .selection import Selection
 
@@ -47,10 +47,11 @@ def findings_report(
     return {"summary": summary, **report}
 
 
-def out_of_fold_report(samples: list[Sample], answers: np.ndarray, recipe: str, table: Path) -> dict[str, Any]:
-    """`answers` holds each sample's probability and threshold."""
-    patches = RECIPES[recipe].patches
-    is_flattered = patches is not None and patches.features == "intensity" and collection_of(table) is PROSTATEX
+def out_of_fold_report(
+    samples: list[Sample], answers: np.ndarray, features: Collection[str], table: Path
+) -> dict[str, Any]:
+    """`answers` holds each sample's probability and threshold. `features` are those of every model in the answer."""
+    is_flattered = "intensity" in features and collection_of(table) is PROSTATEX
     how = f"out of fold, on {len(samples)} samples of {len({one.patient for one in samples})} patients"
     report = findings_report(samples, answers[0], answers[1], how)
     return report | {"summary": f"{report['summary']} {_PICKED_ON_THESE_FOLDS}"} if is_flattered else report
@@ -81,4 +82,4 @@ def cross_validated(model: Entry, table: Path, progress: Progress) -> dict[str, 
     scorer = _scorer(model, table)
     run, samples = PatchRun.of(scorer.card), read_samples(table, scorer.settings.guided)
     answers = out_of_fold(run, scorer.settings.level, samples, scorer.members, progress)
-    return out_of_fold_report(samples, answers, run.recipe, table)
+    return out_of_fold_report(samples, answers, [leaf.settings.features for leaf in scorer.leaves], table)

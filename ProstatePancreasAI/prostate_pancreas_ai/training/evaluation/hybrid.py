@@ -55,9 +55,9 @@ def _rates(counts: np.ndarray, patients: list[str]) -> dict[str, Any]:
         tn, fp, fn, tp = counts[rows].sum(0)
         return [tp / (tp + fn) if tp + fn else np.nan, tn / (tn + fp) if tn + fp else np.nan]
 
-    columns = zip(
-        ("sensitivity", "specificity"), rates(np.arange(len(counts))), bootstrap(rates, patients).T, strict=True
-    )
+    # One patient gives no interval.
+    draws = bootstrap(rates, patients).T if len(set(patients)) > 1 else np.empty((2, 0))
+    columns = zip(("sensitivity", "specificity"), rates(np.arange(len(counts))), draws, strict=True)
     return {name: interval(value, resampled) for name, value, resampled in columns}
 
 
