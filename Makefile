@@ -10,7 +10,7 @@ WITH_SLICERS_PACKAGES := \
 # Packages are installed uncompiled, which is quick only if Python may keep what it then compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-desktop test-slicer-5.10 lint
+.PHONY: demo test test-desktop test-slicer-5.10 lint sam-graphs
 
 demo: .venv/.base
 	$(BIN)/ppai demo -o ppai-demo --overwrite
@@ -34,6 +34,9 @@ lint: .venv/.everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+sam-graphs: .venv/.everything
+	$(BIN)/python -m prostate_pancreas_ai.networks.sam
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -42,9 +45,11 @@ $(BIN)/pip:
 	touch $@
 
 # nnU-Net brings torchvision but never uses it here, and PyPI's build breaks transformers beside a CPU-only torch.
+# Z-Rad's features need none of the packages for its own window, and its PyQt5 must not sit beside PySide6.
 .venv/.everything: pyproject.toml Makefile | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile torch==2.13.0 -e ".[torch,nnunet,dask,test,lint]"
 	$(BIN)/pip uninstall --quiet --yes torchvision
+	$(BIN)/pip install --quiet --no-compile --no-deps "z-rad>=26.9,<27"
 	$(BIN)/pip install --quiet --no-compile --no-deps --upgrade --target .venv/taps lavlab-taps==1.1.2 monai==1.5.2
 	touch $@
 

@@ -1,9 +1,12 @@
 """Assist with SIMULATED prompts, drawn from the test masks, with each side of a box loosened by up to 10%.
 
-Arguments choose the parts: slices, boxes, speed.
+Arguments choose the parts: slices, boxes, speed, runtimes.
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
@@ -15,6 +18,8 @@ from prostate_pancreas_ai.cohort.slices import by_patient, read_slices
 from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.volume import bounding_box
+from prostate_pancreas_ai.models.hub import SAM
+from prostate_pancreas_ai.models.sam import Sam
 from prostate_pancreas_ai.tasks.assist import AssistSession
 from Testing.benchmarks.common import timed, with_interval
 from Testing.helpers import DATA, dice
@@ -131,6 +136,43 @@ def speed():
         )
 
 
+def runtimes():
+    """The same prompts on ONNX Runtime and on torch, each in a fresh process."""
+    names = ["onnx", "torch"] + (["torch-bfloat16"] if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else [])
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        runs = dict(zip(names, pool.map(on_runtime, names), strict=True))
+    for name, (seconds, masks) in runs.items():
+        agreement = [dice(*pair) for pair in zip(masks, runs["torch"][1], strict=True)]
+        times = "; ".join(f"{step} {value:.3f} s" for step, value in seconds.items())
+        print(f"{name}: {times}. Lowest Dice against torch {min(agreement):.4f}, of {len(agreement)} masks")
+
+
+def on_runtime(name):
+    scan = api.read_volume(DATA / "abdomen_ct/cb001_dicom")
+    session, at = AssistSession(scan, download=True), scan.grid.positions
+
+    def load():
+        if name != "onnx":
+            from Testing.torch_sam import TorchSam
+
+            session._sam = TorchSam(SAM.folder(), bfloat16=name == "torch-bfloat16")
+        else:
+            session._sam = Sam(SAM.folder())
+        return drawn(session, Markups(points=(Point("", at([10, 222, 242])),)))
+
+    def boxed(index, slices):
+        return (Roi(at([index, 222, 242]), np.eye(3), np.array([40, 40, slices]) * scan.grid.spacing[::-1]),)
+
+    steps = {"loading and one prompt": [timed(load)], "first prompt": [], "further click": []}
+    for index in range(19, 24):
+        clicks = (Point("", at([index, 222, 242])), Point("", at([index, 208, 228]), False))
+        steps["first prompt"].append(timed(drawn, session, Markups(boxed(index, 0.1))))
+        steps["further click"] += [timed(drawn, session, Markups(boxed(index, 0.1), clicks[:end])) for end in (1, 2)]
+    steps["a 7-slice box"] = [timed(drawn, session, Markups(boxed(22, 7)), organ_models=False)]
+    seconds = {step: np.median([spent for spent, _ in done]) for step, done in steps.items()}
+    return seconds, [mask[10:27].copy() for done in steps.values() for _, mask in done]
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("slices", "boxes", "speed"):
-        {"slices": slices, "boxes": boxes, "speed": speed}[part]()
+    for part in sys.argv[1:] or ("slices", "boxes", "speed", "runtimes"):
+        {"slices": slices, "boxes": boxes, "speed": speed, "runtimes": runtimes}[part]()

@@ -16,8 +16,7 @@ FELL_BACK = "CPU, because the GPU failed"
 def listed_gpu(monkeypatch):
     from prostate_pancreas_ai.models.device import Placement
 
-    for module in ("training.loop", "networks.sam"):
-        monkeypatch.setattr(f"prostate_pancreas_ai.{module}.torch_placement", lambda: Placement(lambda: "cuda:99"))
+    monkeypatch.setattr(loop, "torch_placement", lambda: Placement(lambda: "cuda:99"))
 
 
 def line():
@@ -49,7 +48,8 @@ def test_r2_training_goes_on_from_its_checkpoint_when_the_gpu_runs_out_of_memory
     assert torch.equal(network.weight, unbroken.weight)
 
 
-def test_r2_assist_finishes_on_the_cpu_and_says_so(listed_gpu, sam, phantom):
+def test_r2_assist_finishes_on_the_cpu_and_says_so(sam, phantom, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     centre = phantom[0].grid.positions(np.argwhere(phantom[1].label_map() == 2).mean(0).round())
     with api.on_device("gpu"):
         summary = api.assist(phantom[0], Markups(points=(Point("1", centre),)), model=sam).summary()

@@ -20,7 +20,7 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def host(request, tmp_path, monkeypatch, capfd):
     """A fresh scene, a launcher named PythonSlicer, and an installed runtime that borrows the tests' packages."""
-    from ProstatePancreasAILib.logic.runtime import Runtime, runtimeWith
+    from ProstatePancreasAILib.logic.runtime import EXTRA_PACKAGES, Runtime, runtimeWith
     from ProstatePancreasAILib.logic.workers import WARM
 
     home = tmp_path / "Müller 病人"
@@ -31,7 +31,7 @@ def host(request, tmp_path, monkeypatch, capfd):
     launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
     launcher.chmod(0o755)
     monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
-    for runtime in (Runtime(), runtimeWith("torch"), runtimeWith("nnunet")):
+    for runtime in (Runtime(), *map(runtimeWith, EXTRA_PACKAGES)):
         runtime.folder.mkdir(parents=True)
         (runtime.folder / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     yield request.config.host

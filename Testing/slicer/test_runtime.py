@@ -130,7 +130,9 @@ def test_on_macos_torch_is_not_offered_and_an_external_python_runs_natively(host
     pretend(monkeypatch, "Darwin", "x86_64", "Darwin Kernel Version 24.1.0: root:xnu-11215/RELEASE_ARM64_T6000")
     shutil.rmtree(runtimeWith("torch").folder, ignore_errors=True)
     tabs.assist.includeButton.click()
-    assert host.dialogs == [] and "External Python" in tabs.assist.status.text
+    assert host.dialogs == [] and "include" in tabs.assist.prompts
+    tabs.train.guard(lambda: tabs.train.withRuntime(tabs.train.logic.runtime, print))()
+    assert [kind for kind, _ in host.dialogs] == ["error"] and "External Python" in tabs.train.status.text
     Runtime().externalPython = sys.executable
     assert Runtime().workerCommand()[:2] == ["/usr/bin/arch", "-arm64"]
 

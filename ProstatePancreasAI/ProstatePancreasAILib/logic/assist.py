@@ -17,13 +17,13 @@ from ..scene.markups import markupsFromNodes
 from ..scene.segmentations import addSegmentationNode, segmentationFromNode
 from ..scene.volumes import exportVolume
 from .job import Result, errorFrom
-from .runtime import runtimeWith
+from .runtime import Runtime
 from .workers import Request, Worker
 
 
 class AssistLogic:
     def __init__(self) -> None:
-        self.runtime = runtimeWith("torch")
+        self.runtime = Runtime()
         self.modelFolder = ""
         self.mayDownload = False
         """Set this once the user has agreed to fetch the model."""

@@ -40,20 +40,21 @@ BASE_PACKAGES = (
     "nibabel>=5.2",
     "charset-normalizer>=3.3",
     "openpyxl>=3.1",
+    "safetensors>=0.4",
+    "huggingface_hub>=1.2",
 )
 EXTRA_PACKAGES = {
     "torch": (
         "torch>=2.6",
         "monai>=1.4",
         "onnx>=1.17",
-        "safetensors",
-        "huggingface_hub>=1.2",
         "transformers>=5",
         "scikit-learn>=1.5",
         "imbalanced-learn",
         "skl2onnx",
     ),
     "nnunet": ("torch>=2.6", "nnunetv2>=2.5"),
+    "radiomics": ("z-rad>=26.9,<27",),
 }
 EXTERNAL_PYTHON_SETTING, DEVICE_SETTING = "ProstatePancreasAI/ExternalPython", "ProstatePancreasAI/Device"
 _WORKER = Path(__file__).resolve().parents[1] / "worker.py"
@@ -174,7 +175,8 @@ class Runtime:
 
 
 def runtimeWith(extra: str) -> Runtime:
-    return Runtime((*BASE_PACKAGES, *EXTRA_PACKAGES[extra]), "about 500 MB; several GB on Linux")
+    size = "about 400 MB" if extra == "radiomics" else "about 500 MB; several GB on Linux"
+    return Runtime((*BASE_PACKAGES, *EXTRA_PACKAGES[extra]), size)
 
 
 def runtimeFor(model: str, base: Runtime) -> Runtime:

@@ -62,5 +62,6 @@ def serve(options: WorkerOptions) -> Answer:
             answer = result.summary()
         except Exception as error:  # the next request may well be a good one
             answer = as_json(error)
-        print(json.dumps({"request": request["request"], **answer}), flush=True)
+        # A library may have left half a line.
+        print("\n" + json.dumps({"request": request["request"], **answer}), flush=True)
     return Answer({}, [])

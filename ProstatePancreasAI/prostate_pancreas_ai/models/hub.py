@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.errors import InputError, needs_extra
+from ..core.errors import InputError
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from .card import ModelCard, sha256_of
@@ -49,8 +49,8 @@ class HubModel:
             if missing := [name for name in self.files if not Path(given, name).is_file()]:
                 raise InputError(f"{given} lacks {' and '.join(missing)}. Copy them from huggingface.co/{self.name}.")
             return Path(given)
-        with needs_extra("torch", self.name):
-            from huggingface_hub import cached_assets_path, try_to_load_from_cache
+        from huggingface_hub import cached_assets_path, try_to_load_from_cache
+
         cached = [try_to_load_from_cache(self.name, name, revision=self.revision) for name in self.files]
         if all(isinstance(path, str) for path in cached):
             folder = Path(str(cached[-1]).removesuffix(str(Path(self.files[-1]))))

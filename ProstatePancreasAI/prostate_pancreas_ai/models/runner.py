@@ -17,7 +17,7 @@ from .device import CPU, Placement, wanted_device
 _GPUS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
 
 
-def _gpu_provider() -> str | None:
+def gpu_provider() -> str | None:
     import onnxruntime
 
     # Core ML compiles again for each new shape, which costs more than it saves on most scans.
@@ -38,27 +38,22 @@ def class_probabilities(model: Model, stack: np.ndarray) -> np.ndarray:
     return (exponents / exponents.sum(1, keepdims=True)).swapaxes(0, 1)
 
 
-class OnnxModel:
-    def __init__(self, folder: Path) -> None:
-        self.folder, card = folder, ModelCard.read(folder)
-        self._weights = folder / card.weights
-        checksum = sha256_of(self._weights) if self._weights.is_file() else None
-        if checksum is None or card.sha256.lower() not in ("", checksum):
-            raise InputError(f"{self._weights} is missing or differs from its checksum. Copy or install it again.")
-        self.card, self.placement = replace(card, sha256=checksum), Placement(_gpu_provider)
+class OnnxGraph:
+    """One ONNX file. `weights` fills the tensors that it names but does not hold."""
+
+    def __init__(self, path: Path, placement: Placement, weights: dict[str, np.ndarray] | None = None) -> None:
+        self._path, self._placement, self._weights = path, placement, weights or {}
         self._sessions: dict[str, Any] = {}
 
-    def run(self, inputs: np.ndarray) -> list[np.ndarray]:
+    def run(self, *inputs: np.ndarray) -> list[np.ndarray]:
         def work(device: str) -> list[np.ndarray]:
             if device not in self._sessions:
                 self._sessions = {device: self._open("CPUExecutionProvider" if device == CPU else device)}
             session = self._sessions[device]
-            return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(inputs)})
+            named = zip(session.get_inputs(), inputs, strict=True)
+            return session.run(None, {wanted.name: np.ascontiguousarray(given) for wanted, given in named})
 
-        try:
-            return self.placement.run(work)
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise InputError(f"The model {self.card.name} cannot run: {error}") from error
+        return self._placement.run(work)
 
     def _open(self, provider: str) -> Any:
         import onnxruntime
@@ -70,12 +65,32 @@ class OnnxModel:
         # Spinning threads starve NumPy between runs, and an arena doubles the peak memory.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_mem_pattern = False
+        if self._weights:
+            values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in self._weights.values()]
+            options.add_external_initializers(list(self._weights), values)
         session = onnxruntime.InferenceSession(
-            self._weights.read_bytes(), options, providers=[provider], enable_fallback=False
+            self._path.read_bytes(), options, providers=[provider], enable_fallback=False
         )
         if provider not in session.get_providers():
             raise RuntimeError(f"{provider} did not start")
         return session
+
+
+class OnnxModel:
+    def __init__(self, folder: Path) -> None:
+        self.folder, card = folder, ModelCard.read(folder)
+        weights = folder / card.weights
+        checksum = sha256_of(weights) if weights.is_file() else None
+        if checksum is None or card.sha256.lower() not in ("", checksum):
+            raise InputError(f"{weights} is missing or differs from its checksum. Copy or install it again.")
+        self.card, self.placement = replace(card, sha256=checksum), Placement(gpu_provider)
+        self._graph = OnnxGraph(weights, self.placement)
+
+    def run(self, inputs: np.ndarray) -> list[np.ndarray]:
+        try:
+            return self._graph.run(inputs)
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise InputError(f"The model {self.card.name} cannot run: {error}") from error
 
 
 @lru_cache(maxsize=4)

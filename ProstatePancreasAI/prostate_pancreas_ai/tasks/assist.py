@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..core.errors import InputError, NoConfidentResult, needs_extra
+from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..core.task import task
@@ -21,6 +21,7 @@ from ..imaging.suitability import check_values, has_hounsfield_units
 from ..imaging.volume import AxialView, Volume, to_axial
 from ..models.device import wanted_device
 from ..models.hub import SAM
+from ..models.sam import Sam
 from ..pipelines.prompted import carry
 from ..pipelines.prompted.prompts import VIEWS, Prompts, slice_prompts
 from ..pipelines.prompted.proposals import organ_in_box
@@ -41,9 +42,7 @@ class AssistResult:
 
 
 @lru_cache(maxsize=1)
-def _load_sam(folder: Path, device: str) -> Any:
-    with needs_extra("torch", "Assist"):
-        from ..networks.sam import Sam
+def _load_sam(folder: Path, device: str) -> Sam:
     return Sam(folder)
 
 

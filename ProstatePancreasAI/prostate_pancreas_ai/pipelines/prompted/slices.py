@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from ...imaging.resample import Lattice
+from ...models.sam import Embedding, Sam
 from .prompts import Click
 
 _CONTEXT = 2.3
@@ -30,7 +30,7 @@ class Crop:
 class SliceSegmenter:
     """`stack` has the slices of one view along its first axis."""
 
-    def __init__(self, stack: np.ndarray, pixel_mm: np.ndarray, is_ct: bool, sam: Any) -> None:
+    def __init__(self, stack: np.ndarray, pixel_mm: np.ndarray, is_ct: bool, sam: Sam) -> None:
         self.stack, self.pixel_mm, self._is_ct, self._sam = stack, pixel_mm, is_ct, sam
         self._embedding = lru_cache(_CACHED_SLICES)(self._embed)
         self._answer = lru_cache(1000)(self._decode)
@@ -45,7 +45,7 @@ class SliceSegmenter:
         low, high = (np.reshape(corner, (2, 1, 1)) for corner in box)
         return ((self._pixels >= low - 0.25) & (self._pixels <= high + 0.25)).all(0)
 
-    def _embed(self, index: int, crop: Crop) -> Any:
+    def _embed(self, index: int, crop: Crop) -> Embedding:
         plane = self.stack[index].astype(np.float32)
         values = plane[self.inside(np.reshape(crop.box, (2, 2)) + np.array([[-1], [1]]))]
         low, high = np.percentile(values, [1, 99])
