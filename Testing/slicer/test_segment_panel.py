@@ -10,13 +10,15 @@ import slicer
 from PIL import Image
 
 import prostate_pancreas_ai as ppai
+from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.models.runner import load_model
 from ProstatePancreasAILib.logic import SegmentationLogic
+from ProstatePancreasAILib.logic.job import Result
 from ProstatePancreasAILib.scene.provenance import provenanceOf
 from ProstatePancreasAILib.scene.segmentations import tagOf
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
 from Testing.helpers import dice
-from Testing.host.actions import load_dicom, move, nodes, paint, segment_array, shift, warp
+from Testing.host.actions import draw, load_dicom, move, nodes, paint, segment_array, shift, warp
 
 
 def test_one_button_turns_a_dicom_series_into_editable_zones_that_survive_saving(host, tabs, study, tmp_path):
@@ -165,6 +167,47 @@ def test_the_pancreas_is_segmented_inside_an_roi(host, tabs, ct_slab):
     host.press(panel, panel.runButton)
     columns = np.nonzero(segment_array(nodes("Segmentation")[0], "pancreas", volume))[2]
     assert len(columns) > 1000 and columns.min() >= 240 and columns.max() <= 300
+
+
+def test_the_users_own_pancreas_is_kept_and_gets_a_score_and_on_request_its_candidate(host, tabs, ct_slab):
+    volume, panel = addVolumeNode(ct_slab, "CT"), tabs.segment
+    drawn = np.zeros(ct_slab.grid.shape, bool)
+    drawn[1:5, 220:245, 240:330] = True
+    own = draw(volume, "Mine", pancreas=drawn)
+    host.settle()
+    assert not panel.mask.visible
+    panel.model.choose(ORGANS["pancreas"].default_model)
+    panel.mask.setCurrentNode(own)
+    panel.candidate.checked = True
+    assert panel.mask.visible and not panel.roi.enabled
+    host.press(panel, panel.runButton)
+    made = panel.exported.currentNode()
+    parts = [segment_array(made, one, volume) for one in made.GetSegmentation().GetSegmentIDs()]
+    assert made is not own and np.any(parts, axis=0)[drawn].all()
+    assert np.array_equal(segment_array(own, "pancreas", volume), drawn)
+    assert {"mask": True, "candidate": True}.items() <= provenanceOf(made)["parameters"].items()
+    panel._show(volume, Result(made, {"volumes_ml": {}, "score": 0.22, "threshold": 0.2}))
+    assert panel.status.text == "Tumor score of the scan: 0.22, above the threshold of 0.20"
+
+    panel.model.choose(ORGANS["prostate"].default_model)
+    assert not panel.mask.visible and panel.roi.enabled
+    panel.volume.setCurrentNode(addVolumeNode(ct_slab, "Another patient"))
+    assert panel.mask.currentNode() is None
+
+
+def test_doubt_is_shown_over_the_scan_and_the_views_go_round_the_slices_to_check(host, tabs, volume):
+    warp(volume)
+    panel, view = tabs.segment, host.view
+    panel.uncertainty.checked = True
+    host.press(panel, panel.runButton)
+    doubt = slicer.mrmlScene.GetNodeByID(view.GetSliceCompositeNode().GetForegroundVolumeID())
+    assert 0.5 < slicer.util.arrayFromVolume(doubt).max() <= 1 and panel.volume.currentNode() is volume
+    wanted = [one["position"] for one in provenanceOf(panel.exported.currentNode())["slices_to_check"]]
+    for position in [*wanted, wanted[0]]:
+        panel.checkButton.click()
+        own = [0.0] * 3
+        volume.TransformPointFromWorld(view.GetSliceNode().GetSliceToRAS().MultiplyPoint([0, 0, 0, 1])[:3], own)
+        assert np.abs(np.multiply(own, [-1, -1, 1]) - position).max() < 1
 
 
 def test_the_self_test_passes(tabs):

@@ -3,15 +3,17 @@ from typing import Any
 
 from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
+from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models
 from prostate_pancreas_ai.tasks.options.segment import SegmentOptions
 
+from ..scene.exams import joinExam
 from ..scene.frames import Frame
 from ..scene.markups import exportMarkups
 from ..scene.provenance import recordProvenance
-from ..scene.segmentations import addSegmentationNode
-from ..scene.volumes import addVolumeNode, exportBeside, exportVolume
+from ..scene.segmentations import addSegmentationNode, exportSegmentation
+from ..scene.volumes import addVolumeNode, displayAsHeatMap, exportBeside, exportVolume
 from .dicom import DicomLogic
 from .job import Job, Result
 from .runtime import Runtime, runtimeFor
@@ -44,8 +46,11 @@ class SegmentationLogic:
         download: bool = False,
         adc: Any = None,
         highB: Any = None,
+        mask: Any = None,
+        candidate: bool = False,
+        uncertainty: bool = False,
     ) -> Job:
-        """The job's result holds a new segmentation node."""
+        """The job's result holds a new segmentation node. `mask` is the user's own pancreas, to look for a tumor in."""
         frame = Frame.of(volume)
 
         def options(folder: Path) -> SegmentOptions:
@@ -55,10 +60,13 @@ class SegmentationLogic:
                 folder / "mask.seg.nrrd",
                 model=model or None,
                 roi=exportMarkups(folder / "roi.mrk.json", frame, [roi]) if roi else None,
+                mask=exportSegmentation(mask, folder / "organ.seg.nrrd", frame) if mask else None,
                 threshold=threshold,
+                candidate=candidate,
                 correct_bias="hadamard" if correctBias else None,
                 adc=exportBeside(adc, folder / "adc.nrrd", frame),
                 high_b=exportBeside(highB, folder / "high-b.nrrd", frame),
+                uncertainty=folder / "uncertainty.nrrd" if uncertainty else None,
                 download=download,
             )
 
@@ -66,7 +74,15 @@ class SegmentationLogic:
             segmentation = read_segmentation(summary.pop("output"))
             node = addSegmentationNode(segmentation, f"{volume.GetName()} {organ} (AI)", volume, frame)
             recordProvenance(node, summary)
-            return Result(node, summary)
+            if not uncertainty:
+                return Result(node, summary)
+            doubt = addVolumeNode(
+                read_volume(folder / "uncertainty.nrrd"), f"{volume.GetName()} {organ} uncertainty", frame
+            )
+            displayAsHeatMap(doubt, 1)
+            recordProvenance(doubt, summary)
+            joinExam(doubt, volume)
+            return Result(node, summary, {"uncertainty": doubt})
 
         return runtimeFor(model, self.runtime).start(options, finish, [volume])
 

@@ -6,6 +6,7 @@ from prostate_pancreas_ai.core.advice import fit_advice, sentences
 
 _CONTROLS = {
     "--roi": "Search in, under Advanced",
+    "--candidate": "Draw the likeliest tumor, under Advanced",
     "--findings": "Findings",
     "--pair": "Pairing, under Advanced",
     "--restart": "Start over",

@@ -19,6 +19,7 @@ _NODES_OF_AN_EXAM = (
     *_MARKUPS,
     *(f"Classify.{name}" for name in ("Mask", *TISSUE_MAPS)),
     *MASK_KEYS,
+    "Segment.Mask",
     "Compare.Reference",
     "Bias.Mask",
 )

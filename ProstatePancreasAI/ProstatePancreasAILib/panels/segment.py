@@ -1,3 +1,6 @@
+from collections import deque
+from typing import Any
+
 import slicer
 
 from prostate_pancreas_ai.core.structures import ORGANS, title_of
@@ -5,9 +8,10 @@ from prostate_pancreas_ai.models.card import ModelCard
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor
+from ..scene.frames import WORLD, Frame
 from ..scene.markups import addMarkupsNode, startPlacing
-from ..scene.views import openInSegmentEditor, showCase
-from .form import BOXES, SEGMENTATIONS, VOLUMES, Form, fillTable
+from ..scene.views import jumpSlices, openInSegmentEditor, showCase
+from .form import BOXES, MASKS, SEGMENTATIONS, VOLUMES, Form, fillTable
 from .model_choice import ModelChoice, offerOf
 from .panel import NO_SCAN, Panel
 from .settings import MASK_KEYS
@@ -19,6 +23,8 @@ class SegmentPanel(Panel):
 
     def build(self, form: Form, below: Form) -> None:
         self._card: ModelCard | None = None
+        self._toCheck: deque[dict[str, Any]] = deque()
+        self._frame = WORLD
         self.volume = form.node("Scan", "Volume", VOLUMES, "An axial T2 MRI of the prostate, or an abdominal CT.")
         self.model = ModelChoice(
             form, self.settings, "Segment", lambda: [*map(offerOf, self.logic.models())], "What to segment, and how."
@@ -30,12 +36,20 @@ class SegmentPanel(Panel):
                 "High b", "Classify.HighB", VOLUMES, "The high b-value image of the same exam."
             ),
         }
+        self._maskRow = form.group()
+        self.mask = self._maskRow.node(
+            "Pancreas mask",
+            "Segment.Mask",
+            MASKS,
+            "Your own outline of the pancreas. Only the tumor is then looked for, and your mask is not changed.",
+            "None: let the model draw it",
+        )
         self.advanced = advanced = form.section("Advanced")
         self.roi = advanced.node(
             "Search in", "Segment.Roi", BOXES, "Look for the organ only inside this box.", "The whole scan"
         )
         self.threshold = advanced.number(
-            "Threshold",
+            "Edge threshold",
             "Segment.Threshold",
             0,
             (0, 0.95),
@@ -46,10 +60,19 @@ class SegmentPanel(Panel):
         self.correctBias = advanced.flag(
             "Correct the MRI's bias first", "Segment.CorrectBias", "With the Hadamard U-Net. The volume is not changed."
         )
+        self.uncertainty = advanced.flag(
+            "Show where the model is unsure", "Segment.Uncertainty", "As a heat map over the scan."
+        )
+        self.candidate = advanced.flag(
+            "Draw the likeliest tumor, whatever its score",
+            "Segment.Candidate",
+            "Otherwise a candidate that scores below the threshold is left out.",
+        )
         self.model.addAdvancedRows(advanced, "A folder with a model.json, nnU-Net's results, or a MONAI bundle.")
         self.runButton = form.mainButton("Segment", "Make a new segmentation. Existing ones are not changed.", self.run)
-        self.editButton, self.sampleButton = form.buttons(
+        self.editButton, self.checkButton, self.sampleButton = form.buttons(
             ("Edit", "Correct the latest result in the Segment Editor.", self.edit),
+            ("Slice to check", "Go to the next of the slices that the model is least sure of.", self.showSliceToCheck),
             ("Try a sample", "Make a synthetic prostate phantom, and segment it.", self.sample),
         )
         self.offer = form.group()
@@ -82,6 +105,7 @@ class SegmentPanel(Panel):
     def forgetResult(self) -> None:
         super().forgetResult()
         self.offer.widget.visible = False
+        self._toCheck.clear()
         fillTable(self.table, [])
 
     def _neededSequences(self) -> dict:
@@ -89,10 +113,19 @@ class SegmentPanel(Panel):
             name: one.currentNode() for name, one in self.sequences.items() if self._card and name in self._card.inputs
         }
 
+    def _isPancreas(self) -> bool:
+        return self._card is not None and self._card.organ == "pancreas"
+
+    def _ownMask(self) -> Any:
+        return self.mask.currentNode() if self._isPancreas() else None
+
     def refresh(self) -> None:
         self._card = self.model.describe(self.status.text)
         for name, row in self._rows.items():
             row.widget.visible = name in self._neededSequences()
+        self._maskRow.widget.visible = self.candidate.visible = self._isPancreas()
+        self.correctBias.visible = not self._isPancreas()
+        self.roi.enabled = not self._ownMask()
         self.allowMain(
             self.runButton,
             (self.volume.currentNode(), "Load a scan first, or try a sample."),
@@ -101,6 +134,7 @@ class SegmentPanel(Panel):
         )
         result = (self.exported.currentNode(), "Segment a scan first.")
         self.allow(self.editButton, result)
+        self.allow(self.checkButton, result, (self._toCheck, "The model names no slice to check."))
         self.allow(self.sampleButton)
         self.allow(self.publishedButton, (self.volume.currentNode(), NO_SCAN))
         self.allow(self.exportButton, result, (self.exportFolder.currentPath, "Choose where to save it."))
@@ -108,17 +142,35 @@ class SegmentPanel(Panel):
     def run(self, download: bool = False) -> None:
         assert self._card
         volume, model, sequences = self.volume.currentNode(), self.model.chosen, self._neededSequences()
-        options = (self.threshold.value or None, self.roi.currentNode(), self.correctBias.checked)
-        arguments = (volume, self._card.organ, model, *options, download, sequences.get("adc"), sequences.get("high_b"))
+        organ, mask = self._card.organ, self._ownMask()
+        options = {
+            "threshold": self.threshold.value or None,
+            "roi": None if mask else self.roi.currentNode(),
+            "mask": mask,
+            "candidate": self.candidate.checked and self._isPancreas(),
+            "correctBias": self.correctBias.checked and not self._isPancreas(),
+            "uncertainty": self.uncertainty.checked,
+            "download": download,
+            "adc": sequences.get("adc"),
+            "highB": sequences.get("high_b"),
+        }
         self.forgetResult()
 
-        def show(result: Result) -> None:
-            self.settings.setNodes({"Volume": volume} | dict.fromkeys(MASK_KEYS, result.node))
-            showCase(volume, [result.node])
-            fillTable(self.table, [(title_of(key), f"{ml:.1f}") for key, ml in result.summary["volumes_ml"].items()])
-            self.showSummary(result.summary | {"volumes_ml": {}})
+        def start() -> None:
+            self.watch(self.logic.start(volume, organ, model, **options), lambda result: self._show(volume, result))
 
-        self.withRuntime(runtimeFor(model, self.logic.runtime), lambda: self.watch(self.logic.start(*arguments), show))
+        self.withRuntime(runtimeFor(model, self.logic.runtime), start)
+
+    def _show(self, volume: Any, result: Result) -> None:
+        self.settings.setNodes({"Volume": volume} | dict.fromkeys(MASK_KEYS, result.node))
+        showCase(volume, [result.node], result.nodes.get("uncertainty"))
+        fillTable(self.table, [(title_of(key), f"{ml:.1f}") for key, ml in result.summary["volumes_ml"].items()])
+        self.showSummary(result.summary | {"volumes_ml": {}})
+        self._toCheck, self._frame = deque(result.summary.get("slices_to_check", ())), Frame.of(volume)
+
+    def showSliceToCheck(self) -> None:
+        jumpSlices(self._toCheck[0]["position"], self._frame)
+        self._toCheck.rotate(-1)
 
     def agreedToDownload(self) -> None:
         self.run(download=True)
@@ -150,7 +202,7 @@ class SegmentPanel(Panel):
 
     def declined(self, message: str) -> None:
         self.offer.widget.visible = bool(self._card and not self._card.network)
-        if self.roi.currentNode():
+        if self.roi.currentNode() or self._ownMask():
             super().declined(message)
         elif slicer.util.confirmYesNoDisplay(f"{message}\n\nDraw an ROI around the organ now?"):
             self.roi.setCurrentNode(addMarkupsNode(BOXES[0], "Search region"))

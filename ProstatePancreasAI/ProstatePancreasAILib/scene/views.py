@@ -7,7 +7,7 @@ import numpy as np
 import slicer
 
 from .exams import examOf
-from .frames import matrixFrom
+from .frames import WORLD, Frame, matrixFrom
 from .layouts import enterSideBySide, leaveSideBySide
 from .provenance import provenanceOf
 from .segmentations import referenceVolume
@@ -37,8 +37,9 @@ def _shownVolume() -> Any:
     return next((slicer.mrmlScene.GetNodeByID(one) for one in shown if one), None)
 
 
-def jumpSlices(lps: Sequence[float]) -> None:
-    _centreSlices((-lps[0], -lps[1], lps[2]), _shownVolume())
+def jumpSlices(lps: Sequence[float], frame: Frame = WORLD) -> None:
+    """To a position that the engine gave."""
+    _centreSlices(frame.transformFrom(None).GetInverse().TransformPoint(-lps[0], -lps[1], lps[2]), _shownVolume())
 
 
 def _extent(node: Any) -> np.ndarray | None:
