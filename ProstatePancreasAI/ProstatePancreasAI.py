@@ -25,6 +25,12 @@ class ProstatePancreasAI(ScriptedLoadableModule):
         parent.acknowledgementText = "Each model's card credits the public data that it was trained on."
         # A saved scene needs our zone codes and our layout even if the panel is never opened.
         slicer.app.connect("startupCompleted()", self.prepareScene)
+        slicer.app.connect("startupCompleted()", self.registerEditorEffect)
+
+    def registerEditorEffect(self) -> None:
+        from ProstatePancreasAILib.ProstatePancreasAssistEffect import newEffect
+
+        newEffect().self().register()
 
     def prepareScene(self) -> None:
         from ProstatePancreasAILib.scene.layouts import registerSideBySide

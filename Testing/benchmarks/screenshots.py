@@ -43,6 +43,11 @@ def main(home, pictures):
     )
     host.wait_until(lambda: tabs.assist.addButton.enabled)
     shoot(tabs.assist)
+    tabs.assist.clear()
+    tabs.segment.edit()
+    host.editor.setActiveEffectByName("ProstatePancreasAssist")
+    host.editor.activeEffect()._frame.grab().save(str(pictures / "effect.png"))
+    host.editor.setActiveEffectByName("")
 
     slicer.mrmlScene.Clear(0)
     host.layouts.reset()

@@ -130,6 +130,27 @@ class Checklist:
         slicer.util.getModuleWidget("SegmentEditor").editor.undo()
         assert target.GetSegmentation().GetNumberOfSegments() == 2
 
+    def assist_in_the_segment_editor(self):
+        target, bounds = self.tabs.assist.segmentation.currentNode(), [0.0] * 6
+        target.GetRASBounds(bounds)
+        slicer.util.selectModule("SegmentEditor")
+        editor, segment = (
+            slicer.util.getModuleWidget("SegmentEditor").editor,
+            target.GetSegmentation().AddEmptySegment(),
+        )
+        editor.setCurrentSegmentID(segment)
+        editor.setActiveEffectByName("ProstatePancreasAssist")
+        panel = editor.activeEffect().self().panel
+        panel.includeButton.click()
+        panel.prompts["include"].AddControlPoint(*np.reshape(bounds, (3, 2)).mean(1))
+        self.wait_until(lambda: panel.addButton.enabled)
+        self.screenshot("effect-preview")
+        panel.addButton.click()
+        assert slicer.util.arrayFromSegmentBinaryLabelmap(target, segment, editor.sourceVolumeNode()).any()
+        editor.undo()
+        editor.setActiveEffectByName("")
+        target.GetSegmentation().RemoveSegment(segment)
+
     def train_and_cancel(self):
         panel = self.show(self.tabs.train)
         panel.name.text, panel.parent.currentPath, panel.steps.value = "checklist", str(self.scratch), 40
@@ -148,6 +169,8 @@ class Checklist:
             self.correct_bias,
             self.show_side_by_side,
             self.review,
+            self.assist,
+            self.assist_in_the_segment_editor,
         ]
 
     def run(self, steps):
@@ -181,7 +204,7 @@ def run_in_desktop(output, python_with_torch):
             setattr(slicer.util, f"{kind}Display", checklist.complaints.append)
         outcomes = checklist.run(checklist.steps())
         tabs.computer.python.currentPath = python_with_torch
-        outcomes |= checklist.run([checklist.assist, checklist.train_and_cancel])
+        outcomes |= checklist.run([checklist.train_and_cancel])
         tabs.review.logic.close()
     (output / "outcomes.json").write_text(json.dumps(outcomes, indent=2), encoding="utf-8")
     for name, outcome in outcomes.items():

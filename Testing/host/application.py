@@ -14,26 +14,12 @@ import slicer
 import vtk
 from PySide6 import QtCore, QtGui, QtWidgets
 
-from . import pythonqt, widgets
+from . import editor, pythonqt, widgets
 from .layouts import LayoutManager
 from .members import MEMBERS
 from .pythonqt import ProxyClass, unwrap, wrap
 
 MODULE_FOLDER = Path(__file__).resolve().parents[2] / "ProstatePancreasAI"
-
-
-class SegmentEditor:
-    """The Segment Editor's widget, on the real editor logic."""
-
-    def __init__(self):
-        self.logic = slicer.vtkSlicerSegmentEditorLogic()
-        self.logic.SetMRMLScene(slicer.mrmlScene)
-        self.logic.SetSegmentEditorNode(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode"))
-        self.logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
-        self.setSegmentationNode = self.logic.SetSegmentationNode
-        self.setSourceVolumeNode = self.logic.SetSourceVolumeNode
-        self.segmentationNode, self.sourceVolumeNode = self.logic.GetSegmentationNode, self.logic.GetSourceVolumeNode
-        self.saveStateForUndo, self.undo, self.redo = self.logic.SaveStateForUndo, self.logic.Undo, self.logic.Redo
 
 
 class ScriptedLoadableModule:
@@ -116,6 +102,7 @@ class Host:
         bases = types.ModuleType("slicer.ScriptedLoadableModule")
         vars(bases).update({name: value for name, value in globals().items() if name.startswith("ScriptedLoadable")})
         sys.modules.update({"qt": qt, "ctk": ctk, bases.__name__: bases})
+        editor.provide_modules()
 
         def dialog(kind):
             return lambda text: (self.dialogs.append((kind, text)), self.answer)[1]
@@ -135,7 +122,7 @@ class Host:
         self.logic.GetInteractionNode().SwitchToViewTransformMode()
         (folder / "temporary").mkdir(exist_ok=True)
         self.dialogs, self.opened, self.answer, self.module = [], [], True, "ProstatePancreasAI"
-        self.editor = SegmentEditor()
+        self.editor = editor.SegmentEditor()
         slicer.app = types.SimpleNamespace(
             temporaryPath=str(folder / "temporary"),
             slicerUserSettingsFilePath=str(folder / "Slicer.ini"),
@@ -162,6 +149,7 @@ class Host:
         return self.widget
 
     def close_module(self):
+        self.editor.close()
         self.widget.cleanup()
         for selector in self.window.findChildren(widgets.qMRMLNodeComboBox):
             selector.setMRMLScene(None)

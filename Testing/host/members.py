@@ -47,6 +47,7 @@ MEMBERS = {
     ),
     "QShortcut": ("autoRepeat", "setKey", "activated"),
     "QKeySequence": ("", "", ""),
+    "QIcon": ("", "", ""),
     "QUrl": ("", "", ""),
     "QAbstractButton": ("text", "", ""),
 }

@@ -10,7 +10,7 @@ import slicer
 import prostate_pancreas_ai as ppai
 from prostate_pancreas_ai.core.errors import PpaiError
 from prostate_pancreas_ai.imaging.segments import ASSISTED_TAG
-from ProstatePancreasAILib.logic import AssistLogic
+from ProstatePancreasAILib.logic import AssistLogic, Runtime, workers
 from ProstatePancreasAILib.scene.segmentations import tagOf
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
 from Testing.helpers import box, dice
@@ -38,7 +38,7 @@ def test_l2_g5_a_click_previews_and_each_change_is_one_undo_step_that_spares_oth
     target = draw(scan, "Mine", lesion=painted, other=other)
     target.GetSegmentation().CollapseBinaryLabelmaps(False)
     target.SetAndObserveTransformNodeID(move(scan, shift(40, -9, 15)).GetID())
-    panel, workers = tabs.assist, set()
+    panel, pids = tabs.assist, set()
     host.settle()
     tabs.pages.setCurrentWidget(panel.widget)
     panel.segmentation.setCurrentNode(target)
@@ -50,7 +50,7 @@ def test_l2_g5_a_click_previews_and_each_change_is_one_undo_step_that_spares_oth
         host.type_keys("Alt+I")
         panel.prompts["include"].AddControlPoint(world(scan, 70, 50, 6))
         host.wait_until(lambda: panel.addButton.enabled)
-        workers.add(panel.logic.worker.process.pid)
+        pids.add(panel.logic.worker.process.pid)
         preview = panel.logic.preview.node
         shown = segment_array(preview, preview.GetSegmentation().GetNthSegmentID(0), scan)
         assert dice(shown, ON_SLICE) > 0.9
@@ -63,7 +63,75 @@ def test_l2_g5_a_click_previews_and_each_change_is_one_undo_step_that_spares_oth
         host.editor.undo()
         assert np.array_equal(segment_array(target, "lesion", scan), painted)
         assert np.array_equal(segment_array(target, "other", scan), other)
-    assert len(workers) == 1 and host.dialogs == []
+    assert len(pids) == 1 and host.dialogs == []
+
+
+def choose_effect(host, target, scan, segment):
+    slicer.util.selectModule("SegmentEditor")
+    host.editor.setSegmentationNode(target)
+    host.editor.setSourceVolumeNode(scan)
+    host.editor.setCurrentSegmentID(segment)
+    host.editor.setActiveEffectByName("ProstatePancreasAssist")
+    return host.editor.activeEffect().self().panel
+
+
+def preview_by_keys(host, panel, position):
+    host.type_keys("Alt+I")
+    panel.prompts["include"].AddControlPoint(position)
+    host.wait_until(lambda: panel.addButton.enabled)
+    node = panel.logic.preview.node
+    return segment_array(node, node.GetSegmentation().GetNthSegmentID(0), panel.scan())
+
+
+def test_the_effect_changes_the_editors_segment_under_its_masking_with_no_torch_installed(host, tabs, scan):
+    (Runtime().folder / "torch.py").write_text("raise ImportError")
+    painted, other = box((0, 3), (5, 55), (5, 75), shape=SHAPE) > 0, box((2, 3), (55, 70), (60, 80), shape=SHAPE) > 0
+    target = draw(scan, "Mine", other=other, lesion=painted)
+    target.GetSegmentation().CollapseBinaryLabelmaps(False)
+    target.SetAndObserveTransformNodeID(move(scan, shift(40, -9, 15)).GetID())
+    # The tab wants the same keys, for the same segmentation.
+    tabs.pages.setCurrentWidget(tabs.assist.widget)
+    tabs.assist.segmentation.setCurrentNode(target)
+    panel, settings = choose_effect(host, target, scan, "other"), host.editor.logic.GetSegmentEditorNode()
+    host.editor.setCurrentSegmentID("lesion")
+    for keys, masking, expected, left in (
+        ("Alt+A", target.EditAllowedEverywhere, np.logical_or, lambda new: other & ~new),
+        ("Alt+S", target.EditAllowedEverywhere, lambda old, new: old & ~new, lambda new: other),
+        ("Alt+R", target.EditAllowedEverywhere, lambda old, new: new, lambda new: other & ~new),
+        ("Alt+A", target.EditAllowedOutsideAllSegments, lambda old, new: old | new & ~other, lambda new: other),
+    ):
+        settings.SetMaskMode(masking)
+        shown = preview_by_keys(host, panel, world(scan, 70, 50, 6))
+        assert dice(shown, ON_SLICE) > 0.9 and tabs.assist.prompts == {}
+        host.type_keys(keys)
+        assert np.array_equal(segment_array(target, "lesion", scan), expected(painted, shown)), keys
+        assert np.array_equal(segment_array(target, "other", scan), left(shown)), keys
+        assert json.loads(tagOf(target.GetSegmentation().GetSegment("lesion"), ASSISTED_TAG))["ai_assisted"]
+        host.editor.undo()
+        assert np.array_equal(segment_array(target, "lesion", scan), painted)
+        assert np.array_equal(segment_array(target, "other", scan), other)
+    assert host.editor.activeEffect() and host.dialogs == []
+    host.editor.setActiveEffectByName("")
+    host.type_keys("Alt+I")
+    assert list(tabs.assist.prompts) == ["include"]
+
+
+def test_the_effect_leaves_nothing_behind_and_its_worker_ends_when_idle(host, tabs, scan, monkeypatch):
+    monkeypatch.setattr(workers, "IDLE_SECONDS", 0.5)
+    target, interaction = draw(scan, "Mine", lesion=np.zeros(SHAPE)), host.logic.GetInteractionNode()
+    panel = choose_effect(host, target, scan, "lesion")
+    preview_by_keys(host, panel, (70, 50, 6))
+    target.GetDisplayNode().SetSegmentVisibility("lesion", False)
+    panel.addButton.click()
+    assert not segment_array(target, "lesion", scan).any() and panel.addButton.enabled
+    host.wait_until(lambda: panel.logic.worker is None)
+
+    host.editor.setSourceVolumeNode(addVolumeNode(ppai.Volume(np.ones(SHAPE), np.eye(4)), "Another patient"))
+    assert nodes("Segmentation") == [target] and nodes("MarkupsFiducial") == [] and not panel.addButton.enabled
+    panel.boxButton.click()
+    assert interaction.GetCurrentInteractionMode() == interaction.Place
+    host.editor.setActiveEffectByName("")
+    assert nodes("MarkupsROI") == [] and interaction.GetCurrentInteractionMode() == interaction.ViewTransform
 
 
 def test_g5_r4_a_warped_volume_is_prompted_where_it_shows_and_a_killed_worker_is_replaced(host, scan):

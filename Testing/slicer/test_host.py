@@ -50,7 +50,7 @@ def test_every_allowed_member_is_one_of_the_desktop_applications(data):
     # The desktop's list lacks this class, which the notes took from PythonQt itself.
     described = set(re.findall(r"\w+", notes.partition("### QPlainTextEdit")[2].partition("###")[0]))
     classes["QPlainTextEdit"] = dict.fromkeys(("properties", "methods", "slots", "signals"), described)
-    for name, members in MEMBERS.items():
+    for name, members in filter(lambda entry: any(entry[1]), MEMBERS.items()):
         for wanted, kinds in zip(members, (["properties"], ["methods", "slots"], ["signals"]), strict=True):
             live = {member.partition("(")[0] for kind in kinds for member in classes[name][kind]}
             assert set(wanted.split()) <= live, name

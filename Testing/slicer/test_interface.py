@@ -66,7 +66,7 @@ def test_every_structures_code_is_known_to_slicer(tabs):
         assert terminologies.DeserializeTerminologyEntry(structure.terminology, entry), structure.key
 
 
-def test_the_desktop_checklist_passes_in_the_stand_in(host, tabs, tmp_path):
+def test_the_desktop_checklist_passes_in_the_stand_in(host, tabs, sam, tmp_path):
     checklist = Checklist(tabs, tmp_path, host.application.processEvents, lambda name: None)
     outcomes = checklist.run(checklist.steps())
     assert [outcome for outcome in outcomes.values() if outcome != "passed"] == [] and host.dialogs == []

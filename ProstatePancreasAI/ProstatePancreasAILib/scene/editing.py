@@ -1,4 +1,4 @@
-"""Change one segment, as one undo step, leaving every other segment as it was."""
+"""Change one segment, as one undo step."""
 
 from typing import Any
 
@@ -13,8 +13,37 @@ from .segmentations import LABELMAP, tagOf
 from .views import segmentEditor
 
 
+def _voxelsUnder(node: Any, source: Any) -> Any:
+    """A copy of the one segment of `source`, in the space of `node`."""
+    image, between = slicer.vtkOrientedImageData(), vtk.vtkGeneralTransform()
+    image.DeepCopy(source.GetSegmentation().GetNthSegment(0).GetRepresentation(LABELMAP))
+    if source.GetParentTransformNode() is not node.GetParentTransformNode():
+        slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
+            source.GetParentTransformNode(), node.GetParentTransformNode(), between
+        )
+        slicer.vtkOrientedImageDataResample.TransformOrientedImage(image, between)
+    return image
+
+
+def changeSelectedSegment(effect: Any, source: Any, operation: str) -> None:
+    """As every effect does it, under the editor's masking and its rule for overlap."""
+    editor, modes = effect.parameterSetNode(), slicer.qSlicerSegmentEditorAbstractEffect
+    node = editor.GetSegmentationNode()
+    segment = node.GetSegmentation().GetSegment(editor.GetSelectedSegmentID() or "")
+    if segment is None:
+        raise InputError("Select the segment to change.")
+    image = slicer.vtkOrientedImageData()
+    slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
+        _voxelsUnder(node, source), effect.defaultModifierLabelmap(), image
+    )
+    mode = {"add": modes.ModificationModeAdd, "subtract": modes.ModificationModeRemove}
+    effect.saveStateForUndo()
+    segment.SetTag(ASSISTED_TAG, tagOf(source.GetSegmentation().GetNthSegment(0), ASSISTED_TAG))
+    effect.modifySelectedSegmentByLabelmap(image, mode.get(operation, modes.ModificationModeSet))
+
+
 def changeSegment(node: Any, segmentId: str, source: Any, operation: str, volume: Any) -> str:
-    """`source` is a segmentation node with one segment."""
+    """`source` is a segmentation node with one segment. Every other segment stays as it was."""
     logic, segmentation = slicer.vtkSlicerSegmentationsModuleLogic, node.GetSegmentation()
     if segmentId and segmentation.GetSegment(segmentId) is None:
         raise InputError(f"{node.GetName()} has no segment {segmentId}.")
@@ -22,14 +51,7 @@ def changeSegment(node: Any, segmentId: str, source: Any, operation: str, volume
         raise InputError(
             f"{node.GetName()} is held as a surface. Convert it to a labelmap in the Segment Editor first."
         )
-    drawn = source.GetSegmentation().GetNthSegment(0)
-    image, between = slicer.vtkOrientedImageData(), vtk.vtkGeneralTransform()
-    image.DeepCopy(drawn.GetRepresentation(LABELMAP))
-    if source.GetParentTransformNode() is not node.GetParentTransformNode():
-        slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
-            source.GetParentTransformNode(), node.GetParentTransformNode(), between
-        )
-        slicer.vtkOrientedImageDataResample.TransformOrientedImage(image, between)
+    drawn, image = source.GetSegmentation().GetNthSegment(0), _voxelsUnder(node, source)
 
     segmentEditor(node, volume).saveStateForUndo()
     segmentId = segmentId or segmentation.AddEmptySegment()

@@ -1,0 +1,126 @@
+"""The Segment Editor's widget and its host for scripted effects, on the real editor logic.
+
+The effects' side follows the source of Slicer 5.10 and 5.12, and offers only members that both have.
+"""
+
+import importlib.util
+import sys
+import types
+from pathlib import Path
+
+import slicer
+from PySide6 import QtWidgets
+
+from .pythonqt import unwrap
+
+_registered = {}
+
+
+class ScriptedEffect:
+    """qSlicerSegmentEditorScriptedEffect. Like every PythonQt object, it takes no new attributes."""
+
+    __slots__ = ("_editor", "_frame", "_python", "name", "showEffectCursorInSliceView", "title")
+
+    def __init__(self, parent):
+        self._frame = None
+
+    def setPythonSource(self, source):
+        """The module is named after the file, suffix and all, and belongs to no package."""
+        path = Path(source)
+        assert path.stem.endswith("Effect")
+        if path.name not in sys.modules:
+            spec = importlib.util.spec_from_file_location(path.name, path)
+            sys.modules[path.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[path.name])
+        self._python = getattr(sys.modules[path.name], path.stem)(self)
+
+    def self(self):
+        return self._python
+
+    def parameterSetNode(self):
+        return self._editor.logic.GetSegmentEditorNode()
+
+    def addOptionsWidget(self, widget):
+        self._frame.layout().addRow(unwrap(widget))
+
+    def confirmCurrentSegmentVisible(self):
+        """Slicer asks about a hidden segment. This user cancels."""
+        node = self.parameterSetNode()
+        return int(node.GetSegmentationNode().GetDisplayNode().GetSegmentVisibility(node.GetSelectedSegmentID()))
+
+    def saveStateForUndo(self):
+        self._editor.saveStateForUndo()
+
+    def defaultModifierLabelmap(self):
+        assert self._editor.logic.ResetModifierLabelmapToDefault()
+        return self._editor.logic.GetModifierLabelmap()
+
+    def modifySelectedSegmentByLabelmap(self, image, mode):
+        node = self.parameterSetNode()
+        self._editor.logic.ModifySegmentByLabelmap(
+            node.GetSegmentationNode(), node.GetSelectedSegmentID(), image, mode, True, False
+        )
+
+
+class AbstractScriptedSegmentEditorEffect:
+    def __init__(self, scriptedEffect):
+        self.scriptedEffect = scriptedEffect
+
+    def register(self):
+        _registered[self.scriptedEffect.name] = self.scriptedEffect
+
+
+def provide_modules():
+    sys.modules["SegmentEditorEffects"] = types.ModuleType("SegmentEditorEffects")
+    sys.modules["SegmentEditorEffects"].AbstractScriptedSegmentEditorEffect = AbstractScriptedSegmentEditorEffect
+    wrappers = types.ModuleType("qSlicerSegmentationsEditorEffectsPythonQt")
+    wrappers.qSlicerSegmentEditorScriptedEffect = ScriptedEffect
+    sys.modules[wrappers.__name__] = wrappers
+    modes = [f"ModificationMode{name}" for name in ("Set", "Add", "Remove")]
+    slicer.qSlicerSegmentEditorAbstractEffect = types.SimpleNamespace(
+        **{mode: getattr(slicer.vtkSlicerSegmentEditorLogic, mode) for mode in modes}
+    )
+
+
+class SegmentEditor:
+    def __init__(self):
+        self.logic = slicer.vtkSlicerSegmentEditorLogic()
+        self.logic.SetMRMLScene(slicer.mrmlScene)
+        self.logic.SetSegmentEditorNode(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode"))
+        self.logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
+        self.setSegmentationNode = self.logic.SetSegmentationNode
+        self.setSourceVolumeNode = self.logic.SetSourceVolumeNode
+        self.setCurrentSegmentID = self.logic.SetCurrentSegmentID
+        self.segmentationNode, self.sourceVolumeNode = self.logic.GetSegmentationNode, self.logic.GetSourceVolumeNode
+        self.saveStateForUndo, self.undo, self.redo = self.logic.SaveStateForUndo, self.logic.Undo, self.logic.Redo
+        self._effects, self._active, self._observer = {}, None, None
+
+    def activeEffect(self):
+        return self._active
+
+    def setActiveEffectByName(self, name):
+        """Each editor works with its own clone of a registered effect."""
+        interaction = slicer.app.applicationLogic().GetInteractionNode()
+        if self._active:
+            interaction.RemoveObserver(self._observer)
+            self._active.self().deactivate()
+        if name and name not in self._effects:
+            effect = self._effects[name] = _registered[name].self().clone()
+            effect._editor, effect._frame = self, QtWidgets.QFrame()
+            QtWidgets.QFormLayout(effect._frame)
+        self._active = self._effects.get(name)
+        if self._active:
+            interaction.SwitchToViewTransformMode()
+            self._active.self().activate()
+            self._observer = interaction.AddObserver(interaction.InteractionModeChangedEvent, self._interactionChanged)
+
+    def _interactionChanged(self, interaction, _):
+        if hasattr(self._active.self(), "interactionNodeModified"):
+            self._active.self().interactionNodeModified(interaction)
+        elif interaction.GetCurrentInteractionMode() != interaction.ViewTransform:
+            self.setActiveEffectByName("")
+
+    def close(self):
+        self.setActiveEffectByName("")
+        while self._effects:
+            self._effects.popitem()[1].self().cleanup()
