@@ -2,6 +2,7 @@
 
 import ast
 import csv
+import html
 import json
 import os
 import re
@@ -50,6 +51,10 @@ def load(path):
 
 def rows_of(table):
     return list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.read_text(encoding="utf-8"))).split())
 
 
 def contents(folder):

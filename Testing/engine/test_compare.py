@@ -205,4 +205,4 @@ def test_staple_trusts_the_readers_who_agree(ppai, tmp_path):
     answer = ppai("agree", *masks, "--ai", masks[1], "-o", tmp_path / "consensus.seg.nrrd")
     assert np.array_equal(load(tmp_path / "consensus.seg.nrrd"), B)
     assert answer.mean_dice["1"]["AI with consensus"] == pytest.approx(2000 / 2216)
-    assert "three or more" in ppai("agree", *masks[:2], code=2).error
+    assert "two or more" in ppai("agree", masks[0], code=2).error

@@ -156,7 +156,7 @@ def test_patients_that_the_old_model_saw_are_the_last_to_be_held_out(tmp_path):
     assert len(first) == len(second) == 3 and not first & second
 
 
-def test_readers_who_share_the_work_are_joined_and_two_on_one_case_must_be_chosen_between(tmp_path):
+def test_readers_who_share_the_work_are_joined_and_a_disputed_case_is_left_out(tmp_path):
     pairs = small(3)
     ann = reviewed(tmp_path, {name: pairs[name] for name in ("case0", "case1")})
     bo = reviewed(tmp_path, {"case2": pairs["case2"]}, reader="Bo Müller")
@@ -166,8 +166,7 @@ def test_readers_who_share_the_work_are_joined_and_two_on_one_case_must_be_chose
         "case2": bo.own_folder,
     }
     bo.save(bo.cohort.cases[0], pairs["case0"][1], Verdict("rejected"))
-    with pytest.raises(api.InputError, match="each decided on case case0"):
-        read_cohort(ann.folder)
+    assert [case.id for case in read_cohort(ann.folder).cases] == ["case1", "case2"]
     assert [case.id for case in read_cohort(bo.own_folder).cases] == ["case2"]
 
 

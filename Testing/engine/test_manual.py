@@ -16,6 +16,7 @@ from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.study import read_study
 from prostate_pancreas_ai.pipelines.hybrid.signal import PUBLISHED_PROTOCOL
 from Testing.helpers import ROOT, box, named, reviewed
+from Testing.readers import simulated_study
 from Testing.tiny_onnx import write_linear_network
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -57,6 +58,9 @@ def files(study, ct_slab, phantom, tmp_path_factory):
         "case,image,mask,split\na,t2.nii.gz,manual.nii.gz,test\n"
         + "".join(f"{one},scans/{one}.nrrd,review/readers/ann/{one}.seg.nrrd,train\n" for one in "bc")
     )
+    simulated_study(folder / "simulated", 2)
+    (folder / "two-readers").symlink_to("simulated/review")
+    (folder / "outcomes.csv").write_text("case,image,adc,high_b,outcome\na,t2.nii.gz,adc.nii.gz,dwi.nii.gz,1\n")
     (folder / "protocol.csv").write_text("b,te\n" + "".join(f"{b},{te}\n" for b, te in PUBLISHED_PROTOCOL))
     gland = mask.cropped()
     signals = [1000 * np.exp(-b * 1.2e-3 - te / 90) * gland.mask().on(gland.grid)[4:7] for b, te in PUBLISHED_PROTOCOL]

@@ -1,7 +1,6 @@
 """Reports and results say what happened, and nothing else."""
 
 import base64
-import html
 import json
 import os
 import re
@@ -28,7 +27,7 @@ from prostate_pancreas_ai.measure.metrics import METRICS, Metric
 from prostate_pancreas_ai.measure.origin import origin_of
 from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.review.store import Review, Verdict
-from Testing.helpers import box, named, save
+from Testing.helpers import box, named, save, text_of
 
 CUBE, MOVED = box((5, 15), (5, 15), (5, 15)), box((5, 15), (5, 15), (10, 20))
 BY_OUR_MODEL = {"models": [{"name": "our-model", "sha256": "abc"}]}
@@ -37,10 +36,6 @@ BY_OUR_MODEL = {"models": [{"name": "our-model", "sha256": "abc"}]}
 @pytest.fixture(autouse=True)
 def few_resamples(monkeypatch):
     monkeypatch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 50)
-
-
-def text_of(path):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", path.read_text())).split())
 
 
 def redrawn(mask, voxels):

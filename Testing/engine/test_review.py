@@ -9,10 +9,12 @@ from filelock import FileLock
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
+from prostate_pancreas_ai.cohort.reviews import read_settings
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.measure.origin import origin_of
 from prostate_pancreas_ai.review.store import Review, Verdict
-from Testing.helpers import box, killed_at_step, named, rows_of, save
+from Testing.helpers import ROOT, box, killed_at_step, named, rows_of, save
 
 CUBE = box((10, 20), (10, 20), (10, 20))
 
@@ -78,7 +80,7 @@ def test_a_table_that_the_reader_has_edited_is_set_aside(review):
     review.save(review.cohort.cases[0], drawn(20), Verdict("accepted"))
     review.write_table()
     review.write_table().write_text("my notes")
-    assert rows_of(review.write_table())[0]["reference_drawn"] == "from the AI's mask"
+    assert rows_of(review.write_table())[0]["reference_drawn"] == "the AI's mask, unchanged"
     assert [path.read_text() for path in review.own_folder.glob("earlier/*/*")] == ["my notes"]
 
 
@@ -99,6 +101,20 @@ def test_a_replaced_scan_gets_a_new_ai_mask_and_a_copied_one_keeps_its_own(phant
     api.review_masks(review.folder)
     assert review.ai_mask(case).mask().box[2].start - old == pytest.approx(12, abs=2)
     assert len(list(review.ai_folder.glob("earlier/*/a.seg.nrrd"))) == 1
+
+
+def test_the_ais_lesions_lie_beside_its_zones_in_a_new_review_only(data, tmp_path):
+    exam = data / "prostate_bpmri/ProstateX-0003"
+    (tmp_path / "cases.csv").write_text(
+        f"case,image,adc,high_b\na,{exam}/t2.nii.gz,{exam}/adc.nii.gz,{exam}/high_b.nii.gz"
+    )
+    review = Review(tmp_path / "review", "Ann", tmp_path / "cases.csv")
+    (case,), (record,) = review.cohort.cases, api.review_masks(review.folder).records
+    mask = review.ai_mask(case)
+    assert [one.key for one in mask.segments[:3]] == ["peripheral_zone", "central_gland", "tumor"]
+    assert record["lesions_ml"] == pytest.approx(mask.mask("tumor").count * mask.grid.voxel_ml)
+    assert origin_of(mask).kind == "automatic" and not review.needs_ai(case)
+    assert not read_settings(ROOT / "Testing/released/0.2.0/review").protocol.lesions
 
 
 def test_a_readers_mask_of_a_replaced_scan_is_not_used_and_not_lost(review):

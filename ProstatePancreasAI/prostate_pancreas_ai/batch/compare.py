@@ -9,7 +9,8 @@ from typing import Any
 from .. import __version__
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort
-from ..cohort.reviews import DRAWN_COLUMN
+from ..cohort.reviews import READERS
+from ..cohort.verdicts import DRAWN_COLUMN
 from ..core.errors import InputError, private
 from ..core.progress import Progress, part_of
 from ..core.task import task
@@ -19,6 +20,7 @@ from ..measure.pairs import PairingInDoubt
 from ..measure.placement import Misplaced
 from ..report.cohort import FILES, write_cohort_report
 from ..report.outcome import outcome_of
+from ..report.readings import Readings
 from ..tasks.compare import Comparison, compare_segmentations
 from ..tasks.options.compare import MetricOptions
 from .options import BatchCompareOptions
@@ -138,7 +140,20 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
     outcomes = list(_with_model_failures(run_batch(work, cases, part_of(progress, start, 0.95)), sources))
     progress(0.95, "Writing the report")
     records = [record.flat() for record in outcomes]
-    details = write_cohort_report(
-        work.folder, options.title, cases, records, metrics, lambda case, source: work.comparison(case, source)[0]
+    # A reader's own table stands for their folder.
+    review = cohort.source if cohort.source.is_dir() else cohort.source.parent
+    is_review = cohort.source.is_dir() or review.parent.name == READERS
+    readings = (
+        Readings.of(review, {one.id: one for one in chosen}, len(chosen) < len(cohort.cases)) if is_review else None
     )
-    return BatchResult(outcomes, work.folder, details | {"notes": [*cohort.notes, *details["notes"]]})
+    details = write_cohort_report(
+        work.folder,
+        options.title,
+        cases,
+        records,
+        metrics,
+        lambda case, source: work.comparison(case, source)[0],
+        readings,
+        cohort.notes,
+    )
+    return BatchResult(outcomes, work.folder, details)

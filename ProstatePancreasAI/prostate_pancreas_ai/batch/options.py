@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
 
 from ..core.columns import SPLITS
+from ..core.errors import InputError
 from ..core.files import PathLike
 from ..core.task import Flag, Options
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
@@ -112,6 +113,32 @@ class BatchCompareOptions(BatchOptions, MetricOptions):
     title: str = "Cohort comparison"
 
 
+@dataclass(frozen=True)
+class BatchAgreeOptions(BatchOptions, MetricOptions):
+    """Agreement among two or more readers over a cohort, and whether the AI is within it"""
+
+    command = "batch agree"
+    function = "batch_agree"
+    uses_networks = False
+
+    cohort: Annotated[  # type: ignore[assignment]
+        PathLike | Sequence[PathLike],
+        Flag("a review, or a folder of masks for each reader", "REVIEW_OR_FOLDERS", Path, positional=True, nargs="+"),
+    ]
+    _: KW_ONLY
+    ai: Annotated[PathLike | None, reads("the AI's masks, named after the cases (default: the review's)", "DIR")] = None
+    cases: Annotated[PathLike | None, reads("a table that gives the patient of each case in the folders", "TABLE")] = (
+        None
+    )
+    margin: Annotated[float, Flag("how much lower the AI's Dice may be (default 0.02)", "DICE", float)] = 0.02
+    title: str = "Reader agreement"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.margin < 1:
+            raise InputError(f"The margin is {self.margin:g}. Give a difference in Dice, such as 0.02.")
+
+
 @batch_of(ClassifyProstateOptions, ClassifyPancreasOptions)
 class BatchClassifyOptions(BatchOptions):
     """Score every case"""
@@ -120,7 +147,13 @@ class BatchClassifyOptions(BatchOptions):
     function = "batch_classify"
 
     organ: OrganOfScans = None
-    model: Model = None
+    model: Annotated[
+        PathLike | Sequence[PathLike] | None,
+        Flag("a model other than the default; twice to compare two", "NAME_OR_FOLDER", repeated=True),
+    ] = None
+    outcome: Annotated[
+        str | None, Flag("the table's column of 1 and 0, or yes and no (default: outcome)", "COLUMN")
+    ] = None
 
 
 @batch_of(CorrectBiasOptions)

@@ -53,7 +53,7 @@ def demo(options: Options) -> Answer:
     return Answer(data, lines + [f"{kind.capitalize()}: {data[kind]}" for kind in ("mask", "picture", "report")])
 
 
-def _batch_answer(result: "BatchResult", lines: list[str]) -> Answer:
+def batch_answer(result: "BatchResult", lines: list[str]) -> Answer:
     data = result.summary()
     lines += [
         f"{case['case']}: {case['status']}. {case['message']}" for case in data["cases"] if case["status"] != "ok"
@@ -71,7 +71,7 @@ def _batch_answer(result: "BatchResult", lines: list[str]) -> Answer:
 
 
 def batch(options: Options) -> Answer:
-    return _batch_answer(options.run(), [])
+    return batch_answer(options.run(), [])
 
 
 def batch_compare(options: Options) -> Answer:
@@ -84,4 +84,4 @@ def batch_compare(options: Options) -> Answer:
         shown = one | {"source": f"{one['source']} (training scans)"} if one["seen"] else one
         if one["cases"]:
             rows.append([*(shown[key] for key in columns), format_estimate(one["metrics"]["dice"])])
-    return _batch_answer(result, table([(*columns, "mean dice (95% interval)"), *rows]))
+    return batch_answer(result, table([(*columns, "mean dice (95% interval)"), *rows]))

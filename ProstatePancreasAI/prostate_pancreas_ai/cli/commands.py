@@ -2,10 +2,16 @@
 
 from typing import Any
 
-from ..batch.options import BatchClassifyOptions, BatchCompareOptions, BatchCorrectBiasOptions, BatchSegmentOptions
+from ..batch.options import (
+    BatchAgreeOptions,
+    BatchClassifyOptions,
+    BatchCompareOptions,
+    BatchCorrectBiasOptions,
+    BatchSegmentOptions,
+)
 from ..core.task import Options
 from ..demo.options import DemoOptions
-from ..review.options import ReviewMasksOptions
+from ..review.options import AdjudicateOptions, ReviewMasksOptions, StartReviewOptions
 from ..tasks.options.assist import AssistOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.compare import AgreeOptions, CompareOptions
@@ -14,7 +20,7 @@ from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions, EnhanceOptions, TissueMapsOptions
 from ..tasks.options.segment import SegmentOptions
 from ..training.options import EvaluateOptions, TrainOptions
-from . import answers, assist, compare, measure, models
+from . import answers, assist, compare, measure, models, readers
 from .arguments import Handler, Parser, add_command
 
 COMMANDS: dict[type[Options], Handler] = {
@@ -32,9 +38,12 @@ COMMANDS: dict[type[Options], Handler] = {
     ClassifyPancreasOptions: answers.summary,
     BatchSegmentOptions: answers.batch,
     BatchCompareOptions: answers.batch_compare,
-    BatchClassifyOptions: answers.batch,
+    BatchAgreeOptions: readers.batch_agree,
+    BatchClassifyOptions: readers.batch_classify,
     BatchCorrectBiasOptions: answers.batch,
+    StartReviewOptions: answers.summary,
     ReviewMasksOptions: answers.batch,
+    AdjudicateOptions: readers.adjudicate,
     ConvertOptions: answers.convert,
     ExportNnunetOptions: answers.export_nnunet,
     models.ModelsOptions: models.models,

@@ -243,7 +243,7 @@ def read_cohort(source: PathLike) -> Cohort:
     if (path / "review.json").is_file() or (
         path.parent.name == "readers" and (path.parent.parent / "review.json").is_file()
     ):
-        from .reviews import accepted_cohort  # a review is itself built on a cohort
+        from .references import accepted_cohort  # a review is itself built on a cohort
 
         return accepted_cohort(path)
     path = next((path / name for name in ("cases.csv", "cases.xlsx") if (path / name).is_file()), path)

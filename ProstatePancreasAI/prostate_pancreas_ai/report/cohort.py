@@ -1,16 +1,20 @@
-"""The three files that a cohort's comparison ends in."""
+"""The files that a cohort's comparison ends in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..cohort.cases import Case
 from ..core.table import write_table
 from ..tasks.options.compare import MetricOptions
-from .page import ComparisonOf, Results, write_report
+from .document import PAGE_NAME, write_document
+from .page import ComparisonOf, Results, comparison_document
+from .readings import Readings
+from .readings_page import with_readings
 from .summary import Record, summary_rows
 
-FILES = ("results.csv", "summary.csv", "report.html")
+FILES = ("results.csv", "summary.csv", PAGE_NAME)
 
 
 def write_cohort_report(
@@ -20,6 +24,8 @@ def write_cohort_report(
     records: Sequence[Record],
     options: MetricOptions,
     comparison_of: ComparisonOf,
+    readings: Readings | None = None,
+    notes: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Returns the summary."""
     results_path, summary_path, report_path = (folder / name for name in FILES)
@@ -27,5 +33,7 @@ def write_cohort_report(
     flat = [{key: value for key, value in row.items() if not isinstance(value, list | dict)} for row in results.rows]
     write_table(results_path, flat)
     write_table(summary_path, summary_rows(results.summary))
-    write_report(report_path, title, results, options, comparison_of)
-    return {"report": str(report_path), **results.summary, "notes": results.notes}
+    document = comparison_document(title, results, options, comparison_of)
+    write_document(with_readings(replace(document, warnings=[*notes, *document.warnings]), readings), folder)
+    summary = {"report": str(report_path), **results.summary, "notes": [*notes, *results.notes]}
+    return summary | ({"readings": readings.summary} if readings else {})

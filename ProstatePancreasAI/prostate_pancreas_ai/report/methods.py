@@ -3,6 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from .. import __version__
+from ..cohort.references import ADJUDICATED, AIDED
+from ..cohort.verdicts import CONSENSUS
+from ..core import statistics
+from ..tasks.options.compare import MetricOptions
 from .outcome import Made, Outcome
 
 _HOW = {
@@ -13,11 +18,36 @@ _HOW = {
     "blind": "drawn by a reader who had not seen the AI's mask",
     "shown": "drawn by a reader who had been shown the AI's mask",
     "unrecorded": "taken as given, with no record of how {they} made",
+    ADJUDICATED: "settled by an adjudicator, from the outlines of readers who had not seen the AI's mask",
+    ADJUDICATED + AIDED: "settled by an adjudicator, from outlines of which some or all began from the AI's mask",
+    CONSENSUS: "the unadjudicated consensus of readers who had not seen the AI's mask",
+    CONSENSUS + AIDED: "the unadjudicated consensus of outlines of which some or all began from the AI's mask",
 }
-_LED_BY_AI = ("automatic", "guided", "edited", "shown")
+LED_BY_AI = ("automatic", "guided", "edited", "shown", ADJUDICATED + AIDED, CONSENSUS + AIDED)
+_CONSENSUS_METHOD = (
+    "The consensus of two readers is what both drew, with the deeper half of what only one drew, and without lesions "
+    "that only one saw; that of three or more is STAPLE."
+)
+LESION_RULE = "Lesions are 26-connected and matched one to one at an IoU of at least 0.10, as in the PI-CAI challenge."
 
 
-def _account(subject: str, masks: Iterable[Made]) -> str:
+def how_compared(options: MetricOptions, whose: str) -> str:
+    percentile = f"{options.percentile:g}"
+    return (
+        f"Masks were compared with ProstatePancreasAI {__version__} in patient space, on {whose} voxel lattice, with "
+        "nearest-neighbour resampling where grids differed. Dice is 2TP / (2TP + FP + FN). Surface distances are "
+        f"weighted by surface area (Nikolov et al., arXiv:1809.04430). HD{percentile} is the larger of the two "
+        f"directed distances at percentile {percentile}; ASSD is the mean over both surfaces; surface Dice is the "
+        f"share of both surfaces within {options.tolerance_mm:g} mm of the other."
+    )
+
+
+def how_resampled(patients: int) -> str:
+    text = f"Intervals are 95% percentile intervals from {statistics.RESAMPLES} bootstrap resamples of patients."
+    return text if patients > 1 else ""
+
+
+def account_of(subject: str, masks: Iterable[Made]) -> str:
     """`subject` holds {mask}, which becomes singular or plural."""
     counts = Counter((made["kind"], " and ".join(made["by"])) for made in masks)
     total, clauses = counts.total(), []
@@ -26,8 +56,8 @@ def _account(subject: str, masks: Iterable[Made]) -> str:
         how += f", with AI assistance ({by})" if kind == "blind" and by else ""
         clauses.append(f"{'was' if count == 1 else 'were'} {how}")
     if total == 1:
-        return f"The {subject.format(mask='mask')} {clauses[0]}."
-    several = subject.format(mask="masks")
+        return f"The {subject.replace('{mask}', 'mask', 1)} {clauses[0]}."
+    several = subject.replace("{mask}", "masks", 1)
     if len(clauses) == 1:
         return f"All {total} {several} {clauses[0]}."
     counted = (f"{count} {clause}" for (_, count), clause in zip(counts.most_common(), clauses, strict=True))
@@ -53,7 +83,7 @@ def warnings_about(sources: Sequence[dict[str, Outcome]]) -> list[str]:
         for source, outcomes in _by_source(sources).items()
         if any(outcome["seen"] for outcome in outcomes)
     ]
-    if led := sum(made["kind"] in _LED_BY_AI for made in _references(sources)):
+    if led := sum(made["kind"] in LED_BY_AI for made in _references(sources)):
         share = "The reference mask" if len(sources) == 1 else f"{led} of the {len(sources)} reference masks"
         notes.append(f"{share} began from an AI's mask, so agreement with that AI is higher than a blind reader's.")
     return notes
@@ -70,10 +100,13 @@ def _by_source(sources: Sequence[dict[str, Outcome]]) -> dict[str, list[Outcome]
 def how_masks_were_made(sources: Sequence[dict[str, Outcome]]) -> list[str]:
     if not sources:
         return []
-    sentences = [_account("reference {mask}", _references(sources))]
+    sentences = [account_of("reference {mask}", _references(sources))]
+    if any(made["kind"].startswith(CONSENSUS) for made in _references(sources)):
+        sentences.append(_CONSENSUS_METHOD)
     for source, outcomes in _by_source(sources).items():
         if usable := [outcome["prediction"] for outcome in outcomes if not outcome["problem"]]:
-            named = source.replace("{", "{{").replace("}", "}}")
-            sentences.append(_account("predicted {mask}" if source == "prediction" else f"{{mask}} of {named}", usable))
+            sentences.append(
+                account_of("predicted {mask}" if source == "prediction" else f"{{mask}} of {source}", usable)
+            )
         sentences.append(_training_account(source, outcomes))
     return [sentence for sentence in sentences if sentence]

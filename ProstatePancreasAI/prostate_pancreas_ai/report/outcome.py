@@ -5,20 +5,21 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 from ..cohort.cases import Case
-from ..cohort.reviews import DRAWN_COLUMN
+from ..cohort.references import ADJUDICATED, AIDED
+from ..cohort.verdicts import CONSENSUS, DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from ..core.errors import InputError
 from ..core.structures import ORGANS
 from ..imaging.reading import read_volume
 from ..imaging.volume import Volume
 from ..measure.origin import Origin
 from ..models.catalogue import list_models
-from ..models.seen import SeenScans
+from ..models.seen import SeenScans, with_predecessors
 from ..tasks.compare import Comparison
 
 
 class Made(TypedDict):
     kind: str
-    """One of Origin's kinds; or, for a reference from a review, blind or shown."""
+    """One of Origin's kinds; or, for a reference from a review, blind, shown, adjudicated or consensus."""
     by: list[str]
 
 
@@ -43,11 +44,14 @@ def _made(origin: Origin) -> Made:
     return Made(kind=origin.kind, by=[str(maker) for maker in origin.makers])
 
 
-def _reference_made(case: Case, origin: Origin) -> Made:
-    """A review knows what the mask cannot: whether its reader had seen the AI's."""
-    drawn = case.columns.get(DRAWN_COLUMN)
-    if drawn == "from the AI's mask" and origin.kind in ("unrecorded", "assisted"):
+def how_made(origin: Origin, drawn: str = "") -> Made:
+    """A review knows what the mask cannot: whether its reader had seen the AI's, or deleted a part of it."""
+    if drawn.removesuffix(AIDED) in (ADJUDICATED, CONSENSUS):
+        return Made(kind=drawn, by=[])
+    if drawn in (EDITED_FROM_AI, UNCHANGED_AI) and origin.kind in ("unrecorded", "assisted"):
         return Made(kind="shown", by=[])
+    if drawn == EDITED_FROM_AI:
+        return Made(kind="edited", by=_made(origin)["by"])
     if drawn in ("blind", "unaided") and origin.kind in ("unrecorded", "assisted"):
         return Made(kind="blind", by=_made(origin)["by"])
     return _made(origin)
@@ -55,7 +59,7 @@ def _reference_made(case: Case, origin: Origin) -> Made:
 
 def seen_by(checksums: set[str]) -> SeenScans | None:
     """The training scans of the models with these weights, as far as they are installed."""
-    cards = [card for card in list_models() if card.sha256 in checksums] if checksums else []
+    cards = [card for card in with_predecessors(list_models()) if card.sha256 in checksums] if checksums else []
     if not cards:
         return None
     seen = SeenScans.by(*cards)
@@ -79,7 +83,7 @@ def outcome_of(case: Case, comparison: Comparison, problem: str = "", seen: Seen
     return Outcome(
         structures=[{key: value for key, value in one.items() if key != "slices"} for one in comparison.structures],
         problem=problem,
-        reference=_reference_made(case, comparison.reference_origin),
+        reference=how_made(comparison.reference_origin, case.columns.get(DRAWN_COLUMN, "")),
         prediction=_made(comparison.prediction_origin),
         seen=_was_seen(case, comparison, seen),
     )

@@ -22,15 +22,16 @@ def _check_image(image: Path, comparison: Comparison) -> None:
 
 
 def _write_report(path: Path, comparison: Comparison, options: CompareOptions) -> None:
+    from .document import write_page
     from .outcome import outcome_of
-    from .page import Results, write_report  # Jinja is slow to import
+    from .page import Results, comparison_document  # slow to import
 
     mask = Path(options.reference) if isinstance(options.reference, str | Path) else None
     case = Case("1", Path(options.image) if options.image else None, mask)
     if case.image:
         _check_image(case.image, comparison)
     results = Results([case], [{"sources": {"prediction": outcome_of(case, comparison)}}])
-    write_report(path, "Comparison of two masks", results, options, lambda *_: comparison)
+    write_page(comparison_document("Comparison of two masks", results, options, lambda *_: comparison), path)
 
 
 @task(CompareOptions)

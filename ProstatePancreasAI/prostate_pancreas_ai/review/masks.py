@@ -1,19 +1,63 @@
 """A review's AI masks. Its readers' computers share the work, so each locks one case at a time."""
 
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
 
 from ..batch.options import BatchSegmentOptions
 from ..batch.records import Record, read_record, record_path
 from ..batch.run import BatchResult, mark_folder, run_case
-from ..batch.segment import segment_work
+from ..batch.segment import SegmentWork, segment_work
+from ..cohort.case_rows import public_message
 from ..cohort.cases import Case
+from ..core.errors import PpaiError
 from ..core.ownership import BOOKKEEPING, locked, own_folder
 from ..core.progress import Progress
 from ..core.task import task
+from ..imaging.segment_files import write_segmentation
+from ..imaging.segments import Segmentation
+from ..imaging.suffixes import is_study
+from ..measure.reader_lesions import with_lesions
+from ..tasks.classify.prostate import classify_prostate
 from .options import ReviewMasksOptions
+from .sequences import has_diffusion
 from .store import Review, set_aside
 
 _LONGEST_WAIT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class ZonesAndLesions(SegmentWork):
+    """Both go into one file, so that no reader can open the zones before the lesions are there."""
+
+    lesion_model: str = ""
+
+    def inputs(self, case: Case) -> dict[str, Path]:
+        return case.others | super().inputs(case)
+
+    def _lesions(self, case: Case, zones: Segmentation) -> tuple[Segmentation, dict[str, Any]]:
+        """Only those that pass the model's threshold: they are what it calls a lesion."""
+        scans: dict[str, Any] = {"study" if is_study(case.image or Path()) else "t2": case.image}
+        scans |= {name: case.others.get(name) for name in ("adc", "high_b")}
+        scores = classify_prostate(**scans, series=case.series, mask=zones, model=self.lesion_model or None)
+        summary, candidates = scores.summary(), scores.candidates.segments if scores.candidates else ()
+        called = [
+            one for one, row in zip(candidates, summary.get("candidates", []), strict=True) if row["above_threshold"]
+        ]
+        named = tuple(replace(one, name=f"Lesion {rank}", value=None) for rank, one in enumerate(called, 1))
+        lesions = Segmentation(zones.grid, named).made_by({"models": summary["models"]})
+        return with_lesions(zones, lesions.segments), {"lesions_ml": lesions.mask().count * zones.grid.voxel_ml}
+
+    def run(self, case: Case) -> Record:
+        if not has_diffusion(case):
+            return super().run(case)
+        zones = self.task(**self.arguments(case)).run()
+        try:
+            mask, about_lesions = self._lesions(case, zones.segmentation)
+        except PpaiError as error:
+            mask, about_lesions = zones.segmentation, {"lesions_problem": public_message(error, case)}
+        write_segmentation(mask, self.target(case))
+        return Record(case.id, "ok", result=zones.summary() | about_lesions)
 
 
 @task(ReviewMasksOptions)
@@ -23,6 +67,9 @@ def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult
     folder, cases = review.ai_folder, review.cohort.named(options.only)
     batch = BatchSegmentOptions(review.cohort.source, folder, model=review.model or None)
     work = segment_work(batch, review.organ, progress)
+    if review.protocol.lesions:
+        settings = {one.name: getattr(work, one.name) for one in fields(work)}
+        work = ZonesAndLesions(**settings, lesion_model=review.protocol.lesion_model)
 
     def see_to(case: Case) -> Record:
         with locked(folder / BOOKKEEPING / f"{case.file_stem}.lock", _LONGEST_WAIT_SECONDS):

@@ -4,30 +4,23 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
-from ..batch.records import read_record
+from ..batch.records import Record, read_record
 from ..cohort.case_rows import case_columns, relative_path
-from ..cohort.cases import Case, read_cohort
-from ..cohort.reviews import (
-    DECISIONS,
-    DRAWN_COLUMN,
-    FORMAT_VERSION,
-    SETTINGS_NAME,
-    ReaderView,
-    Saved,
-    ScanMark,
-    Verdict,
-)
+from ..cohort.cases import Case, Cohort
+from ..cohort.reviews import ADJUDICATORS, READERS, SETTINGS_NAME, ReaderView, verdict_files
+from ..cohort.verdicts import DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, Saved, ScanMark, Verdict, pooled_overlap
 from ..core.errors import InputError, private
 from ..core.files import PathLike, content_hash, remove_stale_drafts, stamp, whole_file, write_json, write_text
 from ..core.ownership import is_ours, own_folder
+from ..core.structures import ORGANS
 from ..core.table import write_table
-from ..imaging.alignment import on_lattice
 from ..imaging.segment_files import read_segmentation, write_segmentation
-from ..imaging.segments import Mask, Segmentation
+from ..imaging.segments import Segmentation
 from ..imaging.volume import Grid, Volume
-from ..measure.meaning import named_if_clear
-from ..measure.overlap import Overlap
+from ..measure.meaning import indices_of, mask_of, named_if_clear
+from .start import start_review
 
 __all__ = ["DECISIONS", "Review", "SavedAside", "Verdict"]
 
@@ -47,57 +40,80 @@ def set_aside(root: Path, *paths: Path) -> Path:
 
 
 def _with_change(verdict: Verdict, original: Segmentation, edited: Segmentation) -> Verdict:
-    """Pooled over the structures, so that moving a border between two zones counts."""
-    versions = (on_lattice(original, edited.grid), edited)
-    overlap = Overlap()
-    for name in {one.key or one.label for version in versions for one in version.segments}:
-        before, after = (
-            Mask.union(one.mask for one in version.segments if (one.key or one.label) == name) for version in versions
-        )
-        overlap += Overlap.of_masks(before, after)
-    voxel_ml = edited.grid.voxel_ml
+    overlap, voxel_ml = pooled_overlap(original, edited), edited.grid.voxel_ml
     added, removed = overlap.prediction - overlap.both, overlap.reference - overlap.both
     return replace(verdict, dice_with_ai=overlap.dice, added_ml=added * voxel_ml, removed_ml=removed * voxel_ml)
 
 
-def _start(folder: Path, cohort: PathLike | None, organ: str, model: str) -> None:
-    if not cohort:
-        raise InputError(f"{private(folder)} holds no review yet. Choose a cohort to start one.")
-    source = read_cohort(cohort).source
-    if source.resolve() == folder.resolve():
-        raise InputError("The review needs a folder of its own, not the cohort's.")
-    settings = {"cohort": relative_path(source, folder), "organ": organ, "model": model}
-    write_json(folder / SETTINGS_NAME, {"format_version": FORMAT_VERSION, **settings})
+def _with_volumes(verdict: Verdict, mask: Segmentation, organ: str) -> Verdict:
+    lesions, voxel_ml = indices_of(mask, "tumor"), mask.grid.voxel_ml
+    whole = mask_of(mask, indices_of(mask, ORGANS[organ].whole, *ORGANS[organ].parts, "tumor"))
+    lesions_ml = mask_of(mask, lesions).count * voxel_ml if lesions else None
+    return replace(verdict, organ_ml=whole.count * voxel_ml, lesions_ml=lesions_ml)
+
+
+def _columns(verdict: Verdict) -> dict[str, Any]:
+    """A study's field gets a column of its own, and a second one for what a blind reader answered first."""
+    columns = asdict(verdict)
+    answers = {f"answer: {name}": value for name, value in columns.pop("answers").items()}
+    answers |= {f"blind answer: {name}": value for name, value in (columns.pop("blind_answers") or {}).items()}
+    del columns["taken_from"]
+    return columns | answers
 
 
 class Review(ReaderView):
+    role = READERS
+
     def __init__(
-        self, folder: PathLike, reader: str, cohort: PathLike | None = None, organ: str = "prostate", model: str = ""
+        self,
+        folder: PathLike,
+        reader: str,
+        cohort: PathLike | Cohort | None = None,
+        organ: str = "prostate",
+        model: str = "",
     ) -> None:
         """Open the review in `folder`, or start one there. An existing review keeps its cohort, organ and model."""
         if not reader.strip():
             raise InputError("Give the reader's name, which keeps their work apart from others'.")
         if not Path(folder, SETTINGS_NAME).exists():
-            _start(Path(folder).absolute(), cohort, organ, model)
-        super().__init__(folder, reader, cohort)
+            if not cohort or isinstance(cohort, Cohort):
+                raise InputError(f"{private(folder)} holds no review yet. Choose a cohort to start one.")
+            start_review(cohort, folder, organ=organ, model=model)
+        super().__init__(folder, reader, cohort, self.role)
+        self._check_one_role()
         self._loaded: dict[str, list[int] | None] = {}
         self._scans: dict[str, ScanMark] = {}
         for place in (self.own_folder, self.own_folder / "blind"):
             remove_stale_drafts(place)
 
+    def _check_one_role(self) -> None:
+        name = self.own_folder.name
+        if self.role == READERS and (self.folder / ADJUDICATORS / name).exists():
+            raise InputError(f"{self.reader} has adjudicated here and seen the readers' masks, so cannot be a reader.")
+        if self.role == ADJUDICATORS and verdict_files(self.folder / READERS / name):
+            raise InputError(
+                f"{self.reader} is a reader here, and readers do not see each other's masks. "
+                "Adjudicate under another name, such as Consensus meeting."
+            )
+
+    def ai_record(self, case: Case) -> Record | None:
+        return None if case.prediction else read_record(self.ai_folder, case)
+
     def ai_is_stale(self, case: Case) -> bool:
         """Whether the AI answered for a scan that has been replaced since."""
-        record = None if case.prediction else read_record(self.ai_folder, case)
-        if record is None:
+        if (record := self.ai_record(case)) is None:
             return False
-        if record.inputs is not None:
-            scan, series = record.inputs.get("image"), record.settings.get("series")
-            return scan is not None and (series != case.series or not self.scan_has_content(case, scan))
-        # A record of 0.2.0 cannot tell a copied scan from a replaced one, and readers' work rests on its mask.
-        is_in_use = any(self.folder.glob(f"readers/*/{case.file_stem}.seg.nrrd"))
-        return not is_in_use and not record.has_released_key(
-            "segment", [record.checksums, stamp(case.image), case.series]
-        )
+        if record.inputs is None:
+            # A record of 0.2.0 cannot tell a copied scan from a replaced one.
+            has_changed = not record.has_released_key("segment", [record.checksums, stamp(case.image), case.series])
+        elif (scan := record.inputs.get("image")) and (
+            record.settings.get("series") != case.series or not self.has_content(case.image, scan)
+        ):
+            return True
+        else:
+            has_changed = not all(self.has_content(case.others.get(role), mark) for role, mark in record.inputs.items())
+        # On an unchanged T2, a mask that readers' work rests on stays.
+        return has_changed and not any(self.folder.glob(f"{READERS}/*/{case.file_stem}.seg.nrrd"))
 
     def ai_refusal(self, case: Case) -> str:
         record = read_record(self.ai_folder, case)
@@ -106,9 +122,13 @@ class Review(ReaderView):
     def needs_ai(self, case: Case) -> bool:
         return self.ai_is_stale(case) or not (case.prediction or self.ai_path(case).exists() or self.ai_refusal(case))
 
+    def starts_blind(self, case: Case, wished: bool = False) -> bool:
+        """A case whose AI mask this reader has seen can never count as blind."""
+        return self.protocol.is_blind(case.person, wished) and not self.has_seen_ai(case)
+
     def confidence(self, case: Case) -> float:
         """0 where the AI gave no mask, or no confidence."""
-        record = read_record(self.ai_folder, case)
+        record = self.ai_record(case)
         return (record and record.result.get("confidence")) or 0.0
 
     def ai_mask(self, case: Case, grid: Grid | None = None) -> Segmentation | None:
@@ -169,10 +189,14 @@ class Review(ReaderView):
                 verdict = _with_change(verdict, original, mask)
             if case.id not in self._scans:
                 self._scans[case.id] = self.scan_mark(case)
-        old, new = self.saved(case), Saved(verdict, self._scans.get(case.id))
-        is_revealed = old.verdict.status in DECISIONS and self.blind_path(case).exists()
-        if verdict.blind and verdict.status in DECISIONS and not is_revealed:
+        old, verdict = self.saved(case), _with_volumes(verdict, mask, self.organ)
+        if old.verdict.status in DECISIONS and self.blind_path(case).exists():
+            before = old.verdict
+            verdict = replace(verdict, blind_answers=before.blind_answers, blind_dice_with_ai=before.blind_dice_with_ai)
+        elif verdict.blind and verdict.status in DECISIONS:
             write_segmentation(mask, self.blind_path(case))
+            verdict = replace(verdict, blind_answers=dict(verdict.answers), blind_dice_with_ai=verdict.dice_with_ai)
+        new = Saved(verdict, self._scans.get(case.id), time.time())
         heading = {"format_version": FORMAT_VERSION, "case": case.id, "reader": self.reader}
         with whole_file(self.own_path(case)) as draft:
             write_segmentation(mask, draft)
@@ -185,7 +209,7 @@ class Review(ReaderView):
     def write_table(self) -> Path:
         """Write all this reader's verdicts, and their accepted cases as a cohort."""
         verdicts = [
-            {"case": case.id, "reader": self.reader, **asdict(self.verdict(case))} for case in self.cohort.cases
+            {"case": case.id, "reader": self.reader, **_columns(self.verdict(case))} for case in self.cohort.cases
         ]
         accepted = [
             case_columns(case, self.own_folder)

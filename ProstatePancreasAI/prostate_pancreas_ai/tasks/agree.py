@@ -1,29 +1,32 @@
-"""Agreement among three or more readers, their STAPLE consensus, and the AI beside them."""
+"""Agreement among two or more readers on one case, their consensus, and the AI beside them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import SimpleITK as sitk
 
 from ..core.errors import InputError, private
 from ..core.progress import Progress
-from ..core.structures import ORGANS, STRUCTURES
 from ..core.task import task
-from ..imaging.alignment import on_own_region
 from ..imaging.segment_files import read_segmentation, write_segmentation
-from ..imaging.segments import Mask, Segment, Segmentation, enclosing_box
+from ..imaging.segments import Segmentation
+from ..measure.consensus import consensus_of
 from ..measure.meaning import mask_of
 from ..measure.metrics import METRICS
-from ..measure.pairs import WHOLE, PairingInDoubt
-from .compare import Comparison, check_layered_output, compare_segmentations
-from .options.compare import AgreeOptions
+from ..measure.pairs import PairingInDoubt
+from ..measure.reader_lesions import lesions_in, shared_lesions
+from ..measure.sizes import longest_axial_diameter_mm
+from .compare import check_layered_output, compare_segmentations
+from .options.compare import AgreeOptions, MetricOptions
 
-# STAPLE's specificity depends on how much background it sees, so every grid gives it the same margin.
-_STAPLE_MARGIN = 5
+AI = "AI"
+AMONG_READERS, AI_WITH_READER = "reader with reader", "AI with reader"
+Row = dict[str, Any]
+"""One structure, as two raters drew it. `first` has the reference's part in the figures."""
 
 
 class Reader(NamedTuple):
@@ -33,8 +36,9 @@ class Reader(NamedTuple):
 
 @dataclass(frozen=True)
 class Agreement:
-    rows: list[dict[str, Any]]
+    rows: list[Row]
     consensus: Segmentation
+    method: str
 
     def summary(self) -> dict[str, Any]:
         scores: dict[str, dict[str, list[float]]] = {}
@@ -42,20 +46,19 @@ class Agreement:
             if row["dice"] is not None:
                 scores.setdefault(row["name"], {}).setdefault(row["kind"], []).append(row["dice"])
         means = {name: {kind: float(np.mean(dice)) for kind, dice in kinds.items()} for name, kinds in scores.items()}
-        return {"mean_dice": means, "pairs": self.rows}
+        differences = {
+            name: kinds[AI_WITH_READER] - kinds[AMONG_READERS]
+            for name, kinds in means.items()
+            if kinds.keys() >= {AI_WITH_READER, AMONG_READERS}
+        }
+        return {"mean_dice": means, "ai_minus_readers": differences, "consensus": self.method, "pairs": self.rows}
 
 
-def staple(masks: list[Mask]) -> Mask:
-    filled = enclosing_box(mask.box for mask in masks)
-    box = tuple(slice(part.start - _STAPLE_MARGIN, part.stop + _STAPLE_MARGIN) for part in filled)
-    images = [sitk.GetImageFromArray(mask.over(box).view(np.uint8)) for mask in masks]
-    return Mask.of(sitk.GetArrayFromImage(sitk.STAPLE(images, 1.0, 1, 200)) > 0.5, box)
-
-
-def _compare(first: Reader, second: Reader, options: AgreeOptions) -> Comparison:
+@contextmanager
+def _naming(first: Reader, second: Reader) -> Iterator[None]:
     both = f"{private(first.name, 'one reader')} and {private(second.name, 'another')}"
     try:
-        return compare_segmentations(first.drawn, second.drawn, options)
+        yield
     except PairingInDoubt as error:
         # One pairing cannot serve every two readers.
         raise InputError(
@@ -66,55 +69,52 @@ def _compare(first: Reader, second: Reader, options: AgreeOptions) -> Comparison
         raise InputError(f"With {both} as reference and prediction: {error.wording}") from error
 
 
-def _consensus(readers: list[Reader], options: AgreeOptions) -> Segmentation:
-    """A reader who left a structure out votes against it; one who outlined only the whole organ has no say in parts."""
-    comparisons = [_compare(readers[0], other, options) for other in readers[1:]]
-    drawn: dict[str, dict[int, Mask]] = {}
-    for index, comparison in enumerate(comparisons, 1):
-        for pair in comparison.pairs:
-            masks = drawn.setdefault(pair.name, {})
-            masks[0] = mask_of(comparison.reference, pair.reference)
-            masks[index] = mask_of(comparison.prediction, pair.prediction)
-    left_out = {WHOLE, "transition_zone", *(key for key, structure in STRUCTURES.items() if structure.part_of)}
-    for organ in ORGANS.values():
-        parts = set(organ.parts) - {"tumor"}
-        all_drew_parts = any(len(drawn.get(part, ())) == len(readers) for part in parts)
-        left_out |= {organ.whole} if all_drew_parts else parts
-    segments = []
-    for value, name in enumerate((name for name in drawn if name not in left_out), 1):
-        mask = staple([drawn[name].get(index, Mask.union([])) for index in range(len(readers))])
-        if name in STRUCTURES:
-            segments.append(Segment.known(name, mask, value))
-        else:
-            segments.append(Segment(name, mask, int(name) if name.isdecimal() else value))
-    return on_own_region(Segmentation(readers[0].drawn.grid, tuple(segments)))
+def pair_rows(kind: str, first: Reader, second: Reader, options: MetricOptions) -> Iterator[Row]:
+    with _naming(first, second):
+        comparison = compare_segmentations(first.drawn, second.drawn, options)
+    for pair, entry in zip(comparison.pairs, comparison.structures, strict=True):
+        sides = {
+            "reference": (comparison.reference, pair.reference),
+            "prediction": (comparison.prediction, pair.prediction),
+        }
+        row = {"name": pair.name, "kind": kind, "first": first.name, "second": second.name, "status": entry["status"]}
+        row |= {key: entry[key] for key in METRICS if key in entry}
+        for side, (mask, indices) in sides.items():
+            row[f"{side}_diameter_mm"] = longest_axial_diameter_mm(mask_of(mask, indices), mask.grid)
+        if pair.name in ("tumor", *options.lesions):
+            own, others = (lesions_in(*side) for side in sides.values())
+            shared = [[one.figures() for one in two] for two in shared_lesions(own, others)]
+            row["lesions"] = {
+                "shared": shared,
+                "first_only": len(own) - len(shared),
+                "second_only": len(others) - len(shared),
+            }
+        yield row
 
 
-def _matches(readers: list[Reader], consensus: Reader, ai: Reader | None) -> Iterator[tuple[str, Reader, Reader]]:
-    yield from (("reader with reader", first, second) for first, second in combinations(readers, 2))
-    yield from (("reader with consensus", consensus, reader) for reader in readers)
-    if ai:
-        yield from (("AI with reader", reader, ai) for reader in readers)
-        yield "AI with consensus", consensus, ai
+def rater_rows(readers: Sequence[Reader], ai: Reader | None, options: MetricOptions) -> list[Row]:
+    """Every two readers, and the AI with each."""
+    matches = [(AMONG_READERS, *two) for two in combinations(readers, 2)]
+    matches += [(AI_WITH_READER, reader, ai) for reader in readers if ai]
+    return [row for match in matches for row in pair_rows(*match, options)]
 
 
 @task(AgreeOptions)
 def agreement(options: AgreeOptions, progress: Progress) -> Agreement:
     """The AI takes no part in the consensus."""
     sources = options.readers if isinstance(options.readers, Mapping) else {str(one): one for one in options.readers}
-    if len(sources) < 3:
-        raise InputError(f"A consensus needs three or more readers, not {len(sources)}. For two, compare them.")
+    if len(sources) < 2:
+        raise InputError(f"Agreement needs the masks of two or more readers, not {len(sources)}.")
     check_layered_output(options.output, options.overwrite)
     progress(0.0, "Comparing the readers")
-    readers = [Reader(name, read_segmentation(source)) for name, source in sources.items()]
-    ai = None if options.ai is None else Reader("AI", read_segmentation(options.ai))
-    consensus = _consensus(readers, replace(options, pairs=()))
-    rows = [
-        {"name": entry["name"], "kind": kind, "first": first.name, "second": second.name, "status": entry["status"]}
-        | {key: entry[key] for key in METRICS if key in entry}
-        for kind, first, second in _matches(readers, Reader("consensus", consensus), ai)
-        for entry in _compare(first, second, options).structures
-    ]
+    readers = [Reader(name, read_segmentation(one).named(options.reference_names)) for name, one in sources.items()]
+    ai = None if options.ai is None else Reader(AI, read_segmentation(options.ai))
+    rows = rater_rows(readers, ai, options)
+    with _naming(readers[0], readers[-1]):
+        consensus = Reader("consensus", consensus_of([reader.drawn for reader in readers], options.organ))
+    rows += [row for reader in readers for row in pair_rows("reader with consensus", consensus, reader, options)]
+    if ai:
+        rows += pair_rows("AI with consensus", consensus, ai, options)
     if options.output:
-        write_segmentation(consensus, Path(options.output))
-    return Agreement(rows, consensus)
+        write_segmentation(consensus.drawn, Path(options.output))
+    return Agreement(rows, consensus.drawn, "STAPLE" if len(readers) > 2 else "halfway")

@@ -58,7 +58,7 @@ class CompareOptions(MetricOptions):
 
 @dataclass(frozen=True)
 class AgreeOptions(MetricOptions):
-    """Agreement among three or more readers, and their STAPLE consensus"""
+    """Agreement among two or more readers, and their consensus"""
 
     command = "agree"
     function = "agreement"

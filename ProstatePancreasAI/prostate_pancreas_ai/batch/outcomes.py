@@ -1,0 +1,136 @@
+"""Set a scored cohort beside its outcomes and its true lesions, and write the report."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..cohort.cases import Case
+from ..cohort.outcomes import TrueLesions, outcome_heading, outcomes_in, true_lesions
+from ..core.errors import InputError, describe_publicly
+from ..core.structures import ORGANS
+from ..imaging.reading import read_volume
+from ..imaging.segment_files import read_segmentation
+from ..imaging.segments import PROBABILITY_TAG
+from ..measure.detection import POINT_TOLERANCE_MM
+from ..measure.lesions import Lesion, LesionMatch
+from ..measure.origin import Maker
+from ..models.card import ModelCard
+from ..models.seen import SeenScans
+from ..report.document import write_document
+from ..report.methods import LESION_RULE
+from ..report.scores import CohortScores, ModelScores
+from ..report.scores_page import scores_document
+from .records import Record
+from .work import TaskWork
+
+
+class Run(NamedTuple):
+    """One model over the cohort."""
+
+    name: str
+    cards: Sequence[ModelCard]
+    work: TaskWork
+    records: Sequence[Record]
+
+
+@dataclass
+class Truth:
+    outcomes: dict[str, bool] = field(default_factory=dict)
+    lesions: dict[str, TrueLesions] = field(default_factory=dict)
+    methods: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _add_lesions(truth: Truth, cases: Sequence[Case]) -> None:
+    truth.lesions = {case.id: found for case in cases if (found := true_lesions(case)) is not None}
+    if not truth.lesions:
+        return
+    # An empty cell means no lesion, unless the case is known to be positive.
+    for case in cases if any(case.lesions for case in cases) else ():
+        if case.id not in truth.lesions and not truth.outcomes.get(case.id, bool(truth.outcomes)):
+            truth.lesions[case.id] = TrueLesions()
+    if unknown := len(cases) - len(truth.lesions):
+        truth.notes.append(f"Cases left out of the figures for lesions, since theirs are not given: {unknown}.")
+    if not truth.outcomes:
+        truth.outcomes = {case: bool(found) for case, found in truth.lesions.items()}
+        truth.methods.append("A case is positive if the reference has a lesion in it.")
+    if any(found.mask for found in truth.lesions.values()):
+        truth.methods.append(LESION_RULE)
+    if any(len(found.points) for found in truth.lesions.values()):
+        truth.methods.append(f"A marked point is found by the best candidate within {POINT_TOLERANCE_MM:g} mm of it.")
+    truth.methods.append("In a case that could not be scored, every lesion counts as missed.")
+
+
+def truth_of(cases: Sequence[Case], named: str | None, organ: str) -> Truth:
+    """Read before any case is scored, so that a slip in the table costs no time."""
+    truth, heading = Truth(), outcome_heading(cases, named)
+    try:
+        truth.outcomes = outcomes_in(cases, heading) if heading else {}
+    except InputError as error:
+        if named:
+            raise
+        truth.notes.append(f"The column {heading} was not taken as the outcome. {describe_publicly(error)}")
+    if truth.outcomes:
+        truth.methods.append(f"The outcome was taken from the cohort's column \u201c{heading}\u201d.")
+        if unknown := len(cases) - len(truth.outcomes):
+            truth.notes.append(f"Cases left out of the report, since they have no outcome: {unknown}.")
+    # A model that is shown where the findings are has detected nothing.
+    if organ == "prostate" and not any(case.findings for case in cases):
+        _add_lesions(truth, cases)
+    return truth
+
+
+def _candidates(run: Run, case: Case, record: Record) -> list[Lesion]:
+    path = run.work.target(case) / "candidates.seg.nrrd"
+    if record.status != "ok" or not path.exists():
+        return []
+    found = read_segmentation(path)
+    return [Lesion(one.mask, found.grid, float(one.tags.get(PROBABILITY_TAG, 1))) for one in found.segments]
+
+
+def _scores(run: Run, cases: Sequence[Case], lesions: Mapping[str, TrueLesions]) -> ModelScores:
+    scores, matches = {}, dict[str, LesionMatch]()
+    card, threshold = run.cards[0], None
+    for case, record in zip(cases, run.records, strict=True):
+        if record.result.get("score") is not None:
+            scores[case.id], threshold = record.result["score"], record.result.get("threshold")
+        try:
+            if case.id in lesions:
+                matches[case.id] = lesions[case.id].match(_candidates(run, case, record))
+        except InputError as error:
+            raise InputError(f"Case {case.id}: {error.wording} The scores are kept.") from error
+    return ModelScores(run.name, str(Maker(card.name, card.sha256)), threshold or card.threshold, scores, matches)
+
+
+def _trained_on(runs: Sequence[Run], cases: Sequence[Case]) -> set[str]:
+    cards = [card for run in runs for card in run.cards]
+    seen, found = SeenScans.by(*cards), set()
+    for case in cases if seen.fingerprints else ():
+        with suppress(InputError):
+            if seen.include(read_volume(case.image or "", ORGANS[cards[0].organ].modality, case.series), case.person):
+                found.add(case.id)
+    return found
+
+
+def write_outcome_report(folder: Path, cases: Sequence[Case], runs: Sequence[Run], truth: Truth) -> dict[str, Any]:
+    """Returns the summary."""
+    notes, seen = list(truth.notes), _trained_on(runs, cases)
+    if seen >= truth.outcomes.keys():
+        notes.append("A model trained on every scan, so its figures do not show how it does on new ones.")
+        seen = set()
+    elif seen:
+        notes.append(f"Cases left out, since a model trained on their scans: {len(seen)}.")
+    lesions = {case: found for case, found in truth.lesions.items() if case not in seen}
+    outcomes = {case: is_positive for case, is_positive in truth.outcomes.items() if case not in seen}
+    cohort = CohortScores(
+        [_scores(run, cases, lesions) for run in runs], outcomes, {one.id: one.person for one in cases}
+    )
+    for model in (one for one in cohort.models if one not in cohort.ranked):
+        notes.append(f"{model.name} has no ROC curve: that takes a score for both a positive and a negative case.")
+    methods = list(truth.methods)
+    if any(case.findings for case in cases):
+        methods.append("Where the cohort marks findings, the models scored those, and did not search the gland.")
+    report = write_document(scores_document(cohort, methods, notes), folder)
+    return {"report": str(report), **cohort.summary, "notes": notes}

@@ -1,0 +1,49 @@
+"""How the commands of a reader study word their results."""
+
+from ..core.task import Options
+from .answers import batch_answer
+from .arguments import Answer
+from .console import table
+
+_MOST_LISTED = 30
+
+
+def batch_agree(options: Options) -> Answer:
+    from ..core.statistics import format_estimate
+    from ..report.agreement_page import answer_in_words
+
+    result = options.run()
+    rows = [
+        (
+            one["name"],
+            one["first"],
+            one["second"],
+            "yes" if one["aided"] else "no",
+            one["cases"],
+            format_estimate(one["dice"]),
+        )
+        for one in result.details.get("overlap", [])
+    ]
+    lines = table([("name", "first", "second", "from the AI's mask", "cases", "mean dice (95% interval)"), *rows])
+    if answers := list(map(answer_in_words, result.details.get("ai_within_readers", []))):
+        lines += ["Is the AI within the readers' own disagreement?", *answers]
+    return batch_answer(result, lines)
+
+
+def batch_classify(options: Options) -> Answer:
+    from ..core.statistics import format_estimate
+
+    result = options.run()
+    lines = [
+        f"{one['model']}: AUC {format_estimate(one['auc'])} in {one['cases']} cases, {one['positive']} positive."
+        for one in result.details.get("outcomes", [])
+    ]
+    return batch_answer(result, lines)
+
+
+def adjudicate(options: Options) -> Answer:
+    data = options.run().summary()
+    rows = [(one["case"], one["state"], one["dice"], one["about"]) for one in data["cases"]]
+    lines = table([("case", "state", "lowest dice", "difference"), *rows[:_MOST_LISTED]]) if rows else []
+    more = f" The worst {_MOST_LISTED} are shown; --json lists all." if rows[_MOST_LISTED:] else ""
+    return Answer(data, [*lines, f"Cases on which the readers differ: {len(rows)}. Still open: {data['open']}.{more}"])

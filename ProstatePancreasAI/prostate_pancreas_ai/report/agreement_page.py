@@ -1,0 +1,173 @@
+"""The report of a cohort's agreement."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ..core.statistics import format_estimate
+from ..core.structures import title_of
+from ..measure.metrics import METRICS
+from ..tasks.agree import AI, Row
+from ..tasks.options.compare import MetricOptions
+from .agreement import OVERLAP_METRICS, CohortAgreement
+from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, counted, in_words
+from .figures import MOST_STRUCTURES, structure_charts
+from .methods import LESION_RULE, account_of, how_compared, how_resampled
+from .page import metric_columns
+
+_ANSWERS = {"yes": "Yes", "no": "No", "undecided": "Undecided", "unknown": "Cannot tell"}
+_MOST_PAIRS_DRAWN = 5
+_STRUCTURE, _RATERS = Column("structure", "Structure"), Column("raters", "Between")
+
+
+def _structure(name: str) -> str:
+    return "All lesions together" if name == "tumor" else title_of(name)
+
+
+def _raters(entry: Mapping[str, Any]) -> str:
+    return in_words([name for name in (entry["first"], entry["second"]) if name])
+
+
+def _table(name: str, caption: str, columns: list[Column], entries: Iterable[Row], note: str = "") -> Table:
+    """With a column for the AI's help, if any reader had it."""
+    rows = [
+        entry
+        | {"structure": _structure(entry["name"]), "raters": _raters(entry), "arm": "Yes" if entry["aided"] else "No"}
+        for entry in entries
+    ]
+    if any(row["aided"] for row in rows):
+        at = columns.index(_RATERS)
+        columns = [*columns[:at], Column("arm", "Begun from the AI's mask"), *columns[at:]]
+    return Table(name, caption, columns, rows, note)
+
+
+def answer_in_words(entry: Mapping[str, Any]) -> str:
+    ai, readers = (f"{entry[key]['value']:.3f}" for key in ("ai_dice", "readers_dice"))
+    difference = format_estimate(entry["difference_dice"], signed=True)
+    why = ", since the readers began from the AI's mask" if entry["aided"] else ""
+    return (
+        f"{_structure(entry['name'])}: {_ANSWERS[entry['answer']].lower()}{why}. Mean Dice was {ai} between the AI and "
+        f"a reader and {readers} between readers, a difference of {difference} in {counted(entry['cases'], 'case')}."
+    )
+
+
+def _answers(agreement: CohortAgreement, options: MetricOptions) -> list[Part]:
+    entries = agreement.summary["ai_within_readers"]
+    distance = f"HD{options.percentile:g} (mm), median"
+    columns = [_STRUCTURE, Column("cases", "Cases"), Column("answer", "Within?")]
+    for key, title, digits in (("dice", "Dice, mean", 3), ("distance_mm", distance, 1)):
+        columns += [
+            Column(f"readers_{key}", f"{title}: between readers", digits),
+            Column(f"ai_{key}", f"{title}: AI with readers", digits),
+            Column(f"difference_{key}", f"{title}: paired difference", digits, signed=True),
+        ]
+    rows = [one | {"structure": _structure(one["name"]), "answer": _ANSWERS[one["answer"]]} for one in entries]
+    note = f"{INTERVALS} A distance is undefined or unbounded where too many structures were drawn by one rater only."
+    return [
+        *map(answer_in_words, entries),
+        Table("ai-within-readers", "The AI beside the readers.", columns, rows, note),
+    ]
+
+
+def _tables(summary: Mapping[str, Any], options: MetricOptions) -> list[Section]:
+    metrics = metric_columns((METRICS[key] for key in OVERLAP_METRICS), options, pooled=True)
+    overlap = [_STRUCTURE, _RATERS, Column("cases", "Cases"), Column("drawn_once", "Drawn by one only", alarming=True)]
+    sizes = [_STRUCTURE, Column("quantity", "Quantity"), _RATERS, Column("count", "n"), Column("icc", "ICC")]
+    sizes += [
+        Column(key, title, 2, True)
+        for key, title in (("bias", "Bias"), ("lower_limit", "Lower limit"), ("upper_limit", "Upper limit"))
+    ]
+    lesions = [_RATERS, Column("shared", "Found by both"), Column("first_only", "By the first only")]
+    lesions += [Column("second_only", "By the second only"), Column("agreement", "Positive agreement")]
+    grades = [Column("name", "Scale"), _RATERS, Column("count", "n"), Column("same", "Share with the same grade", 2)]
+    grades += [Column(f"kappa_{one}", f"Kappa, {one}", 2) for one in ("unweighted", "linear", "quadratic")]
+    about_sizes = "Intraclass correlation, and Bland-Altman bias and 95% limits of the second rater minus the first."
+    return [
+        Section(
+            "Outlines",
+            [_table("overlap", "Overlap and distance.", [*overlap, *metrics], summary["overlap"], INTERVALS)],
+        ),
+        Section("Sizes", [_table("sizes", about_sizes, sizes, summary["sizes"])]),
+        Section(
+            "Lesions", [_table("lesion-agreement", "Agreement on where the lesions are.", lesions, summary["lesions"])]
+        ),
+        Section("Scores", [_table("scores", "Agreement on scores.", grades, summary["grades"])]),
+    ]
+
+
+def _figures(agreement: CohortAgreement) -> list[Part]:
+    drawn, figures = [row for row in agreement.rows if row["status"] != "both_empty"], list[Part]()
+    for name in list(dict.fromkeys(row["name"] for row in drawn))[:MOST_STRUCTURES]:
+        own = [row for row in drawn if row["name"] == name]
+        unaided = [row for row in own if not row["aided"]]
+        by_pair: dict[str, list[Row]] = {}
+        for row in unaided or own:
+            by_pair.setdefault(_raters(row), []).append(row)
+        caption = f"{_structure(name)}: Dice of each case, and Bland-Altman plots of the volume"
+        caption += ", for readings without the AI's mask" if 0 < len(unaided) < len(own) else ""
+        caption += f", for the first {_MOST_PAIRS_DRAWN} pairs of raters" if len(by_pair) > _MOST_PAIRS_DRAWN else ""
+        charts = structure_charts(
+            dict(list(by_pair.items())[:_MOST_PAIRS_DRAWN]), ("first", "second"), "Drawn by one only"
+        )
+        figures.append(Figure(name, f"{caption}.", charts))
+    return figures
+
+
+def _methods(agreement: CohortAgreement, options: MetricOptions, raters: Sequence[str], patients: int) -> list[str]:
+    summary, cases = agreement.summary, agreement.cases
+    made = [account_of(f"{{mask}} of {one}", [case.made[one] for case in cases if one in case.made]) for one in raters]
+    sentences = [
+        how_compared(options, "the first rater's"),
+        "A structure that only one of two raters drew counts as Dice 0 and as a distance worse than any other.",
+        "The ICC is two-way, for absolute agreement of single raters, ICC(2,1). Limits of agreement are the bias plus "
+        "and minus 1.96 standard deviations.",
+    ]
+    if summary["lesions"]:
+        sentences.append(
+            f"{LESION_RULE} Positive agreement is twice the lesions that both found, over the sum of those that "
+            "each found."
+        )
+    if summary["grades"]:
+        sentences.append("Kappa is Cohen's, with weights over the whole scale.")
+    if any("Highest" in one["name"] for one in summary["grades"]):
+        sentences.append("A case without lesions counts as PI-RADS 1, and one with an unscored lesion is left out.")
+    if summary["ai_within_readers"]:
+        sentences.append(
+            "In each case, the readers' mean Dice with each other was subtracted from the AI's mean Dice with each "
+            "reader; there, two raters who both drew nothing count as Dice 1. Readings that began from the AI's mask "
+            "were left out wherever others existed. The AI counts as within the readers' disagreement if the interval "
+            f"of the mean difference lies above \N{MINUS SIGN}{agreement.margin:g}, and otherwise as outside it if the "
+            "interval lies below 0."
+        )
+    sentences.append(how_resampled(patients))
+    return [" ".join(made), " ".join(sentences)]
+
+
+def agreement_document(
+    title: str, agreement: CohortAgreement, options: MetricOptions, failures: Mapping[str, str], notes: Sequence[str]
+) -> Document:
+    cases = agreement.cases
+    raters = sorted(dict.fromkeys(rater for case in cases for rater in case.made), key=lambda rater: rater == AI)
+    readers, patients = [rater for rater in raters if rater != AI], len({case.patient for case in cases})
+    by = f"two or more of {in_words(readers)}" if readers[2:] else in_words(readers)
+    lead = f"{counted(len(cases), 'case')} of {counted(patients, 'patient')}, each read by {by}."
+    failed = [{"case": case, "cause": cause} for case, cause in failures.items()]
+    metrics = metric_columns((METRICS[key] for key in OVERLAP_METRICS), options, pooled=False)
+    volumes = [Column("reference_ml", "First volume (ml)", 1), Column("prediction_ml", "Second volume (ml)", 1)]
+    listed = [
+        Table(
+            "failures", "Cases that could not be compared.", [Column("case", "Case"), Column("cause", "Cause")], failed
+        ),
+        _table(
+            "every-case",
+            "Every case.",
+            [Column("case", "Case"), _STRUCTURE, _RATERS, *metrics, *volumes],
+            agreement.rows,
+        ),
+    ]
+    sections = [
+        Section("Is the AI within the readers' own disagreement?", _answers(agreement, options)),
+        *_tables(agreement.summary, options),
+        Section("Figures", _figures(agreement)),
+        Section("Cases", listed),
+    ]
+    return Document(title, lead, sections, _methods(agreement, options, raters, patients), notes)

@@ -1,0 +1,137 @@
+"""How a review went: decisions, ratings and time, and what the AI's help did to its readers."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..cohort.cases import Case
+from ..cohort.protocol import Protocol
+from ..cohort.reviews import places_in, read_settings, review_holding, verdict_files
+from ..cohort.verdicts import DECISIONS, UNCHANGED_AI, Verdict, pooled_overlap, read_saved
+from ..core.classification import share
+from ..core.errors import InputError
+from ..core.files import read_json
+from ..core.statistics import Estimate, estimate, estimates
+from ..imaging.segment_files import read_segmentation
+from ..measure.meaning import named_if_clear
+
+ALL_READERS = "All readers"
+
+
+@dataclass(frozen=True)
+class Reading:
+    case: str
+    patient: str
+    reader: str
+    verdict: Verdict
+
+    @property
+    def own_dice_with_ai(self) -> float | None:
+        return self.verdict.blind_dice_with_ai if self.verdict.blind else self.verdict.dice_with_ai
+
+
+def _with_blind_dice(verdict: Verdict, blind_mask: Path, case: Case | None, organ: str) -> Verdict:
+    """Releases up to 0.2.0 did not keep it."""
+    if verdict.blind and verdict.blind_dice_with_ai is None and case and case.prediction:
+        with suppress(InputError):
+            drawn = read_segmentation(blind_mask)
+            ai = named_if_clear(read_segmentation(case.prediction, drawn.grid), organ)
+            return replace(verdict, blind_dice_with_ai=pooled_overlap(ai, drawn).dice)
+    return verdict
+
+
+def _mean(values: np.ndarray) -> float:
+    return share(values.sum(), len(values))
+
+
+def _between_arms(readings: Sequence[Reading], of: Callable[[Reading], float | None]) -> dict[str, Estimate] | None:
+    known = [one for one in readings if of(one) is not None and (one.verdict.blind or one.verdict.is_aided)]
+    values, is_blind = np.array([of(one) for one in known], float), np.array([one.verdict.blind for one in known], bool)
+    if is_blind.all() or not is_blind.any():
+        return None
+
+    def figures(rows: np.ndarray) -> dict[str, float]:
+        blind, assisted = _mean(values[rows][is_blind[rows]]), _mean(values[rows][~is_blind[rows]])
+        return {"blind": blind, "assisted": assisted, "difference": assisted - blind}
+
+    return estimates(figures, [one.patient for one in known])
+
+
+def _negated(entry: Estimate) -> Estimate:
+    value, high, low = (None if (end := entry[key]) is None else -end for key in ("value", "low", "high"))
+    return {"value": value, "low": low, "high": high}
+
+
+@dataclass(frozen=True)
+class Readings:
+    decided: list[Reading]
+    protocol: Protocol
+
+    @classmethod
+    def of(cls, source: Path, cases: Mapping[str, Case], only_these: bool = False) -> "Readings | None":
+        """`source` is a review, or a reader's folder in it. `cases` give the patients and the AI's masks."""
+        if (review := review_holding(source)) is None:
+            return None
+        settings, decided = read_settings(review), []
+        for reader, place in places_in(source).items():
+            for path in verdict_files(place):
+                name, verdict = read_json(path).get("case", path.stem), read_saved(path).verdict
+                case = cases.get(name)
+                if verdict.status in DECISIONS and (case or not only_these):
+                    verdict = _with_blind_dice(verdict, place / "blind" / f"{path.stem}.seg.nrrd", case, settings.organ)
+                    decided.append(Reading(name, case.person if case else name, reader, verdict))
+        return cls(decided, settings.protocol)
+
+    @cached_property
+    def is_timed_whole(self) -> bool:
+        """Whether every reading has its reading time. Otherwise editing times are compared."""
+        return all(one.verdict.reading_seconds is not None for one in self.decided)
+
+    def seconds(self, reading: Reading) -> float | None:
+        return reading.verdict.reading_seconds if self.is_timed_whole else reading.verdict.editing_seconds
+
+    def by_reader(self) -> dict[str, list[Reading]]:
+        groups: dict[str, list[Reading]] = {}
+        for reading in self.decided:
+            groups.setdefault(reading.reader, []).append(reading)
+        return groups | ({ALL_READERS: self.decided} if len(groups) > 1 else {})
+
+    def _summary_of(self, readings: list[Reading]) -> dict[str, Any]:
+        accepted = [one for one in readings if one.verdict.status == "accepted"]
+        verdicts, patients = [one.verdict for one in accepted], [one.patient for one in accepted]
+        summary: dict[str, Any] = {
+            "accepted": len(accepted),
+            "rejected": len(readings) - len(accepted),
+            "blind": sum(one.blind for one in verdicts),
+            "assisted": sum(one.is_aided for one in verdicts),
+            "unchanged": sum(one.drawn == UNCHANGED_AI for one in verdicts),
+            "ratings": dict(sorted(Counter(str(one.verdict.rating) for one in readings if one.verdict.rating).items())),
+            "editing_seconds": estimate([one.editing_seconds for one in verdicts], patients, np.median),
+        }
+        if time := _between_arms(accepted, self.seconds):
+            summary["seconds"] = {
+                "blind": time["blind"],
+                "assisted": time["assisted"],
+                "saved": _negated(time["difference"]),
+            }
+        if dice := _between_arms(accepted, lambda one: one.own_dice_with_ai):
+            summary["dice_with_ai"] = {"blind": dice["blind"], "assisted": dice["assisted"], "pull": dice["difference"]}
+        moves = [
+            (after - before, one.patient)
+            for one in accepted
+            if (before := one.verdict.blind_dice_with_ai) is not None
+            and (after := one.verdict.dice_with_ai) is not None
+        ]
+        if moves:
+            summary["pull_after_reveal"] = estimate([move for move, _ in moves], [patient for _, patient in moves])
+        return summary
+
+    @cached_property
+    def summary(self) -> list[dict[str, Any]]:
+        return [{"reader": reader} | self._summary_of(readings) for reader, readings in self.by_reader().items()]

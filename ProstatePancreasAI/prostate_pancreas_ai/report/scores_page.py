@@ -1,0 +1,141 @@
+"""The report of a cohort's scores against its outcomes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import __version__
+from ..core.classification import calibration, precision_recall_curve, roc_curve
+from ..figures.charts import Chart
+from ..measure.detection import froc
+from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, counted, in_words
+from .methods import how_resampled
+from .scores import FALSE_POSITIVE_RATES, CohortScores
+
+_MODEL, _CASES = Column("model", "Model"), Column("cases", "Cases")
+_RATES = (Column("sensitivity", "Sensitivity"), Column("specificity", "Specificity"))
+_RANKING = (Column("auc", "Area under the ROC curve"), Column("average_precision", "Average precision"))
+_CHANCE = "#999999"
+
+
+def _steps(points: np.ndarray) -> np.ndarray:
+    """Each point's height holds back to the point before, as average precision counts it."""
+    starts = np.column_stack([np.append(0, points[:-1, 0]), points[:, 1]])
+    return np.stack([starts, points], 1).reshape(-1, 2)
+
+
+def _curves(cohort: CohortScores) -> list[Part]:
+    roc = Chart("ROC curve", "1 \N{MINUS SIGN} specificity", "Sensitivity", (0, 1))
+    precision = Chart("Precision-recall curve", "Recall", "Precision", (0, 1))
+    calibrated = Chart("Calibration", "Mean score", "Share positive", (0, 1))
+    bins = []
+    for model, entry in zip(cohort.ranked, cohort.summary["outcomes"], strict=True):
+        arrays = cohort.arrays(model, cohort.scored(model))
+        roc.line(roc_curve(*arrays), f"{model.name} (AUC {entry['auc']['value']:.2f})")
+        roc.add("dots", [1 - entry["specificity"]["value"], entry["sensitivity"]["value"]], roc.marks[-1].color)
+        precision.line(_steps(precision_recall_curve(*arrays)), model.name)
+        calibrated.line((points := calibration(*arrays))[:, :2], model.name, dots=True)
+        bins += [
+            {"model": model.name, "score": score, "share": share, "cases": int(size)} for score, share, size in points
+        ]
+    for chart in (roc, calibrated):
+        chart.add("dashes", [(0, 0), (1, 1)], _CHANCE)
+    columns = [_MODEL, _CASES, Column("score", "Mean score"), Column("share", "Share positive")]
+    return [
+        Figure(
+            "curves",
+            "Scores against outcomes. The dot on an ROC curve is the model's threshold.",
+            [roc, precision, calibrated],
+        ),
+        Table("calibration", "Calibration, by quantile of the score.", columns, bins),
+    ]
+
+
+def _outcome_tables(cohort: CohortScores) -> list[Part]:
+    entries = cohort.summary["outcomes"]
+    ranking = [_MODEL, _CASES, Column("positive", "Positive"), *_RANKING, Column("brier", "Brier score")]
+    if any(entry["not_scored"] for entry in entries):
+        ranking += [
+            Column("not_scored", "Without a score", alarming=True),
+            Column("worst_case_auc", "Area if those were all wrong"),
+        ]
+    cells = ("true_positives", "false_positives", "false_negatives", "true_negatives")
+    confusion = [
+        _MODEL,
+        Column("threshold", "Threshold"),
+        *(Column(key, key.replace("_", " ").capitalize()) for key in cells),
+    ]
+    confusion += [*_RATES, Column("ppv", "Positive predictive value"), Column("npv", "Negative predictive value")]
+    differences = [
+        Column("difference", "Difference"),
+        _CASES,
+        *(one._replace(signed=True) for one in (*_RANKING, *_RATES)),
+    ]
+    paired = [one | {"difference": f"{one['second']} minus {one['first']}"} for one in cohort.summary["paired"]]
+    return [
+        Table("discrimination", "Discrimination.", ranking, entries, INTERVALS),
+        Table("confusion", "Confusion matrix at the model's threshold.", confusion, entries),
+        Table("paired", "Paired comparison, on the cases that both models scored.", differences, paired),
+        *(_curves(cohort) if entries else []),
+    ]
+
+
+def _detection(cohort: CohortScores) -> list[Part]:
+    chart, points = Chart("FROC curve", "False positives per case", "Share of lesions found", (0, 1)), []
+    for model in cohort.models:
+        if curve := froc(list(model.matches.values())):
+            chart.line([(0, 0), *zip(curve.false_positives, curve.sensitivity, strict=True)], model.name)
+            steps = zip(curve.thresholds, curve.false_positives, curve.sensitivity, strict=True)
+            points += [
+                {"model": model.name, "score": score, "false": false, "found": found} for score, false, found in steps
+            ]
+    columns = [_MODEL, _CASES, Column("lesions", "Lesions"), _RANKING[1]]
+    columns += [
+        Column(f"sensitivity_at_{rate:g}", f"Found, at {rate:g} false per case") for rate in FALSE_POSITIVE_RATES
+    ]
+    curve_columns = [
+        _MODEL,
+        Column("score", "Lowest score"),
+        Column("false", chart.x_label),
+        Column("found", chart.y_label),
+    ]
+    return [
+        Table("detection", "Detection of lesions.", columns, cohort.summary["detection"], INTERVALS),
+        Figure("froc", "Free-response ROC curve.", [chart]) if chart.marks else "",
+        Table("froc", "The points of that curve.", curve_columns, points),
+    ]
+
+
+def _every_case(cohort: CohortScores) -> Table:
+    scores = [Column(f"score {at}", f"Score of {model.name}") for at, model in enumerate(cohort.models)]
+    rows = [
+        {"case": case, "outcome": "positive" if is_positive else "negative"}
+        | {column.key: model.scores.get(case) for column, model in zip(scores, cohort.models, strict=True)}
+        for case, is_positive in cohort.truth.items()
+    ]
+    return Table("every-case", "Every case.", [Column("case", "Case"), Column("outcome", "Outcome"), *scores], rows)
+
+
+def scores_document(cohort: CohortScores, about_truth: Sequence[str], notes: Sequence[str]) -> Document:
+    """`about_truth` are sentences that say where the outcomes and the lesions came from."""
+    patients = len({cohort.patients[case] for case in cohort.truth})
+    positive, models = sum(cohort.truth.values()), in_words([model.identity for model in cohort.models])
+    lead = f"{counted(len(cohort.truth), 'case')} of {counted(patients, 'patient')}, {positive} positive."
+    sentences = [
+        f"Cases were scored with {models} in ProstatePancreasAI {__version__}.",
+        *about_truth,
+    ]
+    if cohort.ranked:
+        sentences.append(
+            "A score at or above the threshold in the model's card is a positive call; no threshold was chosen on this "
+            "cohort. Calibration groups the scores by quantile."
+        )
+    sentences.append(how_resampled(patients))
+    if cohort.summary["paired"]:
+        sentences.append("Models are compared on the same resamples, without correction for multiple comparisons.")
+    sections = [
+        Section("Cases against their outcome", _outcome_tables(cohort)),
+        Section("Lesions", _detection(cohort)),
+        Section("Cases", [_every_case(cohort)]),
+    ]
+    return Document("Scores against outcomes", lead, sections, [" ".join(sentences)], notes)

@@ -1,0 +1,262 @@
+"""A study from its protocol to its report. The readers, the adjudicator and the AI are all simulated."""
+
+import json
+import shutil
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+import prostate_pancreas_ai as api
+from prostate_pancreas_ai.cohort.cases import read_cohort
+from prostate_pancreas_ai.cohort.protocol import Protocol
+from prostate_pancreas_ai.cohort.references import Team
+from prostate_pancreas_ai.core.reliability import icc
+from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.segments import PIRADS_TAG
+from prostate_pancreas_ai.measure.consensus import consensus_of
+from prostate_pancreas_ai.measure.reader_lesions import highest_pirads
+from prostate_pancreas_ai.report.readings import Readings
+from prostate_pancreas_ai.review.adjudication import Adjudication
+from prostate_pancreas_ai.review.store import Review, Verdict
+from Testing.helpers import ROOT, box, contents, dice, killed_at_step, rows_of, save, text_of
+from Testing.readers import GRID, empty_study, outline, simulated_study
+
+LEFT, RIGHT = np.array([7, 6, 0]), np.array([-8, 6, 0])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_reports():
+    """Drawing takes most of a report's time, and test_report.py looks at the charts themselves."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 60)
+        patch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
+        patch.setattr("prostate_pancreas_ai.report.page.overlay", lambda *given, kind: kind.encode())
+        yield
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return simulated_study(tmp_path_factory.mktemp("study"))
+
+
+@pytest.fixture(scope="module")
+def agreed(finished):
+    return api.batch_agree(finished, finished.parent / "agreed").summary()
+
+
+def entry(entries, **wanted):
+    (found,) = (one for one in entries if wanted.items() <= one.items())
+    return found
+
+
+def blind_masks(review):
+    """For each blind case, the masks of Ann, Bo and the AI."""
+    paths = sorted(review.glob("readers/ann/blind/*"))
+    folders = ("readers/ann/blind", "readers/bo/blind", "ai")
+    return [[api.read_segmentation(review / folder / path.name) for folder in folders] for path in paths]
+
+
+def test_the_ai_is_set_beside_the_readers_on_blind_cases_only(finished, agreed):
+    glands = [
+        [mask.mask("peripheral_zone", "central_gland").on(GRID) for mask in three] for three in blind_masks(finished)
+    ]
+    differences = [(dice(ann, ai) + dice(bo, ai)) / 2 - dice(ann, bo) for ann, bo, ai in glands]
+    answer = entry(agreed["ai_within_readers"], name="gland")
+    assert (answer["cases"], answer["patients"], answer["answer"]) == (6, 3, "no")
+    assert answer["difference_dice"]["value"] == pytest.approx(np.mean(differences), abs=1e-3)
+    assert entry(agreed["overlap"], name="gland", aided=True, first="Ann", second="AI")["dice"]["value"] > 0.9
+
+    volumes = np.array([[ann.sum(), bo.sum()] for ann, bo, _ in glands]) * GRID.voxel_ml
+    sizes = entry(agreed["sizes"], name="gland", quantity="Volume (ml)", aided=False, second="Bo")
+    assert [sizes[key]["value"] for key in ("icc", "bias")] == pytest.approx(
+        [icc(volumes), np.diff(volumes).mean()], abs=0.02
+    )
+
+
+def test_scores_fields_and_lesions_are_compared(finished, agreed):
+    scores = np.array([[highest_pirads(mask) for mask in three[:2]] for three in blind_masks(finished)])
+    kappa = entry(agreed["grades"], name="Highest PI-RADS of the case", aided=False)["kappa_quadratic"]["value"]
+    assert kappa == pytest.approx(cohen_kappa_score(*scores.T, labels=[1, 2, 3, 4, 5], weights="quadratic"))
+    lesions = entry(agreed["lesions"], aided=False, second="Bo")
+    assert [lesions["shared"], lesions["first_only"] + lesions["second_only"]] == [
+        ((scores > 1).sum(1) == count).sum() for count in (2, 1)
+    ]
+    assert entry(agreed["grades"], name="Image quality", aided=False)["count"] == 6
+    assert entry(agreed["sizes"], quantity="Protrusion (mm)", aided=False)["icc"]["value"] > 0.5
+
+
+def test_the_report_finds_the_time_saved_and_the_pull_and_reads_like_a_paper(finished, agreed):
+    together = entry(agreed["readings"], reader="All readers")
+    saved, pull = together["seconds"]["saved"], together["dice_with_ai"]["pull"]
+    assert saved["low"] < saved["value"] == pytest.approx(200, abs=20) and pull["low"] > 0.05
+    assert (together["blind"], together["assisted"], sum(together["ratings"].values())) == (12, 12, 24)
+    folder = finished.parent / "agreed"
+    page = text_of(folder / "report.html")
+    assert "3 were assigned by lot (seed 0)" in page and "6 were drawn by a reader who had not seen" in page
+    assert "peripheral_zone" not in page and "Private" not in page and str(finished) not in page
+    assert page.count(" CSV ") == len(list(folder.glob("tables/*.csv"))) > 8
+    assert page.count(" SVG ") == len(list(folder.glob("figures/*.svg"))) == 5
+    assert float(rows_of(folder / "tables/time-saved.csv")[-1]["Saved, 95% from"]) == saved["low"]
+
+
+def test_readers_who_all_began_from_the_ais_mask_cannot_say_whether_it_is_within(ppai, tmp_path):
+    place = empty_study(tmp_path, 4)
+    for name, shift in (("Ann", 1), ("Bo", -1)):
+        review = Review(place, name)
+        for case in review.cohort.cases:
+            write_segmentation(outline(), review.ai_path(case))
+            review.save(case, outline(shift_mm=(shift, 0, 0)), Verdict("accepted"))
+    answer = ppai("batch", "agree", place, "-o", tmp_path / "out").ai_within_readers[0]
+    assert answer["difference_dice"]["low"] > 0 and answer["answer"] == "unknown"
+
+
+def test_folders_of_three_readers_and_an_ai_that_failed_on_a_case(ppai, tmp_path):
+    for case, (at, reader) in product(range(4), enumerate(("Ann", "Bo", "<Cy>", "ai"))):
+        save(box((5, 12 + 3 * case), (5, 20 + at % 3), (5, 20)), tmp_path / reader / f"c{case}.nrrd")
+    save(box((5, 9)), tmp_path / "Ann/alone.nrrd")
+    (tmp_path / "cases.csv").write_text(
+        "case,patient,mask\n" + "".join(f"c{at},p{at // 2},x.nrrd\n" for at in range(4))
+    )
+    words = ["batch", "agree", *(tmp_path / one for one in ("Ann", "Bo", "<Cy>")), "--ai", tmp_path / "ai"]
+    words += ["--cases", tmp_path / "cases.csv", "-o", tmp_path / "out"]
+    answer = ppai(*words)
+    assert (answer.ai_within_readers[0]["answer"], answer.ai_within_readers[0]["patients"]) == ("yes", 2)
+    volumes = np.outer([7, 10, 13, 16], [15, 16, 17]) * 15 / 1000
+    assert entry(answer.sizes, first="All readers", quantity="Volume (ml)")["icc"]["value"] == pytest.approx(
+        icc(volumes)
+    )
+    assert "only one reader has a mask of them: 1" in answer.notes[0]
+    assert "<Cy>" not in (tmp_path / "out/report.html").read_text()
+
+    (tmp_path / "ai/c0.nrrd").write_bytes(b"broken")
+    worse = ppai(*words)
+    assert worse.reused == 3 and worse.ai_within_readers[0]["ai_dice"]["value"] < 0.75 and "no usable" in worse.notes[1]
+    assert "given twice" in ppai("batch", "agree", *[tmp_path / "Ann"] * 2, "-o", tmp_path / "x", code=2).error
+    assert "two readers" in ppai("batch", "agree", tmp_path / "Ann", "-o", tmp_path / "x", code=2).error
+
+
+def test_two_readers_have_a_consensus_halfway_between_them_whichever_comes_first():
+    first = outline(14, lesions=[(LEFT, 5, 4), (RIGHT, 4, 3)])
+    second = outline(18, (2, 0, 0), [(LEFT + 1, 5, 4)])
+    consensus, zones = consensus_of([first, second]), ("peripheral_zone", "central_gland")
+    assert np.array_equal(consensus.label_map(), consensus_of([second, first]).label_map())
+    assert consensus.mask(*zones).count == pytest.approx((first.mask().count + second.mask().count) / 2, rel=0.02)
+    assert dice(consensus.mask(*zones).on(GRID), outline(16, (1, 0, 0)).mask().on(GRID)) > 0.95
+    assert sum(consensus.mask(zone).count for zone in zones) == consensus.mask(*zones).count
+    assert [(one.name, one.tags[PIRADS_TAG]) for one in consensus.segments[2:]] == [("Lesion 1", "4")]
+    lesions = entry(api.agreement({"Ann": first, "Bo": second}).rows, name="tumor", kind="reader with reader")[
+        "lesions"
+    ]
+    assert (len(lesions["shared"]), lesions["first_only"], lesions["second_only"]) == (1, 1, 0)
+
+
+@pytest.fixture
+def differing(tmp_path):
+    """The readers agree on c0, are 2 mm apart on c1 and 6 mm on c2, and Bo rejects c3."""
+    place = empty_study(tmp_path, 4)
+    ann, bo = Review(place, "Ann"), Review(place, "Bo")
+    for case, shift in zip(ann.cohort.cases, (0, 2, 6, 0), strict=True):
+        write_segmentation(outline(15), ann.ai_path(case))
+        ann.save(case, outline(), Verdict("accepted", blind=True))
+        bo.save(
+            case, outline(shift_mm=(shift, 0, 0)), Verdict("rejected" if case.id == "c3" else "accepted", blind=True)
+        )
+    return place
+
+
+def references(review):
+    return {case.id: api.read_segmentation(case.mask).label_map() for case in read_cohort(review).cases}
+
+
+def test_what_the_adjudicator_settles_is_the_reference_and_the_readers_masks_never_change(ppai, differing, tmp_path):
+    before = contents(differing / "readers")
+    assert [one["case"] for one in ppai("adjudicate", differing).cases] == ["c3", "c2", "c1"]
+    assert list(references(differing)) == ["c0", "c1", "c2"] and len(read_cohort(differing).notes) == 2
+
+    write_segmentation(outline(12), tmp_path / "mine.seg.nrrd")
+    ppai("adjudicate", differing, "--by", "Cy", "--take", "bo", "--only", "c2")
+    ppai("adjudicate", differing, "--by", "Cy", "--take", tmp_path / "mine.seg.nrrd", "--only", "c3")
+    assert ppai("adjudicate", differing, "--by", "Cy", "--take", "consensus").open == 0
+    settled = references(differing)
+    assert np.array_equal(settled["c2"], outline(shift_mm=(6, 0, 0)).label_map())
+    assert np.array_equal(settled["c3"], outline(12).label_map())
+
+    ppai("batch", "compare", differing, "-o", tmp_path / "out")
+    page = text_of(tmp_path / "out/report.html")
+    assert "3 were settled by an adjudicator" in page and "1 was the unadjudicated consensus" in page
+    assert rows_of(tmp_path / "out/tables/rejections.csv") == [{"Case": "c3", "Reader": "Bo"}]
+    ppai("adjudicate", differing, "--by", "Di", "--reject", "--only", "c2")
+    assert "c2" not in references(differing) and contents(differing / "readers") == before
+
+
+def test_a_reader_cannot_adjudicate_nor_an_adjudicator_read(ppai, differing):
+    assert "is a reader here" in ppai("adjudicate", differing, "--by", "ANN", "--take", "Bo", code=2).error
+    assert "Take one of: Ann, Bo" in ppai("adjudicate", differing, "--by", "Cy", "--take", "Ed", code=2).error
+    with pytest.raises(api.InputError, match="has adjudicated here"):
+        Review(differing, "cy")
+
+
+def test_a_kill_while_a_ruling_is_changed_leaves_one_of_the_two(differing):
+    states, step = set(), 0
+
+    def rule(radius):
+        adjudication = Adjudication(differing, "Cy")
+        adjudication.settle(adjudication.cohort.cases[2], outline(radius), Verdict("accepted", comment=str(radius)))
+
+    rule(12)
+    while killed_at_step(step := step + 1, lambda: rule(13)):
+        team = Team(differing)
+        read = team.read(team.review.cohort.cases[2])
+        states.add((read.ruling.verdict.comment, api.read_segmentation(read.reference().mask).mask().count))
+    assert states == {(str(radius), outline(radius).mask().count) for radius in (12, 13)}
+
+
+def test_the_lot_is_seeded_exact_by_patient_and_unmoved_by_later_cases(ppai, tmp_path):
+    patients = [f"p{index}" for index in range(40)]
+    first, again, other = (
+        Protocol(blind_share=0.25, seed=seed).assigning(order)
+        for seed, order in ((1, patients), (1, patients[::-1]), (2, patients))
+    )
+    assert first == again and first.blind != other.blind and sum(first.blind.values()) == 10
+    assert np.mean([first.is_blind(f"later {index}") for index in range(2000)]) == pytest.approx(0.25, abs=0.03)
+
+    review = Review(empty_study(tmp_path, 4, blind_share=0.5), "Ann")
+    assert [review.starts_blind(case, wished=True) for case in review.cohort.cases] in ([1, 1, 0, 0], [0, 0, 1, 1])
+    start = ["review-start", tmp_path / "cases.csv", "--organ", "prostate", "-o"]
+    assert "already" in ppai(*start, review.folder, code=2).error
+    for words, cause in ((["--blind-share", 50], "from 0 to 1"), (["--field", "Quality"], "NAME=number")):
+        assert cause in ppai(*start, tmp_path / "new", *words, code=2).error
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_blind_readers_first_answers_are_kept(tmp_path):
+    review = Review(empty_study(tmp_path, 1, fields=["Quality=poor,good"]), "Ann")
+    (case,) = review.cohort.cases
+    write_segmentation(outline(), review.ai_path(case))
+    first = review.save(case, outline(13), Verdict("accepted", blind=True, answers={"Quality": "poor"}))
+    review.save(case, outline(), replace(first, answers={"Quality": "good"}))
+    assert review.verdict(case).own_answers == {"Quality": "poor"}
+    moved = Readings.of(review.folder, {}).summary[0]["pull_after_reveal"]["value"]
+    assert moved == pytest.approx(1 - first.dice_with_ai) and moved > 0.2
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_review_of_an_earlier_release_opens_whole(release, phantom, tmp_path):
+    place = shutil.copytree(ROOT / "Testing/released" / release / "review", tmp_path / "review")
+    for name in "abc":
+        write_image_file(phantom[0], tmp_path / f"scans/{name}.nrrd", compress=False)
+    before = contents(place)
+    for path in place.glob("readers/*/*.json"):
+        stored = json.loads(path.read_text())
+        review = Review(place, stored.pop("reader"))
+        (case,) = review.cohort.named([stored.pop("case")])
+        assert stored.items() <= (vars(review.verdict(case)) | {"format_version": 1}).items()
+        assert review.own_mask(case).mask().count and review.ai_mask(case) and not review.needs_ai(case)
+    assert [one.case for one in api.adjudicate(place).differences] == ["b", "a"]
+    together = api.batch_agree(place, tmp_path / "out").summary()["readings"][-1]
+    assert (together["rejected"], together["seconds"]["saved"]["value"]) == (1, 190)
+    assert together["dice_with_ai"]["blind"]["value"] < 0.99 and before.items() <= contents(place).items()
