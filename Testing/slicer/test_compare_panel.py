@@ -103,7 +103,7 @@ def test_three_readers_get_a_consensus_and_the_ai_is_set_beside_them(host, tabs,
     for row in range(panel.readers.count):
         panel.readers.item(row).setSelected(True)
     host.press(panel, panel.agreeButton)
-    assert np.array_equal(segment_array(slicer.util.getNode("STAPLE consensus"), "gland", blank), CUBE)
+    assert np.array_equal(segment_array(slicer.util.getNode("Readers' consensus"), "gland", blank), CUBE)
     shown = {panel.agreement.item(row, 1).text(): panel.agreement.item(row, 2).text() for row in range(4)}
     assert (shown["reader with reader"], shown["AI with consensus"]) == ("0.95", "1.00")
 

@@ -82,7 +82,7 @@ class ComparisonLogic:
         jumpSlices(structure["worst_position_lps"])
 
     def startAgreement(self, readers: Sequence[Any], ai: Any = None, toleranceMm: float = 2.0) -> Job:
-        """The result holds a table of every pair, and the readers' STAPLE consensus."""
+        """The result holds a table of every pair, and the readers' consensus."""
         names: dict[str, str] = {}
 
         def options(folder: Path) -> AgreeOptions:
@@ -94,8 +94,8 @@ class ComparisonLogic:
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             for row in summary["pairs"]:
                 row.update({side: names.get(row[side], row[side]) for side in ("first", "second")})
-            consensus = addSegmentationNode(read_segmentation(folder / "consensus.seg.nrrd"), "STAPLE consensus")
-            recordProvenance(consensus, {"method": "STAPLE", "readers": list(names.values())})
+            consensus = addSegmentationNode(read_segmentation(folder / "consensus.seg.nrrd"), "Readers' consensus")
+            recordProvenance(consensus, {"method": summary["consensus"], "readers": list(names.values())})
             return Result(addTableNode("Reader agreement", summary["pairs"]), summary, {"consensus": consensus})
 
         return self.runtime.start(options, finish, [*readers, ai])

@@ -1,114 +1,26 @@
-"""Stepping through a cohort: load, correct, decide, with the next AI mask computed ahead."""
+"""Stepping through a cohort, as a reader or as the adjudicator, with the next AI mask computed ahead."""
 
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.batch.options import BatchCompareOptions
+from prostate_pancreas_ai.batch.options import BatchAgreeOptions, BatchCompareOptions
 from prostate_pancreas_ai.cohort.cases import Case
 from prostate_pancreas_ai.core.errors import InputError, describe
-from prostate_pancreas_ai.core.structures import ORGANS
-from prostate_pancreas_ai.imaging.reading import read_volume
-from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.models.catalogue import find_model
-from prostate_pancreas_ai.review.options import ReviewMasksOptions
-from prostate_pancreas_ai.review.store import DECISIONS, Review, SavedAside, Verdict
+from prostate_pancreas_ai.review.adjudication import Adjudication, Difference
+from prostate_pancreas_ai.review.options import AdjudicateOptions, ReviewMasksOptions
+from prostate_pancreas_ai.review.overview import CaseRow, case_row
+from prostate_pancreas_ai.review.store import DECISIONS, Review
 
-from ..scene.segmentations import addSegmentationNode, segmentationFromNode
-from ..scene.views import showCase
-from ..scene.volumes import addVolumeNode
 from .job import Job
+from .review_case import AdjudicatedCase, OpenCase
 from .runtime import Runtime, runtimeFor
 
 AUTOSAVE_SECONDS = 10
-_LONGEST_PAUSE_SECONDS = 60
-
-
-class OpenCase:
-    """One case in the scene, and what the reader has done to it."""
-
-    def __init__(self, review: Review, case: Case, blind: bool) -> None:
-        if case.image is None:
-            raise InputError(f"Case {case.id} has no image.")
-        self.case, self._review = case, review
-        organ = ORGANS[review.organ]
-        scan = read_volume(case.image, organ.modality, case.series)
-        self.notes = [*filter(None, [review.begin(case, scan)]), *scan.notes]
-        own = review.own_mask(case)
-        self._grid = scan.grid
-        # A case stays as it began, and one whose AI mask this reader has seen can never count as blind.
-        blind = blind and not review.has_seen_ai(case)
-        self.verdict = review.verdict(case) if own else Verdict(blind=blind)
-        empty = Segmentation(scan.grid, tuple(Segment.known(part, Mask.union([])) for part in organ.parts))
-        ai = None if own or blind else review.ai_mask(case, scan.grid)
-        if ai:
-            review.note_ai_shown(case)
-        start = own or ai or empty
-        self.volume = addVolumeNode(scan, case.id)
-        self.segmentation = addSegmentationNode(start, f"{case.id} by {review.reader}", self.volume, surface=False)
-        self.revealed: Any = None
-        self.earlier: Any = None
-        """The manual mask that the cohort came with, as outlines."""
-        self.unsavedSince: float | None = None
-        self._lastEdit = time.monotonic()
-        events = ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved", "SegmentModified")
-        self._observed = self.segmentation.GetSegmentation()
-        self._observers = [
-            self._observed.AddObserver(getattr(slicer.vtkSegmentation, name), self._edited) for name in events
-        ]
-        self.reveal()
-        showCase(self.volume, [self.segmentation, self.earlier, self.revealed])
-
-    def _edited(self, *_: Any) -> None:
-        now = time.monotonic()
-        # A long pause is a break, not editing.
-        self.update(editing_seconds=self.verdict.editing_seconds + min(now - self._lastEdit, _LONGEST_PAUSE_SECONDS))
-        self._lastEdit = now
-
-    def update(self, **changes: Any) -> None:
-        self.verdict = replace(self.verdict, **changes)
-        self.unsavedSince = self.unsavedSince or time.monotonic()
-
-    def save(self) -> None:
-        if self.unsavedSince is not None:
-            verdict = replace(self.verdict, status="started") if self.verdict.status == "new" else self.verdict
-            try:
-                self.verdict = self._review.save(
-                    self.case, segmentationFromNode(self.segmentation, grid=self._grid), verdict
-                )
-            except SavedAside:
-                # Trying again would only hold the reader on this case.
-                self.unsavedSince = None
-                raise
-            self.unsavedSince = None
-
-    def reveal(self) -> None:
-        """In blind mode other masks enter the scene only once the reader's own is saved."""
-        if self.verdict.blind and self.verdict.status not in DECISIONS:
-            return
-        if self.verdict.blind and self.revealed is None:
-            self.revealed = self._addOutlines(self._review.ai_mask(self.case, self._grid), "AI")
-        try:
-            self.earlier = self.earlier or self._addOutlines(self._review.earlier_mask(self.case, self._grid), "manual")
-        except InputError as error:
-            self.notes.append(f"The cohort's manual mask cannot be shown: {error}")
-
-    def _addOutlines(self, mask: Segmentation | None, whose: str) -> Any:
-        if mask is None:
-            return None
-        node = addSegmentationNode(mask.coded(), f"{self.case.id} ({whose})", self.volume, surface=False)
-        node.GetDisplayNode().SetVisibility2DFill(False)
-        node.GetDisplayNode().SetSliceIntersectionThickness(1)
-        return node
-
-    def remove(self) -> None:
-        for observer in self._observers:
-            self._observed.RemoveObserver(observer)
-        for node in (self.earlier, self.revealed, self.segmentation, self.volume):
-            if node is not None and slicer.mrmlScene.IsNodePresent(node):
-                slicer.mrmlScene.RemoveNode(node)
 
 
 class ReviewLogic:
@@ -128,6 +40,9 @@ class ReviewLogic:
         """Looking at a scan's files takes too long for each poll, so it is done once for each move."""
         self._aiProblems: dict[str, str] = {}
         self._computing: list[Case] = []
+        self._rows: dict[str, CaseRow] = {}
+        self.differences: dict[str, Difference] = {}
+        """By case, for an adjudicator."""
 
     @property
     def review(self) -> Review:
@@ -149,13 +64,38 @@ class ReviewLogic:
         self.close()
         self._review = Review(folder, reader, cohort, find_model(model).card.organ if model else organ, model)
         self.cases, self._blind, self._toSort = list(self.review.cohort.cases), blind, leastConfidentFirst
-        self._attempted, self._aiProblems = set(), {}
+        self._attempted, self._aiProblems, self._rows = set(), {}, {}
         self.goTo(self._nextUndecided(0) or 0)
 
+    def startRanking(self, folder: str, cohort: str = "") -> Job:
+        """The summary's `cases` are those on which the readers differ, worst first."""
+        return self.runtime.start(lambda _: AdjudicateOptions(Path(folder).absolute(), cohort=cohort or None))
+
+    def adjudicate(
+        self, folder: str, name: str, cohort: str = "", ranked: Sequence[dict[str, Any]] | None = None
+    ) -> None:
+        """Go through those cases. Without `ranked`, this blocks while they are found."""
+        self.close()
+        adjudication = Adjudication(folder, name, cohort or None)
+        ranked = self.startRanking(folder, cohort).wait().summary["cases"] if ranked is None else ranked
+        if not ranked:
+            raise InputError("The readers agree wholly on every case, so there is nothing to settle.")
+        self._review, self._rows, self._blind = adjudication, {}, False
+        self.differences = {one["case"]: Difference(**one) for one in ranked}
+        byId = {case.id: case for case in adjudication.cohort.cases}
+        self.cases = [byId[name] for name in self.differences]
+        self._attempted = set(self.differences)
+        self.goTo(self._nextUndecided(0) or 0)
+
+    def rowOf(self, case: Case) -> CaseRow:
+        if case.id not in self._rows or (self.current and case is self.current.case):
+            self._rows[case.id] = case_row(self.review, case, self._blind)
+        return self._rows[case.id]
+
     def statusOf(self, case: Case) -> str:
-        """A decision on a scan that has been replaced since no longer counts."""
-        status = self.review.verdict(case).status
-        return "scan replaced" if status in DECISIONS and self.review.scan_was_replaced(case) else status
+        """Another adjudicator's decision counts too."""
+        status, difference = self.rowOf(case).status, self.differences.get(case.id)
+        return difference.state if difference and status == "new" else status
 
     def goTo(self, index: int) -> None:
         self._leaveCase()
@@ -168,9 +108,7 @@ class ReviewLogic:
         if self.current is None:
             raise InputError("No case is loaded.")
         stay = self.current.verdict.blind and self.current.verdict.status not in DECISIONS
-        self.current.update(status="accepted" if accepted else "rejected")
-        self.current.save()
-        self.current.reveal()
+        self.current.decide(accepted)
         if not stay and (following := self._nextUndecided(self.index + 1)) is not None:
             self.goTo(following)
 
@@ -178,7 +116,7 @@ class ReviewLogic:
         if self._review is None:
             return
         self._pollAi()
-        if self.current and not slicer.mrmlScene.IsNodePresent(self.current.segmentation):
+        if self.current and not all(map(slicer.mrmlScene.IsNodePresent, self.current.editable)):
             self._leaveCase()
         elif (
             self.current
@@ -211,9 +149,13 @@ class ReviewLogic:
         self.job, self.waiting, self._toSort = None, False, False
 
     def startReport(self) -> Job:
-        """Compare this reader's accepted masks with the AI's originals."""
+        """A reader's compares their own masks with the AI's. The adjudicator's is the whole study's."""
         if self.current:
             self.current.save()
+        if self.differences:
+            return self.runtime.start(
+                lambda _: BatchAgreeOptions(self.review.folder, self.review.own_folder / "report")
+            )
         table = self.review.write_table()
         if not any(self.statusOf(case) == "accepted" for case in self.cases):
             raise InputError("No case has been accepted yet, so there is nothing to report.")
@@ -224,9 +166,9 @@ class ReviewLogic:
     def close(self) -> None:
         self.cancel()
         self._leaveCase()
-        if self._review is not None:
+        if self._review is not None and not self.differences:
             self._review.write_table()
-        self._review, self.cases = None, []
+        self._review, self.cases, self.differences = None, [], {}
 
     def _nextUndecided(self, start: int) -> int | None:
         order = (*range(start, len(self.cases)), *range(start))
@@ -237,18 +179,30 @@ class ReviewLogic:
         if self.current:
             self.current.save()
             self.current.remove()
+            self._rows.pop(self.current.case.id, None)
             self.current = None
 
     def _load(self) -> None:
         self.waiting, case = False, self.cases[self.index]
         try:
-            self.current = OpenCase(self.review, case, self._blind)
+            review = self.review
+            self.current = (
+                AdjudicatedCase(review, case)
+                if isinstance(review, Adjudication)
+                else OpenCase(review, case, self._blind)
+            )
         except (InputError, OSError, MemoryError) as error:
             self.problem = f"Case {case.id} cannot be loaded: {describe(error)}"
             return
-        reason = self.review.ai_refusal(case) or self._aiProblems.get(case.id)
-        lacking = [f"There is no AI mask. {reason}"] if reason and not self._blind else []
-        self.problem = "\n".join([*lacking, *self.current.notes])
+        isAssisted = not (self.differences or self.current.verdict.blind)
+        self.problem = "\n".join([*(self._whatAiLacks(case) if isAssisted else []), *self.current.notes])
+
+    def _whatAiLacks(self, case: Case) -> list[str]:
+        if reason := self.review.ai_refusal(case) or self._aiProblems.get(case.id):
+            return [f"There is no AI mask. {reason}"]
+        record = self.review.ai_record(case)
+        problem = record and self.current and self.current.beside and record.result.get("lesions_problem")
+        return [f"The AI could not look for lesions. {problem}"] if problem else []
 
     def _compute(self, cases: list[Case]) -> bool:
         """See to these cases' AI masks, and say whether any is still to come."""
@@ -261,7 +215,8 @@ class ReviewLogic:
         review = self.review
         only = [self._computing[0].id] if len(self._computing) == 1 else []
         options = ReviewMasksOptions(review.folder, cohort=review.cohort.source, only=only)
-        self.job = runtimeFor(review.model, self.runtime).start(lambda _: options)
+        runtime = runtimeFor(review.model, runtimeFor(review.protocol.lesion_model, self.runtime))
+        self.job = runtime.start(lambda _: options)
         return True
 
     def _lacksAi(self, case: Case) -> bool:
@@ -279,4 +234,7 @@ class ReviewLogic:
             self._aiProblems |= {case.id: describe(self.job.error) for case in self._computing}
         elif self.job.result:
             self._aiProblems |= {one["case"]: one["message"] for one in self.job.result.summary["cases"]}
-        self.job = self.job if self.job.running else None
+        if not self.job.running:
+            self.job = None
+            for case in self._computing:
+                self._rows.pop(case.id, None)

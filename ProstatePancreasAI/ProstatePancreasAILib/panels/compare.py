@@ -49,7 +49,7 @@ class ComparePanel(Panel):
             ("Go to worst", "Centre the views on the selected structure's largest disagreement.", self.goToWorst)
         )
         self.table.connect("itemSelectionChanged()", self.guard(self.showSelected))
-        self.several = several = below.section("Three or more readers")
+        self.several = several = below.section("Several readers")
         self.readers = several.add(
             "", qt.QListWidget(), "Select each reader's segmentation. The AI above is set beside them."
         )
@@ -57,7 +57,7 @@ class ComparePanel(Panel):
         self.readers.connect("itemSelectionChanged()", self.refresh)
         self._listed: list = []
         (self.agreeButton,) = several.buttons(
-            ("Agreement and consensus", "Compare every pair, and make a STAPLE consensus.", self.agree)
+            ("Agreement and consensus", "Compare every pair, and make their consensus.", self.agree)
         )
         self.agreement = several.table(["Structure", "Comparison", "Mean Dice"], "The table node lists every pair.")
 
@@ -98,7 +98,7 @@ class ComparePanel(Panel):
         self.allowMain(self.runButton, (manual and ai and manual is not ai, "Choose two different segmentations."))
         self.allow(self.loadButton, (self.dicomFile.currentPath, "Choose a file first."))
         self.allow(self.worstButton, (self.result, "Compare first."))
-        self.allow(self.agreeButton, (len(self._chosenReaders()) >= 3, "Select three or more readers."))
+        self.allow(self.agreeButton, (len(self._chosenReaders()) >= 2, "Select two or more readers."))
 
     def forgetResult(self) -> None:
         super().forgetResult()

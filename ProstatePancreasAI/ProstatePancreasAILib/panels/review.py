@@ -6,28 +6,33 @@ from typing import Any
 import qt
 import slicer
 
+from prostate_pancreas_ai.cohort.reviews import SETTINGS_NAME
+from prostate_pancreas_ai.cohort.verdicts import CONSENSUS, RATINGS
 from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.models.catalogue import listed_models
+from prostate_pancreas_ai.review.start import start_review
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor
-from ..scene.views import openInSegmentEditor, segmentEditor
+from ..scene.reading import keepingScansInView
+from ..scene.views import isBeingEdited, openInSegmentEditor, segmentEditor
 from .form import Form, plainLabel, setChoices
 from .keys import Shortcuts
 from .model_choice import offerOf
 from .panel import Panel
+from .review_parts import CaseTable, LesionList, StudyFields
 from .settings import MASK_KEYS
 
 # A held key repeats, and a double click is two, so a decision needs this long a pause before it.
 LOOK_SECONDS = 0.8
-_RATINGS = {
-    "": "Not rated",
-    "1": "1, unusable",
-    "2": "2, major edits",
-    "3": "3, some edits",
-    "4": "4, minor edits",
-    "5": "5, usable as it is",
-}
+_RATINGS = {"": "Not rated"} | {str(stars): f"{stars}, {words}" for stars, words in RATINGS.items()}
+_BLIND_SHARES = {"": "Each reader chooses", "0.5": "Half of the patients, by lot", "1": "All", "0": "None"}
+_READER_COLUMNS = ("Case", "State", "Confidence", "Organ ml", "Lesion ml", "Rating")
+_ADJUDICATOR_COLUMNS = ("Case", "State", "Lowest Dice", "Difference")
+
+
+def _shown(value: float | None, digits: int) -> str:
+    return "" if value is None else f"{value:.{digits}f}"
 
 
 class ReviewPanel(Panel):
@@ -37,38 +42,26 @@ class ReviewPanel(Panel):
     def build(self, form: Form, below: Form) -> None:
         self._shown: Any = None
         self._quietSince = 0.0
-        self.shortcuts = Shortcuts(lambda: self._shown.segmentation if self._shown else None)
-        self.setup = setup = form.section("Cohort", collapsed=False)
-        self.cohortFolder = setup.path(
-            "Scans", "Review.Scans", "A folder of scans or DICOM studies, or a data set.", folder=True
+        self.shortcuts = Shortcuts(
+            lambda: next(filter(isBeingEdited, self._shown.editable if self._shown else ()), None)
         )
-        self.cohortTable = setup.path("Or a table", "Review.Table", "A CSV with columns case and image.", folder=False)
-        self.folder = setup.path(
-            "Review folder", "Review.Folder", "Where the work is kept. Readers may share it.", folder=True
-        )
-        self.reader = setup.text("Reader", "Review.Reader", "Your name, which keeps your work apart from others'.")
-        self.organ = setup.choice(
-            "Organ", "Review.Organ", {name: name.capitalize() for name in ORGANS}, "For a new review."
-        )
-        advanced = setup.section("Advanced")
-        self.model = advanced.choice("Model", "Review.Model", self._models(), "For a new review. It decides the organ.")
-        self.leastConfident = advanced.flag(
-            "Least confident cases first", "Review.Sorted", "Segments every case before the first is shown."
-        )
-        self.blind = advanced.flag(
-            "Blind: draw before seeing the AI", "Review.Blind", "The AI's mask appears once yours is saved."
-        )
-        self.openButton = setup.mainButton("Open", "Start the review, or resume it.", self.open)
+        self._buildSetup(form.section("Cohort", collapsed=False))
         self.heading = form.add("", plainLabel())
-        self.case = form.choice("Case", "", {}, "Go to any case. Your work is saved first.")
-        self.case.connect("activated(int)", self.guard(lambda: self.goTo(self.case.currentIndex)))
         self.previousButton, self.nextButton, self.editButton, self.assistButton = form.buttons(
             ("Previous", "Save and go back (Alt+P).", lambda: self.step(-1)),
             ("Next", "Save and go on without deciding (Alt+N).", lambda: self.step(1)),
             ("Edit", "Correct the mask in the Segment Editor (Ctrl+Shift+E).", self.edit),
             ("Assist", "Correct it with a box and clicks. Assist's shortcuts also work here.", lambda: None),
         )
-        self.rating = form.choice("Rating", "", _RATINGS, "How good the AI's mask was (Alt+1 to Alt+5).")
+        self.takeButtons = form.group()
+        self.whose = self.takeButtons.choice("Mask of", "", {}, "The mask to take.")
+        (self.takeButton,) = self.takeButtons.buttons(
+            ("Take", "Make that mask yours, to accept or to edit.", self.take)
+        )
+        self.lesions = LesionList(form.group(), self.guard, self.edit)
+        self.fields = StudyFields(form.group(), self._noteChanged)
+        self.ratingRow = form.group()
+        self.rating = self.ratingRow.choice("Rating", "", _RATINGS, "How good the AI's mask was (Alt+1 to Alt+5).")
         self.rating.connect("currentIndexChanged(int)", self._noteChanged)
         self.comment = form.text("Comment", "", "Saved with your decision.")
         self.comment.connect("textChanged(QString)", self._noteChanged)
@@ -77,7 +70,45 @@ class ReviewPanel(Panel):
         )
         self.rejectButton, self.reportButton = form.buttons(
             ("Reject", "Mark the case as unusable, and go on (Ctrl+Shift+Return).", lambda: self.decide(False)),
-            ("Report", "Compare your accepted masks with the AI's originals.", self.makeReport),
+            ("Report", "Your masks against the AI's; or, for the adjudicator, the whole study.", self.makeReport),
+        )
+        self.cases = CaseTable(below, self.guard(lambda: self.goTo(self.cases.table.currentRow())))
+        self.takeButtons.widget.visible = False
+
+    def _buildSetup(self, setup: Form) -> None:
+        self.setup = setup
+        self.cohortFolder = setup.path(
+            "Scans", "Review.Scans", "A folder of scans or DICOM studies, or a data set.", folder=True
+        )
+        self.cohortTable = setup.path("Or a table", "Review.Table", "A CSV with columns case and image.", folder=False)
+        self.folder = setup.path(
+            "Review folder", "Review.Folder", "Where the work is kept. Readers may share it.", folder=True
+        )
+        self.reader = setup.text("Your name", "Review.Reader", "It keeps your work apart from others'.")
+        self.organ = setup.choice(
+            "Organ", "Review.Organ", {name: name.capitalize() for name in ORGANS}, "For a new review."
+        )
+        study = setup.section("Protocol of a new study")
+        self.ownFields = study.text(
+            "Own fields",
+            "Review.Fields",
+            "What to ask of each case, with ; between.",
+            "Quality=poor,good; Size=number; Note=text",
+        )
+        self.blindShare = study.choice("Read blind", "Review.BlindShare", _BLIND_SHARES, "The same for every reader.")
+        self.seed = study.number("Seed", "Review.Seed", 0, (0, 1_000_000), 1, "The same seed draws the same lots.")
+        self.zonesOnly = study.flag("Zones only", "Review.ZonesOnly", "The AI outlines no prostate lesions.")
+        advanced = setup.section("Advanced")
+        self.model = advanced.choice("Model", "Review.Model", self._models(), "For a new review. It decides the organ.")
+        self.leastConfident = advanced.flag(
+            "Least confident cases first", "Review.Sorted", "Segments every case before the first is shown."
+        )
+        self.blind = advanced.flag(
+            "Blind: draw before seeing the AI", "Review.Blind", "Unless the study's protocol decides that."
+        )
+        self.openButton = setup.mainButton("Open", "Start the review, or resume it.", self.open)
+        (self.adjudicateButton,) = setup.buttons(
+            ("Adjudicate", "Settle the cases on which the readers differ, worst first.", self.adjudicate)
         )
 
     def _models(self) -> dict[str, str]:
@@ -91,48 +122,83 @@ class ReviewPanel(Panel):
         setChoices(self.model, self._models())
 
     def refresh(self) -> None:
-        self.allowMain(
-            self.openButton,
-            (self.folder.currentPath, "Choose a review folder."),
-            (self.reader.text.strip(), "Give your name."),
-        )
-        isOpen = (self.logic.cases, "Open a review first.")
+        needs = (self.folder.currentPath, "Choose a review folder."), (self.reader.text.strip(), "Give your name.")
+        self.allowMain(self.openButton, *needs)
+        self.allow(self.adjudicateButton, *needs)
+        isOpen, current = (self.logic.cases, "Open a review first."), self.logic.current
         self.allow(self.previousButton, isOpen, (self.logic.index > 0, "This is the first case."))
         self.allow(self.nextButton, isOpen, (self.logic.index + 1 < len(self.logic.cases), "This is the last case."))
         self.allow(self.reportButton, isOpen)
-        for button in (self.editButton, self.assistButton, self.acceptButton, self.rejectButton):
-            self.allow(button, isOpen, (self.logic.current, "No case is loaded."))
-        self.rating.enabled = self.comment.enabled = self.logic.current is not None
+        onCase = (self.editButton, self.assistButton, self.acceptButton, self.rejectButton)
+        for button in (*onCase, self.takeButton, self.lesions.addButton):
+            self.allow(button, isOpen, (current, "No case is loaded."))
+        self.comment.enabled = current is not None
+        # A blind reader has no AI mask to rate until their own is saved.
+        self.rating.enabled = current is not None and (not current.verdict.blind or current.revealed is not None)
+
+    @property
+    def _cohort(self) -> str:
+        return self.cohortTable.currentPath or self.cohortFolder.currentPath
+
+    def _startStudy(self) -> None:
+        model, share = self.model.currentData, self.blindShare.currentData
+        start_review(
+            self._cohort,
+            self.folder.currentPath,
+            organ=None if model else self.organ.currentData,
+            model=model or None,
+            fields=[text for text in self.ownFields.text.split(";") if text.strip()],
+            blind_share=float(share) if share else None,
+            seed=round(self.seed.value),
+            lesions=not self.zonesOnly.checked,
+        )
 
     def open(self) -> None:
         def start() -> None:
-            cohort = self.cohortTable.currentPath or self.cohortFolder.currentPath
+            if self._cohort and not Path(self.folder.currentPath, SETTINGS_NAME).exists():
+                self._startStudy()
+            blind, sort = self.blind.checked, self.leastConfident.checked
             self.logic.open(
-                self.folder.currentPath,
-                self.reader.text,
-                cohort,
-                self.organ.currentData,
-                self.blind.checked,
-                self.leastConfident.checked,
-                self.model.currentData,
+                self.folder.currentPath, self.reader.text, self._cohort, blind=blind, leastConfidentFirst=sort
             )
-            model = self.logic.review.model or ORGANS[self.logic.review.organ].default_model
-            for key, value in {"Task": model, "Review": self.folder.currentPath, "Table": ""}.items():
-                self.settings.node.SetParameter(f"Train.{key}", value)
-            self.setup.widget.collapsed = True
-            buttons = {
-                "Alt+P": self.previousButton,
-                "Alt+N": self.nextButton,
-                "Ctrl+Shift+E": self.editButton,
-                "Ctrl+Return": self.acceptButton,
-                "Ctrl+Shift+Return": self.rejectButton,
-            }
-            ratings = {f"Alt+{stars}": lambda stars=stars: self.rating.setCurrentIndex(stars) for stars in range(1, 6)}
-            self.shortcuts.set({**{keys: button.click for keys, button in buttons.items()}, **ratings})
-            self.timer.start()
-            self._showCase()
+            self._begin()
 
         self.withRuntime(runtimeFor(self.model.currentData, self.logic.runtime), start)
+
+    def adjudicate(self) -> None:
+        folder, name, cohort = self.folder.currentPath, self.reader.text, self._cohort
+
+        def start(result: Result) -> None:
+            self.logic.adjudicate(folder, name, cohort, result.summary["cases"])
+            self._begin()
+
+        self.logic.close()
+        self._showCase()
+        self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.startRanking(folder, cohort), start))
+
+    def _begin(self) -> None:
+        review, isRuling = self.logic.review, bool(self.logic.differences)
+        model = review.model or ORGANS[review.organ].default_model
+        for key, value in {"Task": model, "Review": self.folder.currentPath, "Table": ""}.items():
+            self.settings.node.SetParameter(f"Train.{key}", value)
+        self.setup.widget.collapsed, self._shown = True, None
+        self.takeButtons.widget.visible, self.ratingRow.widget.visible = isRuling, not isRuling
+        self.fields.define(() if isRuling else review.protocol.fields)
+        buttons = {
+            "Alt+P": self.previousButton,
+            "Alt+N": self.nextButton,
+            "Ctrl+Shift+E": self.editButton,
+            "Ctrl+Return": self.acceptButton,
+            "Ctrl+Shift+Return": self.rejectButton,
+        }
+        ratings = {f"Alt+{stars}": lambda stars=stars: self._rate(stars) for stars in RATINGS if not isRuling}
+        self.shortcuts.set({**{keys: button.click for keys, button in buttons.items()}, **ratings})
+        self.timer.start()
+        self._showCase()
+
+    def _rate(self, stars: int) -> None:
+        if self.rating.enabled:
+            self.rating.setCurrentIndex(stars)
 
     def goTo(self, index: int) -> None:
         self.logic.goTo(index)
@@ -149,8 +215,18 @@ class ReviewPanel(Panel):
         self.logic.decide(accepted)
         self._showCase()
 
-    def edit(self) -> None:
-        openInSegmentEditor(self.logic.current.segmentation, self.logic.current.volume)
+    def edit(self, node: Any = None, segmentId: str = "") -> None:
+        current = self.logic.current
+        with keepingScansInView():
+            openInSegmentEditor(node or current.segmentation, current.volume)
+            if segmentId:
+                segmentEditor(node, current.volume).setCurrentSegmentID(segmentId)
+
+    def take(self) -> None:
+        self.logic.current.take(self.whose.currentData)
+        self._chooseNodes(self.logic.current)
+        self.lesions.show(self.logic.current)
+        self.refresh()
 
     def makeReport(self) -> None:
         def show(result: Result) -> None:
@@ -161,28 +237,46 @@ class ReviewPanel(Panel):
 
     def _noteChanged(self) -> None:
         if self._shown is not None and self._shown is self.logic.current:
-            self._shown.update(rating=self.rating.currentIndex or None, comment=self.comment.text)
+            answers = self.fields.answers()
+            self._shown.update(rating=self.rating.currentIndex or None, comment=self.comment.text, answers=answers)
 
-    def _showCase(self) -> None:
-        logic, self._shown = self.logic, None
-        statuses = [logic.statusOf(case) for case in logic.cases]
-        self.case.clear()
-        self.case.addItems([f"{case.id} ({status})" for case, status in zip(logic.cases, statuses, strict=True)])
-        self.case.currentIndex, counts = logic.index, Counter(statuses)
-        self.heading.text = (
-            f"Case {logic.index + 1} of {len(statuses)}. {counts['accepted']} accepted, {counts['rejected']} rejected."
-        )
-        self.showProgress(None)
-        self.say(logic.problem.splitlines())
-        if current := logic.current:
-            self.rating.currentIndex, self.comment.text = current.verdict.rating or 0, current.verdict.comment
-            masks = dict.fromkeys(MASK_KEYS, current.segmentation) | {"Compare.Reference": current.earlier}
+    def _cells(self, case: Any) -> tuple[str, ...]:
+        status = self.logic.statusOf(case)
+        if difference := self.logic.differences.get(case.id):
+            return case.id, status, _shown(difference.dice, 2), difference.about
+        row = self.logic.rowOf(case)
+        figures = (_shown(row.confidence, 2), _shown(row.organ_ml, 1), _shown(row.lesions_ml, 1), _shown(row.rating, 0))
+        return case.id, f"{status}, blind" if row.is_blind else status, *figures
+
+    def _showCases(self) -> None:
+        logic = self.logic
+        columns = _ADJUDICATOR_COLUMNS if logic.differences else _READER_COLUMNS
+        self.cases.show(columns, [self._cells(case) for case in logic.cases], logic.index)
+        counts = Counter(map(logic.statusOf, logic.cases))
+        decided = f"{counts['accepted']} accepted, {counts['rejected']} rejected"
+        self.heading.text = f"Case {logic.index + 1} of {len(logic.cases)}. {decided}." if logic.cases else ""
+
+    def _chooseNodes(self, current: Any) -> None:
+        masks = dict.fromkeys(MASK_KEYS, current.segmentation) | {"Compare.Reference": current.earlier}
+        with keepingScansInView():
             self.settings.setNodes({"Volume": current.volume} | masks)
             segmentEditor(current.segmentation, current.volume)
+
+    def _showCase(self) -> None:
+        logic, current, self._shown = self.logic, self.logic.current, None
+        self._showCases()
+        self.showProgress(None)
+        self.say(logic.problem.splitlines() if logic.cases else [])
+        self.lesions.show(current)
+        self.fields.show(current and current.verdict.answers)
+        if current:
+            self.rating.currentIndex, self.comment.text = current.verdict.rating or 0, current.verdict.comment
+            setChoices(self.whose, {CONSENSUS: "The readers' consensus"} | {name: name for name in current.readers})
+            self._chooseNodes(current)
             slicer.util.showStatusMessage(f"{current.case.id}: {self.heading.text}")
         self._shown, self._quietSince = current, time.monotonic()
         self.refresh()
-        if logic.problem and not current:
+        if logic.cases and logic.problem and not current:
             # The views are empty, and the reader may be in the Segment Editor, where our messages are out of sight.
             slicer.util.warningDisplay(f"{self.status.text}\n\nNext (Alt+N) goes on to the following case.")
 
@@ -190,12 +284,16 @@ class ReviewPanel(Panel):
         if self.job or not self.logic.cases:
             super().poll()
             return
-        wasWaiting = self.logic.waiting
+        wasWaiting, wasComputing = self.logic.waiting, self.logic.job
         self.logic.poll()
         if self.logic.waiting:
             self.showProgress(self.logic.job)
         elif wasWaiting or self._shown is not self.logic.current:
             self._showCase()
+        elif wasComputing and self.logic.job is not wasComputing:
+            self._showCases()
+        else:
+            self.lesions.followEdits()
 
     def cancel(self) -> None:
         super().cancel()

@@ -23,7 +23,10 @@ class TrainPanel(Panel):
             "Model", "Train.Task", self._tasks(), "A model to fine-tune, or a classifier to train anew."
         )
         self.review = form.path(
-            "Review folder", "Train.Review", "Its accepted cases are used. A data set's folder works too.", folder=True
+            "Review folder",
+            "Train.Review",
+            "Its accepted and adjudicated cases are used. A data set's folder works too.",
+            folder=True,
         )
         self.table = form.path(
             "Or a table", "Train.Table", "A CSV of cases and masks, or of findings and their labels.", folder=False

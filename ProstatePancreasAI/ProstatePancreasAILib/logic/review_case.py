@@ -1,0 +1,238 @@
+"""One case in the scene, and what a reader or an adjudicator has done to it."""
+
+import time
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import slicer
+import vtk
+
+from prostate_pancreas_ai.cohort.cases import Case
+from prostate_pancreas_ai.core.errors import InputError
+from prostate_pancreas_ai.core.structures import ORGANS
+from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
+from prostate_pancreas_ai.imaging.reading import read_volume
+from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask, Segment, Segmentation
+from prostate_pancreas_ai.imaging.study import SEQUENCES
+from prostate_pancreas_ai.measure.lesions import Lesion
+from prostate_pancreas_ai.measure.reader_lesions import pirads_in, split_off_lesions, with_lesions
+from prostate_pancreas_ai.review.adjudication import Adjudication
+from prostate_pancreas_ai.review.sequences import further_sequences
+from prostate_pancreas_ai.review.store import DECISIONS, Review, SavedAside, Verdict
+
+from ..scene.exams import joinExam
+from ..scene.reading import TUMOR, addOutlines, addSequenceNode, keepingScansInView, lesionsFromNode
+from ..scene.segmentations import addSegmentationNode, segmentationFromNode
+from ..scene.views import segmentEditor, showCase
+
+_LONGEST_PAUSE_SECONDS = 60
+_EDITS = ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved", "SegmentModified")
+_READER_COLORS = {
+    "green": (0.1, 0.9, 0.4),
+    "yellow": (1.0, 0.95, 0.2),
+    "violet": (0.75, 0.5, 1.0),
+    "red": (1.0, 0.3, 0.25),
+    "white": (1.0, 1.0, 1.0),
+}
+
+
+class ListedLesion(NamedTuple):
+    segmentId: str
+    lesion: Lesion
+    pirads: int | None
+
+
+class OpenCase:
+    """Prostate lesions have a node of their own, so that painting one never cuts a zone, nor a zone erases one."""
+
+    def __init__(self, review: Review, case: Case, blind: bool = False) -> None:
+        if case.image is None:
+            raise InputError(f"Case {case.id} has no image.")
+        self.case, self._review, self.isProstate = case, review, review.organ == "prostate"
+        scan = read_volume(case.image, ORGANS[review.organ].modality, case.series)
+        further, lacking = further_sequences(case, scan) if self.isProstate else ({}, [])
+        self.notes = [*filter(None, [review.begin(case, scan)]), *scan.notes, *lacking]
+        self._grid, self._readsLesions = scan.grid, review.protocol.lesions and bool(further)
+        own = review.own_mask(case)
+        # A case stays as it began.
+        self.verdict = (
+            review.verdict(case) if own else Verdict(blind=review.starts_blind(case, blind), reading_seconds=0)
+        )
+        start = own or self._firstMask()
+        self.segmentation: Any = None
+        self.lesions: Any = None
+        self.revealed: Any = None
+        self.earlier: Any = None
+        """The manual mask that the cohort came with, as outlines."""
+        self.readers: dict[str, Any] = {}
+        """For an adjudicator: each reader's outlines."""
+        self.unsavedSince: float | None = None
+        self.edits = 0
+        self._observers: list[tuple[Any, int]] = []
+        self.volume = addSequenceNode(scan, "t2" if self.isProstate else "ct", case.id)
+        self.beside = [addSequenceNode(one, name, f"{case.id} {SEQUENCES[name]}") for name, one in further.items()]
+        for node in self.beside:
+            joinExam(node, self.volume)
+        self._addMask(start)
+        self.reveal()
+        showCase(self.volume, [*self.editable, *self._outlines], beside=self.beside)
+        self._lastEdit = self._lastAction = time.monotonic()
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            self._observers.append((view, view.AddObserver(vtk.vtkCommand.ModifiedEvent, self._acted)))
+
+    @property
+    def editable(self) -> list[Any]:
+        return [node for node in (self.segmentation, self.lesions) if node is not None]
+
+    @property
+    def _outlines(self) -> list[Any]:
+        return [node for node in (self.earlier, self.revealed, *self.readers.values()) if node is not None]
+
+    def _emptyMask(self) -> Segmentation:
+        parts = ORGANS[self._review.organ].parts
+        return Segmentation(self._grid, tuple(Segment.known(part, Mask.union([])) for part in parts))
+
+    def _firstMask(self) -> Segmentation:
+        ai = None if self.verdict.blind else self._review.ai_mask(self.case, self._grid)
+        if ai:
+            self._review.note_ai_shown(self.case)
+        return ai or self._emptyMask()
+
+    def _addEditable(self, mask: Segmentation, what: str) -> Any:
+        node = addSegmentationNode(mask, f"{self.case.id}{what} by {self._review.reader}", self.volume, surface=False)
+        for name in _EDITS:
+            observed = node.GetSegmentation()
+            self._observers.append(
+                (observed, observed.AddObserver(getattr(slicer.vtkSegmentation, name), self._edited))
+            )
+        return node
+
+    def _addMask(self, mask: Segmentation) -> None:
+        anatomy, lesions = split_off_lesions(mask) if self.isProstate else (mask, replace(mask, segments=()))
+        self._readsLesions |= len(anatomy.segments) < len(mask.segments)
+        self.segmentation = self._addEditable(anatomy, "")
+        self.lesions = self._addEditable(lesions, " lesions") if lesions.segments else None
+
+    def _acted(self, *_: Any) -> None:
+        """Scrolling and zooming count as reading. A long pause is a break."""
+        now, seconds = time.monotonic(), self.verdict.reading_seconds
+        if seconds is not None and self.verdict.status not in DECISIONS:
+            gap = min(now - self._lastAction, _LONGEST_PAUSE_SECONDS)
+            self.verdict = replace(self.verdict, reading_seconds=seconds + gap)
+        self._lastAction = now
+
+    def _edited(self, *_: Any) -> None:
+        now = time.monotonic()
+        self.update(editing_seconds=self.verdict.editing_seconds + min(now - self._lastEdit, _LONGEST_PAUSE_SECONDS))
+        self._lastEdit, self.edits = now, self.edits + 1
+
+    def update(self, **changes: Any) -> None:
+        self._acted()
+        self.verdict = replace(self.verdict, **changes)
+        self.unsavedSince = self.unsavedSince or time.monotonic()
+
+    def listLesions(self) -> list[ListedLesion]:
+        if self.lesions is None:
+            return []
+        drawn, listed = lesionsFromNode(self.lesions, self._grid), []
+        for segmentId, one in zip(self.lesions.GetSegmentation().GetSegmentIDs(), drawn.segments, strict=True):
+            score = float(one.tags[PROBABILITY_TAG]) if PROBABILITY_TAG in one.tags else None
+            lesion = Lesion(one.mask, drawn.grid, score, one.name)
+            listed.append(ListedLesion(segmentId, lesion, pirads_in(one.tags.get(PIRADS_TAG, ""))))
+        return listed
+
+    def addLesion(self) -> str:
+        """Returns its segment's ID."""
+        self.lesions = self.lesions or self._addEditable(Segmentation(self._grid, ()), " lesions")
+        segments, taken = self.lesions.GetSegmentation(), {one.lesion.name for one in self.listLesions()}
+        name = next(name for number in range(1, len(taken) + 2) if (name := f"Lesion {number}") not in taken)
+        segmentId = segments.AddEmptySegment("", name, TUMOR.color)
+        segments.GetSegment(segmentId).SetTag("TerminologyEntry", TUMOR.terminology)
+        return segmentId
+
+    def deleteLesion(self, segmentId: str) -> None:
+        with keepingScansInView():
+            segmentEditor(self.lesions, self.volume).saveStateForUndo()
+        self.lesions.GetSegmentation().RemoveSegment(segmentId)
+
+    def scoreLesion(self, segmentId: str, pirads: int | None) -> None:
+        self.lesions.GetSegmentation().GetSegment(segmentId).SetTag(PIRADS_TAG, str(pirads or ""))
+        self.update()
+
+    def mask(self) -> Segmentation:
+        anatomy = segmentationFromNode(self.segmentation, grid=self._grid)
+        lesions = on_lattice(lesionsFromNode(self.lesions, self._grid), anatomy.grid).segments if self.lesions else ()
+        return on_own_region(with_lesions(anatomy, lesions)) if lesions or self._readsLesions else anatomy
+
+    def save(self) -> None:
+        if self.unsavedSince is not None:
+            verdict = replace(self.verdict, status="started") if self.verdict.status == "new" else self.verdict
+            try:
+                self.verdict = self._review.save(self.case, self.mask(), verdict)
+            except SavedAside:
+                # Trying again would only hold the reader on this case.
+                self.unsavedSince = None
+                raise
+            self.unsavedSince = None
+
+    def decide(self, accepted: bool) -> None:
+        for field in self._review.protocol.fields:
+            if isinstance(typed := self.verdict.answers.get(field.name), str):
+                field.answer(typed)
+        # The first blind decision is final, and an empty reference would count as the truth.
+        if accepted and not self.mask().mask().count:
+            raise InputError("Nothing is outlined yet. Draw or take a mask, or reject the case.")
+        self.update(status="accepted" if accepted else "rejected")
+        self.save()
+        self.reveal()
+
+    def reveal(self) -> None:
+        """In blind mode other masks enter the scene only once the reader's own is saved."""
+        if self.verdict.blind and self.verdict.status not in DECISIONS:
+            return
+        try:
+            if self.verdict.blind and not self.revealed and (ai := self._review.ai_mask(self.case, self._grid)):
+                self.revealed = addOutlines(ai, f"{self.case.id} (AI)", self.volume)
+            if not self.earlier and (manual := self._review.earlier_mask(self.case, self._grid)):
+                self.earlier = addOutlines(manual, f"{self.case.id} (manual)", self.volume)
+        except InputError as error:
+            self.notes.append(f"A mask that the cohort came with cannot be shown: {error}")
+
+    def _removeNodes(self, nodes: list[Any]) -> None:
+        for node in filter(slicer.mrmlScene.IsNodePresent, nodes):
+            slicer.mrmlScene.RemoveNode(node)
+
+    def remove(self) -> None:
+        for observed, observer in self._observers:
+            observed.RemoveObserver(observer)
+        self._removeNodes([*self._outlines, *self.editable, *self.beside, self.volume])
+
+
+class AdjudicatedCase(OpenCase):
+    """It starts empty under the readers' outlines, so that no one's mask is the default."""
+
+    def __init__(self, adjudication: Adjudication, case: Case) -> None:
+        self._adjudication, self._masks = adjudication, adjudication.team.read(case).masks()
+        super().__init__(adjudication, case)
+
+    def _firstMask(self) -> Segmentation:
+        return self._emptyMask()
+
+    def reveal(self) -> None:
+        colors = list(_READER_COLORS.items())
+        for index, (reader, mask) in enumerate(self._masks.items() if not self.readers else ()):
+            word, color = colors[index % len(colors)]
+            self.readers[reader] = addOutlines(mask, f"{self.case.id} ({reader})", self.volume, color)
+            lesions = split_off_lesions(mask)[1].segments
+            scores = [f"{one.name}, PI-RADS {one.tags[PIRADS_TAG]}" for one in lesions if one.tags.get(PIRADS_TAG)]
+            self.notes.append(f"{reader} is {word}. {'; '.join(scores)}".strip())
+
+    def take(self, whose: str) -> None:
+        """A reader's mask, or "consensus". What the adjudicator had until now is kept in their folder."""
+        takenFrom, mask = self._adjudication.offered(self.case, whose)
+        self.save()
+        self._adjudication.keep_earlier(self.case)
+        self._removeNodes(self.editable)
+        self._addMask(mask)
+        self.update(taken_from=takenFrom, editing_seconds=0.0)
+        self.edits += 1
