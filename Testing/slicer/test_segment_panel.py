@@ -191,7 +191,7 @@ def test_the_users_own_pancreas_is_kept_and_gets_a_score_and_on_request_its_cand
 
     panel.model.choose(ORGANS["prostate"].default_model)
     assert not panel.mask.visible and panel.roi.enabled
-    panel.volume.setCurrentNode(addVolumeNode(ct_slab, "Another patient"))
+    panel.volume.setCurrentNode(addVolumeNode(ppai.Volume(ct_slab.array, ct_slab.affine), "Another patient"))
     assert panel.mask.currentNode() is None
 
 
