@@ -31,6 +31,7 @@ from ..pipelines.prediction import Prediction
 from ..pipelines.registry import open_segmenter, refiners_of
 from .given_mask import given_organ
 from .options.segment import SegmentOptions
+from .pictures import check_figure, view_of, write_figure
 
 _AROUND_MASK_MM = 20
 
@@ -176,6 +177,7 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
         target = MaskOutput(Path(options.output), options.overwrite, options.image, modality, options.series)
     if options.uncertainty is not None:
         _check_uncertainty_output(Path(options.uncertainty), options, pipeline)
+    check_figure(options.figure, options.overwrite)
     threshold = _threshold(pipeline, options.threshold)
     further = _further_scans(pipeline, {"adc": options.adc, "high_b": options.high_b})
 
@@ -213,5 +215,8 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
         write_image_file(result.uncertainty(), Path(options.uncertainty))
     if target:
         result = replace(result, notes=result.notes + target.write(result.segmentation))
+    if options.figure is not None:
+        scans = {"image": volume, **dict(zip(further, others, strict=True))}
+        write_figure(view_of(result.segmentation, organ, scans), options.figure)
     progress(1.0, "Done")
     return result

@@ -7,6 +7,7 @@ from .common import (
     BIAS_METHODS,
     ORGAN_NAMES,
     Download,
+    FigureOut,
     Image,
     ImageSource,
     MarkupsSource,
@@ -47,6 +48,7 @@ class SegmentOptions(Options):
         str | None, Flag("correct an MRI first (default hadamard)", choices=BIAS_METHODS, bare="hadamard")
     ] = None
     uncertainty: Annotated[PathLike | None, writes("also write how unsure the model is, from 0 to 1", "FILE")] = None
+    figure: FigureOut = None
     adc: FurtherImage = None
     high_b: FurtherImage = None
     download: Download = False
