@@ -27,7 +27,10 @@ class SeenScans:
     @classmethod
     def by(cls, *cards: ModelCard) -> "SeenScans":
         """Give every model that has a part in the result."""
-        cards = (*cards, *_shipped_origins(cards))
+        origins = _shipped_origins(cards)
+        # The very weights of a shipped model saw what its card lists, and no more.
+        listed = {card.sha256 for card in origins}
+        cards = (*(card for card in cards if FINGERPRINTS in card.training or card.sha256 not in listed), *origins)
         return cls(
             frozenset(code for card in cards for code in card.training.get(FINGERPRINTS, ())),
             frozenset(code for card in cards for code in card.training.get(ID_HASHES, ())),

@@ -15,7 +15,7 @@ from .base import Pipeline, Request
 from .joined import Ensemble
 from .masks import strongest_component
 from .prediction import Prediction
-from .prostate_confidence import USUAL_FIT, Doubts, doubt_if_turned, doubts_of, fitted_dice
+from .prostate_confidence import USUAL_FIT, Doubts, doubts_of, fitted_dice
 
 _UNSURE = "the model is unsure of its best candidate"
 _MAX_REFINEMENTS = 3
@@ -151,13 +151,13 @@ class LocateThenRefine(Pipeline):
         """The mean of the networks' answers to the window that the first one finds, and to its mirror image."""
         settings = self.card.settings(Settings)
         window, stack, first = _close_view(request, models[0], settings)
-        turned, answers, each_doubts = doubt_if_turned(models[0], stack, first), [], []
+        answers, each_doubts = [], []
         for index, model in enumerate(models):
             request.progress(0.6 + 0.3 * index / len(models), "Checking the result")
             direct = class_probabilities(model, stack) if index else first
             mirrored = class_probabilities(model, stack[..., ::-1])[..., ::-1]
             answers.append((direct + mirrored) / 2)
-            each_doubts.append(doubts_of(direct, mirrored, turned))
+            each_doubts.append(doubts_of(direct, mirrored))
         doubts = Doubts(*np.mean(each_doubts, 0))
         if 1 - doubts.mirrored < settings.min_agreement or 1 - doubts.vague < settings.min_confidence:
             raise _no_gland(_UNSURE)

@@ -63,10 +63,11 @@ def with_fitted_confidence(
         return card
     fit = fit_to(trials)
     miss = np.mean([abs(fitted_dice(one.doubts, fit) - one.dice) for one in real])
+    in_turn = " Each was outlined by a single network, which had left it out." if card.ensemble else ""
     how = (
         f"The confidence is fitted to the gland's Dice on {count_of(len(real), 'validation scan')}, where that is "
         f"{np.mean([one.dice for one in real]):.2f}, and on {len(trials) - len(real)} simulated worse copies. "
-        f"It misses the Dice of those real scans by {miss:.2f} on average."
+        f"It misses the Dice of those real scans by {miss:.2f} on average.{in_turn}"
     )
     return replace(
         card,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -68,8 +69,8 @@ def _zones(labelled: Labelled, earlier: Pipeline | None) -> list[np.ndarray]:
     return [*zones, labelled.whole & ~zones[0] & ~zones[1]]
 
 
-def _candidates(card: ModelCard) -> list[ModelCard]:
-    weights = (1.0, 1.6, 2.5, 4.0) if card.labels == CARD.labels else (SETTINGS.peripheral_weight,)
+def _candidates(card: ModelCard, with_zones: bool) -> list[ModelCard]:
+    weights = (1.0, 1.6, 2.5, 4.0) if with_zones else (card.preprocessing["peripheral_weight"],)
     return [
         replace(card, threshold=threshold, preprocessing=card.preprocessing | {"peripheral_weight": weight})
         for threshold, weight in product((0.3, 0.4, 0.5, 0.6, 0.7), weights)
@@ -104,8 +105,10 @@ def _exams(members: list[Member], network: str) -> list[LabelledExam]:
     return [LabelledExam(read_case(one.case, one.cohort, "prostate"), network=network) for one in members]
 
 
-def _tuner(exams: list[LabelledExam]) -> Callable[[Path, Progress], ModelCard] | None:
-    choose = threshold_chooser(exams, _candidates, "the threshold and the balance between the zones")
+def _tuner(card: ModelCard, exams: list[LabelledExam]) -> Callable[[Path, Progress], ModelCard] | None:
+    with_zones = card.labels == CARD.labels and any(exam.labelled.parts for exam in exams)
+    what = "the threshold and the balance between the zones" if with_zones else "the threshold"
+    choose = threshold_chooser(exams, partial(_candidates, with_zones=with_zones), what)
 
     def tune(folder: Path, progress: Progress) -> ModelCard:
         assert choose
@@ -144,7 +147,7 @@ def plan(setup: Setup) -> Plan:
         patients = people(one for one, _ in taught)
         plans[name] = Plan(lesson, card, patients, _FREE_AXES, [*people(held_out), *fold], details=details)
 
-    first = replace(plans.pop(ITSELF), tune=_tuner(exams))
+    first = replace(plans.pop(ITSELF), tune=_tuner(card, exams))
     if not plans:
         return first
     return replace(
