@@ -55,6 +55,7 @@ class ProstatePancreasAILogic(ScriptedLoadableModuleLogic):
         self.review = logic.ReviewLogic()
         self.training = logic.TrainingLogic()
         self.classification = logic.ClassificationLogic()
+        self.measurement = logic.MeasurementLogic()
 
 
 class ProstatePancreasAIWidget(ScriptedLoadableModuleWidget):

@@ -33,6 +33,7 @@ _HOMES = {
     "enhance": "tasks.enhance",
     "batch_correct_bias": "batch.correct_bias",
     "batch_segment": "batch.segment",
+    "batch_measure": "batch.measure",
     "batch_compare": "batch.compare",
     "batch_classify": "batch.classify",
     "batch_agree": "batch.agree",

@@ -33,6 +33,8 @@ def main(home, pictures):
     t2, *_ = [load_dicom(series, series.name) for number in ("04", "07", "08") for series in study.glob(f"{number}-*")]
     shoot(tabs.segment, tabs.segment.runButton)
     shoot(tabs.classify, tabs.classify.runButton, views=("ProstateT2", "ProstateAdc", "ProstateHighB"))
+    tabs.measure.mask.setCurrentNode(None)
+    shoot(tabs.measure, tabs.measure.studyButton, views=("ProstateT2", "ProstateAdc", "ProstateHighB"))
     tabs.compare.reference.setCurrentNode(tabs.segment.logic.run(t2, "prostate", threshold=0.05).node)
     shoot(tabs.compare, tabs.compare.runButton)
     tabs.bias.method.currentIndex = 1

@@ -3,6 +3,7 @@ from .bias import BiasCorrectionLogic
 from .classification import ClassificationLogic
 from .comparison import ComparisonLogic
 from .dicom import DicomLogic
+from .measurement import MeasurementLogic
 from .review import ReviewLogic
 from .runtime import Runtime
 from .segmentation import SegmentationLogic
@@ -14,6 +15,7 @@ __all__ = [
     "ClassificationLogic",
     "ComparisonLogic",
     "DicomLogic",
+    "MeasurementLogic",
     "ReviewLogic",
     "Runtime",
     "SegmentationLogic",

@@ -22,8 +22,9 @@ _NODES_OF_AN_EXAM = (
     "Segment.Mask",
     "Compare.Reference",
     "Bias.Mask",
+    "Measure.Mask",
 )
-_TEXTS_OF_AN_EXAM = ("Classify.Psa", "Segment.Series")
+_TEXTS_OF_AN_EXAM = ("Classify.Psa", "Segment.Series", "Measure.Folder")
 # A volume enters the scene before its voxels do, and a study's series arrive one by one.
 _SETTLE_MS = 200
 

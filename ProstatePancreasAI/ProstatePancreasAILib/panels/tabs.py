@@ -12,6 +12,7 @@ from .compare import ComparePanel
 from .computer import ComputerSettings
 from .exam import ExamFollower
 from .form import Form
+from .measure import MeasurePanel
 from .review import ReviewPanel
 from .segment import SegmentPanel
 from .settings import Settings
@@ -35,8 +36,10 @@ class Tabs:
         self.train = TrainPanel(logic.training, self.settings)
         self.bias = BiasCorrectionPanel(logic.biasCorrection, self.settings)
         self.classify = ClassifyPanel(logic.classification, self.settings)
+        self.measure = MeasurePanel(logic.measurement, self.settings)
         # In the order of the work: one scan first, then a cohort.
-        self.panels = [self.bias, self.segment, self.assist, self.classify, self.compare, self.review, self.train]
+        self.panels = [self.bias, self.segment, self.assist, self.classify, self.measure]
+        self.panels += [self.compare, self.review, self.train]
         self.follower = ExamFollower(self.settings)
         self.computer = ComputerSettings(Form(below, self.settings, self.segment.guard))
         for panel in self.panels:

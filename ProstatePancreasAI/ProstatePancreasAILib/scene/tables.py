@@ -15,8 +15,12 @@ _LINE_COLORS = ((0.0, 0.45, 0.7), (0.9, 0.62, 0.0), (0.0, 0.62, 0.45), (0.8, 0.4
 
 
 def addTableNode(name: str, rows: list[dict[str, Any]]) -> Any:
-    """Lists and nested entries are left out. An undefined number is NaN."""
-    node = addNode("vtkMRMLTableNode", name)
+    return fillTableNode(addNode("vtkMRMLTableNode", name), rows)
+
+
+def fillTableNode(node: Any, rows: list[dict[str, Any]]) -> Any:
+    """Replace what it holds. Lists and nested entries are left out. An undefined number is NaN."""
+    node.RemoveAllColumns()
     nested = {key for row in rows for key, value in row.items() if isinstance(value, list | dict)}
     for column in dict.fromkeys(key for row in rows for key in row if key not in nested):
         values = [row.get(column) for row in rows]

@@ -12,6 +12,7 @@ from ..core.task import Flag, Options
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.common import Download, Model, OrganOfScans, reads, switch, writes
 from ..tasks.options.compare import CompareOptions, MetricOptions
+from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions
 from ..tasks.options.segment import SegmentOptions
 
@@ -22,6 +23,7 @@ _SUFFIXES = (".seg.nrrd", ".nii.gz", ".nrrd", ".mha", ".dcm")
 class BatchOptions(Options):
     long_running = True
     tasks: ClassVar[tuple[type[Options], ...]]
+    has_contact_sheet: ClassVar[bool] = False
 
     cohort: Annotated[
         PathLike, reads("a CSV table, a folder of scans or studies, a data set or a review", "COHORT", positional=True)
@@ -77,6 +79,7 @@ class BatchSegmentOptions(BatchOptions):
 
     command = "batch segment"
     function = "batch_segment"
+    has_contact_sheet = True
 
     organ: OrganOfScans = None
     model: Model = None
@@ -145,6 +148,7 @@ class BatchClassifyOptions(BatchOptions):
 
     command = "batch classify"
     function = "batch_classify"
+    has_contact_sheet = True
 
     organ: OrganOfScans = None
     model: Annotated[
@@ -153,6 +157,20 @@ class BatchClassifyOptions(BatchOptions):
     ] = None
     outcome: Annotated[
         str | None, Flag("the table's column of 1 and 0, or yes and no (default: outcome)", "COLUMN")
+    ] = None
+
+
+@batch_of(MeasureOptions)
+class BatchMeasureOptions(BatchOptions):
+    """Measure every case; without masks, outline the organ and its lesions first"""
+
+    command = "batch measure"
+    function = "batch_measure"
+    has_contact_sheet = True
+
+    use: Annotated[
+        str | None,
+        Flag("which masks to measure; default: the first that the cohort has", choices=("mask", "prediction", "ai")),
     ] = None
 
 

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,9 +14,10 @@ from ..cohort.cases import Case, Cohort, read_cohort
 from ..core.errors import InputError, NoConfidentResult, private
 from ..core.files import check_not_input, read_versioned, remove_stale_drafts, stamp, write_json
 from ..core.marks import FileMark
-from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts, own_folder
+from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts, own_folder, remove_ours
 from ..core.progress import Progress, silent
 from ..models.device import on_device, wanted_device
+from .contact_sheet import SHEET_NAME, preview_path, write_contact_sheet
 from .options import BatchOptions
 from .records import FORMAT_VERSION, Record, key_of, read_record, record_path, write_record
 from .work import Work
@@ -95,7 +97,7 @@ def open_batch(options: BatchOptions, *table_names: str, cohort: Cohort | None =
         if not has_receipts(folder):
             notes = _take_over_tables(folder, tables)
     if not options.only:
-        check_replaceable(*tables)
+        check_replaceable(*tables, *([folder / SHEET_NAME] if options.has_contact_sheet else []))
     return replace(cohort, notes=(*cohort.notes, *notes))
 
 
@@ -136,6 +138,7 @@ def _run(work: Work, case: Case, earlier: Record | None, start: Record) -> Recor
     """A failure, as from a mistyped option, costs no earlier result, unless that was made from other files."""
     before = stamp(work.target(case))
     write_record(work.folder, case, start)
+    remove_ours(preview_path(work.folder, case))
     try:
         return work.run(case)
     except NoConfidentResult as error:
@@ -175,6 +178,15 @@ def run_case(work: Work, device: str | None, case: Case) -> Record:
         return Record(case.id, "failed", work.batch.fit_advice(public_message(error, case)))
 
 
+def _run_with_preview(work: Work, device: str | None, case: Case) -> Record:
+    record = run_case(work, device, case)
+    if work.batch.has_contact_sheet and record.status == "ok" and not preview_path(work.folder, case).exists():
+        # The result stands without its picture, and the sheet says that there is none.
+        with suppress(Exception), own_folder(work.folder, lock=False):
+            work.write_preview(case, work.view(case))
+    return record
+
+
 def _check_outputs(work: Work, cases: Sequence[Case]) -> None:
     """What no worker can see from its own case."""
     outputs = {output.name: output for case in cases if (output := work.output(case))}
@@ -189,7 +201,7 @@ def _check_outputs(work: Work, cases: Sequence[Case]) -> None:
 def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Record]:
     _check_outputs(work, cases)
     work = replace(work, batch=replace(work.batch, progress=silent))
-    outcomes = run_all(partial(run_case, work, wanted_device()), cases, work.batch.jobs, work.batch.scheduler)
+    outcomes = run_all(partial(_run_with_preview, work, wanted_device()), cases, work.batch.jobs, work.batch.scheduler)
     mark_folder(work.folder, work.name)
     for place in filter(Path.is_dir, work.folder.iterdir()):
         remove_stale_drafts(place)
@@ -198,4 +210,7 @@ def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Rec
     for index, record in outcomes:
         records[index] = record or Record(cases[index].id, "failed", WORKER_DIED)
         progress(len(records) / len(cases), f"{len(records)} of {len(cases)} cases")
-    return [records[index] for index in range(len(cases))]
+    ordered = [records[index] for index in range(len(cases))]
+    if work.batch.has_contact_sheet and not work.batch.only:
+        write_contact_sheet(work.folder, cases, ordered)
+    return ordered

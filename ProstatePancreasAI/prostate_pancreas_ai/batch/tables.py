@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ..cohort.cases import Case
+from ..core.errors import InputError
 from .records import Record
 
 
@@ -17,4 +19,14 @@ def cut_off_column(record: Record) -> dict[str, str]:
     """The sides on which the image's edge cuts the organ, so that its volume is too small."""
     if record.status != "ok":
         return {"cut_off": ""}
-    return {"cut_off": " ".join(record.result.get("cut_off", ["not checked"]))}
+    sides = record.result.get("cut_off")
+    return {"cut_off": "not checked" if sides is None else " ".join(sides)}
+
+
+def psa_problem(case: Case) -> str:
+    """A PSA such as <0.1 gives no density, but nothing else needs it."""
+    try:
+        _ = case.psa
+    except InputError as error:
+        return f"{error} It has no PSA density."
+    return ""

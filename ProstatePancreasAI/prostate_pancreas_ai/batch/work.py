@@ -1,20 +1,28 @@
 """What a batch does with one case. For most tasks this follows from their options class."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..cohort.cases import Case
 from ..core.errors import InputError
+from ..core.files import write_bytes
 from ..core.ownership import own_folder, remove_ours
 from ..core.task import Options
+from ..figures.case_view import CaseView
+from ..figures.preview import preview
+from ..imaging.alignment import on_lattice
+from ..imaging.reading import read_volume
+from ..imaging.segment_files import read_segmentation
 from ..models.card import ModelCard
 from ..tasks.outputs import RESULT_NAME
+from ..tasks.pictures import view_of
+from .contact_sheet import preview_path
 from .options import BatchOptions
 from .records import Record, key_of
 
-_CASE_FIELDS = ("image", "mask", "prediction", "findings", "series", "psa")
+_CASE_FIELDS = ("image", "mask", "prediction", "findings", "lesions", "series", "psa")
 
 
 def behaviour_of(cards: Iterable[ModelCard]) -> str:
@@ -57,6 +65,14 @@ class Work:
 
     def clear(self, case: Case) -> None:
         """Remove an earlier result, as far as it is ours."""
+
+    def view(self, case: Case) -> CaseView | None:
+        """The finished case's masks on its scan, for the contact sheet."""
+        return None
+
+    def write_preview(self, case: Case, view: CaseView | None) -> None:
+        if view and not view.is_empty:
+            write_bytes(preview_path(self.folder, case), preview(view))
 
     def confirms(self, case: Case, released: Record) -> bool:
         """Whether a record of release 0.2.0 or earlier answers for this case as it is now."""
@@ -109,6 +125,17 @@ class TaskWork(Work):
 
     def output(self, case: Case) -> Path:
         return self.target(case) if self.suffix else self.target(case) / RESULT_NAME
+
+    def masks(self, case: Case) -> list[Path]:
+        return [self.target(case)] if self.suffix else sorted(self.target(case).glob("*.seg.nrrd"))
+
+    def view(self, case: Case) -> CaseView | None:
+        scan = read_volume(case.image, "any", case.series) if case.image else None
+        drawn = [read_segmentation(path, scan.grid if scan else None) for path in self.masks(case)]
+        if not drawn:
+            return None
+        segments = tuple(one for mask in drawn for one in on_lattice(mask, drawn[0].grid).segments)
+        return view_of(replace(drawn[0], segments=segments), self.fixed.get("organ"), {"image": scan} if scan else {})
 
     def clear(self, case: Case) -> None:
         if self.suffix:

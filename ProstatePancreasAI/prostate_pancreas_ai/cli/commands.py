@@ -7,6 +7,7 @@ from ..batch.options import (
     BatchClassifyOptions,
     BatchCompareOptions,
     BatchCorrectBiasOptions,
+    BatchMeasureOptions,
     BatchSegmentOptions,
 )
 from ..core.task import Options
@@ -37,6 +38,7 @@ COMMANDS: dict[type[Options], Handler] = {
     ClassifyProstateOptions: answers.classify_prostate,
     ClassifyPancreasOptions: answers.summary,
     BatchSegmentOptions: answers.batch,
+    BatchMeasureOptions: answers.batch,
     BatchCompareOptions: answers.batch_compare,
     BatchAgreeOptions: readers.batch_agree,
     BatchClassifyOptions: readers.batch_classify,

@@ -101,7 +101,7 @@ def draw_panels(figure: "Figure", view: CaseView, panels: Panels, left: float, t
             axes.imshow(picture, cmap="gray", vmin=0, vmax=1, interpolation="none")
             axes.autoscale(False)
             shown |= _draw_outlines(axes, view, panels.levels[row], plane, is_main=not column)
-            mark_sides_and_scale(axes, plane, f"{chr(ord('a') + index)}  {_scan_title(view, name)}")
+            mark_sides_and_scale(axes, plane, f"({chr(ord('a') + index)}) {_scan_title(view, name)}")
             height_mm = plane.positions(np.array([0, _PIXELS / 2, _PIXELS / 2]))[2]
             if not column:
                 where = f"z = {round(height_mm)} mm".replace("-", "\N{MINUS SIGN}")

@@ -49,10 +49,10 @@ class _Page:
         if not rows:
             return
         heading = [
-            "\n".join([*textwrap.wrap(title, 9, break_long_words=False), unit and f"({unit}"]).strip()
+            "\n".join([*textwrap.wrap(title, 10, break_long_words=False), unit and f"({unit}"]).strip()
             for title, _, unit in (one.partition(" (") for one in rows[0])
         ]
-        body = [[_cut(cell, 24) for cell in row] for row in rows[1 : _MOST_ROWS + 1]]
+        body = [[_cut(cell, 26) for cell in row] for row in rows[1 : _MOST_ROWS + 1]]
         letters = [
             max(len(line) for cell in cells for line in cell.split("\n")) + 2
             for cells in zip(heading, *body, strict=True)

@@ -17,7 +17,7 @@ from ..measure.zones import ZONES
 LESION_COLOR = STRUCTURES["tumor"].color
 SLICES = 3
 _SMALLEST_SIDE_MM = 60.0
-_FIXED_WINDOWS = {"hu": (-150.0, 250.0), "adc": (0.0, 2500.0)}
+_FIXED_WINDOWS = {"hu": (-150.0, 250.0), "adc": (0.0, 3000.0)}
 _SHOWN = {
     "prostate": (*ZONES, "urethra", "seminal_vesicles"),
     "pancreas": ("pancreas", "pancreatic_duct", "bile_duct", *ARTERIES, *VEINS),

@@ -40,15 +40,18 @@ def edged_text() -> dict[str, Any]:
 
 
 def mark_sides_and_scale(axes: "Axes", plane: Grid, caption: str) -> None:
+    from matplotlib.patheffects import withStroke
+
     side_mm = plane.shape[2] * plane.spacing[2]
     bar_mm = 10 if side_mm < 120 else 50
     axes.plot(
         [0.95 - bar_mm / side_mm, 0.95],
         [0.04, 0.04],
         transform=axes.transAxes,
-        solid_capstyle="butt",
-        linewidth=2,
+        solid_capstyle="projecting",
+        linewidth=1.5,
         color="white",
+        path_effects=[withStroke(linewidth=2.7, foreground="black")],
     )
     words = (
         (0.02, 0.5, "R", "left"),

@@ -50,7 +50,7 @@ def place_pancreas_map(figure: "Figure", found: Measurements, left: float, top: 
                 size=7,
                 color="white" if color is LESION_COLOR else "black",
             )
-        axes.set_aspect("equal")
+        axes.set_aspect("equal", anchor="N")
         if along == 0:
             axes.invert_yaxis()
         axes.set_title(f"R      {title}      L", size=8, pad=2)

@@ -66,7 +66,7 @@ def _guessed(segmentation: Segmentation, organ: str, is_stated: bool) -> tuple[S
     """For a mask without names. Values above 2 are left for `_with_unnamed_lesions`."""
     filled, grid = [one for one in segmentation.segments if one.mask.count], segmentation.grid
     if is_stated and all(is_too_small_for(organ, one.mask, grid) for one in filled):
-        lesions = tuple(_as_lesion(one, f"Lesion {one.label}") for one in filled)
+        lesions = tuple(_as_lesion(one, one.name or f"Lesion {one.value}") for one in filled)
         return replace(segmentation, segments=lesions), [f"Too small for a {organ}, the mask was read as lesions."]
     main = filled if len(filled) == 1 else [one for one in filled if one.value in (1, 2)]
     tissue = replace(segmentation, segments=tuple(main))
@@ -93,8 +93,8 @@ def _is_lesion_of(organ: str, segment: Segment, whole: Mask) -> bool:
     if segment.key or not (is_unnamed(segment) or _LESION_WORD.match(plain_name(segment.name))):
         return False
     is_inside = shared_voxels(mask, whole) >= mask.count / 2 or is_cut_from(mask, whole, axes=1)
-    # The urethra and the duct run the organ's length.
-    is_long = np.max(np.array(mask.voxels.shape) / whole.voxels.shape) > 0.75
+    # The urethra and the duct are thin, and run the organ's length.
+    is_long = np.max(np.array(mask.voxels.shape) / whole.voxels.shape) > 0.75 and mask.count < 0.08 * whole.count
     return bool(0 < mask.count <= _LARGEST_UNNAMED_LESION[organ] * whole.count and is_inside and not is_long)
 
 

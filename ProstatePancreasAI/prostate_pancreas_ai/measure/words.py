@@ -25,7 +25,9 @@ def _table(rows: Sequence[Summary], wanted: Sequence[str]) -> list[list[str]]:
 
 def structure_table(summary: Summary) -> list[list[str]]:
     """The first row is the heading."""
-    return _table([one for one in summary["structures"] if one["name"] != "tumor"], _STRUCTURE_COLUMNS)
+    # Tumors have their own table, and without one the whole pancreas is the pancreas.
+    hidden = ("tumor",) if summary["lesions"] else ("tumor", "organ")
+    return _table([one for one in summary["structures"] if one["name"] not in hidden], _STRUCTURE_COLUMNS)
 
 
 def lesion_table(summary: Summary) -> list[list[str]]:

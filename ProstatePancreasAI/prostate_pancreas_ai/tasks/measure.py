@@ -103,7 +103,7 @@ def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
     progress(0.7, "Measuring")
     contents = contents_of(drawn, stated, suggested_organ(scans))
     if options.lesions is not None:
-        joined = with_lesions(contents.segmentation, read_mask(options.lesions, scans))
+        joined = with_lesions(contents, read_mask(options.lesions, scans))
         contents = replace(contents_of(joined, stated or contents.organ, suggested_organ(scans)), notes=contents.notes)
     scans = in_units(scans, contents)
     found, sides = measure_contents(contents, scans, options.psa), _cut_off(contents, scans)

@@ -12,13 +12,13 @@ from ..figures.sector_map import sector_map
 from ..imaging.alignment import on_own_region
 from ..imaging.segment_files import write_segmentation
 from ..measure.dictionary import dictionary_rows
-from .options.measure import MeasureOptions
+from .options.measure import MASK_NAME, MeasureOptions
 from .outputs import finish_folder
 
 if TYPE_CHECKING:
     from .measure import MeasureResult
 
-MASK_NAME, REPORT_NAME, SETTINGS_NAME = "segmentation.seg.nrrd", "report.pdf", "radiomics_settings.json"
+REPORT_NAME, SETTINGS_NAME = "report.pdf", "radiomics_settings.json"
 TABLES = ("patients.csv", "structures.csv", "lesions.csv", "radiomics.csv", "dictionary.csv")
 FILES = (*TABLES, MASK_NAME, REPORT_NAME, SETTINGS_NAME, "figure.png", "sector_map.svg")
 Rows = Sequence[Mapping[str, Any]]

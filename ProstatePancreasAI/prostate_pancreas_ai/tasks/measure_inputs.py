@@ -13,7 +13,7 @@ from ..imaging.alignment import on_lattice
 from ..imaging.diffusion import read_adc, read_high_b
 from ..imaging.reading import read_volume
 from ..imaging.segment_files import read_segmentation
-from ..imaging.segments import Segmentation
+from ..imaging.segments import Segment, Segmentation
 from ..imaging.suffixes import is_study
 from ..imaging.suitability import SEQUENCE_NAMES, has_hounsfield_units
 from ..imaging.volume import Volume
@@ -90,14 +90,19 @@ def read_mask(source: MaskSource, scans: Scans) -> Segmentation:
     return drawn
 
 
-def with_lesions(anatomy: Segmentation, lesions: Segmentation) -> Segmentation:
+def with_lesions(contents: Contents, lesions: Segmentation) -> Segmentation:
     """All that the second mask holds is a lesion, unless its name says otherwise. They replace the first's own."""
+    anatomy = contents.segmentation
+    kept = [one for one in anatomy.segments if one.key != "tumor"]
+    if contents.organ and contents.whole and contents.lesions:
+        # What they were painted over still belongs to the organ.
+        kept.append(Segment.known(ORGANS[contents.organ].whole, contents.whole))
     added = [
         replace(one, name=one.name or f"Lesion {one.value}", terminology=STRUCTURES["tumor"].terminology)
         for one in on_lattice(lesions, anatomy.grid).segments
         if one.key in (None, "tumor")
     ]
-    return replace(anatomy, segments=(*(one for one in anatomy.segments if one.key != "tumor"), *added))
+    return replace(anatomy, segments=(*kept, *added))
 
 
 def in_units(scans: Scans, contents: Contents) -> Scans:

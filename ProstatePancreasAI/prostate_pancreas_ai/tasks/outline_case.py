@@ -36,7 +36,8 @@ def outline_case(organ: str, scans: Scans, find_lesions: bool, progress: Progres
         t2=scans["image"], adc=scans["adc"], high_b=scans["high_b"], mask=drawn, progress=part_of(progress, 0.5, 1)
     )
     summary = scores.summary()
-    details |= {name: summary.get(name) for name in _SCORES} | {"models": details["models"] + summary["models"]}
+    models = [*details["models"], *filter(None, [summary.get("finder")]), *summary["models"]]
+    details |= {name: summary.get(name) for name in _SCORES} | {"models": models}
     candidates = scores.candidates.segments if scores.candidates else ()
     lesions = [
         one for one, row in zip(candidates, summary.get("candidates", []), strict=True) if row["above_threshold"]

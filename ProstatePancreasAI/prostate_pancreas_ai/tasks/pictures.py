@@ -10,7 +10,7 @@ from ..figures.case_view import CaseView
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Volume
 from ..measure.contents import contents_of
-from .measure_inputs import in_units
+from .measure_inputs import in_units, suggested_organ
 
 
 def check_figure(path: PathLike | None, overwrite: bool) -> None:
@@ -19,9 +19,9 @@ def check_figure(path: PathLike | None, overwrite: bool) -> None:
         check_output(Path(path), overwrite)
 
 
-def view_of(segmentation: Segmentation, organ: str, scans: Mapping[str, Volume]) -> CaseView:
+def view_of(segmentation: Segmentation, organ: str | None, scans: Mapping[str, Volume]) -> CaseView:
     """`scans` are named "image", "adc" and "high_b"."""
-    contents = contents_of(segmentation, organ)
+    contents = contents_of(segmentation, organ, suggested_organ(dict(scans)))
     return CaseView(contents, in_units(dict(scans), contents))
 
 

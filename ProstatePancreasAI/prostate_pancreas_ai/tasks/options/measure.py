@@ -6,6 +6,9 @@ from ...core.files import PathLike
 from ...core.task import Flag, Options
 from .common import ORGAN_NAMES, FigureOut, ImageSource, MaskSource, Overwrite, Series, reads, switch, writes
 
+MASK_NAME = "segmentation.seg.nrrd"
+"""In the output folder, where the AI made the mask."""
+
 
 @dataclass(frozen=True)
 class MeasureOptions(Options):

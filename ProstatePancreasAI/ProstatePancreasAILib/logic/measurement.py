@@ -1,0 +1,83 @@
+from pathlib import Path
+from typing import Any
+
+from prostate_pancreas_ai.imaging.segment_files import read_segmentation
+from prostate_pancreas_ai.tasks.options.measure import MASK_NAME, MeasureOptions
+
+from ..scene.frames import WORLD, Frame
+from ..scene.measurements import renewMeasurements, toWorld
+from ..scene.provenance import recordProvenance
+from ..scene.segmentations import addSegmentationNode, exportSegmentation
+from ..scene.views import jumpSlices
+from ..scene.volumes import exportBeside
+from .job import Job, Result
+from .runtime import Runtime, runtimeWith
+
+
+def _frameOf(volume: Any) -> Frame:
+    return Frame.of(volume) if volume else WORLD
+
+
+class MeasurementLogic:
+    def __init__(self) -> None:
+        self.runtime = Runtime()
+
+    def runtimeFor(self, radiomics: bool) -> Runtime:
+        return runtimeWith("radiomics") if radiomics else self.runtime
+
+    def start(
+        self,
+        mask: Any = None,
+        volume: Any = None,
+        adc: Any = None,
+        highB: Any = None,
+        psa: float | None = None,
+        organ: str | None = None,
+        output: str | None = None,
+        radiomics: bool = False,
+        overwrite: bool = False,
+    ) -> Job:
+        """Without a mask, the AI outlines the organ and its lesions first. `output` is a folder for the report.
+
+        The result's node is the mask. Its nodes are the tables "structures" and "lesions", and a list of "lines".
+        Measuring a mask again renews these.
+        """
+        frame = _frameOf(volume)
+
+        def options(folder: Path) -> MeasureOptions:
+            return MeasureOptions(
+                exportSegmentation(mask, folder / "mask.seg.nrrd", frame) if mask else None,
+                output or (None if mask else folder / "result"),
+                image=exportBeside(volume, folder / "scan.nrrd", frame),
+                adc=exportBeside(adc, folder / "adc.nrrd", frame),
+                high_b=exportBeside(highB, folder / "high-b.nrrd", frame),
+                psa=psa,
+                organ=organ,
+                radiomics=radiomics,
+                report=bool(output),
+                overwrite=overwrite,
+            )
+
+        def finish(summary: dict[str, Any], folder: Path) -> Result:
+            node = mask
+            if node is None:
+                made = read_segmentation(Path(summary["output"], MASK_NAME))
+                node = addSegmentationNode(made, f"{volume.GetName()} {summary['organ']} (AI)", volume, frame)
+                recordProvenance(node, {name: summary[name] for name in ("software", "models", "notes")})
+            if not output:
+                summary.pop("output", None)
+            return Result(node, summary, renewMeasurements(node, summary, frame))
+
+        return self.runtimeFor(radiomics).start(options, finish, [mask, volume])
+
+    def run(self, *arguments: Any, **keywords: Any) -> Result:
+        """`start`, blocking, for scripts."""
+        return self.start(*arguments, **keywords).wait()
+
+    def jumpTo(self, entry: dict[str, Any], volume: Any = None) -> None:
+        """To the slice with the long axis of one of a summary's lesions or structures."""
+        point = [entry.get(axis) for axis in ("l_mm", "p_mm", "s_mm")]
+        ends = entry["lines_lps"].get("longest_axial") or [point, point]
+        if None not in ends[0]:
+            right, anterior, superior = toWorld(_frameOf(volume), [(a + b) / 2 for a, b in zip(*ends, strict=True)])
+            jumpSlices((-right, -anterior, superior))

@@ -1,0 +1,190 @@
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+
+from prostate_pancreas_ai.core.errors import describe
+from prostate_pancreas_ai.measure.words import lesion_table, patient_figures, structure_table
+from prostate_pancreas_ai.tasks.outputs import RESULT_NAME
+
+from ..logic.job import Job, Result
+from ..scene.exams import examOf
+from ..scene.measurements import showOnlyLines, tableOf
+from ..scene.views import showCase
+from .form import MASKS, VOLUMES, Form, fillTable
+from .model_choice import withoutIntervals
+from .panel import NO_SCAN, Panel
+from .settings import MASK_KEYS
+
+# Long enough that a run of brush strokes is measured once.
+_SETTLE_MS = 700
+_MASK = "Measure.Mask"
+
+
+def _show(table: Any, rows: list[list[str]]) -> None:
+    heading, *body = rows or [[]]
+    table.columnCount = len(heading)
+    table.setHorizontalHeaderLabels(heading)
+    fillTable(table, body)
+
+
+class MeasurePanel(Panel):
+    title = "Measure"
+    purpose = "Sizes, places and intensities of each structure and lesion."
+
+    def build(self, form: Form, below: Form) -> None:
+        self.result: Result | None = None
+        self._followed: Any = None
+        self._measuredWith: tuple[Any, ...] = ()
+        self._isFollowing = False
+        self.volume = form.node("Scan", "Volume", VOLUMES, "The axial T2 of the prostate, or an abdominal CT.")
+        self.adc = form.node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam, in any unit.", "None")
+        self.highB = form.node("High b", "Classify.HighB", VOLUMES, "The high-b image of the same exam.", "None")
+        self.mask = form.node(
+            "Mask", _MASK, MASKS, "Any segmentation or label map. Name lesions Lesion 1 and so on.", "Made by the AI"
+        )
+        self.psa = form.number("PSA (ng/ml)", "Classify.Psa", 0, (0, 9999), 0.1, "Gives the PSA density.", "Not known")
+        advanced = form.section("Advanced")
+        organs = {"": "By the mask and the scan", "prostate": "Prostate", "pancreas": "Pancreas"}
+        self.organ = advanced.choice("Organ", "Measure.Organ", organs, "For a mask whose segments have no names.")
+        self.runButton = form.mainButton("Measure", "Make the tables, which then follow your edits.", self.run)
+        self.studyButton = form.mainButton(
+            "Outline and measure", "The AI outlines the organ and its lesions, and measures them.", self.run
+        )
+        self.lesions = form.table([], "Click a lesion to go there. Its table node has every column.")
+        self.structures = form.table([], "Its table node has every column.")
+        self.figures = form.table([], "The organ as a whole.")
+        self.lesions.connect("cellClicked(int,int)", self.guard(lambda: self.goTo(self.lesions.currentRow())))
+
+        saving = below.section("Report and tables")
+        self.folder = saving.path("Folder", "Measure.Folder", "A folder for this case alone.", folder=True)
+        self.radiomics = saving.flag("With radiomics", "Measure.Radiomics", "IBSI features, with their settings.")
+        (self.saveButton,) = saving.buttons(("Save", "Write the report, the figure and the tables.", self.save))
+
+        self.editTimer = qt.QTimer()
+        self.editTimer.interval = _SETTLE_MS
+        self.editTimer.connect("timeout()", self.guard(self._measureAgain))
+        self.settings.onNodeChosen.append(self._nodeChosen)
+
+    def _nodeChosen(self, key: str) -> None:
+        """Another tab's new mask is offered here, unless one is being followed."""
+        node = self.settings.nodeOf(key)
+        if key == MASK_KEYS[0] and node and self._followed is None:
+            self.settings.setNode(_MASK, node)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        selectors = (self.mask, self.volume, self.adc, self.highB)
+        return *(one.currentNode() for one in selectors), self.psa.value or None, self.organ.currentData or None
+
+    def refresh(self) -> None:
+        mask, volume = self.mask.currentNode(), self.volume.currentNode()
+        if self._followed is not None and mask is not self._followed:
+            self.forgetResult()
+        elif self._followed is not None and self._arguments() != self._measuredWith:
+            self.editTimer.start()
+        self.runButton.visible, self.studyButton.visible = bool(mask), not mask
+        isOneExam = None in (examOf(mask), examOf(volume)) or examOf(mask) == examOf(volume)
+        needs = [(isOneExam, "The mask was drawn on another exam than the scan.")] if mask else [(volume, NO_SCAN)]
+        self.allow(self.studyButton if mask else self.runButton, (False, "Choose a mask, or none for the AI's."))
+        self.allowMain(self.runButton if mask else self.studyButton, *needs)
+        self.allow(self.saveButton, (mask, "Measure first."), *needs, (self.folder.currentPath, "Choose a folder."))
+
+    def forgetResult(self) -> None:
+        super().forgetResult()
+        self._follow(None)
+        self.result = None
+        showOnlyLines(None)
+        for table in (self.lesions, self.structures, self.figures):
+            fillTable(table, [])
+
+    def _follow(self, mask: Any) -> None:
+        self.editTimer.stop()
+        self.settings.removeObservers(self._edited)
+        self._followed = mask
+        if mask is None:
+            return
+        if mask.IsA(MASKS[0]):
+            kinds = slicer.vtkSegmentation
+            events = [kinds.SourceRepresentationModified, kinds.SegmentAdded, kinds.SegmentRemoved]
+            events.append(kinds.SegmentModified)
+        else:
+            events = [mask.ImageDataModifiedEvent]
+        for event in (*events, mask.TransformModifiedEvent):
+            self.settings.addObserver(mask, event, self._edited)
+
+    def _edited(self, *_: Any) -> None:
+        self.editTimer.start()
+
+    def _measureAgain(self) -> None:
+        if self.job:
+            return  # the timer tries again
+        self.editTimer.stop()
+        # Deleting the table ends the following.
+        if self._followed is None or tableOf(self._followed, "structures") is None:
+            self.forgetResult()
+            return
+        self._isFollowing = True
+        self._measuredWith = self._arguments()
+        self.watch(self.logic.start(*self._measuredWith), self._showResult)
+
+    def report(self, error: Exception) -> None:
+        """A dialog must not interrupt someone who is painting."""
+        if not self._isFollowing:
+            super().report(error)
+            return
+        self._isFollowing = False
+        self.say(["The tables are from before the last change.", describe(error)])
+        self.refresh()
+
+    def _showResult(self, result: Result) -> None:
+        self._isFollowing = False
+        if result.node is not self._followed:
+            return
+        self.result, summary = result, result.summary
+        _show(self.lesions, lesion_table(summary))
+        _show(self.structures, structure_table(summary))
+        _show(self.figures, [["Figure", "Value"], *map(list, patient_figures(summary))])
+        showOnlyLines(result.node)
+        models = [f"{model['name']}: {withoutIntervals(model['performance'])}" for model in summary["models"]]
+        self.say([*summary["notes"], *models, *([f"Wrote {summary['output']}"] if "output" in summary else [])])
+
+    def _start(self, output: str | None = None, radiomics: bool = False, overwrite: bool = False) -> None:
+        arguments = self._arguments()
+        mask, volume, adc, highB = arguments[:4]
+
+        def show(result: Result) -> None:
+            self._follow(None)
+            if volume not in (None, self.volume.currentNode()):
+                self.settings.setNode("Volume", volume)
+            self.settings.setNodes(dict.fromkeys((_MASK,) if mask else (*MASK_KEYS, _MASK), result.node))
+            self._measuredWith = (result.node, *arguments[1:])
+            self._follow(result.node)
+            self._showResult(result)
+            if volume and not output:
+                showCase(volume, [result.node], beside=[adc, highB] if adc and highB else ())
+                self.goTo(0)
+
+        def start() -> Job:
+            return self.logic.start(*arguments, output, radiomics, overwrite)
+
+        self._isFollowing = False
+        self.withRuntime(self.logic.runtimeFor(radiomics), lambda: self.watch(start(), show))
+
+    def run(self) -> None:
+        self._start()
+
+    def save(self) -> None:
+        isUsed = Path(self.folder.currentPath, RESULT_NAME).exists()
+        if not isUsed or slicer.util.confirmOkCancelDisplay("This folder holds earlier results. Replace them?"):
+            self._start(self.folder.currentPath, self.radiomics.checked, isUsed)
+
+    def goTo(self, row: int) -> None:
+        lesions = self.result.summary["lesions"] if self.result else []
+        if 0 <= row < len(lesions):
+            self.logic.jumpTo(lesions[row], self.volume.currentNode())
+
+    def cleanup(self) -> None:
+        self.editTimer.stop()
+        self.editTimer.disconnect("timeout()")
+        super().cleanup()

@@ -1,0 +1,172 @@
+"""Measure a whole cohort: a row for each patient, and one for each lesion."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..cohort.cases import Case, Cohort, image_files
+from ..cohort.organ import organ_for
+from ..core.errors import InputError
+from ..core.files import read_json, write_json
+from ..core.ownership import remove_ours
+from ..core.progress import Progress
+from ..core.structures import ORGANS, STRUCTURES
+from ..core.task import task
+from ..imaging.segment_files import read_segmentation
+from ..imaging.suffixes import image_suffix, is_mask_name
+from ..measure.dictionary import COLUMNS
+from ..measure.radiomics import load_library
+from ..models.catalogue import find_model
+from ..tasks.classify.prostate import DEFAULT_MODEL
+from ..tasks.measure_files import SETTINGS_NAME, TABLES, write_tables
+from ..tasks.options.measure import MASK_NAME, MeasureOptions
+from .contact_sheet import doubts_of
+from .options import BatchMeasureOptions
+from .records import Record
+from .run import MARKER_NAME, BatchResult, open_batch, run_batch
+from .tables import cut_off_column, psa_problem
+from .work import TaskWork, behaviour_of
+
+Row = dict[str, Any]
+# The whole table of each structure is in structures.csv.
+_PER_PATIENT = ("volume_ml", "hu_mean", "adc_mean")
+_FILES_TRIED, _MOST_LABELS = 4, 30
+
+
+@dataclass(frozen=True)
+class MeasureWork(TaskWork):
+    sources: Sequence[str] = ()
+    """Of the mask, in the order in which they are tried."""
+    label_names: Mapping[int, str] = field(default_factory=dict)
+
+    def source(self, case: Case) -> str:
+        return next((name for name in self.sources if name == "ai" or getattr(case, name)), "")
+
+    def arguments(self, case: Case) -> dict[str, Any]:
+        source = self.source(case)
+        if not source:
+            raise InputError(f"It has no {self.sources[0]}, unlike other cases. To outline them all, pass --use ai.")
+        usable = replace(case, mask=None if source == "ai" else getattr(case, source))
+        # Points have no size, and the true lesions do not belong in an AI's mask that was asked for by name.
+        is_drawn = case.lesions and case.lesions.suffix.lower() != ".json" and "mask" in self.sources
+        usable = replace(usable, lesions=case.lesions if is_drawn else None)
+        return super().arguments(replace(usable, psa_text="") if psa_problem(case) else usable)
+
+    def _names(self, case: Case) -> dict[int, str]:
+        return dict(self.label_names) if self.source(case) == "mask" else {}
+
+    def settings(self, case: Case) -> dict[str, Any]:
+        models = self.models if self.source(case) == "ai" else ""
+        return super().settings(case) | {"models": models, "labels": sorted(self._names(case).items())}
+
+    def masks(self, case: Case) -> list[Path]:
+        return [self.arguments(case).get("mask") or self.target(case) / MASK_NAME]
+
+    def run(self, case: Case) -> Record:
+        own: Row = {"output": self.target(case), "overwrite": True, "case": case.id, "label_names": self._names(case)}
+        result = self.task(**self.arguments(case) | own).run()
+        self.write_preview(case, result.view)
+        summary = result.summary()
+        # Features and lines stay in the case's folder, so that a large batch holds little.
+        summary |= {name: [_figures(one) for one in summary[name]] for name in ("structures", "lesions")}
+        return Record(
+            case.id, "ok", result={key: summary[key] for key in summary if key not in ("radiomics", "lines_lps")}
+        )
+
+
+def _figures(entry: Mapping[str, Any]) -> Row:
+    return {name: value for name, value in entry.items() if name in COLUMNS and not isinstance(value, list | dict)}
+
+
+def _identity(case: Case) -> Row:
+    """The cohort's own columns come back as typed, and never pass for a measurement."""
+    known = {"case": case.id, "patient": case.patient, "split": case.split}
+    return {name: value for name, value in known.items() if value} | _own_columns(case)
+
+
+def _own_columns(case: Case) -> dict[str, str]:
+    def is_taken(heading: str) -> bool:
+        return heading != "psa" and (heading in COLUMNS or heading.endswith(tuple(f"_{one}" for one in _PER_PATIENT)))
+
+    return {f"cohort_{heading}" if is_taken(heading) else heading: text for heading, text in case.columns.items()}
+
+
+def _patient_row(case: Case, record: Record, source: str, doubts: list[str]) -> Row:
+    identity, result = _identity(case), record.result
+    row = identity | {"status": record.status, "mask_source": source}
+    for one in (one for one in result.get("structures", ()) if one["name"] in STRUCTURES):
+        row |= {f"{one['name']}_{name}": one[name] for name in _PER_PATIENT if name in one}
+    row |= {name: value for name, value in _figures(result).items() if name != "psa" or not case.psa_text}
+    row |= cut_off_column(record) | {"doubts": "; ".join(doubts)}
+    row["message"] = f"{psa_problem(case)} {record.remarks}".strip()
+    if models := result.get("models"):
+        row["performance"] = " ".join(f"{one['name']}: {one['performance']}" for one in models)
+    return row
+
+
+def _write_tables(work: MeasureWork, cases: Sequence[Case], records: Sequence[Record]) -> None:
+    tables: dict[str, list[Row]] = {name: [] for name in TABLES if name != "dictionary.csv"}
+    settings: Row = {}
+    for case, record, doubts in zip(cases, records, doubts_of(records), strict=True):
+        tables["patients.csv"].append(_patient_row(case, record, work.source(case), doubts))
+        for name in ("structures", "lesions"):
+            tables[f"{name}.csv"] += [_identity(case) | one for one in record.result.get(name, ())]
+        if record.status == "ok" and work.arguments(case).get("radiomics"):
+            radiomics = read_json(work.output(case))["radiomics"]
+            tables["radiomics.csv"] += [{"case": case.id} | row for row in radiomics["features"]]
+            settings = radiomics["settings"] | {"images": settings.get("images", {}) | radiomics["settings"]["images"]}
+    # A failed first case must not decide the order of the columns.
+    patients = tables["patients.csv"]
+    patients[0] = dict.fromkeys(max(patients, key=len)) | patients[0]
+    written = write_tables(work.folder, tables, list({name: 0 for case in cases for name in _own_columns(case)}))
+    if settings:
+        write_json(work.folder / SETTINGS_NAME, settings)
+        written.append(SETTINGS_NAME)
+    for name in {*TABLES, SETTINGS_NAME} - set(written):
+        remove_ours(work.folder / name)
+
+
+def _is_mask(path: Path) -> bool:
+    try:
+        return image_suffix(path) == ".seg.nrrd" or len(read_segmentation(path).segments) <= _MOST_LABELS
+    except InputError:
+        return False
+
+
+def _folder_of_masks(folder: Path) -> Cohort | None:
+    """Every other task would take such files for scans."""
+    files = sorted(folder.glob("[!.]*")) if folder.is_dir() else []
+    if not files or not all(map(is_mask_name, files)) or not all(map(_is_mask, files[:_FILES_TRIED])):
+        return None
+    cases = [Case(name, mask=path) for name, path in image_files(folder, is_mask_name).items()]
+    return Cohort(folder, cases)
+
+
+def _sources(cohort: Cohort, wanted: str | None) -> tuple[str, ...]:
+    """A cohort is measured on one kind of mask: the AI fills no gaps among a reader's."""
+    if wanted:
+        return (wanted,)
+    if (cohort.source.parent / MARKER_NAME).is_file() and any(case.prediction for case in cohort.cases):
+        return ("prediction",)
+    given = next((name for name in ("mask", "prediction") if any(getattr(case, name) for case in cohort.cases)), None)
+    return (given,) if given else ("mask", "ai")
+
+
+@task(BatchMeasureOptions)
+def batch_measure(options: BatchMeasureOptions, progress: Progress) -> BatchResult:
+    """Write each case's folder, the tables with their dictionary, and a contact sheet. Without masks, make them."""
+    if options.radiomics:
+        load_library()
+    cohort = open_batch(options, *TABLES, SETTINGS_NAME, cohort=_folder_of_masks(Path(options.cohort).absolute()))
+    cases, sources = cohort.named(options.only), _sources(cohort, options.use)
+    organ, models = options.organ or cohort.organ or None, ""
+    if "ai" in sources:
+        organ = organ_for(cohort, organ, None)
+        names = [ORGANS[organ].default_model, *([DEFAULT_MODEL] if organ == "prostate" else [])]
+        models = behaviour_of(find_model(name).card for name in names)
+    work = MeasureWork(options, MeasureOptions, "", {"organ": organ}, models, sources, cohort.label_names)
+    records = run_batch(work, cases, progress)
+    if len(cases) == len(cohort.cases):
+        _write_tables(work, cases, records)
+    return BatchResult(records, work.folder, {"notes": list(cohort.notes)})
