@@ -230,10 +230,10 @@ def test_head_body_and_tail_with_their_tumors_fat_and_contrast(axes, flips):
     found = measured(named({"Pancreas": gland, **tumors}, grid.affine), image=Volume(ct, grid.affine))
     assert [one["part"] for one in found["lesions"]] == ["head", "body", "tail"]
     assert found["length_mm"] == approx(50 * np.pi, rel=0.1)
-    third_ml = found["pancreas"]["volume_ml"] / 3
-    assert [found[f"pancreas_{part}"]["volume_ml"] for part in ("head", "body", "tail")] == approx(
-        [third_ml] * 3, rel=0.15
-    )
+    shares = [
+        found[f"pancreas_{part}"]["volume_ml"] / found["pancreas"]["volume_ml"] for part in ("head", "body", "tail")
+    ]
+    assert shares == approx([0.42, 0.29, 0.29], abs=0.04)
     assert (found["pancreas_head"]["hu_mean"], found["Tumor 1"]["hu_mean"]) == (100, 40)
     assert found["fat_share"] == approx(0.1, abs=0.01)
     assert found["Tumor 1"]["hu_contrast"] == approx(40 - 82, abs=2)

@@ -5,7 +5,7 @@ from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.tasks.options.measure import MASK_NAME, MeasureOptions
 
 from ..scene.frames import WORLD, Frame
-from ..scene.measurements import renewMeasurements, toWorld
+from ..scene.measurements import renewMeasurements
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import addSegmentationNode, exportSegmentation
 from ..scene.views import jumpSlices
@@ -79,5 +79,4 @@ class MeasurementLogic:
         point = [entry.get(axis) for axis in ("l_mm", "p_mm", "s_mm")]
         ends = entry["lines_lps"].get("longest_axial") or [point, point]
         if None not in ends[0]:
-            right, anterior, superior = toWorld(_frameOf(volume), [(a + b) / 2 for a, b in zip(*ends, strict=True)])
-            jumpSlices((-right, -anterior, superior))
+            jumpSlices([(a + b) / 2 for a, b in zip(*ends, strict=True)], _frameOf(volume))

@@ -36,20 +36,16 @@ def place_pancreas_map(figure: "Figure", found: Measurements, left: float, top: 
     for index, (title, along) in enumerate(_VIEWS.items()):
         axes = axes_at(figure, left + index * inches / 2, top + 0.2, inches / 2 - 0.1, inches * ASPECT - 0.2)
         pixel_mm = np.delete(view.grid.spacing, along)
+        covered = view.apply(Mask.union(mask for _, mask, _ in tumors).over(box)).any(along)
         for label, mask, color in (one for one in parts + tumors if one[1].count):
             seen = view.apply(mask.over(box)).any(along)
             y, x = (np.arange(size) * step for size, step in zip(seen.shape, pixel_mm, strict=True))
             axes.contourf(x, y, ndimage.gaussian_filter(seen * 1.0, 0.5), [0.4, 2], colors=[color], alpha=0.9)
-            row, column = np.argwhere(seen).mean(0) * pixel_mm
-            axes.text(
-                column,
-                row,
-                label,
-                ha="center",
-                va="center",
-                size=7,
-                color="white" if color is LESION_COLOR else "black",
-            )
+            is_tumor = color is LESION_COLOR
+            room = ndimage.distance_transform_edt(seen if is_tumor else seen & ~covered, pixel_mm)
+            if room.any():
+                row, column = np.unravel_index(room.argmax(), room.shape) * pixel_mm
+                axes.text(column, row, label, ha="center", va="center", size=7, color="white" if is_tumor else "black")
         axes.set_aspect("equal", anchor="N")
         if along == 0:
             axes.invert_yaxis()

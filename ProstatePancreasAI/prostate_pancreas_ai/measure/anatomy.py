@@ -1,6 +1,6 @@
 """What a mask's shape says about its meaning.
 
-The limits lie in wide gaps between what 27 zone masks, 15 whole glands and 12 pancreases with tumors measure.
+The limits lie in wide gaps between what training patients measure: 27 zone masks, 10 whole glands and 12 pancreases.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from ..imaging.segments import Mask
 from ..imaging.volume import AxialView, Grid
 
 _MOST_SAMPLES = 20_000
-# Peripheral zones fill at most 0.70 of their rows; central and whole glands at least 0.97.
+# Peripheral zones fill at most 0.70 of their rows; central and whole glands over 0.96.
 _SOLID = 0.85
 # Central glands take 0.39 of the gland or more.
 _SMALLEST_CENTRAL_SHARE = 0.25

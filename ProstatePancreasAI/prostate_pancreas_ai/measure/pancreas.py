@@ -14,7 +14,8 @@ _SHORTEST_MM = 50
 _SPECK_SHARE = 0.05
 # A path crosses a gap in the mask only where there is no way around it.
 _GAP_COST = 30.0
-_HEAD_SHARES = (0.15, 0.6)
+# The head with the neck, as a share of the centre line: the usual, and the limits for one that a vein marks.
+_HEAD_SHARE, _HEAD_SHARES = 0.4, (0.15, 0.6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +106,12 @@ def find_parts(whole: Mask, segmentation: Segmentation) -> Parts | None:
     if line is None or len(line) < _SHORTEST_MM:
         return None
     length_mm, at_vein = len(line) - 1.0, _neck_at_vein(line, segmentation)
-    neck_mm = at_vein or length_mm / 3
+    neck_mm = at_vein or _HEAD_SHARE * length_mm
     _, along = KDTree(line).query(_positions(whole, segmentation.grid))
     numbers = np.zeros(whole.voxels.shape, np.uint8)
     numbers[whole.voxels] = 1 + np.digitize(along, [neck_mm, (neck_mm + length_mm) / 2])
     masks = {name: Mask.of(numbers == number, whole.box) for number, name in enumerate(PARTS, 1)}
-    basis = "superior mesenteric vein" if at_vein else "thirds of the centre line"
+    basis = "superior mesenteric vein" if at_vein else "shares of the centre line"
     return Parts({name: mask for name, mask in masks.items() if mask.count}, basis, length_mm)
 
 
