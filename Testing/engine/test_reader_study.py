@@ -33,6 +33,7 @@ def quick_reports():
     """Drawing takes most of a report's time, and test_report.py looks at the charts themselves."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 60)
+        patch.setattr("prostate_pancreas_ai.report.agreement.FEWEST_PATIENTS", 3)
         patch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
         patch.setattr("prostate_pancreas_ai.report.page.overlay", lambda *given, kind: kind.encode())
         yield
@@ -124,7 +125,8 @@ def test_folders_of_three_readers_and_an_ai_that_failed_on_a_case(ppai, tmp_path
     words = ["batch", "agree", *(tmp_path / one for one in ("Ann", "Bo", "<Cy>")), "--ai", tmp_path / "ai"]
     words += ["--cases", tmp_path / "cases.csv", "-o", tmp_path / "out"]
     answer = ppai(*words)
-    assert (answer.ai_within_readers[0]["answer"], answer.ai_within_readers[0]["patients"]) == ("yes", 2)
+    assert (answer.ai_within_readers[0]["answer"], answer.ai_within_readers[0]["patients"]) == ("undecided", 2)
+    assert ppai(*words[:-4], "-o", tmp_path / "by case").ai_within_readers[0]["answer"] == "yes"
     volumes = np.outer([7, 10, 13, 16], [15, 16, 17]) * 15 / 1000
     assert entry(answer.sizes, first="All readers", quantity="Volume (ml)")["icc"]["value"] == pytest.approx(
         icc(volumes)
@@ -189,6 +191,7 @@ def test_what_the_adjudicator_settles_is_the_reference_and_the_readers_masks_nev
     page = text_of(tmp_path / "out/report.html")
     assert "3 were settled by an adjudicator" in page and "1 was the unadjudicated consensus" in page
     assert rows_of(tmp_path / "out/tables/rejections.csv") == [{"Case": "c3", "Reader": "Bo"}]
+    assert "Cy Took the mask of Bo 1" in page
     ppai("adjudicate", differing, "--by", "Di", "--reject", "--only", "c2")
     assert "c2" not in references(differing) and contents(differing / "readers") == before
 

@@ -18,6 +18,8 @@ from .methods import LED_BY_AI
 from .outcome import Made
 from .readings import ALL_READERS
 
+# With fewer, a bootstrap interval is too narrow to decide on.
+FEWEST_PATIENTS = 10
 OVERLAP_METRICS = ("dice", "surface_dice", "hd_percentile_mm", "assd_mm")
 SHARED_LESIONS = "Lesions that both found"
 VOLUME, DIAMETER = "Volume (ml)", "Longest axial diameter (mm)"
@@ -67,7 +69,9 @@ def _distance(row: Row) -> float:
     return {"ok": row.get("hd_percentile_mm"), "both_empty": 0.0}.get(row["status"], np.inf) or 0.0
 
 
-def _answer(difference: Estimate, margin: float) -> str:
+def _answer(difference: Estimate, margin: float, patients: int) -> str:
+    if patients < FEWEST_PATIENTS:
+        return "undecided"
     low, high = difference["low"], difference["high"]
     if low is not None and low > -margin:
         return "yes"
@@ -100,7 +104,7 @@ def _within_readers(name: str, rows: Sequence[Row], margin: float) -> dict[str, 
         with np.errstate(invalid="ignore"):
             for title, values in (("readers", readers), ("ai", ai), ("difference", differences)):
                 summary[f"{title}_{key}"] = estimate(values, patients, statistic)
-    return summary | {"answer": _answer(summary["difference_dice"], margin) if fair else "unknown"}
+    return summary | {"answer": _answer(summary["difference_dice"], margin, summary["patients"]) if fair else "unknown"}
 
 
 def _sizes_in(row: Row) -> Iterator[tuple[tuple[str, str], tuple[float, float]]]:

@@ -1,6 +1,6 @@
 """The report of a cohort's agreement."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..core.statistics import format_estimate
@@ -8,7 +8,7 @@ from ..core.structures import title_of
 from ..measure.metrics import METRICS
 from ..tasks.agree import AI, Row
 from ..tasks.options.compare import MetricOptions
-from .agreement import OVERLAP_METRICS, CohortAgreement
+from .agreement import FEWEST_PATIENTS, OVERLAP_METRICS, CohortAgreement
 from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, counted, in_words
 from .figures import MOST_STRUCTURES, structure_charts
 from .methods import LESION_RULE, account_of, how_compared, how_resampled
@@ -27,23 +27,25 @@ def _raters(entry: Mapping[str, Any]) -> str:
     return in_words([name for name in (entry["first"], entry["second"]) if name])
 
 
-def _table(name: str, caption: str, columns: list[Column], entries: Iterable[Row], note: str = "") -> Table:
-    """With a column for the AI's help, if any reader had it."""
-    rows = [
-        entry
-        | {"structure": _structure(entry["name"]), "raters": _raters(entry), "arm": "Yes" if entry["aided"] else "No"}
-        for entry in entries
+def _worded(entry: Row) -> Row:
+    return entry | {"structure": _structure(entry["name"]), "raters": _raters(entry)}
+
+
+def _by_help(name: str, caption: str, columns: list[Column], entries: Sequence[Row]) -> list[Part]:
+    """Readings that began from the AI's mask get a table of their own."""
+    unaided, aided = ([_worded(one) for one in entries if one["aided"] == kind] for kind in (False, True))
+    return [
+        Table(name, f"{caption} Readings without the AI's mask." if aided else caption, columns, unaided, INTERVALS),
+        Table(f"{name}-assisted", f"{caption} Readings that began from the AI's mask.", columns, aided, INTERVALS),
     ]
-    if any(row["aided"] for row in rows):
-        at = columns.index(_RATERS)
-        columns = [*columns[:at], Column("arm", "Begun from the AI's mask"), *columns[at:]]
-    return Table(name, caption, columns, rows, note)
 
 
 def answer_in_words(entry: Mapping[str, Any]) -> str:
     ai, readers = (f"{entry[key]['value']:.3f}" for key in ("ai_dice", "readers_dice"))
     difference = format_estimate(entry["difference_dice"], signed=True)
     why = ", since the readers began from the AI's mask" if entry["aided"] else ""
+    if not why and entry["answer"] == "undecided":
+        why = " with this many patients"
     return (
         f"{_structure(entry['name'])}: {_ANSWERS[entry['answer']].lower()}{why}. Mean Dice was {ai} between the AI and "
         f"a reader and {readers} between readers, a difference of {difference} in {counted(entry['cases'], 'case')}."
@@ -62,7 +64,11 @@ def _answers(agreement: CohortAgreement, options: MetricOptions) -> list[Part]:
         ]
     rows = [one | {"structure": _structure(one["name"]), "answer": _ANSWERS[one["answer"]]} for one in entries]
     note = f"{INTERVALS} A distance is undefined or unbounded where too many structures were drawn by one rater only."
+    has_both_arms = len({row["aided"] for row in agreement.rows}) > 1
     return [
+        "Readings that began from the AI's mask are left out here."
+        if entries and has_both_arms and not any(one["aided"] for one in entries)
+        else "",
         *map(answer_in_words, entries),
         Table("ai-within-readers", "The AI beside the readers.", columns, rows, note),
     ]
@@ -82,15 +88,10 @@ def _tables(summary: Mapping[str, Any], options: MetricOptions) -> list[Section]
     grades += [Column(f"kappa_{one}", f"Kappa, {one}", 2) for one in ("unweighted", "linear", "quadratic")]
     about_sizes = "Intraclass correlation, and Bland-Altman bias and 95% limits of the second rater minus the first."
     return [
-        Section(
-            "Outlines",
-            [_table("overlap", "Overlap and distance.", [*overlap, *metrics], summary["overlap"], INTERVALS)],
-        ),
-        Section("Sizes", [_table("sizes", about_sizes, sizes, summary["sizes"])]),
-        Section(
-            "Lesions", [_table("lesion-agreement", "Agreement on where the lesions are.", lesions, summary["lesions"])]
-        ),
-        Section("Scores", [_table("scores", "Agreement on scores.", grades, summary["grades"])]),
+        Section("Outlines", _by_help("overlap", "Overlap and distance.", [*overlap, *metrics], summary["overlap"])),
+        Section("Sizes", _by_help("sizes", about_sizes, sizes, summary["sizes"])),
+        Section("Lesions", _by_help("lesions", "Agreement on where the lesions are.", lesions, summary["lesions"])),
+        Section("Scores", _by_help("scores", "Agreement on scores.", grades, summary["grades"])),
     ]
 
 
@@ -105,16 +106,19 @@ def _figures(agreement: CohortAgreement) -> list[Part]:
         caption = f"{_structure(name)}: Dice of each case, and Bland-Altman plots of the volume"
         caption += ", for readings without the AI's mask" if 0 < len(unaided) < len(own) else ""
         caption += f", for the first {_MOST_PAIRS_DRAWN} pairs of raters" if len(by_pair) > _MOST_PAIRS_DRAWN else ""
-        charts = structure_charts(
-            dict(list(by_pair.items())[:_MOST_PAIRS_DRAWN]), ("first", "second"), "Drawn by one only"
-        )
+        charts = structure_charts(dict(list(by_pair.items())[:_MOST_PAIRS_DRAWN]), "Drawn by one only")
         figures.append(Figure(name, f"{caption}.", charts))
     return figures
 
 
 def _methods(agreement: CohortAgreement, options: MetricOptions, raters: Sequence[str], patients: int) -> list[str]:
     summary, cases = agreement.summary, agreement.cases
-    made = [account_of(f"{{mask}} of {one}", [case.made[one] for case in cases if one in case.made]) for one in raters]
+    made = [
+        account_of(
+            "AI {mask}" if one == AI else f"{{mask}} of {one}", [case.made[one] for case in cases if one in case.made]
+        )
+        for one in raters
+    ]
     sentences = [
         how_compared(options, "the first rater's"),
         "A structure that only one of two raters drew counts as Dice 0 and as a distance worse than any other.",
@@ -136,7 +140,7 @@ def _methods(agreement: CohortAgreement, options: MetricOptions, raters: Sequenc
             "reader; there, two raters who both drew nothing count as Dice 1. Readings that began from the AI's mask "
             "were left out wherever others existed. The AI counts as within the readers' disagreement if the interval "
             f"of the mean difference lies above \N{MINUS SIGN}{agreement.margin:g}, and otherwise as outside it if the "
-            "interval lies below 0."
+            f"interval lies below 0. With fewer than {FEWEST_PATIENTS} patients the question is left undecided."
         )
     sentences.append(how_resampled(patients))
     return [" ".join(made), " ".join(sentences)]
@@ -153,16 +157,13 @@ def agreement_document(
     failed = [{"case": case, "cause": cause} for case, cause in failures.items()]
     metrics = metric_columns((METRICS[key] for key in OVERLAP_METRICS), options, pooled=False)
     volumes = [Column("reference_ml", "First volume (ml)", 1), Column("prediction_ml", "Second volume (ml)", 1)]
+    columns = [Column("case", "Case"), _STRUCTURE, _RATERS, Column("arm", "From the AI's mask"), *metrics, *volumes]
+    every_case = [_worded(row) | {"arm": "Yes" if row["aided"] else "No"} for row in agreement.rows]
     listed = [
         Table(
             "failures", "Cases that could not be compared.", [Column("case", "Case"), Column("cause", "Cause")], failed
         ),
-        _table(
-            "every-case",
-            "Every case.",
-            [Column("case", "Case"), _STRUCTURE, _RATERS, *metrics, *volumes],
-            agreement.rows,
-        ),
+        Table("every-case", "Every case.", columns, every_case, is_folded=True),
     ]
     sections = [
         Section("Is the AI within the readers' own disagreement?", _answers(agreement, options)),

@@ -56,6 +56,8 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Mapping[str, Any]]
     note: str = ""
+    is_folded: bool = False
+    """Shown on request, if it is long."""
     kind = "table"
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.reliability import bland_altman
 from ..core.statistics import format_number
+from ..figures.canvas import as_label
 from ..figures.charts import COLORS, Chart
 from .summary import Row
 
@@ -26,10 +27,10 @@ def add_spread(chart: Chart, place: int, values: Sequence[float], color: str) ->
     return points
 
 
-def _bland_altman(source: str, rows: Sequence[Row], color: str, sides: tuple[str, str]) -> Chart:
+def _bland_altman(source: str, rows: Sequence[Row], color: str) -> Chart:
     title = f"Volume, {source}" if source else "Volume"
-    difference = f"{sides[1].capitalize()} \N{MINUS SIGN} {sides[0]} (ml)"
-    chart = Chart(f"{title}: bias and 95% limits", "Mean of both (ml)", difference)
+    difference = f"{rows[0].get('second', 'Prediction')} \N{MINUS SIGN} {rows[0].get('first', 'reference')} (ml)"
+    chart = Chart(f"{title}: bias and 95% limits", "Mean of both (ml)", as_label(difference))
     means = [(row["reference_ml"] + row["prediction_ml"]) / 2 for row in rows]
     differences = np.array([row["volume_difference_ml"] for row in rows])
     chart.add("dots", np.column_stack([means, differences]), color)
@@ -38,19 +39,15 @@ def _bland_altman(source: str, rows: Sequence[Row], color: str, sides: tuple[str
     return chart
 
 
-def structure_charts(
-    rows_by_source: Mapping[str, Sequence[Row]],
-    sides: tuple[str, str] = ("reference", "prediction"),
-    one_sided: str = "Missed or spurious",
-) -> list[Chart]:
-    names = [f"{source} (n = {len(rows)})" for source, rows in rows_by_source.items()]
+def structure_charts(rows_by_source: Mapping[str, Sequence[Row]], one_sided: str = "Missed or spurious") -> list[Chart]:
+    names = [f"{source} (n={len(rows)})" for source, rows in rows_by_source.items()]
     lowest = min(row["dice"] for rows in rows_by_source.values() for row in rows)
     dice = Chart("Dice by case, with median and quartiles", "", "Dice", (0.5 if lowest > 0.5 else 0, 1), names)
     volumes = []
     for place, ((source, rows), color) in enumerate(zip(rows_by_source.items(), cycle(COLORS))):
         points = add_spread(dice, place, [row["dice"] for row in rows], color)
         dice.add("crosses", points[[row["status"] != "ok" for row in rows]], "crimson", one_sided)
-        volumes.append(_bland_altman(source if len(names) > 1 else "", rows, color, sides))
+        volumes.append(_bland_altman(source if len(names) > 1 else "", rows, color))
     # On one scale, so that the sources can be compared by eye.
     heights = [y for chart in volumes for y in (0, *chart.marks[0].points[:, 1], *(one.y for one in chart.levels))]
     return [dice, *(replace(chart, y_limits=(min(heights), max(heights))) for chart in volumes)]

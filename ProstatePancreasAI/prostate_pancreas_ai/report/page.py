@@ -185,7 +185,9 @@ def _every_case(rows: list[Row], metrics: list[Metric], options: MetricOptions) 
             row | {"case": case, "structure": title_of(row["name"]), "remark": _FAULTS.get(row["status"], "")}
         )
     columns = [Column("case", "Case"), *_WHAT, Column("remark", "Remark", alarming=True)]
-    return Table("every-case", "Every case.", [*columns, *metric_columns(metrics, options, False)], worded)
+    return Table(
+        "every-case", "Every case.", [*columns, *metric_columns(metrics, options, False)], worded, is_folded=True
+    )
 
 
 def _methods(results: Results, options: MetricOptions) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..cohort.cases import Case
 from ..cohort.protocol import Protocol
-from ..cohort.reviews import places_in, read_settings, review_holding, verdict_files
+from ..cohort.reviews import ADJUDICATORS, READERS, places_in, read_settings, review_holding, verdict_files
 from ..cohort.verdicts import DECISIONS, UNCHANGED_AI, Verdict, pooled_overlap, read_saved
 from ..core.classification import share
 from ..core.errors import InputError
@@ -72,21 +72,31 @@ def _negated(entry: Estimate) -> Estimate:
 class Readings:
     decided: list[Reading]
     protocol: Protocol
+    rulings: Sequence[Reading] = ()
+    """The adjudicators' decisions that stand."""
 
     @classmethod
     def of(cls, source: Path, cases: Mapping[str, Case], only_these: bool = False) -> "Readings | None":
         """`source` is a review, or a reader's folder in it. `cases` give the patients and the AI's masks."""
         if (review := review_holding(source)) is None:
             return None
-        settings, decided = read_settings(review), []
-        for reader, place in places_in(source).items():
-            for path in verdict_files(place):
-                name, verdict = read_json(path).get("case", path.stem), read_saved(path).verdict
-                case = cases.get(name)
-                if verdict.status in DECISIONS and (case or not only_these):
-                    verdict = _with_blind_dice(verdict, place / "blind" / f"{path.stem}.seg.nrrd", case, settings.organ)
-                    decided.append(Reading(name, case.person if case else name, reader, verdict))
-        return cls(decided, settings.protocol)
+        settings = read_settings(review)
+
+        def decided_by(role: str) -> list[Reading]:
+            """In the order in which they were saved."""
+            found = []
+            for reader, place in places_in(source, role).items():
+                for path in verdict_files(place):
+                    name, saved = read_json(path).get("case", path.stem), read_saved(path)
+                    case, blind_mask = cases.get(name), place / "blind" / f"{path.stem}.seg.nrrd"
+                    if saved.verdict.status in DECISIONS and (case or not only_these):
+                        verdict = _with_blind_dice(saved.verdict, blind_mask, case, settings.organ)
+                        found.append((saved.saved_at, Reading(name, case.person if case else name, reader, verdict)))
+            return [reading for _, reading in sorted(found, key=lambda entry: entry[0])]
+
+        rulings = {one.case: one for one in decided_by(ADJUDICATORS)}
+        readings = sorted(decided_by(READERS), key=lambda one: (one.reader, one.case))
+        return cls(readings, settings.protocol, list(rulings.values()))
 
     @cached_property
     def is_timed_whole(self) -> bool:

@@ -1,8 +1,9 @@
 """The part of a report that tells how a review went. Comments and text answers may name a patient, so they stay out."""
 
+from collections import Counter
 from dataclasses import replace
 
-from ..cohort.verdicts import RATINGS
+from ..cohort.verdicts import CONSENSUS, RATINGS, Verdict
 from ..core.statistics import format_estimate
 from ..figures.charts import COLORS, Chart
 from .document import Column, Document, Figure, Part, Section, Table, counted
@@ -38,10 +39,26 @@ def _decisions(readings: Readings) -> list[Part]:
     ]
 
 
+def _ruling_in_words(verdict: Verdict) -> str:
+    if verdict.status == "rejected":
+        return "Rejected the case"
+    if not verdict.taken_from:
+        return "Drew a mask of their own"
+    taken = "the consensus" if verdict.taken_from == CONSENSUS else f"the mask of {verdict.taken_from}"
+    return f"Took {taken}{', and edited it' if verdict.editing_seconds else ''}"
+
+
+def _rulings(readings: Readings) -> Table:
+    counts = Counter((one.reader, _ruling_in_words(one.verdict)) for one in readings.rulings)
+    rows = [{"by": by, "ruling": ruling, "cases": cases} for (by, ruling), cases in sorted(counts.items())]
+    columns = [Column("by", "Adjudicator"), Column("ruling", "Ruling"), Column("cases", "Cases")]
+    return Table("adjudication", "Adjudication.", columns, rows)
+
+
 def _arms_figure(readings: Readings, time: str) -> Figure:
     accepted = [one for one in readings.decided if one.verdict.status == "accepted"]
     arms = [[one for one in accepted if one.verdict.blind], [one for one in accepted if one.verdict.is_aided]]
-    names = [f"{name} (n = {len(arm)})" for name, arm in zip(("Blind", "Assisted"), arms, strict=True)]
+    names = [f"{name} (n={len(arm)})" for name, arm in zip(("Blind", "Assisted"), arms, strict=True)]
     seconds = Chart(time, "", "Seconds", (0, None), names)
     dice = Chart("Agreement with the AI's mask", "", "Dice", (None, 1), names)
     for place, arm in enumerate(arms):
@@ -112,6 +129,7 @@ def _every_reading(readings: Readings) -> Table:
         "Every reading. Of a blind one, the Dice and answers from before the AI's mask was shown.",
         columns,
         rows,
+        is_folded=True,
     )
 
 
@@ -138,6 +156,9 @@ def with_readings(document: Document, readings: Readings | None) -> Document:
     if readings is None or not readings.decided:
         return document
     *results, cases = document.sections
-    added = [Section("The reading", _decisions(readings)), Section("What the AI's help did", _assistance(readings))]
+    added = [
+        Section("The reading", [*_decisions(readings), _rulings(readings)]),
+        Section("What the AI's help did", _assistance(readings)),
+    ]
     sections = [*results, *added, Section(cases.heading, [*cases.parts, _every_reading(readings)])]
     return replace(document, sections=sections, methods=[*document.methods, _methods(readings)])

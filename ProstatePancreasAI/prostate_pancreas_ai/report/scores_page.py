@@ -102,7 +102,7 @@ def _detection(cohort: CohortScores) -> list[Part]:
     return [
         Table("detection", "Detection of lesions.", columns, cohort.summary["detection"], INTERVALS),
         Figure("froc", "Free-response ROC curve.", [chart]) if chart.marks else "",
-        Table("froc", "The points of that curve.", curve_columns, points),
+        Table("froc", "The points of that curve.", curve_columns, points, is_folded=True),
     ]
 
 
@@ -113,7 +113,13 @@ def _every_case(cohort: CohortScores) -> Table:
         | {column.key: model.scores.get(case) for column, model in zip(scores, cohort.models, strict=True)}
         for case, is_positive in cohort.truth.items()
     ]
-    return Table("every-case", "Every case.", [Column("case", "Case"), Column("outcome", "Outcome"), *scores], rows)
+    return Table(
+        "every-case",
+        "Every case.",
+        [Column("case", "Case"), Column("outcome", "Outcome"), *scores],
+        rows,
+        is_folded=True,
+    )
 
 
 def scores_document(cohort: CohortScores, about_truth: Sequence[str], notes: Sequence[str]) -> Document:
