@@ -14,7 +14,9 @@ from prostate_pancreas_ai.core.errors import NoConfidentResult
 from prostate_pancreas_ai.core.files import write_json
 from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
-from prostate_pancreas_ai.imaging.segments import PROBABILITY_TAG
+from prostate_pancreas_ai.imaging.segments import PROBABILITY_TAG, Mask
+from prostate_pancreas_ai.measure.reader_lesions import lesion_segment, with_lesions
+from prostate_pancreas_ai.review.store import Review, Verdict
 from Testing.helpers import box, named, rows_of, save, text_of
 
 CASES = 16
@@ -95,6 +97,22 @@ def test_froc_from_masks_is_that_of_picai_eval_and_points_give_the_same(ppai, tm
         )
         curve = {tuple(map(float, list(row.values())[2:])) for row in rows_of(tmp_path / "out/tables/froc.csv")}
         assert set(zip(theirs.lesion_FPR, theirs.lesion_TPR, strict=True)) - {(np.inf, 0.5)} <= curve
+
+
+def test_two_models_are_paired_on_a_reviews_lesions_of_pirads_3_or_more(ppai, tmp_path):
+    save(box(), tmp_path / "t2.nrrd")
+    (tmp_path / "cases.csv").write_text("case,image\n" + "".join(f"{index},t2.nrrd\n" for index in range(8)))
+    review, zones = Review(tmp_path / "review", "Ann", tmp_path / "cases.csv"), named({"PZ": box((2, 26))})
+    for index, case in enumerate(review.cohort.cases):
+        write_segmentation(zones, review.ai_path(case))
+        lesion = lesion_segment(1, Mask.of(LESION), 4 if TRUTH[index] else 2)
+        review.save(case, with_lesions(zones, (lesion,)), Verdict("accepted", blind=index > 2))
+    answer = ppai("batch", "classify", review.folder, "-o", tmp_path / "out", *(f"--model={one}" for one in MODELS))
+    assert (answer.detection[0]["lesions"], answer.outcomes[0]["positive"]) == (4, 4)
+    first, second = (one["average_precision"]["value"] for one in answer.detection)
+    assert first != second and answer.paired_detection[0]["average_precision"]["value"] == pytest.approx(second - first)
+    page = text_of(tmp_path / "out/report.html")
+    assert "leaves out 4 lesions scored PI-RADS 1 or 2" in page and "flatters that AI: 3" in page
 
 
 def test_an_outcome_that_is_not_yes_or_no_is_named_and_leaves_no_earlier_report(ppai, tmp_path):

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from sklearn.metrics import cohen_kappa_score
+from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
@@ -82,6 +82,11 @@ def test_scores_fields_and_lesions_are_compared(finished, agreed):
     scores = np.array([[highest_pirads(mask) for mask in three[:2]] for three in blind_masks(finished)])
     kappa = entry(agreed["grades"], name="Highest PI-RADS of the case", aided=False)["kappa_quadratic"]["value"]
     assert kappa == pytest.approx(cohen_kappa_score(*scores.T, labels=[1, 2, 3, 4, 5], weights="quadratic"))
+    table = entry(agreed["grades"], name="Highest PI-RADS of the case", aided=False)["table"]
+    assert table == confusion_matrix(*scores.T, labels=[1, 2, 3, 4, 5]).tolist()
+    listed = [row for row in rows_of(finished.parent / "agreed/tables/every-lesion.csv") if row["Arm"] == "blind"]
+    assert sorted(int(row["PI-RADS"]) for row in listed) == sorted(scores[scores > 1])
+    assert all(abs(float(row["Position, L (mm)"]) - (35 * 1.5 / 2 + 7)) < 3 for row in listed)
     lesions = entry(agreed["lesions"], aided=False, second="Bo")
     assert [lesions["shared"], lesions["first_only"] + lesions["second_only"]] == [
         ((scores > 1).sum(1) == count).sum() for count in (2, 1)
@@ -100,7 +105,7 @@ def test_the_report_finds_the_time_saved_and_the_pull_and_reads_like_a_paper(fin
     assert "3 were assigned by lot (seed 0)" in page and "6 were drawn by a reader who had not seen" in page
     assert "peripheral_zone" not in page and "Private" not in page and str(finished) not in page
     assert page.count(" CSV ") == len(list(folder.glob("tables/*.csv"))) > 8
-    assert page.count(" SVG ") == len(list(folder.glob("figures/*.svg"))) == 5
+    assert page.count(" SVG ") == len(list(folder.glob("figures/*.svg"))) == 6
     assert float(rows_of(folder / "tables/time-saved.csv")[-1]["Saved, 95% from"]) == saved["low"]
 
 
@@ -196,6 +201,35 @@ def test_what_the_adjudicator_settles_is_the_reference_and_the_readers_masks_nev
     assert "c2" not in references(differing) and contents(differing / "readers") == before
 
 
+def test_readers_on_opposite_sides_of_pirads_3_come_before_a_lower_dice(differing):
+    for name, score in (("Ann", 2), ("Bo", 4)):
+        review = Review(differing, name)
+        review.blind_path(case := review.cohort.cases[0]).unlink()
+        review.own_mask(case)
+        review.save(case, outline(lesions=[(LEFT, 4, score)]), Verdict("accepted"))
+    found = api.adjudicate(differing).differences
+    assert [one.case for one in found] == ["c3", "c0", "c2", "c1"] and found[1].about == "PI-RADS: Ann 2, Bo 4"
+    review.write_table()
+    assert rows_of(review.own_folder / "verdicts.csv")[0]["lesions_pirads"] == "4"
+
+
+def test_what_people_typed_stays_text_in_the_page_and_in_every_table(tmp_path):
+    typed = "=1+1<script>"
+    place = empty_study(tmp_path, 2, fields=["+1<script>=@a<script>,-b+1"])
+    for name in (typed, "Bo"):
+        review = Review(place, name)
+        for case in review.cohort.cases:
+            verdict = Verdict("accepted", comment=typed, answers={"+1<script>": "@a<script>"})
+            review.save(case, outline(lesions=[(LEFT, 4, 4)], radius_mm=13 + len(name) / 4), verdict)
+        review.write_table()
+    api.adjudicate(place, by="@Cy<script>", take=typed)
+    api.batch_agree(place, tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "<script>" not in page and "=1+1&lt;script&gt;" in page and "@Cy&lt;script&gt;" in page
+    cells = {cell for path in tmp_path.rglob("*.csv") for row in rows_of(path) for one in row.items() for cell in one}
+    assert f"'{typed}" in cells and not [cell for cell in cells if cell.startswith(("=", "+", "@"))]
+
+
 def test_a_reader_cannot_adjudicate_nor_an_adjudicator_read(ppai, differing):
     assert "is a reader here" in ppai("adjudicate", differing, "--by", "ANN", "--take", "Bo", code=2).error
     assert "Take one of: Ann, Bo" in ppai("adjudicate", differing, "--by", "Cy", "--take", "Ed", code=2).error
@@ -245,6 +279,36 @@ def test_a_blind_readers_first_answers_are_kept(tmp_path):
     assert review.verdict(case).own_answers == {"Quality": "poor"}
     moved = Readings.of(review.folder, {}).summary[0]["pull_after_reveal"]["value"]
     assert moved == pytest.approx(1 - first.dice_with_ai) and moved > 0.2
+
+
+def test_a_case_rejected_blind_and_then_drawn_is_in_neither_arm(tmp_path):
+    review = Review(empty_study(tmp_path, 3), "Ann")
+    redrawn, by_mistake, assisted = review.cohort.cases
+    for case in review.cohort.cases:
+        write_segmentation(outline(), review.ai_path(case))
+    for case, first in ((redrawn, outline(5)), (by_mistake, outline(14))):
+        verdict = review.save(case, first, Verdict("rejected", blind=True, reading_seconds=first.mask().count))
+        verdict = review.save(case, outline(14), replace(verdict, status="accepted"))
+        review.save(case, outline(15), verdict)
+    review.save(assisted, outline(), Verdict("accepted", reading_seconds=100))
+    counts = [api.read_segmentation(case.mask).mask().count for case in read_cohort(review.folder).cases]
+    assert counts == [outline(radius).mask().count for radius in (15, 14, 16)]
+    seconds = Readings.of(review.folder, {}).summary[0]["seconds"]
+    assert (seconds["blind"]["value"], seconds["assisted"]["value"]) == (outline(14).mask().count, 100)
+
+
+def test_of_two_who_start_a_review_at_once_the_first_protocol_stands(tmp_path, monkeypatch):
+    empty_study(tmp_path, 1)
+
+    def while_the_other_starts(source):
+        monkeypatch.setattr("prostate_pancreas_ai.review.start.read_cohort", read_cohort)
+        api.start_review(source, tmp_path / "new", organ="prostate", seed=1)
+        return read_cohort(source)
+
+    monkeypatch.setattr("prostate_pancreas_ai.review.start.read_cohort", while_the_other_starts)
+    with pytest.raises(api.InputError, match="already"):
+        api.start_review(tmp_path / "cases.csv", tmp_path / "new", organ="prostate", seed=2)
+    assert Review(tmp_path / "new", "Ann").protocol.seed == 1
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])

@@ -135,6 +135,16 @@ def test_the_lot_decides_which_case_is_blind_and_that_shows_nothing_of_the_ai(ho
     assert (current.verdict.rating, current.verdict.reading_seconds) == (2, seconds)
 
 
+def test_time_spent_on_a_case_that_is_left_untouched_counts_when_the_reader_returns(panel, bpmri):
+    panel.openButton.click()
+    panel.logic.current._lastAction -= 40
+    panel.nextButton.click()
+    assert cells(panel.cases.table)[0][1] == "new"
+    panel.previousButton.click()
+    panel.acceptButton.click()
+    assert panel.logic.review.verdict(panel.logic.cases[0]).reading_seconds >= 40
+
+
 def test_an_adjudicator_takes_and_edits_a_mask_worst_case_first(host, panel, tmp_path):
     place = empty_study(tmp_path, 2)
     for name, shifts in {"Ann": (0, 0), "Bo": (2, 6)}.items():

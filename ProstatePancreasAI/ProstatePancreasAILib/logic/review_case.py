@@ -58,6 +58,8 @@ class OpenCase:
         self.verdict = (
             review.verdict(case) if own else Verdict(blind=review.starts_blind(case, blind), reading_seconds=0)
         )
+        if self.verdict.status not in DECISIONS and (seconds := self.verdict.reading_seconds) is not None:
+            self.verdict = replace(self.verdict, reading_seconds=max(seconds, review.noted_reading_time(case)))
         start = own or self._firstMask()
         self.segmentation: Any = None
         self.lesions: Any = None
@@ -203,6 +205,9 @@ class OpenCase:
             slicer.mrmlScene.RemoveNode(node)
 
     def remove(self) -> None:
+        self._acted()
+        if self.verdict.status not in DECISIONS and self.verdict.reading_seconds:
+            self._review.note_reading_time(self.case, self.verdict.reading_seconds)
         for observed, observer in self._observers:
             observed.RemoveObserver(observer)
         self._removeNodes([*self._outlines, *self.editable, *self.beside, self.volume])

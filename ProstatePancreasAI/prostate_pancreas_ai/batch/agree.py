@@ -18,7 +18,7 @@ from ..imaging.segments import Segmentation
 from ..measure.meaning import indices_of
 from ..measure.origin import origin_of
 from ..measure.reader_lesions import highest_pirads
-from ..report.agreement import AgreedCase, CohortAgreement
+from ..report.agreement import CASE_PIRADS, AgreedCase, CohortAgreement
 from ..report.agreement_page import agreement_document
 from ..report.document import PAGE_NAME, write_document
 from ..report.outcome import how_made
@@ -90,7 +90,7 @@ class AgreeWork(Work):
 def _agreed(case: Case, record: Record, gathered: ReaderMasks) -> AgreedCase:
     verdicts = {reader: one for reader in case.others if (one := gathered.verdicts.get((case.id, reader)))}
     grades = {
-        "Highest PI-RADS of the case": {reader: score for reader, score in record.result["pirads"].items() if score},
+        CASE_PIRADS: {reader: score for reader, score in record.result["pirads"].items() if score},
         "Rating of the AI's mask": {reader: one.rating for reader, one in verdicts.items() if one.rating},
     }
     numbers = {}
@@ -130,6 +130,14 @@ def _notes(cases: Sequence[AgreedCase], has_ai: bool, read_once: int, failed: in
         yield "The AI trained on every scan, so its figures do not show how it does on new ones."
     elif seen:
         yield f"The AI trained on {seen} of the {len(cases)} scans. Its figures leave those out."
+
+
+def _unscored(records: Sequence[Record]) -> list[str]:
+    """Only in a study that scores its lesions."""
+    scores = [score for one in records for score in one.result.get("pirads", {}).values()]
+    if None in scores and set(scores) - {None, 1}:
+        return [f"Readings left out of the kappa of a case's PI-RADS, since they lack a score: {scores.count(None)}."]
+    return []
 
 
 def _chosen(gathered: ReaderMasks, options: BatchAgreeOptions) -> Cohort:
@@ -173,6 +181,7 @@ def batch_agree(options: BatchAgreeOptions, progress: Progress) -> BatchResult:
         _agreed(case, record, gathered) for case, record in zip(cases, records, strict=True) if record.status == "ok"
     ]
     notes = list(_notes(agreed, work.has_ai, len(gathered.cases) - len(cohort.cases), len(failures)))
+    notes += _unscored(records)
     if _ai_was_not_asked_for_lesions(records):
         agreed = list(map(_without_ai_lesions, agreed))
         notes.append("The AI's masks hold no lesion in any case, so only the readers are compared on lesions.")

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from ..cohort.cases import Case
 from ..cohort.outcomes import TrueLesions, outcome_heading, outcomes_in, true_lesions
+from ..cohort.references import AIDED
+from ..cohort.verdicts import DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from ..core.errors import InputError, describe_publicly
 from ..core.structures import ORGANS
 from ..imaging.reading import read_volume
@@ -18,7 +20,7 @@ from ..measure.lesions import Lesion, LesionMatch
 from ..measure.origin import Maker
 from ..models.card import ModelCard
 from ..models.seen import SeenScans
-from ..report.document import write_document
+from ..report.document import counted, write_document
 from ..report.methods import LESION_RULE
 from ..report.scores import CohortScores, ModelScores
 from ..report.scores_page import scores_document
@@ -53,10 +55,17 @@ def _add_lesions(truth: Truth, cases: Sequence[Case]) -> None:
             truth.lesions[case.id] = TrueLesions()
     if unknown := len(cases) - len(truth.lesions):
         truth.notes.append(f"Cases left out of the figures for lesions, since theirs are not given: {unknown}.")
+    if negative := sum(bool(found) and truth.outcomes.get(case) is False for case, found in truth.lesions.items()):
+        truth.notes.append(f"Cases whose lesions count as true, though their outcome is negative: {negative}.")
+    drawn = [case.columns.get(DRAWN_COLUMN, "") for case in cases if case.id in truth.lesions and not case.lesions]
+    if led := sum(one in (EDITED_FROM_AI, UNCHANGED_AI) or one.endswith(AIDED) for one in drawn):
+        truth.notes.append(f"Cases whose reference lesions began from an AI's mask, which flatters that AI: {led}.")
+    if benign := sum(found.benign for found in truth.lesions.values()):
+        truth.methods.append(f"The reference leaves out {counted(benign, 'lesion')} scored PI-RADS 1 or 2.")
     if not truth.outcomes:
         truth.outcomes = {case: bool(found) for case, found in truth.lesions.items()}
         truth.methods.append("A case is positive if the reference has a lesion in it.")
-    if any(found.mask for found in truth.lesions.values()):
+    if any(found.mask is not None for found in truth.lesions.values()):
         truth.methods.append(LESION_RULE)
     if any(len(found.points) for found in truth.lesions.values()):
         truth.methods.append(f"A marked point is found by the best candidate within {POINT_TOLERANCE_MM:g} mm of it.")
@@ -132,5 +141,9 @@ def write_outcome_report(folder: Path, cases: Sequence[Case], runs: Sequence[Run
     methods = list(truth.methods)
     if any(case.findings for case in cases):
         methods.append("Where the cohort marks findings, the models scored those, and did not search the gland.")
+    if given := sum(bool(case.mask) for case in cases if case.id in outcomes):
+        methods.append(
+            f"In {counted(given, 'case')}, the models were given the organ's outline from the cohort's mask."
+        )
     report = write_document(scores_document(cohort, methods, notes), folder)
     return {"report": str(report), **cohort.summary, "notes": notes}

@@ -10,12 +10,12 @@ _MOST_LISTED = 30
 
 def batch_agree(options: Options) -> Answer:
     from ..core.statistics import format_estimate
-    from ..report.agreement_page import answer_in_words
+    from ..report.agreement_page import answer_in_words, structure_in_words
 
     result = options.run()
     rows = [
         (
-            one["name"],
+            structure_in_words(one["name"]),
             one["first"],
             one["second"],
             "yes" if one["aided"] else "no",
@@ -24,7 +24,7 @@ def batch_agree(options: Options) -> Answer:
         )
         for one in result.details.get("overlap", [])
     ]
-    lines = table([("name", "first", "second", "from the AI's mask", "cases", "mean dice (95% interval)"), *rows])
+    lines = table([("structure", "first", "second", "from the AI's mask", "cases", "mean dice (95% interval)"), *rows])
     if answers := list(map(answer_in_words, result.details.get("ai_within_readers", []))):
         lines += ["Is the AI within the readers' own disagreement?", *answers]
     return batch_answer(result, lines)
@@ -37,6 +37,10 @@ def batch_classify(options: Options) -> Answer:
     lines = [
         f"{one['model']}: AUC {format_estimate(one['auc'])} in {one['cases']} cases, {one['positive']} positive."
         for one in result.details.get("outcomes", [])
+    ]
+    lines += [
+        f"{one['model']}: average precision {format_estimate(one['average_precision'])} on {one['lesions']} lesions."
+        for one in result.details.get("detection", [])
     ]
     return batch_answer(result, lines)
 

@@ -12,11 +12,12 @@ from ..core.structures import plain_name
 from ..imaging.alignment import on_lattice
 from ..imaging.markups import read_markups
 from ..imaging.segment_files import read_segmentation
-from ..imaging.segments import Segmentation
+from ..imaging.segments import PIRADS_TAG, Segmentation
 from ..measure.detection import match_points
 from ..measure.lesions import Lesion, LesionMatch, find_lesions, match_lesions
 from ..measure.meaning import indices_of
 from ..measure.placement import check_on_scan
+from ..measure.reader_lesions import LOWEST_SUSPICIOUS, pirads_in
 from .case_rows import public_message
 from .cases import Case
 
@@ -54,6 +55,8 @@ class TrueLesions:
 
     mask: Segmentation | None = None
     points: Sequence[np.ndarray] = ()
+    benign: int = 0
+    """How many were left out, since their reader scored them PI-RADS 1 or 2."""
 
     def __bool__(self) -> bool:
         return bool(self.mask.mask().count if self.mask else self.points)
@@ -68,7 +71,10 @@ class TrueLesions:
 
 
 def _only(mask: Segmentation, indices: Sequence[int]) -> TrueLesions:
-    return TrueLesions(replace(mask, segments=tuple(mask.segments[index] for index in indices)))
+    drawn = [mask.segments[index] for index in indices]
+    scores = (pirads_in(one.tags.get(PIRADS_TAG, "")) for one in drawn)
+    kept = tuple(one for one, score in zip(drawn, scores, strict=True) if score is None or score >= LOWEST_SUSPICIOUS)
+    return TrueLesions(replace(mask, segments=kept), benign=len(drawn) - len(kept))
 
 
 def true_lesions(case: Case) -> TrueLesions | None:

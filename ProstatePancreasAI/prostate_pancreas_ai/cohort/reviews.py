@@ -5,6 +5,7 @@ ai/CASE.seg.nrrd                     the AI's original, which no reader changes
 readers/NAME/CASE.seg.nrrd, .json    a reader's version and their verdict
 readers/NAME/blind/CASE.seg.nrrd     what they drew before they saw the AI's mask
 readers/NAME/shown/CASE              there once they have been shown the AI's mask
+readers/NAME/looked/CASE             the seconds spent on it, when they last left it undecided
 adjudicators/NAME/CASE.seg.nrrd      with its .json: the reference, where readers differed
 consensus/                           what was worked out from the readers' masks; it may be deleted
 """

@@ -1,5 +1,6 @@
 """What a review stores beside each mask: the verdict, and the scan that it was reached on."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,16 @@ class Verdict:
     lesions_ml: float | None = None
     taken_from: str = ""
     """An adjudicator's starting point: a reader's name, or "consensus"."""
+    lesions: Sequence[dict[str, Any]] = field(default_factory=list)
+    """The size, place and score of each."""
+    blind_lesions: Sequence[dict[str, Any]] | None = None
+    blind_status: str = ""
+    """The decision on the mask that was drawn blind."""
+
+    @property
+    def left_blind_arm(self) -> bool:
+        """Rejected blind, and then drawn with the AI's mask in view."""
+        return bool(self.blind_status) and not self.blind
 
     @property
     def is_aided(self) -> bool:
@@ -64,6 +75,10 @@ class Verdict:
     def own_answers(self) -> Answers:
         """Those that the AI's mask had no part in, if there are such."""
         return self.answers if self.blind_answers is None else self.blind_answers
+
+    @property
+    def own_lesions(self) -> Sequence[dict[str, Any]]:
+        return self.lesions if self.blind_lesions is None else self.blind_lesions
 
 
 def pooled_overlap(original: Segmentation, edited: Segmentation) -> Overlap:

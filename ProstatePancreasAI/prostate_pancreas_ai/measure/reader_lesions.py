@@ -8,7 +8,8 @@ from .lesions import Lesion, find_lesions, pair_lesions
 from .meaning import Indices, indices_of
 
 PIRADS_SCORES = (1, 2, 3, 4, 5)
-_SPECK_SHARE = 1 / 20
+LOWEST_SUSPICIOUS = 3
+SPECK_SHARE = 1 / 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def lesions_in(mask: Segmentation, indices: Indices | None = None) -> list[ReadL
     for index in indices_of(mask, "tumor") if indices is None else indices:
         segment = mask.segments[index]
         pieces, score = find_lesions(segment.mask, mask.grid), pirads_in(segment.tags.get(PIRADS_TAG, ""))
-        found += [ReadLesion(one, score) for one in pieces if one.mask.count >= _SPECK_SHARE * pieces[0].mask.count]
+        found += [ReadLesion(one, score) for one in pieces if one.mask.count >= SPECK_SHARE * pieces[0].mask.count]
     return found
 
 

@@ -1,5 +1,6 @@
 """A cohort's agreement among readers, and with the AI. Readings with the AI's help are kept apart from the others."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from ..core.reliability import Weights, bland_altman, icc, kappa
 from ..core.statistics import Estimate, estimate, estimates
 from ..core.structures import ORGANS
 from ..measure.metrics import pooled_metrics
+from ..measure.reader_lesions import PIRADS_SCORES
 from ..tasks.agree import AI, AI_WITH_READER, AMONG_READERS, Row
 from .methods import LED_BY_AI
 from .outcome import Made
@@ -22,6 +24,7 @@ from .readings import ALL_READERS
 FEWEST_PATIENTS = 10
 OVERLAP_METRICS = ("dice", "surface_dice", "hd_percentile_mm", "assd_mm")
 SHARED_LESIONS = "Lesions that both found"
+CASE_PIRADS, LESION_PIRADS = "Highest PI-RADS of the case", "PI-RADS of each lesion that both found"
 VOLUME, DIAMETER = "Volume (ml)", "Longest axial diameter (mm)"
 _WHOLE_ORGANS = {organ.whole for organ in ORGANS.values()}
 
@@ -143,6 +146,14 @@ def _grade_figures(values: np.ndarray) -> dict[str, float]:
     return {"same": float((values[:, 0] == values[:, 1]).mean()), **kappas}
 
 
+def _pirads_table(rated: Sequence[Rated]) -> dict[str, list[list[int]]]:
+    """The first reader's score down, and the second's across."""
+    if rated[0].about[0] not in (CASE_PIRADS, LESION_PIRADS):
+        return {}
+    counts = Counter(one.values for one in rated)
+    return {"table": [[counts[first, second] for second in PIRADS_SCORES] for first in PIRADS_SCORES]}
+
+
 def _icc_of_all(rated: Sequence[Rated]) -> Iterator[dict[str, Any]]:
     """For three or more readers, over the cases that they all read."""
     among_readers = (one for one in rated if AI not in one.raters and one.about[0] != SHARED_LESIONS)
@@ -223,7 +234,7 @@ class CohortAgreement:
             who = (row["aided"], (row["first"], row["second"]), cases[row["case"]])
             sizes += [Rated(about, *who, values) for about, values in _sizes_in(row)]
             scores = ((first["pirads"], second["pirads"]) for first, second in row.get("lesions", {}).get("shared", ()))
-            grades += [Rated(("PI-RADS of each lesion that both found",), *who, two) for two in scores if all(two)]
+            grades += [Rated((LESION_PIRADS,), *who, two) for two in scores if all(two)]
         for case in self.cases:
             sizes += _between_readers(case, case.numbers, ("The study's fields",))
             grades += _between_readers(case, case.grades, ())
@@ -254,5 +265,8 @@ class CohortAgreement:
             "overlap": [_overlap(rows) for rows in by_pair(drawn)],
             "sizes": [*pairwise, *_icc_of_all(sizes)],
             "lesions": [_lesion_agreement(rows) for rows in by_pair(row for row in drawn if "lesions" in row)],
-            "grades": [{"name": own[0].about[0]} | _of_pair(own, _grade_figures) for own in in_order(grades)],
+            "grades": [
+                {"name": own[0].about[0]} | _of_pair(own, _grade_figures) | _pirads_table(own)
+                for own in in_order(grades)
+            ],
         }

@@ -5,10 +5,12 @@ from typing import Any
 
 from ..core.statistics import format_estimate
 from ..core.structures import title_of
+from ..figures.charts import COLORS, Chart
 from ..measure.metrics import METRICS
+from ..measure.reader_lesions import PIRADS_SCORES, SPECK_SHARE
 from ..tasks.agree import AI, Row
 from ..tasks.options.compare import MetricOptions
-from .agreement import FEWEST_PATIENTS, OVERLAP_METRICS, CohortAgreement
+from .agreement import CASE_PIRADS, FEWEST_PATIENTS, OVERLAP_METRICS, CohortAgreement
 from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, counted, in_words
 from .figures import MOST_STRUCTURES, structure_charts
 from .methods import LESION_RULE, account_of, how_compared, how_resampled
@@ -19,7 +21,7 @@ _MOST_PAIRS_DRAWN = 5
 _STRUCTURE, _RATERS = Column("structure", "Structure"), Column("raters", "Between")
 
 
-def _structure(name: str) -> str:
+def structure_in_words(name: str) -> str:
     return "All lesions together" if name == "tumor" else title_of(name)
 
 
@@ -28,15 +30,17 @@ def _raters(entry: Mapping[str, Any]) -> str:
 
 
 def _worded(entry: Row) -> Row:
-    return entry | {"structure": _structure(entry["name"]), "raters": _raters(entry)}
+    return entry | {"structure": structure_in_words(entry["name"]), "raters": _raters(entry)}
 
 
-def _by_help(name: str, caption: str, columns: list[Column], entries: Sequence[Row]) -> list[Part]:
+def _by_help(
+    name: str, caption: str, columns: list[Column], entries: Sequence[Row], note: str = INTERVALS
+) -> list[Part]:
     """Readings that began from the AI's mask get a table of their own."""
     unaided, aided = ([_worded(one) for one in entries if one["aided"] == kind] for kind in (False, True))
     return [
-        Table(name, f"{caption} Readings without the AI's mask." if aided else caption, columns, unaided, INTERVALS),
-        Table(f"{name}-assisted", f"{caption} Readings that began from the AI's mask.", columns, aided, INTERVALS),
+        Table(name, f"{caption} Readings without the AI's mask." if aided else caption, columns, unaided, note),
+        Table(f"{name}-assisted", f"{caption} Readings that began from the AI's mask.", columns, aided, note),
     ]
 
 
@@ -47,31 +51,63 @@ def answer_in_words(entry: Mapping[str, Any]) -> str:
     if not why and entry["answer"] == "undecided":
         why = " with this many patients"
     return (
-        f"{_structure(entry['name'])}: {_ANSWERS[entry['answer']].lower()}{why}. Mean Dice was {ai} between the AI and "
-        f"a reader and {readers} between readers, a difference of {difference} in {counted(entry['cases'], 'case')}."
+        f"{structure_in_words(entry['name'])}: {_ANSWERS[entry['answer']].lower()}{why}. Mean Dice was {ai} "
+        f"between the AI and a reader and {readers} between readers, a difference of {difference} "
+        f"in {counted(entry['cases'], 'case')}."
     )
 
 
+def _differences_figure(entries: Sequence[Row], margin: float) -> Figure:
+    shown = entries[:MOST_STRUCTURES]
+    names = [structure_in_words(one["name"]) for one in shown]
+    chart = Chart("AI with readers, minus between readers", "", "Difference in Dice", categories=names)
+    for place, difference in enumerate(one["difference_dice"] for one in shown):
+        chart.add(
+            "line", [(place, end) for end in (difference["low"], difference["high"]) if end is not None], COLORS[0]
+        )
+        chart.add("dots", [place, difference["value"]], COLORS[0])
+    chart.level(0, kind="line")
+    chart.level(-margin, "Margin", "crimson")
+    return Figure("ai-within-readers", "Mean paired difference in Dice, with its 95% interval.", [chart])
+
+
 def _answers(agreement: CohortAgreement, options: MetricOptions) -> list[Part]:
-    entries = agreement.summary["ai_within_readers"]
+    if not (entries := agreement.summary["ai_within_readers"]):
+        return []
     distance = f"HD{options.percentile:g} (mm), median"
-    columns = [_STRUCTURE, Column("cases", "Cases"), Column("answer", "Within?")]
+    columns = [_STRUCTURE, Column("cases", "Cases"), Column("patients", "Patients"), Column("answer", "Within?")]
     for key, title, digits in (("dice", "Dice, mean", 3), ("distance_mm", distance, 1)):
         columns += [
             Column(f"readers_{key}", f"{title}: between readers", digits),
             Column(f"ai_{key}", f"{title}: AI with readers", digits),
             Column(f"difference_{key}", f"{title}: paired difference", digits, signed=True),
         ]
-    rows = [one | {"structure": _structure(one["name"]), "answer": _ANSWERS[one["answer"]]} for one in entries]
+    rows = [one | {"structure": structure_in_words(one["name"]), "answer": _ANSWERS[one["answer"]]} for one in entries]
     note = f"{INTERVALS} A distance is undefined or unbounded where too many structures were drawn by one rater only."
     has_both_arms = len({row["aided"] for row in agreement.rows}) > 1
+    meaning = f"Yes means that the AI's mean Dice falls short of the readers' by less than {agreement.margin:g}, "
+    meaning += "over the whole of its 95% interval."
+    if has_both_arms and not any(one["aided"] for one in entries):
+        meaning += " Readings that began from the AI's mask are left out here."
     return [
-        "Readings that began from the AI's mask are left out here."
-        if entries and has_both_arms and not any(one["aided"] for one in entries)
-        else "",
+        meaning,
         *map(answer_in_words, entries),
         Table("ai-within-readers", "The AI beside the readers.", columns, rows, note),
+        _differences_figure(entries, agreement.margin),
     ]
+
+
+def _pirads_tables(entries: Sequence[Row]) -> list[Part]:
+    rows = [
+        entry | {"score": first} | {str(second): count for second, count in zip(PIRADS_SCORES, counts, strict=True)}
+        for entry in entries
+        if "table" in entry
+        for first, counts in zip(PIRADS_SCORES, entry["table"], strict=True)
+        if any(counts)
+    ]
+    columns = [Column("name", "Scale"), _RATERS, Column("score", "The first gave")]
+    columns += [Column(str(score), f"The second gave {score}") for score in PIRADS_SCORES]
+    return _by_help("pirads", "PI-RADS, reader against reader.", columns, rows, note="")
 
 
 def _tables(summary: Mapping[str, Any], options: MetricOptions) -> list[Section]:
@@ -91,7 +127,13 @@ def _tables(summary: Mapping[str, Any], options: MetricOptions) -> list[Section]
         Section("Outlines", _by_help("overlap", "Overlap and distance.", [*overlap, *metrics], summary["overlap"])),
         Section("Sizes", _by_help("sizes", about_sizes, sizes, summary["sizes"])),
         Section("Lesions", _by_help("lesions", "Agreement on where the lesions are.", lesions, summary["lesions"])),
-        Section("Scores", _by_help("scores", "Agreement on scores.", grades, summary["grades"])),
+        Section(
+            "Scores",
+            [
+                *_by_help("scores", "Agreement on scores.", grades, summary["grades"]),
+                *_pirads_tables(summary["grades"]),
+            ],
+        ),
     ]
 
 
@@ -103,7 +145,7 @@ def _figures(agreement: CohortAgreement) -> list[Part]:
         by_pair: dict[str, list[Row]] = {}
         for row in unaided or own:
             by_pair.setdefault(_raters(row), []).append(row)
-        caption = f"{_structure(name)}: Dice of each case, and Bland-Altman plots of the volume"
+        caption = f"{structure_in_words(name)}: Dice of each case, and Bland-Altman plots of the volume"
         caption += ", for readings without the AI's mask" if 0 < len(unaided) < len(own) else ""
         caption += f", for the first {_MOST_PAIRS_DRAWN} pairs of raters" if len(by_pair) > _MOST_PAIRS_DRAWN else ""
         charts = structure_charts(dict(list(by_pair.items())[:_MOST_PAIRS_DRAWN]), "Drawn by one only")
@@ -121,18 +163,19 @@ def _methods(agreement: CohortAgreement, options: MetricOptions, raters: Sequenc
     ]
     sentences = [
         how_compared(options, "the first rater's"),
-        "A structure that only one of two raters drew counts as Dice 0 and as a distance worse than any other.",
+        "A structure that only one of two raters drew counts as Dice 0 and as a distance worse than any other; "
+        "one that neither drew is not scored.",
         "The ICC is two-way, for absolute agreement of single raters, ICC(2,1). Limits of agreement are the bias plus "
-        "and minus 1.96 standard deviations.",
+        "and minus 1.96 standard deviations. Both take each case or lesion as one observation.",
     ]
     if summary["lesions"]:
         sentences.append(
-            f"{LESION_RULE} Positive agreement is twice the lesions that both found, over the sum of those that "
-            "each found."
+            f"{LESION_RULE} A piece of less than {SPECK_SHARE:.0%} of its segment's largest piece is no lesion. "
+            "Positive agreement is twice the lesions that both found, over the sum of those that each found."
         )
     if summary["grades"]:
         sentences.append("Kappa is Cohen's, with weights over the whole scale.")
-    if any("Highest" in one["name"] for one in summary["grades"]):
+    if any(one["name"] == CASE_PIRADS for one in summary["grades"]):
         sentences.append("A case without lesions counts as PI-RADS 1, and one with an unscored lesion is left out.")
     if summary["ai_within_readers"]:
         sentences.append(

@@ -12,6 +12,7 @@ from ..figures.canvas import as_label
 from ..figures.charts import COLORS, Chart
 from .summary import Row
 
+_SMALL_ML = 5
 MOST_STRUCTURES = 12
 
 
@@ -34,8 +35,9 @@ def _bland_altman(source: str, rows: Sequence[Row], color: str) -> Chart:
     means = [(row["reference_ml"] + row["prediction_ml"]) / 2 for row in rows]
     differences = np.array([row["volume_difference_ml"] for row in rows])
     chart.add("dots", np.column_stack([means, differences]), color)
+    digits = 1 if max(means) > _SMALL_ML else 2
     for level, kind in zip(bland_altman(differences), ("line", "dashes", "dashes"), strict=True) if rows[1:] else ():
-        chart.level(level, format_number(level, 1, signed=True), "#444444", kind)
+        chart.level(level, format_number(level, digits, signed=True), "#444444", kind)
     return chart
 
 

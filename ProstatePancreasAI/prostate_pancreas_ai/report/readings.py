@@ -22,6 +22,8 @@ from ..imaging.segment_files import read_segmentation
 from ..measure.meaning import named_if_clear
 
 ALL_READERS = "All readers"
+ARMS = ("blind", "assisted")
+AFTER_REVEAL, WITHOUT_AI = "redrawn after the reveal", "no AI mask"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,12 @@ class Reading:
     patient: str
     reader: str
     verdict: Verdict
+
+    @property
+    def arm(self) -> str:
+        if self.verdict.left_blind_arm:
+            return AFTER_REVEAL
+        return "blind" if self.verdict.blind else "assisted" if self.verdict.is_aided else WITHOUT_AI
 
     @property
     def own_dice_with_ai(self) -> float | None:
@@ -51,7 +59,7 @@ def _mean(values: np.ndarray) -> float:
 
 
 def _between_arms(readings: Sequence[Reading], of: Callable[[Reading], float | None]) -> dict[str, Estimate] | None:
-    known = [one for one in readings if of(one) is not None and (one.verdict.blind or one.verdict.is_aided)]
+    known = [one for one in readings if of(one) is not None and one.arm in ARMS]
     values, is_blind = np.array([of(one) for one in known], float), np.array([one.verdict.blind for one in known], bool)
     if is_blind.all() or not is_blind.any():
         return None
@@ -63,7 +71,7 @@ def _between_arms(readings: Sequence[Reading], of: Callable[[Reading], float | N
     return estimates(figures, [one.patient for one in known])
 
 
-def _negated(entry: Estimate) -> Estimate:
+def negated(entry: Estimate) -> Estimate:
     value, high, low = (None if (end := entry[key]) is None else -end for key in ("value", "low", "high"))
     return {"value": value, "low": low, "high": high}
 
@@ -128,7 +136,7 @@ class Readings:
             summary["seconds"] = {
                 "blind": time["blind"],
                 "assisted": time["assisted"],
-                "saved": _negated(time["difference"]),
+                "saved": negated(time["difference"]),
             }
         if dice := _between_arms(accepted, lambda one: one.own_dice_with_ai):
             summary["dice_with_ai"] = {"blind": dice["blind"], "assisted": dice["assisted"], "pull": dice["difference"]}

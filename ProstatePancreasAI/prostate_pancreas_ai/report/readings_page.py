@@ -8,7 +8,7 @@ from ..core.statistics import format_estimate
 from ..figures.charts import COLORS, Chart
 from .document import Column, Document, Figure, Part, Section, Table, counted
 from .figures import add_spread
-from .readings import Readings
+from .readings import AFTER_REVEAL, ARMS, WITHOUT_AI, Readings, negated
 
 _READER = Column("reader", "Reader")
 
@@ -57,7 +57,7 @@ def _rulings(readings: Readings) -> Table:
 
 def _arms_figure(readings: Readings, time: str) -> Figure:
     accepted = [one for one in readings.decided if one.verdict.status == "accepted"]
-    arms = [[one for one in accepted if one.verdict.blind], [one for one in accepted if one.verdict.is_aided]]
+    arms = [[one for one in accepted if one.arm == arm] for arm in ARMS]
     names = [f"{name} (n={len(arm)})" for name, arm in zip(("Blind", "Assisted"), arms, strict=True)]
     seconds = Chart(time, "", "Seconds", (0, None), names)
     dice = Chart("Agreement with the AI's mask", "", "Dice", (None, 1), names)
@@ -77,8 +77,12 @@ def _assistance(readings: Readings) -> list[Part]:
     reveal_column = Column("pull_after_reveal", "Change in Dice with the AI's mask", signed=True)
     findings = ""
     if timed and pulled:
+        saved = timed[-1]["saved"]
+        effect = f"saved {format_estimate(saved, 0)} seconds"
+        if saved["value"] < 0:
+            effect = f"cost {format_estimate(negated(saved), 0)} more seconds"
         findings = (
-            f"Starting from the AI's mask saved {format_estimate(timed[-1]['saved'], 0)} seconds a case, and changed "
+            f"Starting from the AI's mask {effect} a case, and changed "
             f"the readers' Dice with that mask by {format_estimate(pulled[-1]['pull'], signed=True)}."
         )
         if not readings.protocol.is_randomised:
@@ -117,12 +121,11 @@ def _every_reading(readings: Readings) -> Table:
     ]
     rows = []
     for one in sorted(readings.decided, key=lambda one: one.case):
-        arm = "blind" if one.verdict.blind else "assisted" if one.verdict.is_aided else "no AI mask"
         answers = {f"answer {name}": value for name, value in one.verdict.own_answers.items()}
         rows.append(
             vars(one.verdict)
             | answers
-            | {"case": one.case, "reader": one.reader, "arm": arm, "dice": one.own_dice_with_ai}
+            | {"case": one.case, "reader": one.reader, "arm": one.arm, "dice": one.own_dice_with_ai}
         )
     return Table(
         "every-reading",
@@ -131,6 +134,36 @@ def _every_reading(readings: Readings) -> Table:
         rows,
         is_folded=True,
     )
+
+
+def _every_lesion(readings: Readings) -> Table:
+    rows = [
+        {"case": one.case, "reader": one.reader, "arm": one.arm, "number": number}
+        | lesion
+        | dict(zip("LPS", lesion["position_lps"], strict=True))
+        for one in sorted(readings.decided, key=lambda one: one.case)
+        if one.verdict.status == "accepted"
+        for number, lesion in enumerate(one.verdict.own_lesions, 1)
+    ]
+    columns = [Column("case", "Case"), _READER, Column("arm", "Arm"), Column("number", "Lesion")]
+    columns += [Column("pirads", "PI-RADS")] if any(row["pirads"] for row in rows) else []
+    columns += [Column("volume_ml", "Volume (ml)", 2), Column("longest_axial_mm", "Longest axial diameter (mm)", 1)]
+    columns += [Column(axis, f"Position, {axis} (mm)", 1) for axis in "LPS"]
+    caption = "Every lesion of the accepted readings. Of a blind one, those from before the AI's mask was shown."
+    return Table("every-lesion", caption, columns, rows, is_folded=True)
+
+
+def _outside_the_arms(readings: Readings) -> list[str]:
+    arms = Counter(one.arm for one in readings.decided if one.verdict.status == "accepted")
+    causes = {
+        WITHOUT_AI: "the AI gave no mask to begin from",
+        AFTER_REVEAL: "the reader rejected the case blind and drew it once the AI's mask was shown",
+    }
+    return [
+        f"That leaves out {counted(arms[arm], 'reading')} in which {cause}."
+        for arm, cause in causes.items()
+        if arms[arm]
+    ]
 
 
 def _methods(readings: Readings) -> str:
@@ -142,12 +175,17 @@ def _methods(readings: Readings) -> str:
             "from it; a patient was in the same arm for every reader."
         )
     if readings.is_timed_whole:
-        sentences.append("Reading time runs from a case's appearance to the reader's first decision on it.")
+        sentences.append(
+            "Reading time is the time that a case was open, over all visits, until the reader's first decision."
+        )
     sentences.append("Editing time adds up the gaps between edits, those after a decision included.")
     sentences.append("A pause without any action counts as at most 60 seconds.")
     sentences.append("Dice with the AI's mask is pooled over all structures.")
     if any("seconds" in row for row in readings.summary):
         sentences.append("Time saved and pull are differences between the arms' means, over accepted readings.")
+        sentences += _outside_the_arms(readings)
+    if readings.rulings:
+        sentences.append("Adjudication changed no reader's own mask or decision.")
     return " ".join(sentences)
 
 
@@ -160,5 +198,9 @@ def with_readings(document: Document, readings: Readings | None) -> Document:
         Section("The reading", [*_decisions(readings), _rulings(readings)]),
         Section("What the AI's help did", _assistance(readings)),
     ]
-    sections = [*results, *added, Section(cases.heading, [*cases.parts, _every_reading(readings)])]
+    sections = [
+        *results,
+        *added,
+        Section(cases.heading, [*cases.parts, _every_reading(readings), _every_lesion(readings)]),
+    ]
     return replace(document, sections=sections, methods=[*document.methods, _methods(readings)])

@@ -98,6 +98,16 @@ class CohortScores:
             **found,
         }
 
+    def _paired_on_lesions(self, first: ModelScores, second: ModelScores) -> dict[str, Any]:
+        cases = list(first.matches)
+
+        def differences(rows: np.ndarray) -> dict[str, float]:
+            before, after = (_detection([model.matches[cases[row]] for row in rows]) for model in (first, second))
+            return {key: after[key] - before[key] for key in before}
+
+        found = estimates(differences, [self.patients[case] for case in cases])
+        return {"first": first.name, "second": second.name, "cases": len(cases), **found}
+
     @cached_property
     def ranked(self) -> list[ModelScores]:
         """The models that scored both a positive and a negative case."""
@@ -105,8 +115,10 @@ class CohortScores:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        detecting = [model for model in self.models if froc(list(model.matches.values()))]
         return {
             "outcomes": [self._of_model(model) for model in self.ranked],
             "paired": [self._paired(*two) for two in combinations(self.ranked, 2) if self.scored(*two)],
-            "detection": [self._of_lesions(model) for model in self.models if froc(list(model.matches.values()))],
+            "detection": [self._of_lesions(model) for model in detecting],
+            "paired_detection": [self._paired_on_lesions(*two) for two in combinations(detecting, 2)],
         }

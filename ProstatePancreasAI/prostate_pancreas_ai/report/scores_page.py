@@ -1,6 +1,7 @@
 """The report of a cohort's scores against its outcomes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,12 @@ from .scores import FALSE_POSITIVE_RATES, CohortScores
 _MODEL, _CASES = Column("model", "Model"), Column("cases", "Cases")
 _RATES = (Column("sensitivity", "Sensitivity"), Column("specificity", "Specificity"))
 _RANKING = (Column("auc", "Area under the ROC curve"), Column("average_precision", "Average precision"))
+_DIFFERENCE = Column("difference", "Difference")
 _CHANCE = "#999999"
+
+
+def _named(pairs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [one | {"difference": f"{one['second']} minus {one['first']}"} for one in pairs]
 
 
 def _steps(points: np.ndarray) -> np.ndarray:
@@ -67,11 +73,11 @@ def _outcome_tables(cohort: CohortScores) -> list[Part]:
     ]
     confusion += [*_RATES, Column("ppv", "Positive predictive value"), Column("npv", "Negative predictive value")]
     differences = [
-        Column("difference", "Difference"),
+        _DIFFERENCE,
         _CASES,
         *(one._replace(signed=True) for one in (*_RANKING, *_RATES)),
     ]
-    paired = [one | {"difference": f"{one['second']} minus {one['first']}"} for one in cohort.summary["paired"]]
+    paired = _named(cohort.summary["paired"])
     return [
         Table("discrimination", "Discrimination.", ranking, entries, INTERVALS),
         Table("confusion", "Confusion matrix at the model's threshold.", confusion, entries),
@@ -93,6 +99,7 @@ def _detection(cohort: CohortScores) -> list[Part]:
     columns += [
         Column(f"sensitivity_at_{rate:g}", f"Found, at {rate:g} false per case") for rate in FALSE_POSITIVE_RATES
     ]
+    differences = [_DIFFERENCE, _CASES, *(one._replace(signed=True) for one in columns[3:])]
     curve_columns = [
         _MODEL,
         Column("score", "Lowest score"),
@@ -101,6 +108,7 @@ def _detection(cohort: CohortScores) -> list[Part]:
     ]
     return [
         Table("detection", "Detection of lesions.", columns, cohort.summary["detection"], INTERVALS),
+        Table("paired-detection", "Paired comparison.", differences, _named(cohort.summary["paired_detection"])),
         Figure("froc", "Free-response ROC curve.", [chart]) if chart.marks else "",
         Table("froc", "The points of that curve.", curve_columns, points, is_folded=True),
     ]
@@ -137,7 +145,7 @@ def scores_document(cohort: CohortScores, about_truth: Sequence[str], notes: Seq
             "cohort. Calibration groups the scores by quantile."
         )
     sentences.append(how_resampled(patients))
-    if cohort.summary["paired"]:
+    if cohort.summary["paired"] or cohort.summary["paired_detection"]:
         sentences.append("Models are compared on the same resamples, without correction for multiple comparisons.")
     sections = [
         Section("Cases against their outcome", _outcome_tables(cohort)),

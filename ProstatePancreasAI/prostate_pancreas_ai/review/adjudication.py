@@ -24,7 +24,7 @@ from ..imaging.volume import Grid
 from ..measure.consensus import lowest_dice
 from ..measure.meaning import named_if_clear
 from ..measure.placement import check_on_scan
-from ..measure.reader_lesions import highest_pirads, lesions_in
+from ..measure.reader_lesions import LOWEST_SUSPICIOUS, highest_pirads, lesions_in
 from .options import AdjudicateOptions
 from .store import Review
 
@@ -36,17 +36,25 @@ class Difference:
     """The lowest between two readers, on any structure. None where the masks cannot be compared."""
     about: str
     state: str = "open"
+    is_split: bool = False
+    """One reader calls the case PI-RADS 3 or more, and another does not."""
 
 
 def _in_masks(read: ReadCase) -> dict[str, Any]:
     masks = read.masks()
-    name, dice = lowest_dice(list(masks.values()), read.decisions[0].by.organ)
-    about = [title_of(name)] if dice < 1 else []
-    counts, scores = [len(lesions_in(one)) for one in masks.values()], [highest_pirads(one) for one in masks.values()]
-    for title, values in (("lesions", counts), ("PI-RADS", scores)):
-        if len(set(values) - {None}) > 1:
-            about.append(f"{title} {' against '.join(str(value) for value in values if value is not None)}")
-    return {"dice": dice, "about": "; ".join(about)}
+    organ = read.decisions[0].by.organ
+    name, dice = lowest_dice(list(masks.values()), organ)
+    counts = {reader: len(lesions_in(mask)) for reader, mask in masks.items()}
+    scores = {reader: score for reader, mask in masks.items() if (score := highest_pirads(mask))}
+    about = [
+        f"{title}: {', '.join(f'{reader} {value}' for reader, value in values.items())}"
+        for title, values in (("PI-RADS", scores), ("Lesions", counts))
+        if len(set(values.values())) > 1
+    ]
+    if dice < 1 and (name != "tumor" or len(set(counts.values())) == 1):
+        about.append("Lesion outlines" if (name, organ) == ("tumor", "prostate") else title_of(name))
+    is_split = len({score >= LOWEST_SUSPICIOUS for score in scores.values()}) > 1
+    return {"dice": dice, "about": "; ".join(about), "is_split": is_split}
 
 
 def _difference(read: ReadCase) -> Difference:
@@ -62,7 +70,7 @@ def _difference(read: ReadCase) -> Difference:
     except InputError as error:
         return Difference(case.id, None, public_message(error, case), state)
     stored = read_versioned(path, FORMAT_VERSION, "about")
-    return Difference(case.id, stored.get("dice"), stored["about"], state)
+    return Difference(case.id, stored.get("dice"), stored["about"], state, stored.get("is_split", False))
 
 
 def differences(team: Team, progress: Progress) -> list[Difference]:
@@ -76,7 +84,9 @@ def differences(team: Team, progress: Progress) -> list[Difference]:
     for index, read in enumerate(twice_read):
         progress(index / len(twice_read), f"Comparing the readers on {index} of {len(twice_read)} cases")
         found.append(_difference(read))
-    return sorted((one for one in found if one.about), key=lambda one: -1 if one.dice is None else one.dice)
+    return sorted(
+        (one for one in found if one.about), key=lambda one: (one.dice is not None, not one.is_split, one.dice or 0)
+    )
 
 
 class Adjudication(Review):
@@ -94,7 +104,7 @@ class Adjudication(Review):
     def offered(self, case: Case, whose: str) -> tuple[str, Segmentation]:
         """A reader's mask or the consensus, with its name as the review spells it."""
         read = self.team.read(case)
-        if whose.casefold() == CONSENSUS and read.accepted:
+        if whose.casefold() == CONSENSUS and read.accepted and whose not in read.mask_paths:
             return CONSENSUS, read_segmentation(read.consensus_path())
         for reader, mask in read.masks().items():
             if reader.casefold() == " ".join(whose.casefold().split()):

@@ -42,12 +42,18 @@ def _model_key(name: PathLike | None, tasks: tuple[str, ...], organ: str) -> str
     return str(entry.key)
 
 
+def _check_unstarted(folder: Path) -> None:
+    if (folder / SETTINGS_NAME).exists():
+        raise InputError(
+            f"{private(folder)} holds a review already, whose protocol is fixed. Open it, or choose another folder."
+        )
+
+
 @task(StartReviewOptions)
 def start_review(options: StartReviewOptions, progress: Progress) -> StartedReview:
     """Once written, the protocol holds for every reader."""
     folder = Path(options.output).absolute()
-    if (folder / SETTINGS_NAME).exists():
-        raise InputError(f"{private(folder)} holds a review already, whose protocol is fixed. Choose another folder.")
+    _check_unstarted(folder)
     cohort = read_cohort(options.cohort)
     if cohort.source.resolve() == folder.resolve():
         raise InputError("The review needs a folder of its own, not the cohort's.")
@@ -66,5 +72,7 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
         "model": _model_key(options.model, ("segmentation",), organ),
         "protocol": protocol.to_json(),
     }
+    # Reading a large cohort takes long enough for another reader to have come first.
+    _check_unstarted(folder)
     write_json(folder / SETTINGS_NAME, settings)
     return StartedReview(cohort, organ, protocol)

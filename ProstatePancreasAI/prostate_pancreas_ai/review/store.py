@@ -20,9 +20,11 @@ from ..imaging.segment_files import read_segmentation, write_segmentation
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Grid, Volume
 from ..measure.meaning import indices_of, mask_of, named_if_clear
+from ..measure.reader_lesions import lesions_in
 from .start import start_review
 
 __all__ = ["DECISIONS", "Review", "SavedAside", "Verdict"]
+_OF_BLIND_READING = ("blind_answers", "blind_dice_with_ai", "blind_lesions", "blind_status")
 
 
 class SavedAside(InputError):
@@ -49,7 +51,8 @@ def _with_volumes(verdict: Verdict, mask: Segmentation, organ: str) -> Verdict:
     lesions, voxel_ml = indices_of(mask, "tumor"), mask.grid.voxel_ml
     whole = mask_of(mask, indices_of(mask, ORGANS[organ].whole, *ORGANS[organ].parts, "tumor"))
     lesions_ml = mask_of(mask, lesions).count * voxel_ml if lesions else None
-    return replace(verdict, organ_ml=whole.count * voxel_ml, lesions_ml=lesions_ml)
+    listed = [one.figures() | {"position_lps": one.lesion.position.tolist()} for one in lesions_in(mask)]
+    return replace(verdict, organ_ml=whole.count * voxel_ml, lesions_ml=lesions_ml, lesions=listed)
 
 
 def _columns(verdict: Verdict) -> dict[str, Any]:
@@ -57,7 +60,10 @@ def _columns(verdict: Verdict) -> dict[str, Any]:
     columns = asdict(verdict)
     answers = {f"answer: {name}": value for name, value in columns.pop("answers").items()}
     answers |= {f"blind answer: {name}": value for name, value in (columns.pop("blind_answers") or {}).items()}
-    del columns["taken_from"]
+    del columns["taken_from"], columns["blind_status"]
+    for name in ("lesions", "blind_lesions"):
+        scores = (str(one["pirads"] or "none") for one in columns.pop(name) or ())
+        columns[f"{name}_pirads"] = "; ".join(scores)
     return columns | answers
 
 
@@ -149,8 +155,8 @@ class Review(ReaderView):
         if drawn_on is None or drawn_on.is_same_scan(shown):
             return ""
         # The verdict goes last: while it is there, the rest is still known to be stale.
-        work = (self.own_path(case), self.blind_path(case), self._shown_path(case), self.verdict_path(case))
-        aside = set_aside(self.own_folder, *work)
+        work = (self.own_path(case), self.blind_path(case), self._shown_path(case), self._time_path(case))
+        aside = set_aside(self.own_folder, *work, self.verdict_path(case))
         return (
             f"The scan of case {case.id} has been replaced, so the case starts anew. Your earlier work is in {aside}."
         )
@@ -166,6 +172,19 @@ class Review(ReaderView):
     def has_seen_ai(self, case: Case) -> bool:
         return self._shown_path(case).exists()
 
+    def _time_path(self, case: Case) -> Path:
+        return self.own_folder / "looked" / case.file_stem
+
+    def note_reading_time(self, case: Case, seconds: float) -> None:
+        """For a case that is left without a decision. Looking alone does not start it, but takes time."""
+        with suppress(InputError):
+            write_text(self._time_path(case), f"{seconds:.1f}")
+
+    def noted_reading_time(self, case: Case) -> float:
+        with suppress(OSError, ValueError):
+            return float(self._time_path(case).read_text())
+        return 0.0
+
     def own_mask(self, case: Case) -> Segmentation | None:
         self._loaded[case.id] = stamp(self.own_path(case))
         return read_segmentation(self.own_path(case)) if self._loaded[case.id] else None
@@ -180,6 +199,15 @@ class Review(ReaderView):
             f"in {private(aside)}. Open the review again under a name of your own."
         )
 
+    def _after_reveal(self, case: Case, mask: Segmentation, verdict: Verdict, before: Verdict) -> Verdict:
+        """The blind reading stands, unless its reader rejected it and now accepts another mask."""
+        verdict = replace(verdict, **{name: getattr(before, name) for name in _OF_BLIND_READING})
+        if (before.blind_status, verdict.status) != ("rejected", "accepted"):
+            return verdict
+        if pooled_overlap(read_segmentation(self.blind_path(case)), mask).dice == 1:
+            return replace(verdict, blind_status="accepted")
+        return replace(verdict, blind=False, blind_answers=None, blind_dice_with_ai=None, blind_lesions=None)
+
     def save(self, case: Case, mask: Segmentation, verdict: Verdict) -> Verdict:
         """Killed at any moment, this leaves the mask and the verdict both as they were, or both saved."""
         self._keep_others_save(case, mask)
@@ -191,11 +219,12 @@ class Review(ReaderView):
                 self._scans[case.id] = self.scan_mark(case)
         old, verdict = self.saved(case), _with_volumes(verdict, mask, self.organ)
         if old.verdict.status in DECISIONS and self.blind_path(case).exists():
-            before = old.verdict
-            verdict = replace(verdict, blind_answers=before.blind_answers, blind_dice_with_ai=before.blind_dice_with_ai)
+            verdict = self._after_reveal(case, mask, verdict, old.verdict)
         elif verdict.blind and verdict.status in DECISIONS:
             write_segmentation(mask, self.blind_path(case))
-            verdict = replace(verdict, blind_answers=dict(verdict.answers), blind_dice_with_ai=verdict.dice_with_ai)
+            verdict = replace(
+                verdict, **{name: getattr(verdict, name.removeprefix("blind_")) for name in _OF_BLIND_READING}
+            )
         new = Saved(verdict, self._scans.get(case.id), time.time())
         heading = {"format_version": FORMAT_VERSION, "case": case.id, "reader": self.reader}
         with whole_file(self.own_path(case)) as draft:
