@@ -28,7 +28,7 @@ class ProstatePancreasAI(ScriptedLoadableModule):
         slicer.app.connect("startupCompleted()", self.registerEditorEffect)
 
     def registerEditorEffect(self) -> None:
-        from ProstatePancreasAILib.ProstatePancreasAssistEffect import newEffect
+        from ProstatePancreasAILib.ProstatePancreasEffects.ProstatePancreasAssistEffect import newEffect
 
         newEffect().self().register()
 

@@ -9,7 +9,7 @@ import types
 from pathlib import Path
 
 import slicer
-from PySide6 import QtWidgets
+from PySide6 import QtCore, QtWidgets
 
 from .pythonqt import unwrap
 
@@ -25,14 +25,15 @@ class ScriptedEffect:
         self._frame = None
 
     def setPythonSource(self, source):
-        """The module is named after the file, suffix and all, and belongs to no package."""
-        path = Path(source)
-        assert path.stem.endswith("Effect")
-        if path.name not in sys.modules:
-            spec = importlib.util.spec_from_file_location(path.name, path)
-            sys.modules[path.name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[path.name])
-        self._python = getattr(sys.modules[path.name], path.stem)(self)
+        """The module is named after the file's folder. Whatever it holds under the file's name is called."""
+        path, folder = Path(source), QtCore.QDir(source)
+        assert path.stem.endswith("Effect") and folder.cdUp()
+        name = folder.dirName()
+        if not hasattr(sys.modules.get(name), path.stem):
+            spec = importlib.util.spec_from_file_location(name, path)
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+        self._python = getattr(sys.modules[name], path.stem)(self)
 
     def self(self):
         return self._python

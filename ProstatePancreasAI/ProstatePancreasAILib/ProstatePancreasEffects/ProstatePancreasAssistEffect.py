@@ -1,6 +1,7 @@
 """Assist as a Segment Editor effect.
 
-Slicer runs this file outside its package, so imports are absolute, and looks for a class with the file's name.
+Slicer runs this file as a top-level module with its folder's name, replacing any of that name, and looks for a class
+with the file's name. So the folder holds nothing else, and imports are absolute.
 It makes an effect for every editor, so the controls are built only when one is first chosen.
 """
 
