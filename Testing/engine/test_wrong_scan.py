@@ -90,7 +90,7 @@ def test_the_right_study_is_scored_with_its_threshold_and_its_shift_is_named(cla
     (finding,) = summary["findings"]
     assert finding["threshold"] == summary["threshold"] == summary["models"][0]["threshold"]
     assert finding["above_threshold"] == (finding["probability"] >= summary["threshold"])
-    assert any("mm off the T2" in note for note in summary["notes"])
+    assert any("6 mm off the T2, and was registered" in note for note in summary["notes"])
 
 
 def test_another_patients_diffusion_is_refused_by_its_look(classify, stranger):

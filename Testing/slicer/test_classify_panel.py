@@ -38,17 +38,17 @@ def test_the_pancreas_is_scored_inside_the_users_mask_as_from_python(host, tabs,
     assert "threshold" in panel.status.text
 
 
-def test_a_marked_finding_is_scored_as_from_python_and_an_unmarked_gland_is_scanned(host, tabs, study):
+def test_a_marked_finding_is_scored_as_from_python_and_lesions_are_outlined(host, tabs, study):
     panel = tabs.classify
     t2, adc, _ = (
         load_dicom(next(study.glob(f"{number}-*")), name)
         for number, name in (("04", "T2"), ("07", "ADC"), ("08", "DWI"))
     )
     host.press(panel, panel.runButton)
-    assert (
-        "Exploratory" in panel.status.text
-        and slicer.util.getNode("T2 candidates").GetSegmentation().GetNumberOfSegments() == panel.table.rowCount > 0
-    )
+    candidates = slicer.util.getNode("T2 candidates")
+    assert candidates.GetSegmentation().GetNumberOfSegments() == panel.table.rowCount > 0
+    assert candidates.GetDisplayNode().GetVisibility() and "prostate-lesions" in panel.status.text
+    assert float(panel.table.item(0, 2).text()) > 0
 
     # The ADC is stored elsewhere and put right by a transform, which must change nothing.
     adc.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(shift(50, 0, 0)))
@@ -63,7 +63,8 @@ def test_a_marked_finding_is_scored_as_from_python_and_an_unmarked_gland_is_scan
         [-25.746, -31.871, -38.511], abs=1.6
     ), "the views should stay on the finding"
     assert "threshold" in panel.status.text
-    assert host.view.GetSliceCompositeNode().GetForegroundVolumeID() == slicer.util.getNode("T2 occlusion").GetID()
+    assert slicer.util.getNode("T2 finding outlines").GetSegmentation().GetNumberOfSegments() == 1
+    assert slicer.util.arrayFromVolume(slicer.util.getNode("T2 occlusion")).any()
 
     panel.enhancement.text = "threshold, morphology"
     host.press(panel, panel.previewButton)

@@ -21,6 +21,8 @@ from .runtime import Runtime, runtimeFor
 
 # Each heat map, and the value shown in its hottest colour.
 HEAT_MAPS = {"probability": 1.0, "attention": 1.0, "occlusion": 0.25}
+# In a scene, the candidates' segments say the same.
+_ONLY_FOR_FILES = "detection"
 
 
 def _exportFindings(findings: Any, folder: Path, frame: Frame) -> Path:
@@ -31,7 +33,7 @@ def _exportFindings(findings: Any, folder: Path, frame: Frame) -> Path:
 
 def _addMaps(summary: dict[str, Any], name: str, frame: Frame) -> dict[str, Any]:
     folder = Path(summary.pop("output"))
-    maps = {kind: read_volume(folder / f"{kind}.nii.gz") for kind in summary["maps"]}
+    maps = {kind: read_volume(folder / f"{kind}.nii.gz") for kind in summary["maps"] if kind != _ONLY_FOR_FILES}
     nodes = {kind: addVolumeNode(one, f"{name} {kind}", frame) for kind, one in maps.items()}
     for kind, node in nodes.items():
         recordProvenance(node, {key: summary.get(key, []) for key in ("models", "notes")})
@@ -87,10 +89,11 @@ class ClassificationLogic:
         download: bool = False,
     ) -> Job:
         """`findings` is a point list or a segmentation; `maps` has a volume for each tissue map. The result
-        holds a table.
+        holds a table, and under "candidates" the outlines of the lesions found or of the points.
         """
         main = next(iter(maps.values())) if maps else t2
         frame = Frame.of(main)
+        arePoints = bool(findings) and findings.IsA("vtkMRMLMarkupsNode")
 
         def options(folder: Path) -> ClassifyProstateOptions:
             for name, node in (maps or {}).items():
@@ -110,10 +113,9 @@ class ClassificationLogic:
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             nodes, regions = _addMaps(summary, main.GetName(), frame), folder / "result/candidates.seg.nrrd"
-            if summary.get("candidates"):
-                nodes["candidates"] = addSegmentationNode(
-                    read_segmentation(regions), f"{main.GetName()} candidates", main, frame
-                )
+            if summary.get("candidates") or arePoints:
+                name = f"{main.GetName()} {'finding outlines' if arePoints else 'candidates'}"
+                nodes["candidates"] = addSegmentationNode(read_segmentation(regions), name, main, frame)
                 recordProvenance(nodes["candidates"], summary)
             table = addTableNode(
                 f"{main.GetName()} cancer scores", summary["findings"] or summary.get("candidates", [])

@@ -18,7 +18,7 @@ from .panel import NO_SCAN, Panel
 
 class ClassifyPanel(Panel):
     title = "Classify"
-    purpose = "Score suspected cancer. For research only; not a diagnosis."
+    purpose = "Find and score suspected cancer. For research only; not a diagnosis."
 
     def build(self, form: Form, below: Form) -> None:
         self._card: ModelCard | None = None
@@ -41,8 +41,8 @@ class ClassifyPanel(Panel):
             "Findings",
             "Classify.Findings",
             POINTS + SEGMENTATIONS,
-            "Points or segments to score.",
-            "None: scan the gland (exploratory)",
+            "Points or segments to score. A point gets an outline too.",
+            "None: find the lesions",
         )
         self.psa = routine.number(
             "PSA (ng/ml)",
@@ -86,7 +86,7 @@ class ClassifyPanel(Panel):
         (self.previewButton,) = advanced.buttons(
             ("Preview enhancement", "Show these steps on the volume, as a new volume.", self.preview)
         )
-        self.runButton = form.mainButton("Classify", "Make new maps and a table of scores.", self.run)
+        self.runButton = form.mainButton("Classify", "Make new outlines, maps and a table of scores.", self.run)
         self.table = form.table([], "Each finding's probability of significant cancer. Click one to go there.")
         self.table.connect(
             "cellClicked(int,int)", self.guard(lambda: jumpSlices(self._places[self.table.currentRow()]))
@@ -158,7 +158,8 @@ class ClassifyPanel(Panel):
 
         def show(result: Result) -> None:
             self.settings.setNode("Volume", volume)
-            heatMap = result.nodes.get("probability") or result.nodes.get("occlusion")
+            # On a routine exam the outlines say enough, and a heat map would hide the T2 under them.
+            heatMap = None if diffusion else result.nodes.get("probability")
             drawn = findings if diffusion and findings and findings.IsA(SEGMENTATIONS[0]) else None
             showCase(volume, [mask or zones, drawn, result.nodes.get("candidates")], heatMap, diffusion)
             scored = result.summary.get("findings") or result.summary.get("candidates") or []
@@ -168,6 +169,9 @@ class ClassifyPanel(Panel):
             if "plot" in result.nodes:
                 showPlot(result.nodes["plot"])
             heading, *rows = scored_rows(result.summary) or [[]]
+            if scored and "volume_ml" in scored[0]:
+                heading.append("Volume (ml)")
+                rows = [[*row, one["volume_ml"]] for row, one in zip(rows, scored, strict=True)]
             self.table.columnCount = len(heading)
             self.table.setHorizontalHeaderLabels(
                 ["Finding" if one == "label" else re.sub("^probability", "Probability", one) for one in heading]

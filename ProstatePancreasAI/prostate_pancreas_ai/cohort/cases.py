@@ -15,6 +15,7 @@ from ..core.ownership import BOOKKEEPING
 from ..core.sheets import MAX_ROWS
 from ..core.table import Row, check_split_by_patient, parse_number, read_table
 from ..imaging.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name, is_zip_name
+from .picai import picai_studies
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
 _PSA_UNIT = re.compile(r"(ng/ml|[uµμ]g/l)$", re.IGNORECASE)
@@ -199,6 +200,13 @@ def _paired_folders(folder: Path) -> list[Case]:
     return list(cases.values())
 
 
+def _picai_cases(folder: Path) -> list[Case]:
+    return [
+        Case(one.id, one.t2, patient=one.patient, others=one.others, lesions=one.lesions)
+        for one in picai_studies(folder)
+    ]
+
+
 def _loose_scans(folder: Path) -> list[Case]:
     """Files and study folders, each with the mask that is named after it."""
     files = [path for path in _entries(folder) if image_suffix(path)]
@@ -248,7 +256,7 @@ def read_cohort(source: PathLike) -> Cohort:
         return accepted_cohort(path)
     path = next((path / name for name in ("cases.csv", "cases.xlsx") if (path / name).is_file()), path)
     if path.is_dir():
-        cohort = Cohort(path, _paired_folders(path) or _loose_scans(path), _label_names(path))
+        cohort = Cohort(path, _picai_cases(path) or _paired_folders(path) or _loose_scans(path), _label_names(path))
     else:
         cohort = _cohort_of_table(path)
     if not 0 < len(cohort.cases) <= MAX_ROWS:

@@ -1,6 +1,7 @@
 """Names that the panels need too. This file imports nothing."""
 
 DEFAULT_FINDINGS_MODEL = "prostate-findings"
+DEFAULT_LESION_MODEL = "prostate-lesions"
 TISSUE_MAPS = (
     "epithelium_fraction",
     "lumen_fraction",

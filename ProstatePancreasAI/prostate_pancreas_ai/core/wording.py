@@ -66,4 +66,5 @@ def result_lines(summary: Summary) -> list[str]:
     lines += summary.get("notes", [])
     if summary.get("device", "CPU") != "CPU":
         lines.append(f"Ran on the {summary['device']}.")
-    return lines + [f"{model['name']}: {model['performance']}" for model in summary.get("models", [])]
+    models = [*summary.get("models", []), *filter(None, [summary.get("finder")])]
+    return lines + [f"{model['name']}: {model['performance']}" for model in models]

@@ -17,8 +17,12 @@ _LEAST_COVERED = 0.7
 # In six studies, a T2 and its own ADC reach at least 0.42 and 16; with another man's, at most 0.26 and 10.1.
 _LEAST_CORRELATION, _LEAST_STRENGTH = 0.3, 12
 _FEWEST_VOXELS = 300
-_NOTABLE_SHIFT_MM, _AS_STATED_MM = 2, 4
+NOTABLE_SHIFT_MM, _AS_STATED_MM = 3, 4
 _ONE_EXAM = "Give volumes of one exam."
+
+
+class NotRegistered(InputError):
+    """The diffusion shows the T2's gland at no shift."""
 
 
 def _are_stated_alike(first: Volume, second: Volume) -> bool:
@@ -52,7 +56,7 @@ def _blanks_differ(adc: Volume, high_b: Volume) -> bool:
 def _on_adc(high_b: Volume, adc: Volume, gland: Volume) -> Volume:
     """A high-b image of its own acquisition may have moved again. It is bright where the ADC is dark."""
     found = register(adc.with_array(-adc.array.astype(np.float32)), high_b, gland)
-    return found.moved(high_b) if _matches(found) and found.shift_mm > _NOTABLE_SHIFT_MM else high_b
+    return found.moved(high_b) if _matches(found) and found.shift_mm > NOTABLE_SHIFT_MM else high_b
 
 
 def _matches(found: Registration) -> bool:
@@ -73,18 +77,18 @@ def _registered(study: Study, gland: Volume) -> Aligned:
     if _matches(found):
         moved = replace(study, adc=found.moved(study.adc), high_b=found.moved(study.high_b))
         note = f"The diffusion lay {found.shift_mm:.0f} mm off the T2, and was registered to it."
-        return Aligned(moved, found.shift, [note] if found.shift_mm > _NOTABLE_SHIFT_MM else [])
+        return Aligned(moved, found.shift, [note] if found.shift_mm > NOTABLE_SHIFT_MM else [])
     is_one_exam = _are_stated_alike(study.t2, study.adc)
     # Chance hardly ever puts the best of thousands of shifts just where the headers say.
     if found.voxels < _FEWEST_VOXELS or (is_one_exam and found.shift_mm <= _AS_STATED_MM):
         note = "The ADC shows little of the gland's pattern on T2. Check it for distortion, noise and movement."
         return Aligned(study, np.zeros(3), [note])
     if is_one_exam:
-        raise InputError(
+        raise NotRegistered(
             f"The diffusion cannot be registered to the T2: it is too distorted or noisy, or lies over {REACH_MM:.0f} "
             "mm off. Align it yourself, or give another series."
         )
-    raise InputError(
+    raise NotRegistered(
         "The ADC volume does not show the gland of the T2: it is another patient's, or lies over "
         f"{REACH_MM:.0f} mm off. {_ONE_EXAM}"
     )

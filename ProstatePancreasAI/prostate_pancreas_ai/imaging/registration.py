@@ -31,10 +31,10 @@ class Registration:
 
     def moved(self, diffusion: Volume) -> Volume:
         """The same voxels, placed on the T2's anatomy."""
-        return _translated(diffusion, -self.shift)
+        return translated(diffusion, -self.shift)
 
 
-def _translated(volume: Volume, offset: np.ndarray) -> Volume:
+def translated(volume: Volume, offset: np.ndarray) -> Volume:
     affine = volume.affine.copy()
     affine[:3, 3] += offset
     return replace(volume, affine=affine)
@@ -111,7 +111,7 @@ def register(t2: Volume, adc: Volume, gland: Volume) -> Registration:
     near = t2.cropped(t2.grid.box_within(t2.grid.region(bounding_box(gland.array) or ()).corners(), 6))
     softened = near.with_array(blurred(near.array.astype(np.float32), 1, near.grid.spacing[1:]))
     shift = _between_slices(adc, gland)
-    coarse = _search(softened, _translated(adc, -shift), gland, _COARSE_MM, np.full(3, REACH_MM))
+    coarse = _search(softened, translated(adc, -shift), gland, _COARSE_MM, np.full(3, REACH_MM))
     shift = shift + coarse.shift
-    fine = _search(softened, _translated(adc, -shift), gland, _FINE_MM, np.array([0, _COARSE_MM, _COARSE_MM]))
+    fine = _search(softened, translated(adc, -shift), gland, _FINE_MM, np.array([0, _COARSE_MM, _COARSE_MM]))
     return replace(coarse, shift=shift + fine.shift)

@@ -20,6 +20,8 @@ class Lesion:
     name: str = ""
     peak: np.ndarray | None = None
     """The LPS position of the highest score, where it came from a map."""
+    presence: float = 1.0
+    """A finder's probability that there is a lesion here at all."""
 
     @classmethod
     def scored(cls, mask: Mask, grid: Grid, scores: np.ndarray, name: str = "") -> "Lesion":

@@ -20,6 +20,7 @@ PIPELINES = {
     "sliding-window": "sliding_window.SlidingWindow",
     "nnunet": "nnunet.Nnunet",
     "patch-features": "findings.study_scorer.StudyScorer",
+    "lesion-map": "lesions.finder.LesionFinder",
     "hbr-patches": "hybrid.patches.HbrPatches",
     "meita-windows": "meita.MeitaWindows",
     "hadamard-field": "hadamard.HadamardField",

@@ -45,10 +45,7 @@ PROSTATEX = Collection(
     "PROSTATEx",
     "CC BY 3.0",
     "Litjens et al. 2017, doi:10.7937/K9TCIA.2017.MURS5CL",
-    limits=(
-        "One hospital and one scanner make; calibrated for 22% significant findings.",
-        "Trained on suspicious findings only: it has never seen normal tissue.",
-    ),
+    limits=("One hospital and one scanner make, where 22% of the findings were significant.",),
 )
 NIH = Collection("NIH Pancreas-CT", "CC BY 3.0", "Roth et al. 2016, doi:10.7937/K9/TCIA.2016.tNB1kqBU")
 DECATHLON = Collection(
@@ -73,6 +70,8 @@ class PublicTable:
 _TABLES = (
     PublicTable("prostate_t2/cases.csv", "79fac0cc143a0778", {"": NCI_ISBI}),
     PublicTable("prostate_sites/cases.csv", "90900db5c4c17ad5", {"ucla": US_BIOPSY, "": PROMISE12}),
+    PublicTable("prostate_dicom/findings.csv", "8c2032b3ebafae6e", {"": PROSTATEX}),
+    PublicTable("prostate_bpmri/findings.csv", "1d22f4e75c084a1c", {"": PROSTATEX}),
     PublicTable("prostate_findings/findings.csv", "3913e7fb2dff28f5", {"": PROSTATEX}),
     PublicTable("pancreas_slices/slices.csv", "5d548a1fbc6de554", {"": NIH}),
     PublicTable("pancreas_crops/crops.csv", "5acb6f1902a8b292", {"nih": NIH, "": DECATHLON}),
@@ -118,7 +117,7 @@ def collection_of(path: Path, fingerprint: str = "") -> Collection | None:
     for folder in (path, *path.parents[:2]):
         if table := public_table(folder):
             listing = folder / Path(table.place).name if folder.is_dir() else folder
-            if path == listing or f",{path.relative_to(folder).as_posix()}," in listing.read_text():
+            if path == listing or f",{path.relative_to(folder).as_posix()}," in listing.read_text().replace("\n", ","):
                 return next(one for start, one in table.by_file_prefix.items() if path.name.startswith(start))
         if (folder / CREDIT_NAME).is_file():
             return _stated(folder / CREDIT_NAME)

@@ -12,11 +12,12 @@ from ..core.progress import Progress, part_of
 from ..imaging.study import SEQUENCES
 from ..models.card import ModelCard, sha256_of
 from ..models.hub import BACKBONES
-from ..pipelines.findings.patches import Settings
+from ..pipelines.findings.patches import BY_TISSUE, EQUALISED, Settings
 from ..pipelines.findings.scorers import PIPELINE, PatchScorer, open_scorer
 from .card_text import described
 from .evaluation.evaluate import for_card
 from .evaluation.findings import out_of_fold_report
+from .findings.choosing import ChoosingLearner
 from .findings.classical import KINDS, ClassicalLearner
 from .findings.learning import FeatureStore, Learner, cross_validate
 from .findings.samples import Sample, level_of, read_samples
@@ -71,11 +72,15 @@ class PatchRun:
             [] if "preprocessing" in self.without else steps,
             [1.0, 0.0],
             "guidance" not in self.without,
+            # A whole gland without guidance needs no mask, and so has no tissue to be scaled by.
+            EQUALISED if level == "gland" and "guidance" in self.without else BY_TISSUE,
         )
 
     def learner(self, settings: Settings) -> Learner:
         kind, copies = self.method.learner, self.method.copies * ("augmentation" not in self.without)
         store = FeatureStore(settings, copies, download=True)
+        if kind == "chosen":
+            return ChoosingLearner(store, self.seed)
         if kind in KINDS:
             return ClassicalLearner(kind, store, self.seed)
         with needs_extra("torch", "This recipe"):
@@ -105,12 +110,14 @@ def out_of_fold(
 def about(card: ModelCard) -> About:
     run, settings = PatchRun.of(card), card.settings(Settings)
     backbone = BACKBONES.get(settings.features)
-    limits = ["Patches are equalised over the whole volume, so another field of view shifts the scores."]
+    limits = (
+        ["Trained on suspicious findings only: it has never seen normal tissue."] if settings.level != "gland" else []
+    )
+    if settings.scale == EQUALISED:
+        limits += ["Patches are equalised over the whole volume, so another field of view shifts the scores."]
     if settings.features == "intensity":
         limits += [
-            "Its figures use the zone that the table gives. In use, anterior stroma is told from the gland's shape.",
-            "Its three features were picked from about a dozen sets on the folds of the PROSTATEx findings, "
-            "so its figures on those are optimistic.",
+            "Its figures use the zone that the table gives. In use, anterior stroma is told from the gland's shape."
         ]
     return About(
         tuple(limits),
@@ -124,7 +131,7 @@ def about(card: ModelCard) -> About:
 def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path, progress: Progress) -> ModelCard:
     data, level = setup.data, level_of(setup.data)
     settings = run.settings(level)
-    samples = read_samples(data, settings.guided)
+    samples = read_samples(data, settings.guided, scale=settings.scale)
     members = [open_scorer(member) for member in run.members]
     details: dict[str, Any] = {}
     if members:
@@ -132,6 +139,8 @@ def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path,
             raise InputError(
                 "An ensemble's members must be trained at the level of this table, with the same guidance."
             )
+        if stale := [one.card.name for one in members if one.settings.scale != settings.scale]:
+            raise InputError(f"{stale[0]} scales intensities as an earlier release did. Train it again first.")
         answers = out_of_fold(run, level, samples, members, progress)
         threshold, calibration = float(np.mean([one.card.threshold for one in members])), settings.calibration
     else:
@@ -141,7 +150,6 @@ def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path,
         fitted = learner.fit(samples)
         fitted.export(folder)
         threshold, calibration, details = fitted.threshold, fitted.calibration, fitted.choices
-    features = [leaf.settings.features for member in members for leaf in member.leaves] or [settings.features]
     names = [Path(member).name for member in run.members]
     card = ModelCard(
         name=name,
@@ -160,7 +168,7 @@ def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path,
         sha256="" if members else sha256_of(folder / "model.onnx"),
         ensemble=names,
         training={"run": asdict(replace(run, members=tuple(names))), **details},
-        results=for_card(out_of_fold_report(samples, answers, features, data)),
+        results=for_card(out_of_fold_report(samples, answers)),
     )
     scans = [scan for scan in list_scans(data, card.organ) if scan.split not in ("test", "check")]
     return described(card, about(card), setup, scans, validation=())

@@ -59,7 +59,7 @@ RECIPES = {
     "pancreas-tumor": Recipe("pancreas.tumor", 2000, "pancreas.tumor_figures", FineTuning(400, 4e-4)),
     "hadamard-bias": Recipe("hadamard_bias", 2500, "evaluation.bias"),
     "tissue-autoencoder": Recipe("tissue_autoencoder", 10000, "evaluation.tissue_signals", needs_data=False),
-    "prostate-findings": _patches("Logistic regression on ADC, high b and zone", "intensity", "logistic"),
+    "prostate-findings": _patches("Features and model chosen in nested folds", "lesion", "chosen"),
     "texture-svm": _patches("SVM on texture", "texture", "svm", 1),
     "texture-bayes": _patches("Naive Bayes on texture", "texture", "bayes", 1),
     "texture-tree": _patches("Decision tree on texture", "texture", "tree", 1),
@@ -68,6 +68,10 @@ RECIPES = {
     "findings-swin": _patches("Swin", "swin", "head", 1, asks_to_download=True),
     "findings-ensemble": _patches("The mean of several models", "", "mean", asks_to_download=True),
     "findings-hbr": _patches("Single-slice HBR-Net-18", "pixels", "hbr", 2),
+    "prostate-lesions": Recipe(
+        "lesions.outlined", 4000, "evaluation.lesions", title="Lesion finder, from your outlines"
+    ),
+    "prostate-lesions-simulated": Recipe("lesions.simulated", 500, "evaluation.lesions"),
     "prostate-hbr": Recipe("prostate_hbr", 500, "evaluation.hybrid", title="HBR-Net-18 on tissue maps"),
     "prostate-hbr-simulated": Recipe("prostate_hbr_simulated", 500, "evaluation.hybrid"),
     "pancreas-meita": Recipe(

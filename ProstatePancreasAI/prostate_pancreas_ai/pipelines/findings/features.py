@@ -1,7 +1,7 @@
 """Features of a patch that need no network."""
 
 import numpy as np
-from scipy.special import entr, ndtri
+from scipy.special import entr, ndtri, softmax
 
 from ...imaging.filters import co_occurrence
 from ...imaging.resample import resize
@@ -9,6 +9,7 @@ from ...imaging.study import SEQUENCES
 from .patches import Patch
 
 _LEVELS = 16
+_SPOT_SOFTNESS = 0.15
 
 
 def _middle(picture: np.ndarray) -> np.ndarray:
@@ -22,11 +23,37 @@ def low_adc(patch: Patch) -> float:
 
 
 def intensity_features(patch: Patch) -> dict[str, float]:
-    """With so few cancers to learn from, richer features scored no better."""
+    """Those of the default model up to release 0.2.0, which users' own models may have."""
     _, adc, high_b = map(_middle, patch.pictures)
     # Equalised values are ranks; as a normal score, the bright end of high b is no longer squeezed together.
     peak = ndtri(np.clip(np.percentile(high_b, 90), 0.002, 0.998))
     return {"adc_middle_mean": float(adc.mean()), "high_b_peak": float(peak), "anterior": float(patch.anterior)}
+
+
+def _normal_score(ranks: np.ndarray) -> np.ndarray:
+    return ndtri(np.clip(ranks, 0.002, 0.999))
+
+
+def lesion_features(patch: Patch) -> dict[str, float]:
+    """At three scales: the brightest spot on high b near the mark, the central half, and against the whole patch."""
+    t2, adc, high_b = (resize(one, (8, 8)) for one in patch.pictures)
+    bright = _normal_score(high_b)
+    # Soft weights, so that no score jumps when another pixel becomes the brightest.
+    near = np.where(np.pad(np.ones((4, 4), bool), 2), bright, -np.inf)
+    spot = softmax(near / _SPOT_SOFTNESS)
+    # What share of a volume is blank background shifts both ranks alike, and cancels here.
+    restriction = np.log((1.001 - adc) / (1.001 - high_b))
+    values = {
+        "adc_middle_mean": _middle(adc).mean(),
+        "high_b_peak": np.percentile(_middle(bright), 90),
+        "adc_spot": (spot * adc).sum(),
+        "restriction_spot": (spot * restriction).sum(),
+        "high_b_contrast": (spot * bright).sum() - np.median(bright),
+        "adc_contrast": np.percentile(adc, 75) - (spot * adc).sum(),
+        "t2_contrast": np.percentile(t2, 75) - (spot * t2).sum(),
+        "t2_unevenness": _middle(patch.pictures[0]).std(),
+    }
+    return {name: float(value) for name, value in values.items()}
 
 
 def texture_features(patch: Patch) -> dict[str, float]:
@@ -53,4 +80,9 @@ def pixel_features(patch: Patch) -> dict[str, float]:
     }
 
 
-EXTRACTORS = {"pixels": pixel_features, "intensity": intensity_features, "texture": texture_features}
+EXTRACTORS = {
+    "pixels": pixel_features,
+    "intensity": intensity_features,
+    "lesion": lesion_features,
+    "texture": texture_features,
+}

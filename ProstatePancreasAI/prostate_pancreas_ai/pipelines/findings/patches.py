@@ -1,7 +1,8 @@
 """Patches of T2, ADC and high b: what every finding and gland classifier is given."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -10,9 +11,11 @@ from ...imaging.enhancement import apply_steps
 from ...imaging.filters import equalise
 from ...imaging.resample import resample
 from ...imaging.volume import Volume, bounding_box
+from .scales import CURVES, on_tissue_scale
 
 FINDING_PATCHES = ((32, 0.5), (8, 2.0), (8, 2.0))
 """Pixels and millimetres per pixel, for each sequence."""
+EQUALISED, BY_TISSUE = "equalised", "tissue"
 _GLAND_PIXELS, _GLAND_SLICES, _UNGUIDED_MM = 64, 3, 130
 
 
@@ -36,25 +39,27 @@ class Settings:
     calibration: list[float]
     """The slope and the offset that turn the model's score into log odds."""
     guided: bool = True
+    scale: str = EQUALISED
+    """How a study's intensities become ranks. Cards up to release 0.2.0 do not say."""
+
+
+def _places(volume: Volume, row: float, column: float, pixels: int, pixel_mm: float) -> tuple[np.ndarray, ...]:
+    steps, offsets = (pixel_mm / volume.grid.spacing[1:]).round(4), np.arange(pixels) - pixels // 2
+    return tuple(np.meshgrid(row + (offsets + 1) * steps[0], column + offsets * steps[1], indexing="ij"))
 
 
 class PatchCutter:
+    """Equalises each whole volume, as the public patches were made. The field of view then bears on every value."""
+
     def __init__(self, scans: Iterable[Volume]) -> None:
         self._volumes = [one.with_array(equalise(_as_stored(one.array)).astype(np.float32)) for one in scans]
 
-    def covers(self, position: np.ndarray) -> bool:
-        return all(
-            ((at := one.grid.indices(position)) > -0.5).all() and (at < np.array(one.array.shape) - 0.5).all()
-            for one in self._volumes
-        )
-
     def at(self, position: np.ndarray, anterior: bool = False) -> Patch:
-        """As the training patches were cut: around each sequence's own nearest voxel, on its own slice."""
+        """Around each sequence's own nearest voxel, on its own slice."""
         pictures = []
-        for volume, (pixels, pixel_mm) in zip(self._volumes, FINDING_PATCHES, strict=True):
+        for volume, size in zip(self._volumes, FINDING_PATCHES, strict=True):
             k, j, i = np.clip(volume.grid.indices(position).round(), 0, np.array(volume.array.shape) - 1)
-            steps, offsets = (pixel_mm / volume.grid.spacing[1:]).round(4), np.arange(pixels) - pixels // 2
-            places = np.meshgrid(j + (offsets + 1) * steps[0], i + offsets * steps[1], indexing="ij")
+            places = _places(volume, j, i, *size)
             pictures.append(ndimage.map_coordinates(volume.array[int(k)], places, order=1, mode="nearest"))
         return Patch(tuple(pictures), anterior)
 
@@ -83,6 +88,27 @@ class PatchCutter:
             shown = resample(mask, plane)[0] if guided else 1
             patches.append(Patch(tuple(resample(one, plane)[0] * shown for one in self._volumes)))
         return patches
+
+
+class TissueCutter(PatchCutter):
+    """Reaches the same ranks through fixed curves, which only the gland's own tissue scales."""
+
+    def __init__(self, scans: Sequence[Volume], gland: Volume) -> None:
+        self._scaled = on_tissue_scale(scans, gland)
+
+    @cached_property
+    def _volumes(self) -> list[Volume]:  # type: ignore[override]
+        return [one.with_array(curve.rank(one.array)) for one, curve in zip(self._scaled, CURVES.values(), strict=True)]
+
+    def at(self, position: np.ndarray, anterior: bool = False) -> Patch:
+        """Around the very position, so that a score changes smoothly with it, and with the registration."""
+        pictures = []
+        for volume, curve, size in zip(self._scaled, CURVES.values(), FINDING_PATCHES, strict=True):
+            k, j, i = np.clip(volume.grid.indices(position), 0, np.array(volume.array.shape) - 1)
+            # Cubic, since linear interpolation would flatten a lesion of two pixels.
+            values = ndimage.map_coordinates(volume.array[round(k)], _places(volume, j, i, *size), mode="nearest")
+            pictures.append(curve.rank(values))
+        return Patch(tuple(pictures), anterior)
 
 
 def is_anterior(position: np.ndarray, gland: Volume) -> bool:

@@ -1,9 +1,11 @@
-"""Score suspected prostate cancer: at marked findings, or across the gland."""
+"""Score suspected prostate cancer: at marked findings, or at the lesions that a model outlines."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ...core.errors import InputError
 from ...core.files import PathLike
@@ -15,11 +17,9 @@ from ...imaging.alignment import on_grid
 from ...imaging.cut_off import cut_off_notes, cut_sides
 from ...imaging.image_files import write_image_file
 from ...imaging.markups import Markups, read_markups
-from ...imaging.one_exam import as_one_exam
 from ...imaging.resample import resample
 from ...imaging.segment_files import read_segmentation, write_segmentation
 from ...imaging.segments import PROBABILITY_TAG, Mask, Segment, Segmentation
-from ...imaging.study import read_study
 from ...imaging.volume import Grid, Volume, to_axial
 from ...measure.lesions import Lesion
 from ...measure.meaning import findings_in
@@ -27,13 +27,17 @@ from ...measure.placement import check_on_scan
 from ...models.catalogue import ALL_FINDING_MODELS
 from ...models.device import most_telling
 from ...pipelines.base import Pipeline, Request
+from ...pipelines.findings.patches import EQUALISED
 from ...pipelines.findings.study_scorer import StudyScorer
+from ...pipelines.lesions.finder import LesionFinder
 from ...pipelines.prediction import Prediction
 from ...pipelines.registry import finding_models, open_for
 from ..options.classify import ClassifyProstateOptions
 from ..organ_mask import gland_of
 from ..outputs import RESEARCH_ONLY, check_folder, finish_folder
+from ..pictures import check_figure, view_of, write_figure
 from ..tissue_maps import ROUTINE_EXAM, read_maps
+from .exam import Exam, read_exam
 from .prostate_tables import feature_rows, lesion_rows, patient_verdicts
 
 DEFAULT_MODEL, DEFAULT_MAPS_MODEL = DEFAULT_FINDINGS_MODEL, "prostate-hbr"
@@ -42,7 +46,9 @@ _FILES = (
     "probability.nii.gz",
     "occlusion.nii.gz",
     "simple_rule.nii.gz",
+    "detection.nii.gz",
     "candidates.seg.nrrd",
+    "ai-zones.seg.nrrd",
     "findings.csv",
     "features.csv",
 )
@@ -56,19 +62,13 @@ class ProstateScores:
     maps: dict[str, Volume] = field(default_factory=dict)
     """On the grid of the T2, or of the tissue maps."""
     candidates: Segmentation | None = None
+    """The outline of each candidate or finding, in the order of their rows."""
+    zones: Segmentation | None = None
+    """Our model's, where no mask was given."""
     features: list[dict[str, Any]] = field(default_factory=list)
 
     def summary(self) -> dict[str, Any]:
         return {"findings": [], **self.details, "maps": list(self.maps)}
-
-
-@dataclass(frozen=True)
-class _Exam:
-    scans: list[Volume]
-    """In axial order."""
-    gland: Volume
-    stored: Grid
-    notes: list[str]
 
 
 def _open_models(options: ClassifyProstateOptions) -> list[Pipeline]:
@@ -80,7 +80,10 @@ def _open_models(options: ClassifyProstateOptions) -> list[Pipeline]:
     for pipeline in pipelines:
         name, has_features = pipeline.card.name, isinstance(pipeline, StudyScorer)
         scores_findings = isinstance(pipeline, StudyScorer) and pipeline.scores_findings
-        if not scores_findings and (options.findings is not None or len(pipelines) > 1):
+        if isinstance(pipeline, LesionFinder):
+            if len(pipelines) > 1:
+                raise InputError(f"{name} finds and scores its own lesions. Leave out the other models.")
+        elif not scores_findings and (options.findings is not None or len(pipelines) > 1):
             raise InputError(f"{name} scores the whole gland, on its own. Leave out the findings and other models.")
         if options.features and not has_features:
             raise InputError(f"{name} has no features to list. Leave them out.")
@@ -91,16 +94,15 @@ def _open_models(options: ClassifyProstateOptions) -> list[Pipeline]:
     return pipelines
 
 
-def _read_exam(options: ClassifyProstateOptions) -> _Exam:
+def _read_exam(options: ClassifyProstateOptions, pipelines: list[Pipeline]) -> Exam:
     if options.maps is not None:
         maps = read_maps(options.maps)
         scans = [to_axial(one) for one in maps]
-        return _Exam(scans, gland_of(scans[0], options.mask, options.t2 or options.study), maps[0].grid, [])
-    study = read_study(options.study, options.t2, options.adc, options.high_b, options.series)
-    gland = gland_of(study.t2, options.mask, study.t2)
-    aligned = as_one_exam(study, gland)
-    notes = [*dict.fromkeys(note for scan in study for note in scan.notes), *aligned.notes]
-    return _Exam(aligned.study.volumes, gland, study.t2_as_given.grid, notes)
+        return Exam(scans, gland_of(scans[0], options.mask, options.t2 or options.study), maps[0].grid)
+    exam = read_exam(options.study, options.t2, options.adc, options.high_b, options.series, options.mask)
+    is_released = all(isinstance(one, StudyScorer) and one.settings.scale == EQUALISED for one in pipelines)
+    # Such a model takes the nearest voxel, so a shift that is not worth a note would only make its scores jump.
+    return exam.without_slight_shift() if is_released else exam
 
 
 def _marked(findings: PathLike | Markups | Segmentation, grid: Grid, gland_ml: float) -> list[Lesion]:
@@ -116,29 +118,48 @@ def _marked(findings: PathLike | Markups | Segmentation, grid: Grid, gland_ml: f
         marked = [Lesion(no_mask, grid, name=point.label, peak=point.position) for point in markups.points]
         marked += [Lesion(no_mask, grid, name=f"Box {at}", peak=box.centre) for at, box in enumerate(markups.boxes, 1)]
     if not 0 < len(marked) <= MAX_FINDINGS:
-        raise InputError(f"There are {len(marked)} findings. Mark 1 to {MAX_FINDINGS}, or give none to scan the gland.")
+        raise InputError(
+            f"There are {len(marked)} findings. Mark 1 to {MAX_FINDINGS}, or give none to have lesions found."
+        )
     return marked
 
 
-def _candidates(prediction: Prediction, stored: Grid) -> Segmentation:
-    segments = (
-        replace(Segment.known("tumor", one.mask, rank), name=one.name, tags={PROBABILITY_TAG: f"{one.score:.4f}"})
-        for rank, one in enumerate(prediction.lesions, 1)
-    )
-    return on_grid(Segmentation(prediction.region, tuple(segments)), stored)
+def _outlines(lesions: Sequence[Lesion], stored: Grid) -> Segmentation:
+    segments = []
+    for rank, one in enumerate(lesions, 1):
+        segment = Segment.known("tumor", one.mask, rank)
+        segment = replace(segment, name=one.name or f"Finding {rank}", tags={PROBABILITY_TAG: f"{one.score:.4f}"})
+        segments += on_grid(Segmentation(one.grid, (segment,)), stored).segments
+    return Segmentation(stored, tuple(segments))
+
+
+def _detection_map(lesions: Sequence[Lesion], outlines: Segmentation) -> Volume:
+    """Each lesion filled with its score, as the PI-CAI challenge takes them."""
+    array = np.zeros(outlines.grid.shape, np.float32)
+    for lesion, outline in zip(lesions, outlines.segments, strict=True):
+        array[outline.mask.box][outline.mask.voxels] = lesion.score
+    return Volume(array, outlines.grid.affine)
+
+
+def _as_drawn(prediction: Prediction, marked: Sequence[Lesion]) -> Prediction:
+    """A reader's own outline stands. Only a point gets ours."""
+    pairs = zip(prediction.lesions, marked, strict=True)
+    lesions = (replace(ours, mask=own.mask, grid=own.grid) if own.mask.count else ours for ours, own in pairs)
+    return replace(prediction, lesions=tuple(lesions))
 
 
 def _scores(pipelines: list[Pipeline], request: Request, prediction: Prediction) -> dict[str, Any]:
     first, details = pipelines[0], dict[str, Any]()
-    if request.marked is not None:
-        details["findings"] = lesion_rows(pipelines, request, prediction.lesions)
-    elif prediction.probabilities:
-        details["candidates"] = lesion_rows(pipelines, request, prediction.lesions)
-        details |= {"exploratory": True} if isinstance(first, StudyScorer) else {}
+    if prediction.probabilities:
+        details["candidates" if request.marked is None else "findings"] = lesion_rows(
+            pipelines, request, prediction.lesions
+        )
     if prediction.score is None:
         details |= patient_verdicts(prediction, first.card.plausibility["min_ml"])
     else:
         details["patient_score"] = prediction.score
+    if isinstance(first, StudyScorer) and first.scores_findings:
+        details["finder"] = first.finder.identities[0]
     return details | {
         "threshold": first.card.threshold,
         "models": [{**one.identities[0], "threshold": one.card.threshold} for one in pipelines],
@@ -150,9 +171,10 @@ def _write(result: ProstateScores, folder: Path) -> None:
     written = [f"{name}.nii.gz" for name in result.maps]
     for name, volume in zip(written, result.maps.values(), strict=True):
         write_image_file(volume, folder / name)
-    if result.candidates is not None:
-        written.append("candidates.seg.nrrd")
-        write_segmentation(result.candidates, folder / written[-1])
+    for name, masks in (("candidates.seg.nrrd", result.candidates), ("ai-zones.seg.nrrd", result.zones)):
+        if masks is not None:
+            written.append(name)
+            write_segmentation(masks, folder / name)
     summary = result.summary()
     tables = {"findings.csv": summary["findings"] or summary.get("candidates"), "features.csv": result.features}
     for name, rows in tables.items():
@@ -162,22 +184,32 @@ def _write(result: ProstateScores, folder: Path) -> None:
     finish_folder(folder, summary, written, _FILES)
 
 
+def _draw(result: ProstateScores, exam: Exam, path: PathLike) -> None:
+    gland = Segmentation(exam.gland.grid, (Segment.known("gland", Mask.of(exam.gland.array)),))
+    segments = (*on_grid(gland, exam.stored).segments, *(result.candidates.segments if result.candidates else ()))
+    names = ("image",) if exam.shift is None else ("image", "adc", "high_b")
+    scans = dict(zip(names, exam.scans, strict=False))
+    write_figure(view_of(Segmentation(exam.stored, segments), "prostate", scans), path)
+
+
 @task(ClassifyProstateOptions)
 def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> ProstateScores:
     """Several models, or "all", are shown side by side; the first gives `probability` and the maps."""
     check_folder(options.output, _FILES, options.overwrite, tuple(options.paths()))
+    check_figure(options.figure, options.overwrite)
     if options.psa is not None and not 0 <= options.psa < 1e5:
         raise InputError(f"The PSA is {options.psa}. Give it in ng/ml.")
     pipelines = _open_models(options)
     progress(0.0, "Reading the scans")
-    exam = _read_exam(options)
+    exam = _read_exam(options, pipelines)
     gland_ml = float(exam.gland.array.sum() * exam.gland.grid.voxel_ml)
     marked = None if options.findings is None else _marked(options.findings, exam.stored, gland_ml)
     for pipeline in pipelines:
         pipeline.load(options.download, progress)
     progress(0.2, "Scoring")
-    request = Request(exam.scans, exam.gland, marked=marked, progress=part_of(progress, 0.2, 0.9))
+    request = replace(exam.request, marked=marked, progress=part_of(progress, 0.2, 0.9))
     prediction = pipelines[0].run(request)
+    prediction = prediction if marked is None else _as_drawn(prediction, marked)
 
     sides = cut_sides(Mask.of(exam.gland.array), exam.scans[0], "prostate")
     details = _scores(pipelines, request, prediction) | {
@@ -187,10 +219,15 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
     }
     if options.psa is not None:
         details["psa_density"] = options.psa / gland_ml
+    if exam.shift is not None:
+        details["diffusion_shift_mm"] = exam.shift.tolist()
     result, maps = ProstateScores(prediction, details), dict(prediction.maps)
+    result.zones = on_grid(exam.outlined, exam.stored) if exam.outlined else None
     if prediction.probabilities:
-        maps = {"probability": prediction.probability("tumor"), **maps}
-        result.candidates = _candidates(prediction, exam.stored)
+        result.candidates = _outlines(prediction.lesions, exam.stored)
+        if marked is None:
+            detection = _detection_map(prediction.lesions, result.candidates)
+            maps = {"probability": prediction.probability("tumor"), **maps, "detection": detection}
     for name, volume in maps.items():
         result.maps[name] = Volume(resample(volume, exam.stored, nearest=True), exam.stored.affine)
     if options.features:
@@ -198,4 +235,6 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
     if options.output is not None:
         progress(0.95, "Writing the results")
         _write(result, Path(options.output))
+    if options.figure is not None:
+        _draw(result, exam, options.figure)
     return result

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...measure.lesions import Lesion
 from ...pipelines.base import Pipeline, Request
+from ...pipelines.findings.patches import is_anterior
 from ...pipelines.findings.study_scorer import StudyScorer
 from ...pipelines.hybrid.patches import counting_regions
 from ...pipelines.prediction import Prediction
@@ -21,30 +22,29 @@ def lesion_rows(pipelines: Sequence[Pipeline], request: Request, lesions: Sequen
     threshold, rows = pipelines[0].card.threshold, []
     for lesion in lesions:
         row: Row = {"label": lesion.name, "probability": lesion.score}
-        row |= {"volume_ml": lesion.volume_ml} if request.marked is None else {}
+        row |= {"volume_ml": lesion.volume_ml} | ({"presence": lesion.presence} if _scorers(pipelines) else {})
         row |= dict(zip(("l_mm", "p_mm", "s_mm"), lesion.position.tolist(), strict=True))
         rows.append(row | {"threshold": threshold, "above_threshold": (lesion.score or 0) >= threshold})
     scorers = _scorers(pipelines)
     if not (scorers and lesions):
         return rows
-    patches = scorers[0].patches(request, lesions)
     if request.marked is not None:
-        for row, patch in zip(rows, patches, strict=True):
-            row["anterior"] = patch.anterior
+        for row, lesion in zip(rows, lesions, strict=True):
+            row["anterior"] = is_anterior(lesion.position, request.organ)
     for scorer in scorers if len(scorers) > 1 else ():
-        for row, probability in zip(rows, scorer.probabilities(patches).tolist(), strict=True):
+        for row, probability in zip(rows, scorer.scored(request, lesions), strict=True):
             row[scorer.card.name] = probability
     return rows
 
 
 def feature_rows(pipelines: Sequence[Pipeline], request: Request, lesions: Sequence[Lesion]) -> list[Row]:
     scorers = _scorers(pipelines)
-    patches = scorers[0].patches(request, lesions)
-    labels = [one.name for one in lesions] or [f"Slice {at + 1}" for at in range(len(patches))]
+    count = len(scorers[0].patches(request, lesions))
+    labels = [one.name for one in lesions] or [f"Slice {at + 1}" for at in range(count)]
     rows: list[Row] = [{"label": label} for label in labels]
     by_kind = {leaf.settings.features: leaf for scorer in scorers for leaf in scorer.leaves}
-    for leaf in by_kind.values() if patches else ():
-        values, names = leaf.features(patches)
+    for leaf in by_kind.values() if count else ():
+        values, names = leaf.features(leaf.patches(request, lesions))
         for row, own in zip(rows, values.tolist(), strict=True):
             row |= dict(zip(names, own, strict=True))
     return rows

@@ -6,6 +6,7 @@ from ...core.files import PathLike
 from ...core.task import Flag, Options
 from .common import (
     Download,
+    FigureOut,
     Image,
     ImageSource,
     MarkupsSource,
@@ -26,7 +27,7 @@ OneSequence = Annotated[ImageSource | None, reads("a file or a series' folder, i
 
 @dataclass(frozen=True)
 class ClassifyProstateOptions(Options):
-    """Score marked findings, or scan the gland"""
+    """Find, outline and score lesions, or score marked findings"""
 
     command = "classify prostate"
     function = "classify_prostate"
@@ -52,6 +53,7 @@ class ClassifyProstateOptions(Options):
     ] = None
     psa: Annotated[float | None, Flag("in ng/ml, for the PSA density", parse=float, per_case=True)] = None
     features: Annotated[bool, switch("also write features.csv")] = False
+    figure: FigureOut = None
     download: Download = False
     series: Annotated[str | int | None, Flag("which T2 of the study to take", "NUMBER", per_case=True)] = None
     overwrite: Overwrite = False

@@ -22,7 +22,7 @@ from ..scans import list_scans
 from .selection import Selection, has_test_rows, select
 
 Results = dict[str, Any]
-_NOT_FOR_A_CARD = ("per_patient", "per_case", "declined", "curves", "notes", "seen_ids")
+_NOT_FOR_A_CARD = ("per_patient", "per_case", "declined", "curves", "froc", "notes", "seen_ids")
 
 
 def _recipe(card: ModelCard) -> Recipe:
@@ -81,7 +81,7 @@ def measure(model: Entry, data: Path | Cohort | None, split: str | None, progres
 def for_card(results: Results) -> Results:
     """A card may be shared, so it keeps no id and no figure of a single patient."""
     kept = {name: value for name, value in results.items() if name not in _NOT_FOR_A_CARD}
-    return kept | ({"seen": for_card(kept["seen"])} if "seen" in kept else {})
+    return kept | {name: for_card(kept[name]) for name in ("seen", "baseline") if isinstance(kept.get(name), dict)}
 
 
 def _check_recordable(model: Entry, overwrite: bool) -> None:
@@ -127,7 +127,11 @@ def evaluate(options: EvaluateOptions, progress: Progress) -> Results:
     if options.download:
         open_pipeline(model).load(True, progress)
     results = measure(model, Path(options.data) if options.data else None, options.split, progress)
-    if options.curves:
+    if options.curves and "froc" in results:
+        from .lesions import draw_froc
+
+        draw_froc(model.card.name, results, Path(options.curves))
+    elif options.curves:
         from .classifier import draw_classifier_curves
 
         if "curves" not in results:

@@ -1,6 +1,5 @@
 """A finding or gland classifier beside the ADC baseline, by finding and by patient."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,9 @@ from ...core.statistics import format_estimate
 from ...models.catalogue import Entry
 from ...pipelines.findings.features import low_adc
 from ...pipelines.findings.scorers import PatchScorer, open_scorer
-from ..credit import PROSTATEX, collection_of
 from ..findings.samples import Sample, level_of, read_samples
 from .classifier import auc_estimate, classifier_report
 from .selection import Selection
-
-_PICKED_ON_THESE_FOLDS = "Its features were picked on the same folds, so this figure is optimistic."
 
 
 def findings_report(
@@ -47,14 +43,10 @@ def findings_report(
     return {"summary": summary, **report}
 
 
-def out_of_fold_report(
-    samples: list[Sample], answers: np.ndarray, features: Collection[str], table: Path
-) -> dict[str, Any]:
-    """`answers` holds each sample's probability and threshold. `features` are those of every model in the answer."""
-    is_flattered = "intensity" in features and collection_of(table) is PROSTATEX
+def out_of_fold_report(samples: list[Sample], answers: np.ndarray) -> dict[str, Any]:
+    """`answers` holds each sample's probability and threshold."""
     how = f"out of fold, on {len(samples)} samples of {len({one.patient for one in samples})} patients"
-    report = findings_report(samples, answers[0], answers[1], how)
-    return report | {"summary": f"{report['summary']} {_PICKED_ON_THESE_FOLDS}"} if is_flattered else report
+    return findings_report(samples, answers[0], answers[1], how)
 
 
 def _scorer(model: Entry, table: Path) -> PatchScorer:
@@ -69,7 +61,7 @@ def _scorer(model: Entry, table: Path) -> PatchScorer:
 
 def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
     scorer = _scorer(model, selection.table)
-    samples = read_samples(selection.table, scorer.settings.guided, selection.patients)
+    samples = read_samples(selection.table, scorer.settings.guided, selection.patients, scorer.settings.scale)
     probabilities = np.array([scorer.pooled_probability(one.patches) for one in samples])
     how = f"on {len(samples)} samples of {selection.who(len(selection.patients))}"
     return findings_report(samples, probabilities, np.full(len(samples), scorer.card.threshold), how)
@@ -80,6 +72,6 @@ def cross_validated(model: Entry, table: Path, progress: Progress) -> dict[str, 
     from ..patch_classifiers import PatchRun, out_of_fold
 
     scorer = _scorer(model, table)
-    run, samples = PatchRun.of(scorer.card), read_samples(table, scorer.settings.guided)
+    run, samples = PatchRun.of(scorer.card), read_samples(table, scorer.settings.guided, scale=scorer.settings.scale)
     answers = out_of_fold(run, scorer.settings.level, samples, scorer.members, progress)
-    return out_of_fold_report(samples, answers, [leaf.settings.features for leaf in scorer.leaves], table)
+    return out_of_fold_report(samples, answers)

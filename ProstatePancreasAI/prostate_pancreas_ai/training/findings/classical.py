@@ -41,7 +41,7 @@ KINDS: dict[str, tuple[Any, tuple[float, ...]]] = {
 }
 
 
-def _scores(model: Pipeline, values: np.ndarray) -> np.ndarray:
+def scores_of(model: Pipeline, values: np.ndarray) -> np.ndarray:
     """Whichever score the exported file gives too."""
     return (
         model.decision_function(values)
@@ -50,7 +50,7 @@ def _scores(model: Pipeline, values: np.ndarray) -> np.ndarray:
     )
 
 
-def _export(model: Pipeline, example: np.ndarray, path: Path) -> None:
+def export_classifier(model: Pipeline, example: np.ndarray, path: Path) -> None:
     with needs_extra("torch", "Saving a classifier"):
         import onnxruntime
         from skl2onnx import to_onnx
@@ -71,7 +71,7 @@ def _export(model: Pipeline, example: np.ndarray, path: Path) -> None:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     exported = session.run(None, {session.get_inputs()[0].name: example})[-1][:, -1]
     # Rounding can send the odd sample down another branch of a tree.
-    if np.mean(np.abs(exported - _scores(model, example)) > 1e-3) > 0.01:
+    if np.mean(np.abs(exported - scores_of(model, example)) > 1e-3) > 0.01:
         raise PpaiError("The exported classifier differs from the trained one; nothing was written.")
     with whole_file(path) as draft:
         draft.write_bytes(content)
@@ -88,7 +88,7 @@ class ClassicalLearner:
 
     def _score(self, model: Pipeline, samples: list[Sample]) -> np.ndarray:
         values = self._store.of(samples)
-        return _scores(model, values.reshape(-1, values.shape[2])).reshape(len(samples), -1).mean(1)
+        return scores_of(model, values.reshape(-1, values.shape[2])).reshape(len(samples), -1).mean(1)
 
     def fit(self, samples: list[Sample]) -> Fitted:
         folds, labels = split_by_patient(samples, INNER_FOLDS, self._seed), np.array([one.label for one in samples])
@@ -101,6 +101,6 @@ class ClassicalLearner:
         model = self._train(best, samples)
 
         def export(folder: Path) -> None:
-            _export(model, self._store.for_training(samples)[0], folder / "model.onnx")
+            export_classifier(model, self._store.for_training(samples)[0], folder / "model.onnx")
 
         return calibrated(lambda some: self._score(model, some), export, held_out[best], labels, {"parameter": best})

@@ -10,9 +10,10 @@ import numpy as np
 from ...core.errors import InputError, NoConfidentResult, private
 from ...core.table import Row, check_split_by_patient, read_table
 from ...imaging.one_exam import as_one_exam
-from ...imaging.study import SEQUENCES, Study, read_study
+from ...imaging.study import SEQUENCES, read_study
 from ...imaging.volume import Volume
-from ...pipelines.findings.patches import Patch, PatchCutter
+from ...pipelines.findings.patches import BY_TISSUE, Patch, PatchCutter, TissueCutter
+from ...pipelines.lesions.finder import covered
 from ...tasks.organ_mask import gland_of
 
 LABEL_COLUMNS = ("significant", "isup", "cancer")
@@ -32,7 +33,7 @@ class Sample:
     """A fold's name, "test", or nothing."""
 
 
-def _label_and_grade(row: Row) -> tuple[int, int]:
+def label_and_grade(row: Row) -> tuple[int, int]:
     if "isup" in row.cells:
         if (grade := row.number("isup", -1)) not in range(6):
             raise row.refuse(f"isup is {row.text('isup')!r}. Give a grade from 0 (benign) to 5.")
@@ -65,30 +66,32 @@ def stored_patches(rows: list[Row], path: Path) -> list[list[Patch]]:
     return [[Patch(tuple(array[int(row.number("row", -1))] for array in arrays), _in_stroma(row))] for row in rows]
 
 
-def _checked_gland(study: Study, row: Row, is_needed: bool) -> Volume:
-    """The gland also shows whether the three sequences belong together. Where none is found or needed, the T2."""
+def _cutter(row: Row, is_gland_needed: bool, scale: str) -> tuple[PatchCutter, list[Volume], Volume]:
+    """With the scans that it cuts, and the gland. Where none is found or needed, the T2 stands for that."""
+    study = read_study(
+        row.path("study"), row.path("t2"), row.path("adc"), row.path("high_b"), row.text("series") or None
+    )
     try:
         gland = gland_of(study.t2, row.path("mask"), study.t2)
     except NoConfidentResult as error:
-        if is_needed:
+        if is_gland_needed or scale == BY_TISSUE:
             raise InputError(f"{error.wording} Or give the gland's mask.") from error
-        return study.t2
-    as_one_exam(study, gland)
-    return gland
+        return PatchCutter(study), study.volumes, study.t2
+    scans = as_one_exam(study, gland).study.volumes
+    return TissueCutter(scans, gland) if scale == BY_TISSUE else PatchCutter(scans), scans, gland
 
 
-def _cut(rows: list[Row], guided: bool) -> list[list[Patch]]:
-    patches, last, cutter = [], None, None
+def _cut(rows: list[Row], guided: bool, scale: str) -> list[list[Patch]]:
+    patches, last = [], None
     for row in rows:
         is_finding = "l_mm" in row.cells
-        sources = (row.path("study"), row.path("t2"), row.path("adc"), row.path("high_b"), row.text("series") or None)
+        sources = (*map(row.path, ("study", "t2", "adc", "high_b", "mask")), row.text("series"))
         try:
-            if cutter is None or (sources, row.path("mask")) != last:
-                study, last = read_study(*sources), (sources, row.path("mask"))
-                cutter, gland = PatchCutter(study), _checked_gland(study, row, guided and not is_finding)
+            if sources != last:
+                (cutter, scans, gland), last = _cutter(row, guided and not is_finding, scale), sources
             if not is_finding:
-                patches.append(cutter.gland(gland if guided else study.t2, guided))
-            elif cutter.covers(position := np.array([row.number(f"{axis}_mm", np.nan) for axis in "lps"])):
+                patches.append(cutter.gland(gland if guided else scans[0], guided))
+            elif covered(scans, position := np.array([row.number(f"{axis}_mm", np.nan) for axis in "lps"])):
                 patches.append([cutter.at(position, _in_stroma(row))])
             else:
                 raise InputError("The finding lies outside the scan. Give its position in LPS millimetres.")
@@ -101,7 +104,9 @@ def level_of(table: Path) -> str:
     return "finding" if {"row", "l_mm"} & read_table(table, LABEL_COLUMNS)[0].cells.keys() else "gland"
 
 
-def read_samples(table: Path, guided: bool = True, patients: Collection[str] | None = None) -> list[Sample]:
+def read_samples(
+    table: Path, guided: bool = True, patients: Collection[str] | None = None, scale: str = BY_TISSUE
+) -> list[Sample]:
     """The rows of these patients, or else the rows to train on, which `test` and `check` rows are not."""
     rows = read_table(table, LABEL_COLUMNS)
     if unnamed := next((row for row in rows if not row.person), None):
@@ -111,9 +116,11 @@ def read_samples(table: Path, guided: bool = True, patients: Collection[str] | N
         rows = [row for row in rows if _fold(row) not in ("test", "check")]
     else:
         rows = [row for row in rows if row.person in patients]
-    labels = [_label_and_grade(row) for row in rows]
+    labels = [label_and_grade(row) for row in rows]
     patches = (
-        stored_patches(rows, table.with_name(PATCHES_NAME)) if rows and "row" in rows[0].cells else _cut(rows, guided)
+        stored_patches(rows, table.with_name(PATCHES_NAME))
+        if rows and "row" in rows[0].cells
+        else _cut(rows, guided, scale)
     )
     return [Sample(row.person, own, *label, _fold(row)) for row, own, label in zip(rows, patches, labels, strict=True)]
 

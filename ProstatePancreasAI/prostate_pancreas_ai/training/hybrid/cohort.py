@@ -72,8 +72,8 @@ def real_glands(rows: list[Row], settings: Settings) -> Iterator[LabelledGland]:
         try:
             if settings.relative:
                 study = read_study(row.path("study"), row.path("t2"), row.path("adc"), row.path("high_b"))
-                volumes, mask = study.volumes, gland_of(study.t2, row.path("mask"), study.t2)
-                as_one_exam(study, mask)
+                mask = gland_of(study.t2, row.path("mask"), study.t2)
+                volumes = as_one_exam(study, mask).study.volumes
             else:
                 volumes = [to_axial(one) for one in read_maps(row.path("maps") or "")]
                 mask = gland_of(volumes[0], row.path("mask"), row.path("t2"))

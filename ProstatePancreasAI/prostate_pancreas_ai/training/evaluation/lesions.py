@@ -1,0 +1,113 @@
+"""A lesion finder beside the plain rule: FROC, average precision and patient AUC, as picai_eval defines them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.classification import auc
+from ...core.errors import InputError, private
+from ...core.progress import Progress
+from ...core.statistics import bootstrap, format_estimate, interval
+from ...figures.charts import Chart, write_charts
+from ...measure.detection import froc
+from ...measure.lesions import LesionMatch, average_precision
+from ...models.catalogue import Entry
+from ...pipelines.base import Pipeline
+from ...pipelines.lesions.finder import LesionFinder, Settings
+from ...pipelines.prediction import Prediction
+from ...pipelines.registry import open_pipeline
+from ..lesions.studies import LabelledStudy, read_labelled_study
+from .selection import Selection
+
+RULE = Settings(1.5, rule_share=1.0, least_probability=0.01, most_ml=3.0)
+_FALSE_POSITIVES = (0.5, 1, 2, 4)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    person: str
+    match: LesionMatch
+    score: float
+    marked_ml: float
+
+    @classmethod
+    def judged(cls, found: Prediction | None, study: LabelledStudy) -> "Outcome":
+        """A study that could not be scored has its lesions missed."""
+        if found is None:
+            return cls(study.person, study.matched(None), 0.0, 0.0)
+        return cls(study.person, study.matched(found), found.score or 0.0, sum(one.volume_ml for one in found.lesions))
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, study: LabelledStudy) -> "Outcome":
+        return cls.judged(pipeline.run(study.request) if study.request else None, study)
+
+
+def rule_like(pipeline: Pipeline) -> LesionFinder:
+    return LesionFinder(replace(pipeline.card, preprocessing=asdict(RULE), plausibility={}))
+
+
+def detection_figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    matches, people = [one.match for one in outcomes], [one.person for one in outcomes]
+    hits, lesions = np.array([(one.hits, one.hits + one.misses) for one in matches]).T
+    scores, curve = np.array([one.score for one in outcomes]), froc(matches)
+    if curve is None:
+        raise InputError("These cases hold no lesion, so a lesion finder cannot be scored on them.")
+
+    def figures(rows: np.ndarray) -> list[float]:
+        if not lesions[rows].any():
+            return [np.nan] * 3
+        precision = average_precision([matches[row] for row in rows]) or 0.0
+        return [hits[rows].sum() / lesions[rows].sum(), precision, auc(lesions[rows] > 0, scores[rows])]
+
+    resampled = bootstrap(figures, people) if len(set(people)) > 1 else np.full((1, 3), np.nan)
+    names = ("sensitivity", "average_precision", "patient_auc")
+    estimates = zip(names, figures(np.arange(len(outcomes))), resampled.T, strict=True)
+    return {
+        "lesions": int(lesions.sum()),
+        "found": int(hits.sum()),
+        "metrics": {name: interval(value, column) for name, value, column in estimates},
+        "false_positives_per_case": float(np.mean([one.false_positives for one in matches])),
+        "marked_ml": {kind.__name__: float(kind([one.marked_ml for one in outcomes])) for kind in (np.mean, np.max)},
+        "sensitivity_at_false_positives": {str(count): curve.sensitivity_at(count) for count in _FALSE_POSITIVES},
+        "froc": {"false_positives": curve.false_positives.tolist(), "sensitivity": curve.sensitivity.tolist()},
+    }
+
+
+def draw_froc(name: str, results: dict[str, Any], path: Path) -> None:
+    chart = Chart("FROC", "False positives per case", "Share of the lesions found", (0, 1))
+    for label, figures in ((name, results), ("The plain rule", results["baseline"])):
+        false, found = ([0, *figures["froc"][key]] for key in ("false_positives", "sensitivity"))
+        chart.line(np.column_stack([np.repeat(false, 2)[1:], np.repeat(found, 2)[:-1]]), label)
+    write_charts([chart], path)
+
+
+def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
+    cohort, pipeline = selection.cohort(), open_pipeline(model)
+    cases = [case for case in cohort.cases if case.person in selection.patients]
+    ours, rules, declined, notes = [], [], [], list(cohort.notes)
+    for index, case in enumerate(cases):
+        progress(index / len(cases), f"Scoring {model.card.name} on case {case.id}")
+        if (study := read_labelled_study(case, cohort)) is None:
+            notes.append(f"Case {case.id} was left out, since nothing says whether it has lesions.")
+            continue
+        ours.append(Outcome.of(pipeline, study))
+        rules.append(Outcome.of(rule_like(pipeline), study))
+        declined += [] if study.request else [case.id]
+    if not ours:
+        raise InputError(f"{private(selection.table)} gives no lesions. Add a column named lesions, with their masks.")
+    figures, baseline = detection_figures(ours), detection_figures(rules)
+    metrics, patients = figures["metrics"], len({one.person for one in ours})
+    summary = (
+        f"On {selection.who(patients)} with {figures['lesions']} lesions (95% intervals): average precision "
+        f"{format_estimate(metrics['average_precision'], 2)}, patient AUC "
+        f"{format_estimate(metrics['patient_auc'], 2)}, and {figures['sensitivity_at_false_positives']['1']:.0%} "
+        f"of the lesions found at one false positive a case. The plain rule's average precision is "
+        f"{baseline['metrics']['average_precision']['value']:.2f}."
+    )
+    if declined:
+        summary += f" {len(declined)} declined, and their lesions count as missed."
+    details = {"baseline": {"name": "the plain rule", **baseline}, "declined": declined, "notes": notes}
+    return {"summary": summary, "patients": patients, **figures, **details}
