@@ -21,6 +21,8 @@ from Testing.helpers import ROOT, dice, load
 
 TRAINED_ON, NEW = "Case00", "Case02"
 
+RELEASED_WEIGHTS = "1357765f6ed8e39d9cbe6c2196e969bf69a75f2c07fb41f4888350106ce9add0"
+
 
 def cases(data, tmp_path, *names, splits=False):
     return small_table(
@@ -42,7 +44,7 @@ def test_a_training_scan_is_known_under_another_name_format_number_type_and_axis
 
 def test_a_card_of_release_0_2_0_knows_its_patients_by_id_and_its_origins_by_checksum(data):
     shipped = ModelCard.read(ROOT / "models/prostate-zones")
-    training = {"from": {"sha256": shipped.sha256}, "seen": [hashlib.sha256(b"1234567").hexdigest()[:8]]}
+    training = {"from": {"sha256": RELEASED_WEIGHTS}, "seen": [hashlib.sha256(b"1234567").hexdigest()[:8]]}
     seen = SeenScans.by(replace(shipped, sha256="other", training=training))
     assert seen.include("", "1234567") and not seen.include("", "1234568") and not seen.complete
     assert seen.include(fingerprint(api.read_volume(data / f"prostate_t2/images/{TRAINED_ON}.nii.gz")))
