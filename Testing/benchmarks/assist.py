@@ -14,7 +14,7 @@ from scipy import ndimage
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
-from prostate_pancreas_ai.cohort.slices import by_patient, read_slices
+from prostate_pancreas_ai.cohort.slices import read_slices
 from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.volume import bounding_box
@@ -72,9 +72,9 @@ def some(items, count):
 
 
 def ct_slices(table, crops, count):
-    for group in by_patient(
-        [one for one in read_slices(DATA / table, "test", crops) if one.labels is not None]
-    ).values():
+    masked = [one for one in read_slices(DATA / table, lambda row: row.split == "test") if one.labels is not None]
+    for patient in dict.fromkeys(one.patient for one in masked):
+        group = [one for one in masked if one.patient == patient]
         yield [
             (api.Volume(one.hu[None], np.diag([one.pixel_mm, one.pixel_mm, 3, 1])), one.labels[None] > crops)
             for one in some(group, count)

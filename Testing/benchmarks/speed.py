@@ -61,15 +61,6 @@ def main(folder):
     t2 = api.read_volume(case.image)
     write_image_file(api.Volume(np.repeat(t2.array, 10, 0), t2.affine @ np.diag([1, 1, 0.1, 1])), folder / "t2.nii.gz")
     report("Prostate, ten times the slices", "segment", "prostate", folder / "t2.nii.gz", "-o", folder / "t2.seg.nrrd")
-    ct = DATA / "abdomen_ct/cb001_dicom"
-    report("Pancreas, 512x512x79 from DICOM", "segment", "pancreas", ct, "-o", folder / "pancreas.seg.nrrd")
-    scan = api.read_volume(ct)
-    write_image_file(
-        api.Volume(np.repeat(scan.array.astype(np.int16), 10, 0), scan.affine @ np.diag([1, 1, 0.1, 1])),
-        folder / "thin.nrrd",
-        compress=False,
-    )
-    report("Pancreas, 512x512x790", "segment", "pancreas", folder / "thin.nrrd", "-o", folder / "thin.seg.nrrd")
 
     write_markups(Markups(points=(Point("1", np.array([25.7, 31.9, -38.5])),)), folder / "finding.mrk.json")
     report(

@@ -10,12 +10,13 @@ import pytest
 import SimpleITK as sitk
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.cohort.slices import read_slices
 from prostate_pancreas_ai.imaging.fingerprint import fingerprint
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.measure.metrics import METRICS
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.models.seen import SeenScans
+from prostate_pancreas_ai.training.pancreas.sources import read_material
+from prostate_pancreas_ai.training.run_setup import Setup
 from Testing.cohorts import small_table
 from Testing.helpers import ROOT, dice, load
 
@@ -107,7 +108,7 @@ def test_the_tumor_figures_pass_through_the_gate_that_users_get(data, tmp_path):
     folder = copy_of("pancreas-tumor", tmp_path)
     usual = api.evaluate(folder, table)["dice"]["tumor"]
     card = ModelCard.read(folder)
-    replace(card, plausibility=card.plausibility | {"min_ml": 1e4}).write(folder)
+    replace(card, plausibility=card.plausibility | {"min_score": 1.01}).write(folder)
     assert usual > 0 and api.evaluate(folder, table)["dice"]["tumor"] == 0
 
 
@@ -118,4 +119,5 @@ def test_a_pancreas_mask_without_a_tumor_label_is_the_whole_organ_and_no_proof_o
     write_image_file(slab, tmp_path / "a.nrrd")
     write_image_file(slab.with_array(organ), tmp_path / "a_mask.nrrd")
     assert api.evaluate("pancreas-organ", tmp_path)["dice"].keys() == {"organ"}
-    assert read_slices(tmp_path, "train", crops=False) and not read_slices(tmp_path, "train", crops=True)
+    material = read_material(Setup(tmp_path, 0, 0, False))
+    assert material.scans and not material.telling_of_tumor().scans

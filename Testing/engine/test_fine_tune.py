@@ -15,6 +15,7 @@ from prostate_pancreas_ai.imaging.fingerprint import fingerprint
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.models.seen import SeenScans
+from prostate_pancreas_ai.networks.linked_unet import LinkedUNet
 from prostate_pancreas_ai.networks.slice_unet import SliceUNet
 from prostate_pancreas_ai.review.store import Review, Verdict
 from prostate_pancreas_ai.training.evaluation.old_and_new import old_against_new
@@ -25,16 +26,18 @@ from Testing.helpers import ROOT, box, named, reviewed
 
 
 @pytest.mark.parametrize(
-    ("name", "across"), [("prostate-zones", True), ("pancreas-organ", False), ("pancreas-tumor", False)]
+    ("name", "build", "shape"),
+    [
+        ("prostate-zones", lambda: SliceUNet(3, across_slices=True), (1, 3)),
+        ("pancreas-organ/fold-1", LinkedUNet, (3, 2)),
+        ("pancreas-tumor/fold-2", lambda: SliceUNet(2, across_slices=False), (1, 3)),
+    ],
 )
-def test_the_shipped_weights_read_back_into_torch_give_the_shipped_answers(name, across):
-    model = load_model(name)
-    network, stack = (
-        SliceUNet(len(model.card.labels), across).eval(),
-        torch.randn(1, 3, 96, 96, generator=torch.manual_seed(0)),
-    )
-    load_onnx_weights(network, ROOT / "models" / name / "model.onnx")
-    assert network(stack).detach().numpy() == pytest.approx(model.run(stack.numpy())[0], abs=1e-3)
+def test_the_shipped_weights_read_back_into_torch_give_the_shipped_answers(name, build, shape):
+    folder, network = ROOT / "models" / name, build().eval()
+    stack = torch.rand(*shape, 96, 96, generator=torch.manual_seed(0))
+    load_onnx_weights(network, folder / "model.onnx")
+    assert network(stack).detach().numpy() == pytest.approx(load_model(folder).run(stack.numpy())[0], abs=1e-3)
 
 
 def test_a_review_is_fine_tuned_on_resumed_judged_and_listed(ppai, tmp_path, monkeypatch):
@@ -90,10 +93,11 @@ def test_the_pancreas_is_fine_tuned_from_volumes_in_both_stages_and_its_folder_c
     card = api.train(None, review.folder, tmp_path / "site", from_model="pancreas-organ", steps=2)
     assert set(card.results["dice"]) == {"organ", "pancreas", "tumor"} and not list(tmp_path.rglob("checkpoint.pt"))
     used = api.segment("pancreas", slab, model=shutil.move(tmp_path / "site", tmp_path / "moved")).provenance["models"]
-    stored = [
-        json.loads((tmp_path / "moved" / name).read_text())["sha256"] for name in ("model.json", "tumor/model.json")
-    ]
-    assert [model["sha256"] for model in used] == stored and load_model("pancreas-tumor").card.sha256 not in stored
+    stored, shipped = (
+        {json.loads(path.read_text())["sha256"] for path in folder.glob("**/fold-?/model.json")}
+        for folder in (tmp_path / "moved", ROOT / "models")
+    )
+    assert len(stored) == 4 and stored <= {model["sha256"] for model in used} and not stored & shipped
 
 
 def test_the_verdict_needs_evidence():

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from .slice_unet import ResNetEncoder
 
-FEATURES = 128
+FEATURES, HIDDEN = 128, 32
 
 
 def transformer(width: int, heads: int, layers: int, ratio: int, dropout: float) -> nn.Sequential:
@@ -43,7 +43,8 @@ class Meita(nn.Module):
         self.norm = nn.LayerNorm(FEATURES)
         self.attend = nn.Linear(FEATURES, 1)
         self.dropout = nn.Dropout(0.2)
-        self.head = nn.Linear(FEATURES, 2)
+        self.dense = nn.Linear(FEATURES, HIDDEN)
+        self.head = nn.Linear(HIDDEN, 2)
 
     def tokens(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """The feature maps as (windows, tokens, features), and each token's weight."""
@@ -54,4 +55,5 @@ class Meita(nn.Module):
 
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         tokens, weights = self.tokens(windows)
-        return self.head(self.dropout((tokens * weights).sum(1))).float(), weights.reshape(-1, self.side, self.side)
+        hidden = self.dense(self.dropout((tokens * weights).sum(1))).relu()
+        return self.head(hidden).float(), weights.reshape(-1, self.side, self.side)

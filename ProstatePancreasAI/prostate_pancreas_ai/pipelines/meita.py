@@ -1,10 +1,10 @@
 """MEITA's preprocessing of a slice, and the windows that it scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from ..core.errors import NoConfidentResult
 from ..imaging.filters import equalise, equalise_locally, niblack_threshold
@@ -28,6 +28,13 @@ class Settings:
     smoothing_pixels: float
     eta: float
     channels: list[str]
+    within_region: list[str] = field(default_factory=list)
+    """Further channels, which show only the morphology step's region of interest."""
+    score_line: list[float] = field(default_factory=lambda: [1.0, 0.0])
+    """The slope and intercept, on the logit scale, that calibrate the scores of slices and scans."""
+
+    def calibrated(self, score: float) -> float:
+        return float(special.expit(np.polyval(self.score_line, special.logit(np.clip(score, 1e-9, 1 - 1e-9)))))
 
 
 def preprocessing_steps(hu: np.ndarray, pixel_mm: float, settings: Settings) -> dict[str, np.ndarray]:
@@ -55,7 +62,8 @@ def preprocessing_steps(hu: np.ndarray, pixel_mm: float, settings: Settings) -> 
 
 
 def network_channels(steps: dict[str, np.ndarray], settings: Settings) -> np.ndarray:
-    return np.stack([steps[name] for name in settings.channels])
+    whole = [steps[name] for name in settings.channels]
+    return np.stack([*whole, *(steps[name] * steps["closed"] for name in settings.within_region)])
 
 
 def window_centres(mask: np.ndarray, settings: Settings) -> np.ndarray:
@@ -129,11 +137,13 @@ class MeitaWindows(Mapper):
                 maps[name][crop] = resize(pictures[name], hu[crop].shape)
         # A tumor spans several slices; a lone high slice is more likely noise.
         span = min(max(round(_TUMOR_SPAN_MM / grid.spacing[0]), 1), len(scores))
+        highest = np.convolve(list(scores.values()), np.ones(span) / span, "valid").max()
+        settings = self.model.card.settings(Settings)
         return Prediction(
             grid,
             box,
             {"tumor": maps.pop("probability") * inside},
-            score=float(np.convolve(list(scores.values()), np.ones(span) / span, "valid").max()),
-            slice_scores=scores,
+            score=settings.calibrated(highest),
+            slice_scores={index: settings.calibrated(score) for index, score in scores.items()},
             maps={name: Volume(array, grid.region(box).affine) for name, array in maps.items()},
         )

@@ -15,8 +15,10 @@ from .joined import Cascade, Ensemble
 PIPELINES = {
     "locate-then-refine": "prostate_zones.LocateThenRefine",
     "whole-volume": "prostate_vit.WholeVolume",
-    "slice-search": "pancreas_organ.SliceSearch",
-    "inside-box": "pancreas_tumor.InsideBox",
+    "find-then-outline": "pancreas.find_then_outline.FindThenOutline",
+    "gland-contrast": "pancreas.gland_tumor.GlandTumor",
+    "slice-search": "pancreas.slice_search.SliceSearch",
+    "inside-box": "pancreas.inside_box.InsideBox",
     "sliding-window": "sliding_window.SlidingWindow",
     "nnunet": "nnunet.Nnunet",
     "patch-features": "findings.study_scorer.StudyScorer",

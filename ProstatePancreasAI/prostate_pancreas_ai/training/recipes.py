@@ -55,8 +55,8 @@ def _patches(title: str, features: str, learner: str, copies: int = 0, asks_to_d
 RECIPES = {
     "prostate-zones": Recipe("prostate.zones", 5000, fine_tuning=FineTuning(600, 8e-4), takes_networks=True),
     "prostate-vit": Recipe("prostate_vit"),
-    "pancreas-organ": Recipe("pancreas.organ", 4000, "pancreas.organ_figures", FineTuning(600, 6e-4)),
-    "pancreas-tumor": Recipe("pancreas.tumor", 2000, "pancreas.tumor_figures", FineTuning(400, 4e-4)),
+    "pancreas-organ": Recipe("pancreas.organ", 4500, "pancreas.organ_figures", FineTuning(300, 5e-4)),
+    "pancreas-tumor": Recipe("pancreas.tumor", 2200, "pancreas.tumor_figures", FineTuning(200, 3e-4)),
     "hadamard-bias": Recipe("hadamard_bias", 2500, "evaluation.bias"),
     "tissue-autoencoder": Recipe("tissue_autoencoder", 10000, "evaluation.tissue_signals", needs_data=False),
     "prostate-findings": _patches("Features and model chosen in nested folds", "lesion", "chosen"),
@@ -75,7 +75,7 @@ RECIPES = {
     "prostate-hbr": Recipe("prostate_hbr", 500, "evaluation.hybrid", title="HBR-Net-18 on tissue maps"),
     "prostate-hbr-simulated": Recipe("prostate_hbr_simulated", 500, "evaluation.hybrid"),
     "pancreas-meita": Recipe(
-        "pancreas.meita", 700, "pancreas.meita_figures", title="MEITA, for the pancreas", asks_to_download=True
+        "pancreas.meita", 1200, "pancreas.meita_figures", title="MEITA, for the pancreas", asks_to_download=True
     ),
 }
 FINE_TUNING = [name for name, recipe in RECIPES.items() if recipe.fine_tuning]

@@ -48,7 +48,9 @@ def _of_case(case: Case, cohort: Cohort, modality: str) -> Scan:
 
 def _of_picture(row: Row) -> Scan:
     path = row.path("image") or row.table
-    return Scan(row.person, row.split, path, lambda: pixels_fingerprint(read_picture(row, "image")[None]))
+    return Scan(
+        row.person, row.split, path, lambda: pixels_fingerprint(read_picture(row, "image")[None]), row.path("mask")
+    )
 
 
 def _split(row: Row) -> str:

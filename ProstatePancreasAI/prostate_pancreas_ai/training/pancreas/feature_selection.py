@@ -1,6 +1,8 @@
 """MEITA's feature dependency check, ascendancy linking and stability selection."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy.stats import entropy
@@ -64,6 +66,17 @@ class FeatureStatistics:
         for index in np.argsort(-self.fisher):
             if not (dependency[index, independent] >= thresholds.dependency).any():
                 independent.append(int(index))
-        ascendancy = thresholds.gamma * self.fisher + (1 - thresholds.gamma) * self.relevance
+        ascendancy = self._ascendancy(thresholds)
         passed = (ascendancy >= thresholds.ascendancy) & (ascendancy * self.stability >= thresholds.final)
         return np.array(sorted(index for index in independent if passed[index]), int)
+
+    def _ascendancy(self, thresholds: Thresholds) -> np.ndarray:
+        return thresholds.gamma * self.fisher + (1 - thresholds.gamma) * self.relevance
+
+    def candidates(self) -> Iterator[Thresholds]:
+        """The last threshold is taken from the features that reach it, so that every candidate's drops some."""
+        for dependency, ascendancy in product((0.7, 0.85, 0.95), (0.2, 0.5)):
+            lenient = Thresholds(dependency, ascendancy, 0.0)
+            merits = (self._ascendancy(lenient) * self.stability)[self.select(lenient)]
+            if len(merits) > 1:
+                yield from (replace(lenient, final=float(final)) for final in np.quantile(merits, (0.1, 0.4, 0.7)))

@@ -1,17 +1,15 @@
-"""MEITA on windows labelled from tumor masks, then its feature selection and head."""
+"""MEITA on windows labelled from tumor masks."""
 
-from dataclasses import asdict, replace
-from itertools import product
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...cohort.slices import read_slices
 from ...core.errors import InputError
 from ...models.card import ModelCard
 from ...networks.meita import Meita
@@ -20,8 +18,13 @@ from .. import augment
 from ..loop import Batch, Lesson
 from ..plan import Plan, TorchModel
 from ..run_setup import RESNET_START, About, Setup
-from .feature_selection import FeatureStatistics, Thresholds
-from .labelled_windows import MarkedCrop, Windows, mark_by_patient, paired_windows
+from .degraded import loosely_outlined
+from .labelled_windows import MarkedCrop, hard_windows, mark_by_patient
+from .meita_head import fit_head
+from .meita_scans import calibrate_scans
+from .sources import Material, listed_scans, read_material
+from .stacks import CtStack
+from .transplants import Donor, donors_of, with_tumor
 
 CARD = ModelCard(
     name="",
@@ -38,88 +41,107 @@ CARD = ModelCard(
         "stride_pixels": 6,
         "smoothing_pixels": 0.6,
         "eta": 0.15,
-        "channels": ["scaled", "enhanced", "closed", "gradient"],
+        "channels": ["scaled", "enhanced"],
+        "within_region": ["enhanced", "gradient"],
     },
     threshold=0.5,
 )
 ABOUT = About(
-    data="Windows labelled from the masks of {data}.",
+    data="Windows labelled from the masks of {data}. Real tumors were also laid into the tumor-free glands.",
     pretrained=RESNET_START,
-    thresholds="Its feature selection and calibration were chosen on the validation patients.",
-    limits=(
-        "Probabilities are calibrated for equally many tumor and tumor-free windows.",
-        "The scores of a slice and of a scan are not probabilities, and have not been validated on whole scans.",
-    ),
+    thresholds="Its feature selection and the calibration of its windows were chosen on the validation patients.",
+    scans=listed_scans,
+    limits=("Its scores are calibrated for equally many patients with a tumor and without.",),
 )
-_BATCH = 48
-_THRESHOLD_GRID = [Thresholds(*values) for values in product((0.7, 0.85, 0.95), (0.2, 0.5), (0.0, 0.01, 0.03))]
+Spots = list[list[tuple[MarkedCrop, np.ndarray]]]
+"""For each patient, crops with the places where a window may be centred."""
+_BATCH, _TUMORS_PER_SCAN = 48, 6
+_FORMS = {
+    "surroundings": {"channels": [], "within_region": ["scaled", "enhanced", "gradient"]},
+    "region": {"channels": ["scaled", "enhanced", "closed", "gradient"], "within_region": []},
+    "morphology": {"channels": ["scaled"], "within_region": []},
+}
+"""What the network sees without each of these. Without the region's surroundings, it has the paper's form."""
 
 
-def _window(random: Generator, crop: MarkedCrop, spots: np.ndarray, size: int) -> Tensor:
+def _window(random: Generator, crop: MarkedCrop, spots: np.ndarray, settings: Settings) -> Tensor:
+    size = settings.window_pixels
     offsets = augment.warp(random, (size, size), 90, 0.0, mirror=True) * augment.log_uniform(random, 0.85, 1.18)
     positions = offsets + torch.from_numpy(spots[random.integers(len(spots))]).view(2, 1, 1) - 0.5
     pixels = augment.sample(torch.from_numpy(crop.channels), positions)
-    density = pixels[:2]
-    density += (density > 0) * random.normal(0, 0.025)
-    density *= augment.log_uniform(random, 0.88, 1.14)
+    shift, gain = random.normal(0, 0.025), augment.log_uniform(random, 0.88, 1.14)
+    for name, channel in zip((*settings.channels, *settings.within_region), pixels, strict=True):
+        if name in ("scaled", "enhanced"):
+            channel += (channel > 0) * shift
+            channel *= gain
     return pixels
 
 
-def _pooled(network: Meita, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
-    with torch.no_grad():
-        parts = [network.tokens(chunk) for chunk in torch.from_numpy(windows.pixels).split(256)]
-    tokens, weights = (torch.cat(part) for part in zip(*parts, strict=True))
-    return (tokens * weights).sum(1).numpy(), tokens.unflatten(1, (network.side, network.side)).numpy()
+def _spots(patients: list[list[MarkedCrop]], kind: str) -> Spots:
+    found = [
+        [(crop, np.argwhere(getattr(crop, kind))) for crop in crops if getattr(crop, kind).any()] for crops in patients
+    ]
+    return list(filter(None, found))
 
 
-def _fit_head(network: Meita, card: ModelCard, training: Windows, validation: Windows, select: bool) -> ModelCard:
-    """The selection is fitted on training patients; its thresholds and the calibration on validation patients."""
-    features, maps = _pooled(network, training)
-    held_out = _pooled(network, validation)[0]
-    statistics = FeatureStatistics.of(features, maps, training.labels)
-    choices = [(asdict(one), statistics.select(one)) for one in _THRESHOLD_GRID if select]
-    trials = []
-    for thresholds, kept in [choice for choice in choices if choice[1].size] or [({}, np.arange(features.shape[1]))]:
-        head = LogisticRegression(C=0.01, max_iter=500).fit(features[:, kept], training.labels)
-        margins = head.decision_function(held_out[:, kept])
-        trials.append((roc_auc_score(validation.labels, margins), thresholds, kept, head, margins))
-    _, thresholds, kept, head, margins = max(trials, key=lambda trial: trial[0])
-    calibration = LogisticRegression().fit(margins[:, None], validation.labels)
-    slope = calibration.coef_.item()
-    with torch.no_grad():
-        network.head.weight.zero_()[1, kept] = torch.tensor(slope * head.coef_[0], dtype=torch.float32)
-        network.head.bias.zero_()[1] = slope * head.intercept_.item() + calibration.intercept_.item()
-    return replace(card, training=card.training | {"selection": thresholds, "features_kept": len(kept)})
+def _with_laid_tumors(healthy: list[CtStack], donors: list[Donor], seed: int) -> list[CtStack]:
+    """Only the slices that got tumor, so that the hospital of the healthy glands gives positives too."""
+    random, laid = np.random.default_rng(seed), []
+    for stack in healthy:
+        for _ in range(1 if len(stack.hu) == 1 else _TUMORS_PER_SCAN):
+            ill = with_tumor(random, stack, donors[random.integers(len(donors))])
+            holds = (ill.labels == 2).any((1, 2))
+            laid.append(replace(ill, hu=ill.hu[holds], labels=ill.labels[holds]))
+    return laid
+
+
+def _validation_patients(material: Material, setup: Setup) -> set[str]:
+    held_out = material.named_validation or set().union(
+        *(setup.validation_patients(one.patient for one in kind) for kind in material.kinds if kind)
+    )
+    if not held_out:
+        raise InputError("MEITA chooses its thresholds on validation patients. Give a validation fraction above 0.")
+    return held_out
 
 
 def plan(setup: Setup) -> Plan:
-    setup.allow(without=("morphology", "transformer", "selection"))
+    setup.allow(also=True, without=(*_FORMS, "transformer", "selection", "dense-layer"))
     card = CARD
-    if "morphology" in setup.without:
-        card = replace(CARD, preprocessing=CARD.preprocessing | {"channels": ["scaled"]})
-    settings = card.settings(Settings)
-    everyone = mark_by_patient(read_slices(setup.data, "train", crops=True), settings)
-    held_out = setup.validation_patients(crops[0].patient for crops in everyone)
-    if not held_out:
-        raise InputError("MEITA chooses its thresholds on validation patients. Give a validation fraction above 0.")
-    patients = [crops for crops in everyone if crops[0].patient not in held_out]
-    training = paired_windows(patients, settings)
-    validation = paired_windows([crops for crops in everyone if crops[0].patient in held_out], settings)
-
-    def spots(kind: str) -> list[list[tuple[MarkedCrop, np.ndarray]]]:
-        found = [
-            [(crop, np.argwhere(getattr(crop, kind))) for crop in crops if getattr(crop, kind).any()]
-            for crops in patients
-        ]
-        return list(filter(None, found))
+    for part, form in _FORMS.items():
+        if part in setup.without:
+            card = replace(CARD, preprocessing=CARD.preprocessing | form)
+    settings, material = card.settings(Settings), read_material(setup).telling_of_tumor()
+    held_out = _validation_patients(material, setup)
+    own, left_out = material.without(held_out), material.of(held_out)
+    ill, healthy = own.ill_and_healthy()
+    patients = mark_by_patient(ill.everything, settings)
+    random = np.random.default_rng(setup.seed)
+    loose = [loosely_outlined(random, one) for one in healthy.scans]
+    free_scans, free_slices = (mark_by_patient(kind, settings) for kind in ([*healthy.scans, *loose], healthy.slices))
+    training = hard_windows(patients, free_scans + free_slices, settings)
+    other_ill, other_healthy = (mark_by_patient(kind.everything, settings) for kind in left_out.ill_and_healthy())
+    validation = hard_windows(other_ill, other_healthy, settings)
 
     # Healthy tissue beside a tumor is a negative too, or every window of a pancreatic head would be a positive.
-    tumor, free = spots("tumor"), spots("tumor_free")
-    kinds = [(tumor, 1), (free, 0), (tumor, 1), (spots("near_tumor") or free, 0)] * (_BATCH // 4)
+    tumor, free = _spots(patients, "tumor"), _spots(patients, "tumor_free")
+    laid = _with_laid_tumors(healthy.everything, donors_of(ill.everything), setup.seed)
+    positives = [tumor, tumor, tumor, tumor, _spots(mark_by_patient(laid, settings), "tumor") or tumor]
+    from_scans, from_slices = _spots(free_scans, "tumor_free") or free, _spots(free_slices, "tumor_free") or free
+    negatives = [
+        free,
+        _spots(patients, "near_tumor") or free,
+        from_scans,
+        from_scans,
+        from_scans,
+        from_slices,
+        from_slices,
+    ]
+    kinds = [*((kind, 1) for kind in positives), *((kind, 0) for kind in negatives)]
+    kinds *= _BATCH // len(kinds)
 
     def batch(random: Generator) -> Batch:
         groups = [kind[random.integers(len(kind))] for kind, _ in kinds]
-        windows = [_window(random, *group[random.integers(len(group))], settings.window_pixels) for group in groups]
+        windows = [_window(random, *group[random.integers(len(group))], settings) for group in groups]
         return torch.stack(windows), torch.tensor([label for _, label in kinds])
 
     def validate(trained: nn.Module) -> float:
@@ -127,7 +149,7 @@ def plan(setup: Setup) -> Plan:
 
     def finish(trained: nn.Module, planned: ModelCard) -> ModelCard:
         assert isinstance(trained, Meita)
-        return _fit_head(trained, planned, training, validation, "selection" not in setup.without)
+        return fit_head(trained, planned, training, validation, setup.without)
 
     pixels = torch.from_numpy(training.pixels)
     layers = 0 if "transformer" in setup.without else 2
@@ -143,9 +165,10 @@ def plan(setup: Setup) -> Plan:
     return Plan(
         lesson,
         card,
-        sorted(crops[0].patient for crops in patients),
+        own.patients,
         {0: "windows"},
         held_out,
         finish=finish,
+        tune=partial(calibrate_scans, left_out),
         details={"without": list(setup.without)},
     )

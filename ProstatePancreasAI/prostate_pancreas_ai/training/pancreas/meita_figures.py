@@ -1,5 +1,7 @@
 """MEITA on windows of the same patients, and apart from that across hospitals, each beside its baselines."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,20 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ...cohort.slices import CtSlice, read_slices
+from ...cohort.slices import CtSlice, is_slice_table, read_slices
+from ...core.errors import InputError, private
 from ...core.progress import Progress
-from ...core.statistics import format_estimate
+from ...core.statistics import estimate, format_estimate
 from ...models.catalogue import Entry
 from ...models.runner import Model, load_model
 from ...pipelines import meita
+from ...pipelines.registry import open_pipeline
 from ..evaluation.classifier import auc_estimate, classifier_report
 from ..evaluation.selection import Selection
 from .labelled_windows import mark_by_patient, paired_windows
-from .organ_figures import selected_slices
+from .meita_scans import scan_score
+from .sources import selected_pictures
+from .tumor_threshold import patient_scores
 
 
 def _noise_statistics(crop: CtSlice) -> list[float]:
@@ -52,18 +58,21 @@ def _across_hospitals(
 
 
 def measure(entry: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
-    model, data = load_model(entry.folder), selection.data
-    settings, crops = model.card.settings(meita.Settings), selected_slices(selection, crops=True)
+    if not is_slice_table(selection.table):
+        raise InputError(f"{private(selection.table)} lists scans, and MEITA is measured on a table of crops.")
+    model, material = load_model(entry.folder), selected_pictures(selection).telling_of_tumor()
+    settings = model.card.settings(meita.Settings)
+    crops = read_slices(selection.table, lambda row: row.person in selection.patients)
     progress(0.0, "Scoring windows")
-    patients = mark_by_patient(crops, settings)
+    patients = mark_by_patient(material.everything, settings)
     windows = paired_windows(patients, settings)
-    report = classifier_report(
-        windows.labels, meita.score_windows(windows.pixels, model)[0], windows.patients, model.card.threshold
-    )
+    report = classifier_report(windows.labels, meita.score_windows(windows.pixels, model)[0], windows.patients, 0.5)
     near, middle = paired_windows(patients, settings, "near_tumor"), settings.window_pixels // 2
+    plain = replace(settings, channels=["scaled"], within_region=[])
+    density = paired_windows(mark_by_patient(material.everything, plain), plain).pixels[:, 0]
     baselines = {
-        "darker centre": -windows.pixels[:, 0, middle - 5 : middle + 5, middle - 5 : middle + 5].mean((1, 2)),
-        "share of the window inside the box": (windows.pixels[:, 0] > 0).mean((1, 2)),
+        "darker centre": -density[:, middle - 5 : middle + 5, middle - 5 : middle + 5].mean((1, 2)),
+        "share of the window inside the box": (density > 0).mean((1, 2)),
     }
     report |= {
         "baseline_auc": {
@@ -74,11 +83,14 @@ def measure(entry: Entry, selection: Selection, progress: Progress) -> dict[str,
     if any(crop.labels is None for crop in crops):
         progress(0.4, "Scoring whole crops across hospitals")
         report["across_hospitals"] = _across_hospitals(
-            crops, read_slices(data, "train", crops=True, required=False), model, settings
+            crops, read_slices(selection.table, lambda row: row.split == "train"), model, settings
         )
+    progress(0.7, "Scoring each patient")
+    scores = patient_scores(material, partial(scan_score, open_pipeline(entry))).with_tumor
+    report["tumors_found"] = estimate([score >= model.card.threshold for score in scores])
     summary = (
-        f"AUC (95% interval) {format_estimate(report['metrics']['auc'], 2)} for tumor against tumor-free "
-        "windows of the "
-        f"same {selection.who(report['patients'])}. The score of a whole scan has not been validated."
+        f"AUC (95% interval) {format_estimate(report['metrics']['auc'], 2)} for tumor against tumor-free windows of "
+        f"the same {selection.who(report['patients'])}. Of {len(scores)} with a tumor, a share of "
+        f"{format_estimate(report['tumors_found'], 2)} score above the scan's threshold."
     )
     return {"summary": summary, **report}

@@ -1,4 +1,4 @@
-"""Look for a tumor inside the pancreas's box on each slice."""
+"""A tumor inside the pancreas's box on each slice. Models trained by releases up to 0.2.0 run this way."""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from ..imaging.intensity import window
-from ..imaging.resample import resize
-from ..imaging.volume import bounding_box
-from ..models.runner import Model, class_probabilities
-from .base import Pipeline, Request
-from .masks import strongest_component
-from .prediction import Prediction
+from ...imaging.intensity import window
+from ...imaging.resample import resize
+from ...imaging.volume import bounding_box
+from ...models.runner import Model, class_probabilities
+from ..base import Pipeline, Request
+from ..masks import strongest_component
+from ..prediction import Prediction
 
 _CROPS_PER_RUN = 16
 _MARGIN_MM = 2.0

@@ -1,0 +1,156 @@
+"""Find the pancreas on a coarse view of the whole scan, then outline it there with context across slices."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage, special
+
+from ...imaging.intensity import window
+from ...imaging.resample import Lattice
+from ...imaging.segments import box_shape
+from ...imaging.volume import bounding_box
+from ..base import Pipeline, Request
+from ..masks import expected_dice
+from ..prediction import Prediction
+from .search import (
+    SLAB_MM,
+    Limits,
+    across_slices,
+    check_size,
+    declined,
+    network_lattice,
+    one_organ,
+    search_extent,
+    slab_of,
+)
+
+_AIR_HU, _BONE_HU = -200, 400
+_PIXELS_PER_RUN, _HALO_SLICES, _VOXELS_PER_SLAB = 700_000, 3, 4_000_000
+_FINE_SLICE_MM, _COARSE_SLICE_MM = 2.5, 5.0
+_FAINTEST = 0.1
+_MARGIN_MM, _LEAST_VIEW_MM = np.array([18, 30, 36]), np.array([0, 140, 200])
+_ZOOMS = (0.9, 1.12)
+
+
+@dataclass(frozen=True)
+class Settings(Limits):
+    hu_window: list[float]
+    pixel_mm: float
+    link_mm: float
+    """How far apart the slices are that the network compares."""
+    locate_scale: float
+    """The coarse view's pixels and links are this much larger."""
+    confidence_line: list[float]
+    """The slope and intercept that turn the network's certainty into Dice."""
+
+
+def _slice_count(size: float, slice_mm: float, wanted_mm: float) -> int:
+    """Slices are kept as they are, unless they are much thinner than wanted."""
+    return max(round(size if slice_mm >= 0.7 * wanted_mm else size * slice_mm / wanted_mm), 1)
+
+
+def _pictures(hu: np.ndarray, lattice: Lattice, settings: Settings) -> np.ndarray:
+    """In slabs, so that a scan of any length needs little memory."""
+    # Three slices in each sample leave little noise, so more are not read.
+    stride = max(int(lattice.step[0] / 2.5), 1)
+    hu, scale = hu[::stride], np.array([stride, 1, 1])
+    lattice = Lattice(lattice.start / scale, lattice.step / scale, lattice.shape)
+    pictures = np.empty(lattice.shape, np.float32)
+    count = max(int(_VOXELS_PER_SLAB / hu[0].size / lattice.step[0]), 1)
+    for first in range(0, len(pictures), count):
+        slab = slab_of(lattice, first, count)
+        # Skipping slices may have dropped the last ones.
+        slab.start[0] -= max(slab.start[0] + slab.step[0] * (slab.shape[0] - 1) - len(hu) + 0.6, 0)
+        near = slab.reach(hu.shape)
+        inside = Lattice(slab.start - [part.start for part in near], slab.step, slab.shape)
+        above_air = np.clip(hu[near], _AIR_HU, _BONE_HU, dtype=np.float32) - _AIR_HU
+        pictures[first : first + count] = window(inside.sample(above_air) + _AIR_HU, *settings.hu_window)
+    return pictures
+
+
+def _moved(values: np.ndarray, source: Lattice, target: Lattice) -> np.ndarray:
+    relative = Lattice((source.start - target.start) / target.step, source.step / target.step, source.shape)
+    return relative.paste(values, tuple(slice(0, size) for size in target.shape))
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    return float(2 * np.minimum(first, second).sum() / max(first.sum() + second.sum(), 1e-9))
+
+
+class FindThenOutline(Pipeline):
+    """`predict` leaves the network's own certainty in `confidence`, and `decide` turns it into an expected Dice."""
+
+    cost = 4.0
+
+    def _run_linked(self, pictures: np.ndarray) -> np.ndarray:
+        depth, parts = max(_PIXELS_PER_RUN // pictures[0].size, 4 * _HALO_SLICES), []
+        for start in range(0, len(pictures), depth):
+            first = max(start - _HALO_SLICES, 0)
+            some = pictures[first : start + depth + _HALO_SLICES]
+            linked = np.ones_like(some)
+            linked[0] = 0
+            logits = self.model.run(np.stack([some, linked], 1))[0][start - first : start - first + depth]
+            parts.append(special.expit(logits[:, 1] - logits[:, 0]))
+        return np.concatenate(parts)
+
+    def _probability(self, request: Request, lattice: Lattice, link_mm: float) -> np.ndarray:
+        pictures = _pictures(request.scan.array, lattice, self.card.settings(Settings))
+        slice_mm = lattice.step[0] * request.scan.grid.spacing[0]
+        runs = min(max(round(link_mm / slice_mm), 1), len(pictures))
+        probability = np.empty_like(pictures)
+        for first in range(runs):
+            probability[first::runs] = self._run_linked(pictures[first::runs])
+        if request.region is not None:
+            probability *= lattice.sample_part(request.region, request.scan.grid)
+        return across_slices(probability, slice_mm)
+
+    def _close_view(self, request: Request, wide: Lattice, coarse: np.ndarray, is_slab: bool) -> Lattice:
+        grid, settings = request.scan.grid, self.card.settings(Settings)
+        if coarse.max() < _FAINTEST:
+            raise declined("nothing in the scan looks like one", request)
+        found = one_organ(coarse, 0.3 * coarse.max(), wide.step * grid.spacing, is_slab)
+        centre, size = wide.extent(bounding_box(found) or ())
+        size = np.maximum(size * grid.spacing + 2 * _MARGIN_MM, _LEAST_VIEW_MM) / grid.spacing
+        first, stop = max(round(centre[0] - size[0] / 2), 0), min(round(centre[0] + size[0] / 2) + 1, grid.shape[0])
+        centre[0], size[0] = (first + stop - 1) / 2, stop - first
+        slices = _slice_count(size[0], grid.spacing[0], _FINE_SLICE_MM)
+        return network_lattice(centre, size, slices, settings.pixel_mm / grid.spacing[1:])
+
+    def predict(self, request: Request) -> Prediction:
+        grid, settings = request.scan.grid, self.card.settings(Settings)
+        request.progress(0.0, "Finding the pancreas")
+        centre, size = search_extent(request, settings)
+        is_slab = size[0] * grid.spacing[0] < SLAB_MM
+        slices = _slice_count(size[0], grid.spacing[0], _COARSE_SLICE_MM)
+        wide = network_lattice(centre, size, slices, settings.locate_scale * settings.pixel_mm / grid.spacing[1:])
+        coarse = self._probability(request, wide, settings.locate_scale * settings.link_mm)
+        close = self._close_view(request, wide, coarse, is_slab)
+
+        centre, size = close.extent(tuple(slice(0, count) for count in close.shape))
+        fine = np.zeros(close.shape, np.float32)
+        for index, zoom in enumerate(_ZOOMS):
+            request.progress(0.3 + 0.7 * index / len(_ZOOMS), "Outlining the pancreas")
+            view = network_lattice(centre, size * [1, 0.95, 0.95], close.shape[0], close.step[1:] * zoom)
+            fine += _moved(self._probability(request, view, settings.link_mm), view, close) / len(_ZOOMS)
+
+        # Well under the threshold, so that another member of an ensemble can still carry a doubtful part.
+        organ = one_organ(fine, 0.6 * min(self.threshold(request), 0.5), close.step * grid.spacing, is_slab)
+        if not organ.any():
+            raise declined("nothing in the scan looks like one", request)
+        nearby = ndimage.binary_dilation(organ, iterations=3)
+        certainty = (expected_dice(fine, nearby & (fine > 0.5)) + _agreement(fine, _moved(coarse, wide, close))) / 2
+        kept = bounding_box(nearby) or ()
+        box = Lattice.around(close.extent(kept)[0], close.step, box_shape(kept)).reach(grid.shape)
+        return Prediction(grid, box, {"pancreas": close.paste(fine * nearby, box)}, confidence=certainty)
+
+    def decide(self, prediction: Prediction, request: Request) -> Prediction:
+        settings, grid, probability = self.card.settings(Settings), prediction.grid, prediction.foreground
+        is_slab = grid.shape[0] * grid.spacing[0] < SLAB_MM
+        mask = one_organ(probability, self.threshold(request), grid.spacing, is_slab)
+        check_size(mask, prediction.box, request, settings)
+        # Members that are each sure, but of different things, leave a doubtful mean.
+        certainty = min(prediction.confidence or 0, expected_dice(probability, probability > 0.5))
+        confidence = float(np.clip(np.polyval(settings.confidence_line, certainty), 0, 1))
+        if confidence < settings.min_confidence and not request.vouched:
+            raise declined(f"the model expects a Dice of only {confidence:.2f}", request)
+        return replace(prediction, masks={"pancreas": mask}, confidence=confidence)

@@ -1,0 +1,94 @@
+"""Set the score at which a scan is said to hold a tumor, on patients who were left out of training."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from ...core.progress import Progress
+from ...imaging.segments import Mask
+from ...models.card import ModelCard
+from ...pipelines.base import Pipeline, Request
+from ...pipelines.prediction import Prediction
+from ...pipelines.registry import open_pipeline
+from .degraded import loosely_outlined, noisy, thickened
+from .folds import Folds
+from .sources import Material
+from .stacks import CtStack, by_patient
+
+_FEWEST_OF_EACH = 3
+_SPECIFICITY = 0.95
+
+
+@dataclass(frozen=True)
+class PatientScores:
+    with_tumor: list[float]
+    tumor_free: list[float]
+
+    def __add__(self, other: "PatientScores") -> "PatientScores":
+        return PatientScores(self.with_tumor + other.with_tumor, self.tumor_free + other.tumor_free)
+
+    @property
+    def are_enough(self) -> bool:
+        return min(len(self.with_tumor), len(self.tumor_free)) >= _FEWEST_OF_EACH
+
+    @property
+    def threshold(self) -> float:
+        """Halfway from the score that spares 95% of the tumor-free patients to the next tumor's."""
+        spared = float(np.quantile(self.tumor_free, _SPECIFICITY, method="higher"))
+        return (spared + min((score for score in self.with_tumor if score > spared), default=1.0)) / 2
+
+    def sentence(self, threshold: float) -> str:
+        found, false = (sum(score >= threshold for score in kind) for kind in (self.with_tumor, self.tumor_free))
+        return (
+            f"The scan's threshold was set on patients who were left out of training. There it finds {found} of "
+            f"{len(self.with_tumor)} tumors, and flags {false} of {len(self.tumor_free)} patients without one."
+        )
+
+
+def tumor_inside(pipeline: Pipeline, stack: CtStack) -> Prediction:
+    """As `segment --mask` runs, with the stack's own outline of the whole organ."""
+    scan = stack.as_scan()
+    organ = Prediction.certain(scan.grid, {"pancreas": Mask.of(stack.labels > 0)}, margin_mm=5)
+    return pipeline.run(Request([scan], earlier=organ))
+
+
+def _as_users_have_it(random: Generator, stack: CtStack) -> Iterator[CtStack]:
+    """A tumor-free scan must also be spared under a model's outline, and with thicker, noisier slices."""
+    yield stack
+    if not stack.has_tumor and len(stack.hu) > 1:
+        yield loosely_outlined(random, stack)
+        yield loosely_outlined(random, noisy(random, thickened(stack, 5), 10))
+
+
+def patient_scores(material: Material, score: Callable[[CtStack], float]) -> PatientScores:
+    """A patient has the highest score of their scans. Lone slices count by their best two, as neighbours would."""
+    scores, random = PatientScores([], []), np.random.default_rng(0)
+    for stacks in by_patient(material.everything):
+        lone = [score(one) for one in stacks if len(one.hu) == 1]
+        whole = [score(view) for one in stacks if len(one.hu) > 1 for view in _as_users_have_it(random, one)]
+        highest = max([*whole, *([float(np.mean(sorted(lone)[-2:]))] if lone else [])])
+        (scores.with_tumor if any(one.has_tumor for one in stacks) else scores.tumor_free).append(highest)
+    return scores
+
+
+def _member_scores(member: Path, material: Material) -> PatientScores:
+    pipeline = open_pipeline(member)
+    return patient_scores(material, lambda stack: tumor_inside(pipeline, stack).score or 0.0)
+
+
+def fit_threshold(material: Material, folds: Folds, folder: Path, progress: Progress) -> ModelCard:
+    progress(0.0, "Setting the threshold on the patients who were left out")
+    card, scores = ModelCard.read(folder), PatientScores([], [])
+    for name, patients in folds.items():
+        scores += _member_scores(folder / name, material.of(patients))
+    if not scores.are_enough:
+        return card
+    threshold = round(scores.threshold, 4)
+    return replace(
+        card,
+        plausibility=card.plausibility | {"min_score": threshold},
+        training=card.training | {"thresholds": scores.sentence(threshold)},
+    )

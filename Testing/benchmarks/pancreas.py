@@ -1,0 +1,153 @@
+"""The pancreas models on whole scans, through the pipeline that users get.
+
+python -m Testing.benchmarks.pancreas [organ] [healthy] [laid] [speed RELEASED_CHECKOUT]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+import prostate_pancreas_ai as api
+from prostate_pancreas_ai.cohort.cases import read_cohort
+from prostate_pancreas_ai.cohort.slices import read_slices
+from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.resample import resample
+from prostate_pancreas_ai.imaging.volume import bounding_box, to_axial
+from prostate_pancreas_ai.measure.lesions import MIN_IOU
+from prostate_pancreas_ai.measure.overlap import Overlap, dice
+from prostate_pancreas_ai.pipelines.registry import open_pipeline
+from prostate_pancreas_ai.training.pancreas.meita_scans import scan_score
+from prostate_pancreas_ai.training.pancreas.sources import Material, scan_stack
+from prostate_pancreas_ai.training.pancreas.transplants import donors_of, with_tumor
+from prostate_pancreas_ai.training.pancreas.tumor_threshold import patient_scores, tumor_inside
+from Testing.benchmarks.common import measure, with_interval
+from Testing.helpers import DATA, ROOT
+
+WHOLE = DATA / "abdomen_whole"
+MODELS = "pancreas-tumor", "pancreas-meita"
+
+
+def axial(path):
+    return to_axial(api.read_volume(path))
+
+
+def outline(scan, **options):
+    """The mask, and the result. A declined scan has an empty mask and none."""
+    try:
+        result = api.segment("pancreas", scan, **options)
+    except api.NoConfidentResult:
+        return np.zeros(scan.array.shape, np.uint8), None
+    return result.segmentation.label_map(), result
+
+
+def line(title, manual, labels, result):
+    confidence = f"confidence {result.confidence:.2f}" if result else "declined"
+    ratio = np.count_nonzero(labels) / np.count_nonzero(manual)
+    print(f"{title}: Dice {dice(manual > 0, labels > 0):.3f}, {confidence}, volume ratio {ratio:.2f}", flush=True)
+
+
+def registered(moving, mask, fixed, around):
+    """A shift that is fitted to the images near the pancreas. The masks have no say in it beyond that box."""
+
+    def image(volume, values):
+        made = sitk.GetImageFromArray(values.astype(np.float32))
+        made.SetSpacing(volume.grid.spacing[::-1].tolist())
+        made.SetOrigin(volume.affine[:3, 3].tolist())
+        return made
+
+    whole, method = image(fixed, fixed.array.clip(-120, 45)), sitk.ImageRegistrationMethod()
+    method.SetMetricAsCorrelation()
+    method.SetOptimizerAsRegularStepGradientDescent(3, 0.05, 80, gradientMagnitudeTolerance=1e-9)
+    method.SetInitialTransform(sitk.TranslationTransform(3))
+    shift = method.Execute(whole[bounding_box(around, 8)[::-1]], image(moving, moving.array.clip(-120, 45)))
+    return sitk.GetArrayFromImage(sitk.Resample(image(moving, mask), whole, shift)) > 0.5
+
+
+def organ():
+    masks = [axial(WHOLE / f"nih_000{number}_mask.nii.gz").array > 0 for number in (1, 2)]
+    for number, manual, other in zip((1, 2), masks, masks[::-1], strict=True):
+        scan, member = axial(WHOLE / f"nih_000{number}.nii.gz"), ROOT / f"models/pancreas-organ/fold-{number}"
+        line(f"nih_000{number}, by the network that left it out", manual, *outline(scan, model=member))
+        offset = np.subtract(ndimage.center_of_mass(other), ndimage.center_of_mass(manual))
+        placed = ndimage.affine_transform(other.astype(np.uint8), np.eye(3), offset, manual.shape, order=0)
+        print(f"  Baseline, the other patient's mask at the true centre: {dice(manual, placed > 0):.3f}")
+    first, second = (axial(WHOLE / f"hcc_002_{phase}.nii.gz") for phase in "ab")
+    one, two = (outline(scan)[0] > 0 for scan in (first, second))
+    print(f"hcc_002, between its phases: Dice {dice(one, registered(second, two, first, one)):.3f}")
+    scan = axial(DATA / "abdomen_ct/example_3mm.nii.gz")
+    theirs = resample(api.read_volume(DATA / "abdomen_ct/example_3mm_pancreas.nii.gz"), scan.grid, nearest=True)
+    labels, result = outline(scan)
+    line("example_3mm, against TotalSegmentator's mask", theirs, labels, result)
+    print(f"  Tumor: {np.count_nonzero(labels == 2) * scan.grid.voxel_ml:.1f} ml")
+
+
+def whole_test_scans():
+    return [(case, axial(case.image)) for case in read_cohort(WHOLE).cases if case.split == "test"]
+
+
+def pictures_of_test_rows(table):
+    material = Material()
+    material.add_pictures(read_slices(DATA / table, lambda row: row.split == "test"))
+    return material
+
+
+def healthy():
+    for case, scan in whole_test_scans():
+        result = api.segment("pancreas", scan)
+        volumes, meita = result.volumes_ml, api.classify_pancreas(scan, mask=result.segmentation).summary()
+        print(
+            f"{case.id}: {volumes['organ']:.0f} ml, confidence {result.confidence:.2f}, "
+            f"tumor {volumes['tumor']:.1f} ml with score {result.prediction.score:.2f}; "
+            f"MEITA {meita['score']:.2f} of {meita['threshold']:.2f}",
+            flush=True,
+        )
+    slices, tumor, meita = pictures_of_test_rows("pancreas_slices/slices.csv"), *map(open_pipeline, MODELS)
+    for name, score, threshold in (
+        (MODELS[0], lambda stack: tumor_inside(tumor, stack).score, tumor.card.plausibility["min_score"]),
+        (MODELS[1], lambda stack: scan_score(meita, stack), meita.card.threshold),
+    ):
+        scores = patient_scores(slices, score).tumor_free
+        print(f"{name} flags {sum(one >= threshold for one in scores)} of {len(scores)} NIH test patients")
+
+
+def laid():
+    """SIMULATED: each test patient's tumor, in turn, in one of the test scans."""
+    random, donors = np.random.default_rng(0), donors_of(pictures_of_test_rows("pancreas_crops/crops.csv").crops)
+    hosts = [scan_stack(case.person, scan, outline(scan)[0].clip(0, 1)) for case, scan in whole_test_scans()]
+    overlaps, baseline = [], []
+    for index, donor in enumerate(donors):
+        ill = with_tumor(random, hosts[index % len(hosts)], donor)
+        labels, _ = outline(ill.as_scan())
+        overlaps.append(Overlap.of(ill.labels == 2, labels == 2))
+        baseline.append(dice(ill.labels == 2, labels > 0))
+    print(f"Laid tumors, SIMULATED: Dice {with_interval([one.dice for one in overlaps])}")
+    print(f"  Found: {with_interval([one.iou >= MIN_IOU for one in overlaps])}")
+    print(f"  Baseline, the whole organ is tumor: {with_interval(baseline)}")
+
+
+def speed(released):
+    folder, ct = Path(tempfile.mkdtemp()), DATA / "abdomen_ct/cb001_dicom"
+    scan = api.read_volume(ct)
+    scan = scan.with_array(scan.array.astype(np.int16))
+    write_image_file(scan, folder / "79.nrrd", compress=False)
+    thin = api.Volume(np.repeat(scan.array, 10, 0), scan.affine @ np.diag([1, 1, 0.1, 1]))
+    write_image_file(thin, folder / "790.nrrd", compress=False)
+    for source in (ct, folder / "79.nrrd", folder / "790.nrrd"):
+        for title, checkout in (("This checkout", ROOT), ("Released", released)):
+            command = "env", f"PYTHONPATH={checkout}/ProstatePancreasAI", sys.executable, "-m", "prostate_pancreas_ai"
+            seconds, megabytes = measure(*command, "segment", "pancreas", source, "-o", folder / "mask.seg.nrrd")
+            print(f"{title}, {source.name}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+            (folder / "mask.seg.nrrd").unlink()
+
+
+if __name__ == "__main__":
+    words = sys.argv[1:] or ["organ", "healthy", "laid"]
+    for part in (organ, healthy, laid):
+        if part.__name__ in words:
+            part()
+    if "speed" in words:
+        speed(words[-1])
