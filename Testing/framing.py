@@ -1,4 +1,4 @@
-"""Ways of storing a study that change nothing about the patient. Each takes its scans by name, and the gland's centre."""
+"""Ways of storing a study that change nothing about the patient. Each takes its named scans and the gland's centre."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The six PROSTATEx studies through `classify prostate`: which findings are outlined, and how far framing moves a score.
+"""The six PROSTATEx studies through `classify prostate`: the findings outlined, and how far framing moves a score.
 
 The shipped finder has seen these glands, though not their findings. Its card has the figures of glands left out.
 """

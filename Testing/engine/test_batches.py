@@ -169,7 +169,7 @@ def test_no_path_or_series_description_reaches_what_a_batch_writes(ppai, named_a
     answer = ppai("batch", task, named_after_a_patient / table, "-o", tmp_path, *organ, code=2)
     messages = [case["message"] for case in answer.cases if case["message"]]
     # cases.csv is a cohort table, whose business is to say where the files are.
-    written = [data.decode() for path, data in contents(tmp_path).items() if path.name != "cases.csv"]
+    written = [data.decode("latin-1") for path, data in contents(tmp_path).items() if path.name != "cases.csv"]
     assert len(messages) > 8 and [text for text in (*messages, *written) if SECRET in text] == []
     assert [text for text in messages if "on its own" in text] == [], "each message still names its cause"
 

@@ -15,10 +15,15 @@ from prostate_pancreas_ai.pipelines.findings.patches import PatchCutter
 from prostate_pancreas_ai.training.findings.learning import Fitted, cross_validate
 from prostate_pancreas_ai.training.findings.samples import read_samples
 from prostate_pancreas_ai.training.prostate_vit import bce_and_dice
-from Testing.helpers import geometry, load, named, read_dicom, without_torch
+from Testing.helpers import geometry, named, read_dicom, without_torch
 
 CANCER, OPPOSITE = np.array([25.746, 31.871, -38.511]), np.array([45.0, 30.0, -38.0])
 FINDINGS = Markups(points=(Point("opposite", OPPOSITE), Point("=cancer", CANCER)))
+
+
+def bare(volume):
+    """As a NIfTI file gives it, with no header that names its sequence."""
+    return api.Volume(volume.array, volume.affine)
 
 
 @pytest.fixture(scope="module")

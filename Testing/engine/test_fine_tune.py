@@ -68,7 +68,8 @@ def test_a_review_is_fine_tuned_on_resumed_judged_and_listed(ppai, tmp_path, mon
     assert {case.id for case in review.cohort.cases[:4] if not seen.include(api.read_volume(case.image))} == {
         case.id for case in held_out
     }
-    assert "2 patients of a private cohort" in card.training_data and card.licence == load_model("prostate-zones").card.licence
+    assert "2 patients of a private cohort" in card.training_data
+    assert card.licence == load_model("prostate-zones").card.licence
     for model, stated in (("prostate-zones", card.results["comparison"]["old_dice"]), ("site", card.results["dice"])):
         scores = [
             api.compare(case.mask, api.segment("prostate", case.image, model=model).segmentation) for case in held_out
