@@ -71,6 +71,15 @@ def test_lesions_are_ranked_and_outlined_on_the_t2s_grid(found, folder, t2_serie
     assert len(api.read_segmentation(folder / "ai-zones.seg.nrrd").segments) == 2
 
 
+def test_measuring_a_study_takes_whole_outlines_however_much_they_mark(data):
+    large = dict(zip(SEQUENCES, read_study(data / "prostate_dicom/ProstateX-0004"), strict=True))
+    tight, whole = (api.classify_prostate(**large, whole_outlines=one).details["candidates"] for one in (False, True))
+    assert sum(row["volume_ml"] for row in tight) < sum(row["volume_ml"] for row in whole)
+    measured = api.measure(image=large.pop("t2"), **large).summary()["lesions"]
+    wanted = [row["volume_ml"] for row in whole if row["above_threshold"]]
+    assert wanted and [one["volume_ml"] for one in measured] == pytest.approx(wanted)
+
+
 def test_a_point_gets_an_outline_that_holds_it_and_a_drawn_lesion_keeps_its_own(marked, scans, found):
     grid = marked.candidates.grid
     for point, segment in zip(MARKED.points, marked.candidates.segments, strict=True):

@@ -36,6 +36,8 @@ class Request:
     """The user says that the organ is in the region, so doubt alone is no reason to decline."""
     candidate: bool = False
     """Draw the likeliest tumor even if its score is under the threshold."""
+    whole_outlines: bool = False
+    """Outline each lesion to its edge, however much that marks."""
     explain: bool = False
     """Also give a map of each preprocessing step."""
     stored: Grid | None = None

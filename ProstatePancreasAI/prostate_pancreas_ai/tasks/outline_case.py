@@ -33,7 +33,12 @@ def outline_case(organ: str, scans: Scans, find_lesions: bool, progress: Progres
         note = "No lesions were looked for, since that takes an ADC and a high-b image."
         return Outlined(drawn, details | {"lesion_count": None}, [*notes, note])
     scores = classify_prostate(
-        t2=scans["image"], adc=scans["adc"], high_b=scans["high_b"], mask=drawn, progress=part_of(progress, 0.5, 1)
+        t2=scans["image"],
+        adc=scans["adc"],
+        high_b=scans["high_b"],
+        mask=drawn,
+        whole_outlines=True,
+        progress=part_of(progress, 0.5, 1),
     )
     summary = scores.summary()
     models = [*details["models"], *filter(None, [summary.get("finder")]), *summary["models"]]

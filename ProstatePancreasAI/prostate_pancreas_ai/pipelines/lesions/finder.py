@@ -106,11 +106,12 @@ class LesionFinder(Pipeline):
         if request.marked is not None:
             found = [replace(outline_at(odds, region, one.position), name=one.name) for one in request.marked]
         else:
-            found, is_tightened = outlined(odds, region, settings)
+            limits = replace(settings, most_ml=None) if request.whole_outlines else settings
+            found, is_tightened = outlined(odds, region, limits)
             if is_tightened:
                 prediction = prediction.noting(
                     f"The lesser lesions are outlined tightly, to mark no more than about {settings.most_ml:g} ml. "
-                    "Mark one as a finding for its whole outline."
+                    "Measuring a study outlines them whole. Or pass --whole-outlines."
                 )
             found = list(as_candidates(found))
         chances = expit([one.score for one in found]).tolist()

@@ -207,7 +207,9 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
     for pipeline in pipelines:
         pipeline.load(options.download, progress)
     progress(0.2, "Scoring")
-    request = replace(exam.request, marked=marked, progress=part_of(progress, 0.2, 0.9))
+    request = replace(
+        exam.request, marked=marked, whole_outlines=options.whole_outlines, progress=part_of(progress, 0.2, 0.9)
+    )
     prediction = pipelines[0].run(request)
     prediction = prediction if marked is None else _as_drawn(prediction, marked)
 

@@ -52,6 +52,7 @@ class ClassifyProstateOptions(Options):
         Flag("repeat it, or give all, to see models side by side", "NAME", repeated=True),
     ] = None
     psa: Annotated[float | None, Flag("in ng/ml, for the PSA density", parse=float, per_case=True)] = None
+    whole_outlines: Annotated[bool, switch("outline every lesion to its edge, even beyond 3 ml in all")] = False
     features: Annotated[bool, switch("also write features.csv")] = False
     figure: FigureOut = None
     download: Download = False
