@@ -69,4 +69,6 @@ def test_a_turned_roi_holds_its_own_volume():
 
 def test_the_longest_diameter_is_measured_within_axial_slices():
     mask = Mask.of(box((0, 30), (5, 9), (5, 14)))
-    assert longest_axial_diameter_mm(mask, Grid((30, 30, 30), np.diag([0.5, 1, 3, 1]))) == pytest.approx(5 + 0.75)
+    # The corners' centres lie 4 and 3 mm apart, and a pixel of 0.5 by 1 mm is added in that direction.
+    wanted = 5 + np.hypot(0.5 * 4 / 5, 1 * 3 / 5)
+    assert longest_axial_diameter_mm(mask, Grid((30, 30, 30), np.diag([0.5, 1, 3, 1]))) == pytest.approx(wanted)

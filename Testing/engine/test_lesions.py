@@ -216,5 +216,5 @@ def test_the_recipe_learns_simulated_lesions_and_evaluate_agrees_with_picai_eval
     for count, sensitivity in ours.sensitivity_at_false_positives.items():
         assert sensitivity == pytest.approx(theirs.lesion_TPR_at_FPR(float(count)))
     # picai_eval moves its curve's last point to infinity.
-    their_curve = {(round(x, 5), round(y, 5)) for x, y in zip(theirs.lesion_FPR, theirs.lesion_TPR, strict=True)}
+    their_curve = set(map(tuple, np.array([theirs.lesion_FPR, theirs.lesion_TPR], float).T.round(5)))
     assert {(round(x, 5), round(y, 5)) for x, y in list(zip(*ours.froc.values(), strict=True))[:-1]} <= their_curve

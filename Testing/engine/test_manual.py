@@ -45,10 +45,9 @@ def files(study, ct_slab, phantom, tmp_path_factory):
     for name in ("manual.nii.gz", *(f"{one}.seg.nrrd" for one in ("ai", "ann", "bo", "cy"))):
         write_segmentation(mask, folder / name)
     api.convert(mask, folder / "manual.dcm", image=study)
-    write_segmentation(
-        named({"Pancreas": box((2, 4), (220, 250), (280, 330), shape=ct_slab.array.shape)}, ct_slab.affine),
-        folder / "pancreas.seg.nrrd",
-    )
+    pancreas = named({"Pancreas": box((2, 4), (220, 250), (280, 330), shape=ct_slab.array.shape)}, ct_slab.affine)
+    for name in ("pancreas.seg.nrrd", "totalsegmentator-output/pancreas.nii.gz"):
+        write_segmentation(pancreas, folder / name)
     inside = ct_slab.grid.positions(np.array([2, 235, 300]))
     write_markups(Markups(boxes=(Roi(inside, np.eye(3), np.array([40.0, 30, 0])),)), folder / "box.mrk.json")
     write_markups(Markups(points=(Point("1", inside),)), folder / "points.mrk.json")

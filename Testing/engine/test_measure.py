@@ -188,12 +188,13 @@ def test_empty_and_one_voxel_lesions_give_nulls(ppai, tmp_path):
     assert {name for name, value in empty.items() if value} == {"name"} and found.lesion_count == 1
     assert [single[name] for name in ("longest_axial_mm", "short_axis_mm", "adc_sd", "adc_mean")] == [None] * 3 + [1200]
     described = {(row["table"], row["column"]): row for row in rows_of(tmp_path / "out/dictionary.csv")}
-    for table in ("patient.csv", "structures.csv", "lesions.csv"):
+    for table in ("patients.csv", "structures.csv", "lesions.csv"):
         assert all(
             described[table, name]["meaning"] == COLUMNS[name].meaning for name in rows_of(tmp_path / "out" / table)[0]
         )
     nothing = ppai("measure", save(box((0, 0)), tmp_path / "empty.nrrd"), "--psa", 4, "-o", tmp_path / "none")
     assert (nothing.structures, nothing.psa_density) == ([], None)
+    assert (tmp_path / "none/lesions.csv").read_text(encoding="utf-8-sig").startswith("name,volume_ml,")
 
 
 def test_values_in_doubt_are_measured_under_their_numbers():

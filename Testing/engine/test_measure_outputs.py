@@ -74,7 +74,8 @@ def test_a_case_that_stands_out_from_its_cohort_is_doubted():
     assert doubts == [[]] * 9 + [["unusually small"], ["low confidence"]]
 
 
-def test_one_command_takes_dicom_studies_to_lesions_measurements_and_a_report(study, ppai, tmp_path):
+def test_one_command_takes_dicom_studies_to_lesions_measurements_and_a_report(data, ppai, tmp_path):
+    study = data / "prostate_dicom/ProstateX-0002"
     (tmp_path / "studies").mkdir()
     (tmp_path / "studies/p1").symlink_to(study)
     ppai("batch", "measure", tmp_path / "studies", "-o", tmp_path / "out")

@@ -64,7 +64,8 @@ def test_tables_and_lines_are_pythons_under_a_transform_and_follow_edits(host, t
     assert not any(line.GetDisplayVisibility() for line in linesOf(mask))
 
 
-def test_one_button_takes_a_loaded_study_to_zones_lesions_and_measurements(host, tabs, study):
+def test_one_button_takes_a_loaded_study_to_zones_lesions_and_measurements(host, tabs, data):
+    study = data / "prostate_dicom/ProstateX-0002"
     for number, name in (("04", "T2"), ("07", "ADC"), ("08", "DWI")):
         load_dicom(next(study.glob(f"{number}-*")), name)
     host.settle()

@@ -120,8 +120,8 @@ def inert(value: Any) -> Any:
     return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]], heading_if_empty: Sequence[str] = ()) -> None:
+    columns = list(dict.fromkeys(column for row in rows for column in row) or heading_if_empty)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(inert, columns))

@@ -16,6 +16,8 @@ from .volume import Volume, bounding_box
 _LEAST_COVERED = 0.7
 # In six studies, a T2 and its own ADC reach at least 0.42 and 16; with another man's, at most 0.26 and 10.1.
 _LEAST_CORRELATION, _LEAST_STRENGTH = 0.3, 12
+# A large cancer hides that pattern, and brought one study down to 0.29. With no shift, strangers reach 0.21.
+_LEAST_CORRELATION_IN_PLACE = 0.25
 _FEWEST_VOXELS = 300
 NOTABLE_SHIFT_MM, _AS_STATED_MM = 3, 4
 _ONE_EXAM = "Give volumes of one exam."
@@ -80,7 +82,8 @@ def _registered(study: Study, gland: Volume) -> Aligned:
         return Aligned(moved, found.shift, [note] if found.shift_mm > NOTABLE_SHIFT_MM else [])
     is_one_exam = _are_stated_alike(study.t2, study.adc)
     # Chance hardly ever puts the best of thousands of shifts just where the headers say.
-    if found.voxels < _FEWEST_VOXELS or (is_one_exam and found.shift_mm <= _AS_STATED_MM):
+    is_in_place = found.shift_mm <= _AS_STATED_MM and (is_one_exam or found.correlation >= _LEAST_CORRELATION_IN_PLACE)
+    if found.voxels < _FEWEST_VOXELS or is_in_place:
         note = "The ADC shows little of the gland's pattern on T2. Check it for distortion, noise and movement."
         return Aligned(study, np.zeros(3), [note])
     if is_one_exam:

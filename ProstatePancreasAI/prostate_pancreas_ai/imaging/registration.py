@@ -107,8 +107,8 @@ def _between_slices(adc: Volume, gland: Volume) -> np.ndarray:
 
 
 def register(t2: Volume, adc: Volume, gland: Volume) -> Registration:
-    """A translation, by whole slices and by any distance in plane. All are axial, and `gland` is on the T2's grid."""
-    near = t2.cropped(t2.grid.box_within(t2.grid.region(bounding_box(gland.array) or ()).corners(), 6))
+    """A translation, by whole slices and by any distance in plane. All are axial."""
+    near = t2.cropped(t2.grid.box_within(gland.grid.region(bounding_box(gland.array) or ()).corners(), 6))
     softened = near.with_array(blurred(near.array.astype(np.float32), 1, near.grid.spacing[1:]))
     shift = _between_slices(adc, gland)
     coarse = _search(softened, translated(adc, -shift), gland, _COARSE_MM, np.full(3, REACH_MM))

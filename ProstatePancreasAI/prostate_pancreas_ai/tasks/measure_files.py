@@ -21,18 +21,19 @@ if TYPE_CHECKING:
 REPORT_NAME, SETTINGS_NAME = "report.pdf", "radiomics_settings.json"
 TABLES = ("patients.csv", "structures.csv", "lesions.csv", "radiomics.csv", "dictionary.csv")
 FILES = (*TABLES, MASK_NAME, REPORT_NAME, SETTINGS_NAME, "figure.png", "sector_map.svg")
+_LEAST_LESION_COLUMNS = ("name", "volume_ml", "longest_axial_mm", "short_axis_mm")
 Rows = Sequence[Mapping[str, Any]]
 
 
 def write_tables(folder: Path, tables: Mapping[str, Rows], own_columns: Sequence[str] = ()) -> list[str]:
-    """Those that have rows, and their dictionary. Returns their names."""
+    """Those that have rows, and their dictionary. Returns their names. The table of lesions stays even if empty."""
+    kept = {name: rows for name, rows in tables.items() if rows or name == "lesions.csv"}
     described = []
-    for name, rows in tables.items():
-        if rows:
-            write_table(folder / name, rows)
-            described += dictionary_rows(name, dict.fromkeys(key for row in rows for key in row), own_columns)
+    for name, rows in kept.items():
+        write_table(folder / name, rows, _LEAST_LESION_COLUMNS)
+        described += dictionary_rows(name, dict.fromkeys(key for row in rows for key in row), own_columns)
     write_table(folder / "dictionary.csv", described)
-    return [*(name for name, rows in tables.items() if rows), "dictionary.csv"]
+    return [*kept, "dictionary.csv"]
 
 
 def _pictures(result: "MeasureResult", options: MeasureOptions) -> dict[str, bytes]:

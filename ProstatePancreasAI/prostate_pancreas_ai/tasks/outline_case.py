@@ -48,4 +48,6 @@ def outline_case(organ: str, scans: Scans, find_lesions: bool, progress: Progres
         one for one, row in zip(candidates, summary.get("candidates", []), strict=True) if row["above_threshold"]
     ]
     notes += [note for note in summary["notes"] if note != RESEARCH_ONLY]
+    if left_out := len(candidates) - len(lesions):
+        notes.append(f"Candidates under the threshold, which classifying the study lists: {left_out}.")
     return Outlined(replace(drawn, segments=(*drawn.segments, *lesions)), details, notes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 
+from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort, read_cohort
 from ..cohort.slices import is_slice_table, read_picture
 from ..core.errors import InputError
@@ -41,7 +42,7 @@ def _of_case(case: Case, cohort: Cohort, modality: str) -> Scan:
                 raise InputError("It has no image. Give one, or leave the case out.")
             return fingerprint(read_volume(case.image, modality, case.series))
         except InputError as error:
-            raise InputError(f"Case {case.id}: {error.wording}") from error
+            raise InputError(f"Case {case.id}: {public_message(error, case)}") from error
 
     return Scan(case.person, case.split, case.image or cohort.source, read, case.corrected or case.mask)
 

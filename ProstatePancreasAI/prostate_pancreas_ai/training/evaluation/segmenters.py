@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...cohort.case_rows import public_message
 from ...cohort.cases import Case, Cohort
 from ...cohort.labelled import Labelled, read_case
 from ...cohort.slices import is_slice_table
@@ -61,7 +62,7 @@ def _as_users_get_it(model: Entry, case: Case, inputs: list[str]) -> Prediction 
     except NoConfidentResult:
         return None
     except InputError as error:
-        raise InputError(f"Case {case.id}: {error.wording}") from error
+        raise InputError(f"Case {case.id}: {public_message(error, case)}") from error
 
 
 def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
