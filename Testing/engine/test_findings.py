@@ -100,7 +100,7 @@ def test_g3_sequences_are_aligned_by_position_and_a_segment_counts_as_its_point(
     rolled = api.Volume(
         np.roll(exam.adc.array, (2, 7), (0, 1)), exam.adc.grid.region(np.s_[-2:17, -7:121, 0:84]).affine
     )
-    assert score(adc=rolled) == pytest.approx(score(), abs=0.002)
+    assert score(adc=rolled) == pytest.approx(score(), abs=1e-4)
     ball = (
         np.linalg.norm(
             (np.moveaxis(np.indices(exam.t2.array.shape), 0, -1) - exam.t2.grid.indices(CANCER).round())

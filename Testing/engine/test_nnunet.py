@@ -137,11 +137,11 @@ def test_a_wrong_folder_says_what_is_missing(results):
 
     shutil.copytree(results, results.with_name("a__b__2d"))
     assert "a__b__2d, a__b__3d_fullres" in refusal(results.parent)
+    edit_json(results / "dataset.json", lambda one: one.update(labels={"background": 0, "liver": 1}))
+    assert "It has liver on T2" in refusal(results)
     for path in results.glob("fold_0/*.pth"):
         path.unlink()
     assert "lacks a trained fold" in refusal(results)
-    edit_json(results / "dataset.json", lambda one: one.update(labels={"background": 0, "liver": 1}))
-    assert "It has liver on T2" in refusal(results)
     (results / "plans.json").unlink()
     assert "lacks plans.json" in refusal(results / "fold_0")
 
@@ -164,5 +164,6 @@ def test_an_export_keeps_patients_together_and_test_rows_apart_and_replaces_only
     assert list(csv.reader((folder / "case_names.csv").read_text().splitlines()))[1] == ["prostate_00001", "Müller 1"]
     assert "not empty" in ppai("export-nnunet", tmp_path / "a.csv", "-o", folder, code=2).error
     ppai("export-nnunet", tmp_path / "a.csv", "-o", folder, "--overwrite")
-    (folder / "case_names.csv").unlink()
-    assert "not empty" in ppai("export-nnunet", tmp_path / "a.csv", "-o", folder, "--overwrite", code=2).error
+    (folder / "case_names.csv").write_text("my own notes")
+    assert "case_names.csv" in ppai("export-nnunet", tmp_path / "a.csv", "-o", folder, "--overwrite", code=2).error
+    assert (folder / "case_names.csv").read_text() == "my own notes"

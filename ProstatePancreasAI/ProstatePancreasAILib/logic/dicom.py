@@ -63,7 +63,9 @@ class DicomLogic:
         place, series = _sourceSeries(volume, seriesFolder)
         drawn = segmentationFromNode(segmentation, frame)
         # The series knows nothing of a transform that was put on the volume in Slicer.
-        drawn = replace(drawn, grid=Grid(drawn.grid.shape, frame.withoutTransform(drawn.grid.affine)))
+        grid = Grid(drawn.grid.shape, frame.withoutTransform(drawn.grid.affine))
+        segments = (one.marked_as_made(grid) if one.is_as_made(drawn.grid) else one for one in drawn.segments)
+        drawn = replace(drawn, grid=grid, segments=tuple(segments))
         stem = safe_name("_".join(re.findall(r"[^\W_]+", segmentation.GetName()))[:60] or "segmentation")
         names = (Path(folder, f"{stem}{f'-{at}' if at > 1 else ''}.dcm") for at in count(1))
         path = next(name for name in names if not name.exists())

@@ -205,12 +205,12 @@ class OpenCase:
             slicer.mrmlScene.RemoveNode(node)
 
     def remove(self) -> None:
-        self._acted()
-        if self.verdict.status not in DECISIONS and self.verdict.reading_seconds:
-            self._review.note_reading_time(self.case, self.verdict.reading_seconds)
         for observed, observer in self._observers:
             observed.RemoveObserver(observer)
         self._removeNodes([*self._outlines, *self.editable, *self.beside, self.volume])
+        self._acted()
+        if self.verdict.status not in DECISIONS and self.verdict.reading_seconds:
+            self._review.note_reading_time(self.case, self.verdict.reading_seconds)
 
 
 class AdjudicatedCase(OpenCase):

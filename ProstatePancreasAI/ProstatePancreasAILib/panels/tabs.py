@@ -23,7 +23,7 @@ class Tabs:
     def __init__(self, logic: Any) -> None:
         self.widget, self.pages, below = qt.QWidget(), qt.QTabWidget(), qt.QWidget()
         # The tabs then fit Slicer's usual width without scrolling.
-        self.pages.styleSheet = "QTabBar::tab { padding: 5px 6px; }"
+        self.pages.styleSheet = "QTabBar::tab { padding: 5px 4px; }"
         column = qt.QVBoxLayout(self.widget)
         column.setContentsMargins(0, 0, 0, 0)
         for part in (self.pages, below):

@@ -10,6 +10,8 @@ from .volume import Grid, Volume, bounding_box
 
 REACH_MM = 20.0
 _COARSE_MM, _FINE_MM = 2.0, 1.0
+# Where two slices fit about equally, the header's stays.
+_OTHER_SLICE_WEIGHT = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +92,14 @@ def _search(fixed: Volume, moving: Volume, gland: Volume, pixel_mm: float, reach
     inside = resample(gland, grid)
     core = inside & (blurred(inside.astype(np.float32), _COARSE_MM, pixels) > 0.85)
     diffusion = resample(moving.with_array(moving.array.astype(np.float32)), grid)
-    wanted, offered = _pattern(resample(fixed, grid), core, pixels), _pattern(diffusion, diffusion > 0, pixels)
+    # Interpolating would let a rounding error decide whether a blank voxel has signal.
+    has_signal = resample(moving, grid, nearest=True) > 0
+    wanted, offered = _pattern(resample(fixed, grid), core, pixels), _pattern(diffusion, has_signal, pixels)
     scores = _correlations(wanted, core, offered, reach)
-    k, j, i = np.unravel_index(scores.argmax(), scores.shape)
+    handicap = np.where(np.arange(len(scores)) == reach[0], 1, _OTHER_SLICE_WEIGHT)[:, None, None]
+    k, j, i = np.unravel_index((scores * handicap).argmax(), scores.shape)
     best = np.array([k, _between_voxels(scores[k, :, i], int(j)), _between_voxels(scores[k, j], int(i))])
-    return Registration(grid.positions(best) - grid.positions(reach), float(scores.max()), int(core.sum()))
+    return Registration(grid.positions(best) - grid.positions(reach), float(scores[k, j, i]), int(core.sum()))
 
 
 def _between_slices(adc: Volume, gland: Volume) -> np.ndarray:
