@@ -51,7 +51,10 @@ def line(title, manual, labels, result):
 
 
 def registered(moving, mask, fixed, around):
-    """A shift that is fitted to the images near the pancreas. The masks have no say in it beyond that box."""
+    """The mask after a shift, and after a smooth bend as well, as breathing causes.
+
+    Both are fitted to the images near the pancreas. The masks have no say beyond that box.
+    """
 
     def image(volume, values):
         made = sitk.GetImageFromArray(values.astype(np.float32))
@@ -59,12 +62,22 @@ def registered(moving, mask, fixed, around):
         made.SetOrigin(volume.affine[:3, 3].tolist())
         return made
 
-    whole, method = image(fixed, fixed.array.clip(-120, 45)), sitk.ImageRegistrationMethod()
-    method.SetMetricAsCorrelation()
-    method.SetOptimizerAsRegularStepGradientDescent(3, 0.05, 80, gradientMagnitudeTolerance=1e-9)
-    method.SetInitialTransform(sitk.TranslationTransform(3))
-    shift = method.Execute(whole[bounding_box(around, 8)[::-1]], image(moving, moving.array.clip(-120, 45)))
-    return sitk.GetArrayFromImage(sitk.Resample(image(moving, mask), whole, shift)) > 0.5
+    def fitted(transform, step, start=None):
+        method = sitk.ImageRegistrationMethod()
+        method.SetMetricAsCorrelation()
+        method.SetOptimizerAsRegularStepGradientDescent(step, 0.05, 80, gradientMagnitudeTolerance=1e-9)
+        method.SetShrinkFactorsPerLevel([2])
+        method.SetSmoothingSigmasPerLevel([2])
+        method.SetInitialTransform(transform)
+        if start:
+            method.SetMovingInitialTransform(start)
+        return method.Execute(near, image(moving, moving.array.clip(-120, 45)))
+
+    whole = image(fixed, fixed.array.clip(-120, 45))
+    near = whole[bounding_box(around, 8)[::-1]]
+    shift = fitted(sitk.TranslationTransform(3), 3)
+    bend = sitk.CompositeTransform([shift, fitted(sitk.BSplineTransformInitializer(near, (2, 2, 2)), 15, shift)])
+    return [sitk.GetArrayFromImage(sitk.Resample(image(moving, mask), whole, one)) > 0.5 for one in (shift, bend)]
 
 
 def organ():
@@ -77,7 +90,8 @@ def organ():
         print(f"  Baseline, the other patient's mask at the true centre: {dice(manual, placed > 0):.3f}")
     first, second = (axial(WHOLE / f"hcc_002_{phase}.nii.gz") for phase in "ab")
     one, two = (outline(scan)[0] > 0 for scan in (first, second))
-    print(f"hcc_002, between its phases: Dice {dice(one, registered(second, two, first, one)):.3f}")
+    shifted, bent = (dice(one, moved) for moved in registered(second, two, first, one))
+    print(f"hcc_002, between its phases: Dice {shifted:.3f} after a shift, {bent:.3f} after a smooth bend")
     scan = axial(DATA / "abdomen_ct/example_3mm.nii.gz")
     theirs = resample(api.read_volume(DATA / "abdomen_ct/example_3mm_pancreas.nii.gz"), scan.grid, nearest=True)
     labels, result = outline(scan)

@@ -14,9 +14,9 @@ from .suitability import check_looks_like_t2
 from .volume import Volume, bounding_box
 
 _LEAST_COVERED = 0.7
-# In six studies, a T2 and its own ADC reach at least 0.42 and 16; with another man's, at most 0.26 and 10.1.
+# In six studies, a T2 and its own ADC reach at least 0.43 and 16; with another man's, at most 0.28 and 11.
 _LEAST_CORRELATION, _LEAST_STRENGTH = 0.3, 12
-# A large cancer hides that pattern, and brought one study down to 0.29. With no shift, strangers reach 0.21.
+# A large cancer hides that pattern, and brought one study down to 0.29. With no shift, strangers reach 0.16.
 _LEAST_CORRELATION_IN_PLACE = 0.25
 _FEWEST_VOXELS = 300
 NOTABLE_SHIFT_MM, _AS_STATED_MM = 3, 4

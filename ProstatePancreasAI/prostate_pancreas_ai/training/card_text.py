@@ -67,8 +67,9 @@ def _licence(collections: Container[Collection | None], base: ModelCard | None) 
 def _public_name(source: str | Path) -> str:
     if table := public_table(Path(source)):
         return f"{_DATA_FOLDER}/{table.place}"
-    is_published = not Path(source).is_absolute() and Path(source, CREDIT_NAME).is_file()
-    return Path(source).as_posix() if is_published else "COHORT"
+    path = Path(source)
+    is_published = not path.is_absolute() and ((path.parent if path.is_file() else path) / CREDIT_NAME).is_file()
+    return path.as_posix() if is_published else "COHORT"
 
 
 def _command(card: ModelCard, setup: Setup) -> str:
