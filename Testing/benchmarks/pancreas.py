@@ -1,6 +1,6 @@
 """The pancreas models on whole scans, through the pipeline that users get.
 
-python -m Testing.benchmarks.pancreas [organ] [healthy] [laid] [speed RELEASED_CHECKOUT]
+python -m Testing.benchmarks.pancreas [organ] [healthy] [laid] [speed RELEASED_CHECKOUT | meita MODEL ...]
 """
 
 import sys
@@ -14,12 +14,17 @@ from scipy import ndimage
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.slices import read_slices
+from prostate_pancreas_ai.core.statistics import format_estimate
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.volume import bounding_box, to_axial
 from prostate_pancreas_ai.measure.lesions import MIN_IOU
 from prostate_pancreas_ai.measure.overlap import Overlap, dice
+from prostate_pancreas_ai.models.runner import load_model
+from prostate_pancreas_ai.pipelines import meita
 from prostate_pancreas_ai.pipelines.registry import open_pipeline
+from prostate_pancreas_ai.training.evaluation.classifier import auc_estimate
+from prostate_pancreas_ai.training.pancreas.labelled_windows import hard_windows, mark_by_patient
 from prostate_pancreas_ai.training.pancreas.meita_scans import scan_score
 from prostate_pancreas_ai.training.pancreas.sources import Material, scan_stack
 from prostate_pancreas_ai.training.pancreas.transplants import donors_of, with_tumor
@@ -112,17 +117,17 @@ def pictures_of_test_rows(table):
 def healthy():
     for case, scan in whole_test_scans():
         result = api.segment("pancreas", scan)
-        volumes, meita = result.volumes_ml, api.classify_pancreas(scan, mask=result.segmentation).summary()
+        volumes, scores = result.volumes_ml, api.classify_pancreas(scan, mask=result.segmentation).summary()
         print(
             f"{case.id}: {volumes['organ']:.0f} ml, confidence {result.confidence:.2f}, "
             f"tumor {volumes['tumor']:.1f} ml with score {result.prediction.score:.2f}; "
-            f"MEITA {meita['score']:.2f} of {meita['threshold']:.2f}",
+            f"MEITA {scores['score']:.2f} of {scores['threshold']:.2f}",
             flush=True,
         )
-    slices, tumor, meita = pictures_of_test_rows("pancreas_slices/slices.csv"), *map(open_pipeline, MODELS)
+    slices, tumor, windows = pictures_of_test_rows("pancreas_slices/slices.csv"), *map(open_pipeline, MODELS)
     for name, score, threshold in (
         (MODELS[0], lambda stack: tumor_inside(tumor, stack).score, tumor.card.plausibility["min_score"]),
-        (MODELS[1], lambda stack: scan_score(meita, stack), meita.card.threshold),
+        (MODELS[1], lambda stack: scan_score(windows, stack), windows.card.threshold),
     ):
         scores = patient_scores(slices, score).tumor_free
         print(f"{name} flags {sum(one >= threshold for one in scores)} of {len(scores)} NIH test patients")
@@ -141,6 +146,19 @@ def laid():
     print(f"Laid tumors, SIMULATED: Dice {with_interval([one.dice for one in overlaps])}")
     print(f"  Found: {with_interval([one.iou >= MIN_IOU for one in overlaps])}")
     print(f"  Baseline, the whole organ is tumor: {with_interval(baseline)}")
+
+
+def meita_windows(folders):
+    """Test tumors against the gland far from them and beside them, and against other test patients' healthy glands."""
+    ill = pictures_of_test_rows("pancreas_crops/crops.csv").telling_of_tumor().ill_and_healthy()[0].everything
+    free = [scan_stack(case.person, scan, outline(scan)[0].clip(0, 1)) for case, scan in whole_test_scans()]
+    free += pictures_of_test_rows("pancreas_slices/slices.csv").slices
+    for model in map(load_model, folders):
+        settings = model.card.settings(meita.Settings)
+        windows = hard_windows(mark_by_patient(ill, settings), mark_by_patient(free, settings), settings)
+        auc = auc_estimate(windows.labels, meita.score_windows(windows.pixels, model)[0], windows.patients)
+        print(f"Without {model.card.training['without']}: AUC {format_estimate(auc)}", end="; ")
+        print(f"{len(windows.labels)} windows of {len(set(windows.patients))} patients", flush=True)
 
 
 def speed(released):
@@ -165,3 +183,5 @@ if __name__ == "__main__":
             part()
     if "speed" in words:
         speed(words[-1])
+    if "meita" in words:
+        meita_windows(words[words.index("meita") + 1 :])

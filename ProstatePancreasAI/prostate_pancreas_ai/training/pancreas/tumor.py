@@ -12,6 +12,7 @@ from ..loop import Lesson
 from ..losses import parts_and_whole_loss
 from ..plan import Plan
 from ..run_setup import RESNET_START, About, NothingToLearn, Setup
+from .degraded import thickened
 from .folds import check_same_design, draw_folds, joined, own_draws
 from .sources import Material, listed_scans, read_material
 from .stacks import CtStack, by_patient
@@ -40,6 +41,7 @@ ABOUT = About(
         "It draws one tumor, only inside the organ's mask, and does not tell a cyst from a solid mass.",
     ),
 )
+_THICK_MM = 5
 
 
 def _loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -63,7 +65,7 @@ def _member(name: str, own: Material, left_out: set[str], setup: Setup) -> Plan:
         raise NothingToLearn(f"{private(setup.data)} needs training scans or crops with a tumor mask.")
     batches = TumorBatches(
         _glands(with_tumor),
-        _glands([*healthy.scans, *healthy.crops]),
+        _glands([*healthy.scans, *(thickened(one, _THICK_MM) for one in healthy.scans), *healthy.crops]),
         _glands(healthy.slices),
         donors_of(with_tumor),
         CARD.preprocessing["pixel_mm"],

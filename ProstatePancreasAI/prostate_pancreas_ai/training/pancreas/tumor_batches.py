@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.random import Generator
+from scipy import ndimage
 from torch import Tensor
 
 from ...imaging.gland_contrast import gland_level, gland_picture
@@ -14,7 +15,7 @@ from .stacks import CtStack, View, cut_view
 from .transplants import Donor, lay_tumor
 
 _SHAPE = (64, 64)
-_REAL, _LAID, _BESIDE_TUMOR, _HEALTHY_SCANS, _HEALTHY_SLICES = 14, 4, 2, 7, 5
+_REAL, _LAID, _BESIDE_TUMOR, _HEALTHY_SCANS, _HEALTHY_SLICES, _STRAYED = 14, 3, 2, 5, 2, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,29 @@ def _loosen(random: Generator, view: View) -> None:
     reach = augment.blur(view.organ, random.uniform(2, 7) / view.pixel_mm)
     level = 0.42 + random.uniform(0.05, 0.25) * augment.smooth_noise(random, 1, 4, _SHAPE)
     view.organ = torch.maximum(augment.blur((reach > level.clamp(0.08, 0.65)).float(), 0.6), view.organ * (reach > 0.3))
+
+
+def _drain_veins(random: Generator, view: View, level_hu: float) -> np.ndarray:
+    """As in an arterial phase, before contrast has reached them. Returns where they are."""
+    smooth = augment.blur(view.hu, 1.2 / view.pixel_mm)
+    veins = (smooth > level_hu + 18) & (view.organ < 0.5) & (augment.blur(view.organ, 6 / view.pixel_mm) > 0.04)
+    share = (1.6 * augment.blur(veins.float(), 1.0 / view.pixel_mm)).clamp_max(1)
+    view.hu = view.hu - share * (smooth - random.uniform(35, max(level_hu - 25, 45))).clamp_min(0)
+    return veins[0].numpy()
+
+
+def _stray(random: Generator, view: View, level_hu: float) -> None:
+    """Take in a neighbour that is darker than the gland, such as a vein without contrast. Those pass for tumors."""
+    veins = _drain_veins(random, view, level_hu) if random.random() < 0.6 else np.zeros(_SHAPE, bool)
+    gland, hu = view.organ[0].numpy() > 0.5, augment.blur(view.hu, 2.5 / view.pixel_mm)[0].numpy()
+    away_mm = ndimage.distance_transform_edt(~gland) * view.pixel_mm
+    is_near = (away_mm > 2) & (away_mm < 7)
+    spots = np.argwhere(is_near & (veins if (is_near & veins).any() else (hu > 0) & (hu < level_hu - 20)))
+    if gland.any() and len(spots):
+        spot = spots[random.integers(len(spots))]
+        distance_mm = np.hypot(*(np.indices(_SHAPE) - spot[:, None, None])) * view.pixel_mm
+        joined = torch.from_numpy(gland | ((distance_mm < random.uniform(6, 14)) & (hu > -20)))[None].float()
+        view.organ = augment.blur((augment.blur(joined, 2.5 / view.pixel_mm) > 0.45).float(), 0.6)
 
 
 @dataclass(frozen=True)
@@ -80,6 +104,11 @@ class TumorBatches:
     def _healthy(self, random: Generator, glands: list[Gland]) -> tuple[View, float]:
         return self._cut(random, glands, at_tumor=False)
 
+    def _strayed(self, random: Generator, glands: list[Gland]) -> tuple[View, float]:
+        view, level_hu = self._healthy(random, glands)
+        _stray(random, view, level_hu)
+        return view, level_hu
+
     def _laid(self, random: Generator, glands: list[Gland]) -> tuple[View, float]:
         view, level_hu = self._healthy(random, glands)
         organ = view.organ.numpy() > 0.5
@@ -118,6 +147,7 @@ class TumorBatches:
         views += [self._beside_tumor(random) for _ in range(_BESIDE_TUMOR if scans else _HEALTHY_SCANS)]
         if scans:
             views += [self._laid(random, (scans, slices)[index % 2]) for index in range(_LAID)]
+            views += [self._strayed(random, (scans, scans, slices)[index % 3]) for index in range(_STRAYED)]
             views += [self._healthy(random, kind) for kind in [scans] * _HEALTHY_SCANS + [slices] * _HEALTHY_SLICES]
         pictures, wanted = zip(*(self._vary(random, *view) for view in views), strict=True)
         return torch.stack(pictures), torch.stack(wanted)

@@ -1,25 +1,29 @@
 """Set the score at which a scan is said to hold a tumor, on patients who were left out of training."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
+from ...core.errors import InputError, NoConfidentResult
 from ...core.progress import Progress
+from ...core.structures import ORGANS
 from ...imaging.segments import Mask
 from ...models.card import ModelCard
 from ...pipelines.base import Pipeline, Request
 from ...pipelines.prediction import Prediction
 from ...pipelines.registry import open_pipeline
-from .degraded import loosely_outlined, noisy, thickened
+from .degraded import noisy, thickened
 from .folds import Folds
 from .sources import Material
 from .stacks import CtStack, by_patient
 
 _FEWEST_OF_EACH = 3
-_SPECIFICITY = 0.95
+_SPARED = 0.975
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,8 @@ class PatientScores:
 
     @property
     def threshold(self) -> float:
-        """Halfway from the score that spares 95% of the tumor-free patients to the next tumor's."""
-        spared = float(np.quantile(self.tumor_free, _SPECIFICITY, method="higher"))
+        """Halfway from a high quantile of the tumor-free patients' scores to the next tumor's."""
+        spared = float(np.quantile(self.tumor_free, _SPARED))
         return (spared + min((score for score in self.with_tumor if score > spared), default=1.0)) / 2
 
     def sentence(self, threshold: float) -> str:
@@ -56,11 +60,19 @@ def tumor_inside(pipeline: Pipeline, stack: CtStack) -> Prediction:
 
 
 def _as_users_have_it(random: Generator, stack: CtStack) -> Iterator[CtStack]:
-    """A tumor-free scan must also be spared under a model's outline, and with thicker, noisier slices."""
+    """A tumor-free scan must also be spared under the default model's outline, and with thicker, noisier slices.
+
+    Each of that model's networks outlines it alone, since one of them may never have seen this patient.
+    """
     yield stack
-    if not stack.has_tumor and len(stack.hu) > 1:
-        yield loosely_outlined(random, stack)
-        yield loosely_outlined(random, noisy(random, thickened(stack, 5), 10))
+    if stack.has_tumor or len(stack.hu) == 1:
+        return
+    networks = open_pipeline(ORGANS["pancreas"].default_model).main.leaves
+    for version, network in product((stack, noisy(random, thickened(stack, 5), 10)), networks):
+        scan = version.as_scan()
+        with suppress(InputError, NoConfidentResult):
+            outline = network.run(Request([scan])).mask().on(scan.grid)
+            yield replace(version, labels=outline.astype(np.uint8))
 
 
 def patient_scores(material: Material, score: Callable[[CtStack], float]) -> PatientScores:
