@@ -17,11 +17,12 @@ from Testing.helpers import DATA
 
 samples = read_samples(DATA / "prostate_findings/findings.csv")
 answers = {}
-for name in (name for name, recipe in RECIPES.items() if recipe.patches):
+for name in (name for name, recipe in RECIPES.items() if recipe.patches and not recipe.patches.whole_slices):
     if name == "findings-ensemble":
         answers[name] = (answers["findings-vit"] + answers["findings-swin"]) / 2
     else:
-        answers[name] = out_of_fold(PatchRun(name, RECIPES[name].steps, 0), "finding", samples, [], silent)
+        run = PatchRun(name, RECIPES[name].steps, 0, unfreeze=RECIPES[name].patches.unfreeze)
+        answers[name] = out_of_fold(run, "finding", samples, [], silent)
 reports = {name: findings_report(samples, *answer, "out of fold") for name, answer in answers.items()}
 
 for level in ("metrics", "patient_metrics"):

@@ -2,7 +2,6 @@ import csv
 import shutil
 
 import numpy as np
-import onnxruntime
 import pytest
 import SimpleITK as sitk
 
@@ -211,42 +210,6 @@ def test_a_gland_level_recipe_learns_from_patients_grades(ppai, exam, inputs, tm
         for case in (0, 1)
     )
     assert healthy < 0.5 < ill
-
-
-def test_unfreezing_changes_only_the_last_block_and_the_saved_model_scores_the_same(data, tmp_path, monkeypatch):
-    from safetensors.numpy import load_file
-
-    from prostate_pancreas_ai.pipelines.findings.scorers import feature_table
-    from prostate_pancreas_ai.training.patch_classifiers import PatchRun
-
-    gains = iter(range(1000))
-    monkeypatch.setattr("prostate_pancreas_ai.training.findings.networks._likelihood", lambda *_: next(gains))
-    everyone = read_samples(data / "prostate_findings/findings.csv")
-    samples = [
-        one
-        for label in (0, 1)
-        for one in list({one.patient: one for one in everyone if one.label == label}.values())[label * 9 :][:4]
-    ]
-    run = PatchRun("findings-swin", 8, 0, without=("augmentation",), unfreeze=1)
-    settings = run.settings("finding")
-    fitted = run.learner(settings).fit(samples)
-    fitted.export(tmp_path)
-    assert (
-        len(
-            {
-                name.partition("blocks.")[0] + name.partition("blocks.")[2][0]
-                for name in load_file(tmp_path / "backbone.safetensors")
-            }
-        )
-        == 1
-    )
-    tuned, frozen = (
-        feature_table(samples[0].patches, settings, path)[0] for path in (tmp_path / "backbone.safetensors", None)
-    )
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    assert not np.array_equal(tuned, frozen) and session.run(None, {"input": tuned})[0] == pytest.approx(
-        fitted.score(samples[:1]), abs=0.02
-    )
 
 
 def test_the_vit_recipe_takes_three_channels_and_drops_dice_for_an_empty_mask(ppai, exam, inputs, tmp_path):

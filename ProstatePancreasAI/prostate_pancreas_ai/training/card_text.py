@@ -91,7 +91,8 @@ def _command(card: ModelCard, setup: Setup) -> str:
         also=tuple(record.get("members") or map(_public_name, setup.also)),
         without=tuple(record.get("without", ())),
         enhance=tuple(record.get("enhance", ())),
-        unfreeze=record.get("unfreeze", 0),
+        unfreeze=record["unfreeze"] if recipe.patches and record["unfreeze"] != recipe.patches.unfreeze else None,
+        pixels=record.get("pixels") if recipe.patches else None,
         grid=record.get("grid"),
     )
     return " ".join(word if _DATA_FOLDER in word else shlex.quote(word) for word in ("ppai", *options.words()))

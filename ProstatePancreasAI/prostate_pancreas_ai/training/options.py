@@ -36,7 +36,10 @@ class TrainOptions(Options):
     also: Annotated[Sequence[PathLike], Flag("extra data that the recipe accepts", "DATA", repeated=True)] = ()
     without: Annotated[Sequence[str], Flag("leave out a part of the method", "PART", repeated=True)] = ()
     enhance: Annotated[Sequence[str], Flag("finding and gland recipes: see ppai enhance", "STEP", nargs="+")] = ()
-    unfreeze: Annotated[int, Flag("ViT and Swin: train up to this many last blocks", "BLOCKS", int)] = 0
+    unfreeze: Annotated[
+        int | None, Flag("ViT and Swin: train up to this many last blocks (default 3)", "BLOCKS", int)
+    ] = None
+    pixels: Annotated[int | None, Flag("ViT and Swin: the side of their input, from 32 to 448", "N", int)] = None
     grid: Annotated[
         Sequence[int] | None, Flag("prostate-vit: slices, rows, columns (default 96 128 128)", "N", int, nargs=3)
     ] = None

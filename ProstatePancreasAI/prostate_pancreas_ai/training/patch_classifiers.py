@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError, needs_extra
+from ..core.errors import InputError, needs_extra, private
 from ..core.progress import Progress, part_of
 from ..imaging.study import SEQUENCES
 from ..models.card import ModelCard, sha256_of
@@ -31,6 +31,9 @@ _FITTED_THRESHOLD = (
 )
 _MEAN_THRESHOLD = "Its threshold is the mean of its members'."
 _PARTS = ("preprocessing", "augmentation", "guidance")
+# A finding has 8 diffusion pixels a side and a gland 64, so more tokens would show nothing more. Swin's windows fit 56.
+_PIXELS = {"finding": {"vit": 48, "swin": 56}, "gland": {"vit": 64, "swin": 56}}
+_FEWEST_PIXELS, _MOST_PIXELS, _BLOCKS = 32, 448, 12
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class PatchRun:
     enhance: tuple[str, ...] = ()
     unfreeze: int = 0
     members: tuple[str, ...] = ()
+    pixels: int | None = None
 
     @property
     def method(self) -> Patches:
@@ -55,18 +59,15 @@ class PatchRun:
         if unknown := set(self.without) - set(_PARTS):
             raise InputError(f"This recipe has no part named {min(unknown)}; it has: {', '.join(_PARTS)}.")
         features, learner = self.method.features, self.method.learner
-        if (
-            self.unfreeze < 0
-            or (self.unfreeze and features not in BACKBONES)
-            or bool(self.members) != (learner == "mean")
-        ):
-            raise InputError(
-                "--unfreeze is for the ViT and Swin recipes. The ensemble needs --also MODEL for each "
-                "member; no other takes it."
-            )
+        if bool(self.members) != (learner == "mean"):
+            raise InputError("The ensemble needs --also MODEL for each member; no other takes it.")
+        if (self.unfreeze or self.pixels is not None) and features not in BACKBONES:
+            raise InputError("--unfreeze and --pixels are for the ViT and Swin recipes.")
+        if level == "slice" and "guidance" in self.without:
+            raise InputError("Whole slices are never cut to the gland. Leave out --without guidance.")
         # Stretching a 16 mm patch would erase the low ADC that marks a cancer, so only whole glands get it by default.
         steps = list(self.enhance) or (["brightness", "gamma", "stretch"] if level == "gland" else [])
-        return Settings(
+        settings = Settings(
             level,
             features,
             [] if "preprocessing" in self.without else steps,
@@ -75,19 +76,37 @@ class PatchRun:
             # A whole gland without guidance needs no mask, and so has no tissue to be scaled by.
             EQUALISED if level == "gland" and "guidance" in self.without else BY_TISSUE,
         )
+        return self._for_backbone(settings) if features in BACKBONES else settings
+
+    def _for_backbone(self, settings: Settings) -> Settings:
+        usual = _PIXELS.get(settings.level, {}).get(settings.features, settings.pixels)
+        pixels = usual if self.pixels is None else self.pixels
+        if not 0 <= self.unfreeze <= _BLOCKS:
+            raise InputError(f"--unfreeze takes 0 to {_BLOCKS} blocks.")
+        multiple = 16 if settings.features == "vit" else 4
+        if not _FEWEST_PIXELS <= pixels <= _MOST_PIXELS or pixels % multiple:
+            raise InputError(f"--pixels takes a multiple of {multiple}, from {_FEWEST_PIXELS} to {_MOST_PIXELS}.")
+        return replace(
+            settings,
+            pixels=pixels,
+            # A gland gets the enhancement steps instead.
+            windowed=settings.level != "gland" and "preprocessing" not in self.without,
+            flipped=settings.level == "finding" and "augmentation" not in self.without,
+        )
 
     def learner(self, settings: Settings) -> Learner:
         kind, copies = self.method.learner, self.method.copies * ("augmentation" not in self.without)
-        store = FeatureStore(settings, copies, download=True)
+        store = FeatureStore(settings, copies)
         if kind == "chosen":
             return ChoosingLearner(store, self.seed)
         if kind in KINDS:
             return ClassicalLearner(kind, store, self.seed)
         with needs_extra("torch", "This recipe"):
-            from .findings.networks import HeadLearner, SingleSliceHbrLearner
+            from .findings.networks import SingleSliceHbrLearner
+            from .findings.transformers import TransformerLearner
         if kind == "hbr":
             return SingleSliceHbrLearner(store, self.steps, self.seed)
-        return HeadLearner(settings, store, self.steps, self.unfreeze, copies, self.seed)
+        return TransformerLearner(settings, self.steps, self.unfreeze, copies, self.seed)
 
     @classmethod
     def of(cls, card: ModelCard) -> "PatchRun":
@@ -111,7 +130,7 @@ def about(card: ModelCard) -> About:
     run, settings = PatchRun.of(card), card.settings(Settings)
     backbone = BACKBONES.get(settings.features)
     limits = (
-        ["Trained on suspicious findings only: it has never seen normal tissue."] if settings.level != "gland" else []
+        ["Trained on suspicious findings only: it has never seen normal tissue."] if settings.level == "finding" else []
     )
     if settings.scale == EQUALISED:
         limits += ["Patches are equalised over the whole volume, so another field of view shifts the scores."]
@@ -128,11 +147,19 @@ def about(card: ModelCard) -> About:
     )
 
 
+def _level(run: PatchRun, table: Path, members: Sequence[PatchScorer]) -> str:
+    level = level_of(table)
+    if run.method.whole_slices and level == "finding":
+        raise InputError(f"{run.recipe} needs a row for each study, and {private(table)} has one for each finding.")
+    is_sliced = run.method.whole_slices or any(one.settings.level == "slice" for one in members)
+    return "slice" if is_sliced and level == "gland" else level
+
+
 def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path, progress: Progress) -> ModelCard:
-    data, level = setup.data, level_of(setup.data)
-    settings = run.settings(level)
-    samples = read_samples(data, settings.guided, scale=settings.scale)
     members = [open_scorer(member) for member in run.members]
+    data, level = setup.data, _level(run, setup.data, members)
+    settings = run.settings(level)
+    samples = read_samples(data, settings.guided, scale=settings.scale, level=level)
     details: dict[str, Any] = {}
     if members:
         if {(one.settings.level, one.settings.guided) for one in members} != {(level, settings.guided)}:
@@ -150,6 +177,7 @@ def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path,
         fitted = learner.fit(samples)
         fitted.export(folder)
         threshold, calibration, details = fitted.threshold, fitted.calibration, fitted.choices
+        settings = replace(settings, **fitted.settings)
     names = [Path(member).name for member in run.members]
     card = ModelCard(
         name=name,

@@ -28,6 +28,9 @@ class Patches:
     learner: str
     copies: int = 0
     """Augmented copies of each sample."""
+    unfreeze: int = 0
+    """The default for a backbone."""
+    whole_slices: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,11 @@ def _patches(title: str, features: str, learner: str, copies: int = 0, asks_to_d
     return Recipe("patch_classifiers", 200, "evaluation.findings", None, patches, title, asks_to_download)
 
 
+def _transformer(title: str, backbone: str, whole_slices: bool = False) -> Recipe:
+    patches = Patches(backbone, "head", 1 if whole_slices else 4, 3, whole_slices)
+    return Recipe("patch_classifiers", 25, "evaluation.findings", None, patches, title, asks_to_download=True)
+
+
 RECIPES = {
     "prostate-zones": Recipe("prostate.zones", 5000, fine_tuning=FineTuning(600, 8e-4), takes_networks=True),
     "prostate-vit": Recipe("prostate_vit"),
@@ -64,8 +72,10 @@ RECIPES = {
     "texture-bayes": _patches("Naive Bayes on texture", "texture", "bayes", 1),
     "texture-tree": _patches("Decision tree on texture", "texture", "tree", 1),
     "texture-rusboost": _patches("RUSBoost on texture", "texture", "rusboost", 1),
-    "findings-vit": _patches("ViT-Base/16", "vit", "head", 1, asks_to_download=True),
-    "findings-swin": _patches("Swin", "swin", "head", 1, asks_to_download=True),
+    "findings-vit": _transformer("ViT-Base/16", "vit"),
+    "findings-swin": _transformer("Swin", "swin"),
+    "slices-vit": _transformer("ViT-Base/16 on whole slices", "vit", whole_slices=True),
+    "slices-swin": _transformer("Swin on whole slices", "swin", whole_slices=True),
     "findings-ensemble": _patches("The mean of several models", "", "mean", asks_to_download=True),
     "findings-hbr": _patches("Single-slice HBR-Net-18", "pixels", "hbr", 2),
     "prostate-lesions": Recipe(

@@ -52,9 +52,10 @@ def _setup(options: TrainOptions, name: str | None, base: Entry | None) -> Setup
         raise InputError("Give at least 1 step, a seed of 0 or more, and a validation fraction from 0 to under 1.")
     if options.data is None and RECIPES[name].needs_data:
         raise InputError(f"The recipe {name} needs a cohort. Give it with --data.")
-    if options.grid if RECIPES[name].patches else options.enhance or options.unfreeze:
+    if options.grid if RECIPES[name].patches else options.enhance or options.unfreeze or options.pixels:
         raise InputError(
-            "--enhance and --unfreeze are for the recipes that score findings or glands, and --grid for prostate-vit."
+            "--enhance, --unfreeze and --pixels are for the recipes that score findings or glands, "
+            "and --grid for prostate-vit."
         )
     if options.networks < 1 or (options.networks > 1 and not RECIPES[name].takes_networks):
         raise InputError("--networks is for the recipe prostate-zones, and takes 1 or more.")
@@ -87,12 +88,15 @@ def _with_test_results(card: ModelCard, setup: Setup, staged: Path, progress: Pr
 def _trained(name: str, setup: Setup, options: TrainOptions, progress: Progress) -> ModelCard:
     folder = Path(options.output)
     staged = start_staging(folder)
-    if RECIPES[name].patches:
+    if method := RECIPES[name].patches:
         with needs_extra("torch", "Training"):
             from .patch_classifiers import PatchRun, train_patch_classifier
 
         steps = options.steps or RECIPES[name].steps
-        run = PatchRun(name, steps, setup.seed, setup.without, tuple(options.enhance), options.unfreeze, setup.also)
+        unfreeze = method.unfreeze if options.unfreeze is None else options.unfreeze
+        run = PatchRun(
+            name, steps, setup.seed, setup.without, tuple(options.enhance), unfreeze, setup.also, options.pixels
+        )
         return train_patch_classifier(run, setup, folder.absolute().name, staged, progress)
     with needs_extra("torch", "Training"):
         from .fine_tune import fine_tune

@@ -10,13 +10,15 @@ from scipy import ndimage
 from ...imaging.enhancement import apply_steps
 from ...imaging.filters import equalise
 from ...imaging.resample import resample
-from ...imaging.volume import Volume, bounding_box
+from ...imaging.volume import Grid, Volume, bounding_box
 from .scales import CURVES, on_tissue_scale
 
 FINDING_PATCHES = ((32, 0.5), (8, 2.0), (8, 2.0))
 """Pixels and millimetres per pixel, for each sequence."""
 EQUALISED, BY_TISSUE = "equalised", "tissue"
 _GLAND_PIXELS, _GLAND_SLICES, _UNGUIDED_MM = 64, 3, 130
+_SLICE_MM, _SLICES_APART_MM, _SLICE_PIXELS = 160, 3.0, (224, 112, 112)
+_TELLING_SLICES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ class Patch:
 @dataclass(frozen=True)
 class Settings:
     level: str
-    """"finding", or "gland" for a model trained on patients' labels."""
+    """"finding"; or, for a model trained on patients' labels, "gland" or "slice"."""
     features: str
     enhance: list[str]
     calibration: list[float]
@@ -41,6 +43,17 @@ class Settings:
     guided: bool = True
     scale: str = EQUALISED
     """How a study's intensities become ranks. Cards up to release 0.2.0 do not say."""
+    pixels: int = 224
+    """This and the rest are for a backbone: the side of its input."""
+    field: float = 1.0
+    """The central share of a patch's side that it sees."""
+    windowed: bool = False
+    flipped: bool = False
+    """Its features are the mean over a patch's four flips."""
+
+    def pooled(self, scores: np.ndarray) -> float:
+        """One score from those of a sample's patches. A cancer shows on only a few of a gland's slices."""
+        return float(np.sort(scores)[-_TELLING_SLICES:].mean())
 
 
 def _places(volume: Volume, row: float, column: float, pixels: int, pixel_mm: float) -> tuple[np.ndarray, ...]:
@@ -88,6 +101,24 @@ class PatchCutter:
             shown = resample(mask, plane)[0] if guided else 1
             patches.append(Patch(tuple(resample(one, plane)[0] * shown for one in self._volumes)))
         return patches
+
+    def slices(self, mask: Volume) -> list[Patch]:
+        """Every slice through the gland, about 3 mm apart, with its surroundings and in one field of view."""
+        box, patches = bounding_box(mask.array) or (), []
+        centre = [(part.start + part.stop - 1) / 2 for part in box[1:]]
+        for k in range(box[0].start, box[0].stop, max(round(_SLICES_APART_MM / mask.grid.spacing[0]), 1)):
+            pictures = []
+            for volume, pixels in zip(self._volumes, _SLICE_PIXELS, strict=True):
+                steps = _SLICE_MM / pixels / mask.grid.spacing[1:]
+                affine = mask.affine @ np.diag([steps[1], steps[0], 1, 1])
+                affine[:3, 3] = mask.grid.positions(np.array([k, *(centre - steps * (pixels - 1) / 2)]))
+                pictures.append(resample(volume, Grid((1, pixels, pixels), affine))[0])
+            patches.append(Patch(tuple(pictures)))
+        return patches
+
+    def whole(self, mask: Volume, level: str, guided: bool) -> list[Patch]:
+        """What a model of patients is shown."""
+        return self.slices(mask) if level == "slice" else self.gland(mask, guided)
 
 
 class TissueCutter(PatchCutter):

@@ -20,32 +20,30 @@ from ..base import Pipeline
 from ..registry import open_for
 from .features import EXTRACTORS
 from .patches import Patch, Settings, enhanced
+from .views import views
 
 PIPELINE = "patch-features"
 TUNED_WEIGHTS = "backbone.safetensors"
 
 
 @lru_cache(maxsize=2)
-def _backbone(name: str, tuned: Path | None, device: str) -> Any:
+def _backbone(name: str, pixels: int, tuned: Path | None, device: str) -> Any:
     folder = BACKBONES[name].folder()
     with needs_extra("torch", BACKBONES[name].name):
         from ...networks.backbones import Backbone
-    return Backbone(folder, tuned)
+    return Backbone(folder, pixels, tuned)
 
 
-def feature_table(
-    patches: list[Patch], settings: Settings, tuned: Path | None = None, download: bool = False
-) -> tuple[np.ndarray, list[str]]:
+def feature_table(patches: list[Patch], settings: Settings, tuned: Path | None = None) -> tuple[np.ndarray, list[str]]:
     """A row for each patch, and the columns' names."""
-    prepared = [enhanced(patch, settings.enhance) for patch in patches]
     if settings.features in BACKBONES:
-        if download:
-            BACKBONES[settings.features].folder(download=True)
-        values = _backbone(settings.features, tuned, wanted_device()).features(prepared)
+        seen = [view for patch in patches for view in views(patch, settings)]
+        values = _backbone(settings.features, settings.pixels, tuned, wanted_device()).features(seen)
+        values = values.reshape(len(patches), -1, values.shape[1]).mean(1)
         return values, [f"{settings.features}_{index}" for index in range(values.shape[1])]
     if settings.features not in EXTRACTORS:
         raise InputError(f"This release has no features named {settings.features!r}. Update ProstatePancreasAI.")
-    rows = [EXTRACTORS[settings.features](patch) for patch in prepared]
+    rows = [EXTRACTORS[settings.features](enhanced(patch, settings.enhance)) for patch in patches]
     return np.array([list(row.values()) for row in rows], np.float32), list(rows[0])
 
 
@@ -91,7 +89,8 @@ class PatchScorer(Pipeline):
         if self.members:
             return most_telling([member.device for member in self.members])
         if self.settings.features in BACKBONES:
-            return _backbone(self.settings.features, self._tuned, wanted_device()).placement.description
+            backbone = _backbone(self.settings.features, self.settings.pixels, self._tuned, wanted_device())
+            return backbone.placement.description
         return super().device
 
     def features(self, patches: list[Patch]) -> tuple[np.ndarray, list[str]]:
@@ -106,7 +105,7 @@ class PatchScorer(Pipeline):
         """One probability for several slices of a gland."""
         if self.members:
             return float(np.mean([member.pooled_probability(patches) for member in self.members]))
-        return float(expit(self._log_odds(patches).mean()))
+        return float(expit(self.settings.pooled(self._log_odds(patches))))
 
     def _log_odds(self, patches: list[Patch]) -> np.ndarray:
         slope, offset = self.settings.calibration

@@ -33,7 +33,7 @@ class StudyScorer(PatchScorer):
     @property
     def scores_findings(self) -> bool:
         """Otherwise it was trained on patients' labels, and scores only the gland as a whole."""
-        return self.settings.level != "gland"
+        return self.settings.level == "finding"
 
     @cached_property
     def finder(self) -> Pipeline:
@@ -44,7 +44,7 @@ class StudyScorer(PatchScorer):
         gland = request.organ
         cutter = _cutter(self.settings.scale, gland, *request.scans)
         if not self.scores_findings:
-            return cutter.gland(gland, self.settings.guided)
+            return cutter.whole(gland, self.settings.level, self.settings.guided)
         # Normal anterior stroma is dark too, so only a marked finding is credited for lying there.
         is_marked = request.marked is not None
         return [cutter.at(one.position, is_marked and is_anterior(one.position, gland)) for one in lesions]

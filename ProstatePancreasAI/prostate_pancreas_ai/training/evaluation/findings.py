@@ -51,7 +51,7 @@ def out_of_fold_report(samples: list[Sample], answers: np.ndarray) -> dict[str, 
 
 def _scorer(model: Entry, table: Path) -> PatchScorer:
     scorer = open_scorer(model.folder)
-    if level_of(table) != scorer.settings.level:
+    if (level_of(table) == "finding") != (scorer.settings.level == "finding"):
         raise InputError(
             f"{scorer.card.name} scores each {scorer.settings.level}, "
             f"and {private(table)} has a row for each {level_of(table)}."
@@ -61,7 +61,8 @@ def _scorer(model: Entry, table: Path) -> PatchScorer:
 
 def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
     scorer = _scorer(model, selection.table)
-    samples = read_samples(selection.table, scorer.settings.guided, selection.patients, scorer.settings.scale)
+    settings = scorer.settings
+    samples = read_samples(selection.table, settings.guided, selection.patients, settings.scale, settings.level)
     probabilities = np.array([scorer.pooled_probability(one.patches) for one in samples])
     how = f"on {len(samples)} samples of {selection.who(len(selection.patients))}"
     return findings_report(samples, probabilities, np.full(len(samples), scorer.card.threshold), how)
@@ -72,6 +73,7 @@ def cross_validated(model: Entry, table: Path, progress: Progress) -> dict[str, 
     from ..patch_classifiers import PatchRun, out_of_fold
 
     scorer = _scorer(model, table)
-    run, samples = PatchRun.of(scorer.card), read_samples(table, scorer.settings.guided, scale=scorer.settings.scale)
-    answers = out_of_fold(run, scorer.settings.level, samples, scorer.members, progress)
+    run, settings = PatchRun.of(scorer.card), scorer.settings
+    samples = read_samples(table, settings.guided, scale=settings.scale, level=settings.level)
+    answers = out_of_fold(run, settings.level, samples, scorer.members, progress)
     return out_of_fold_report(samples, answers)

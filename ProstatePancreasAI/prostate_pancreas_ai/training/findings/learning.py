@@ -1,7 +1,7 @@
 """Fit, tune and calibrate a patch classifier inside whatever patients it is given, and cross-validate that."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -27,9 +27,14 @@ class Fitted:
     calibration: list[float]
     threshold: float
     choices: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Those of the pipeline's settings that were chosen."""
+
+    def calibrate(self, scores: np.ndarray) -> np.ndarray:
+        return expit(self.calibration[0] * scores + self.calibration[1])
 
     def probabilities(self, samples: list[Sample]) -> np.ndarray:
-        return expit(self.calibration[0] * self.score(samples) + self.calibration[1])
+        return self.calibrate(self.score(samples))
 
 
 class Learner(Protocol):
@@ -49,12 +54,14 @@ def calibrated(
     return Fitted(score, export, calibration, float(thresholds[1:][(true - false)[1:].argmax()]), choices)
 
 
-def augmented(patch: Patch, random: np.random.Generator) -> Patch:
+def augmented(patch: Patch, seed: int, vertical_flips: bool = False) -> Patch:
     """Turned by up to 45 degrees, scaled, shifted, sheared, mirrored and brightened, all sequences alike."""
+    random = np.random.default_rng(seed)
     angle, flip = np.radians(random.triangular(-45, 0, 45)), random.choice([-1, 1])
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     matrix = turn @ np.array([[1, random.uniform(-0.1, 0.1)], [0, flip]]) * random.uniform(0.9, 1.1)
     shift, power = random.uniform(-0.05, 0.05, 2), np.exp(random.normal(0, 0.08))
+    matrix = matrix * [random.choice([-1, 1]) if vertical_flips else 1, 1]
 
     def moved(picture: np.ndarray) -> np.ndarray:
         centre = (np.array(picture.shape) - 1) / 2
@@ -64,31 +71,30 @@ def augmented(patch: Patch, random: np.random.Generator) -> Patch:
     return patch.changed(moved)
 
 
-def versions(sample: Sample, copies: int) -> list[Sample]:
-    """The sample and its augmented copies: twice as many for cancer, three times for the rare grades 4 and 5."""
+def augmentation_seeds(sample: Sample, copies: int) -> list[int]:
+    """Twice as many for cancer, and three times for the rare grades 4 and 5."""
     random = np.random.default_rng([int(1e6 * picture.mean()) for picture in sample.patches[0].pictures])
-    made = []
-    for seed in random.integers(2**31, size=copies * (1 + sample.label + (sample.grade >= 4))):
-        made.append(
-            replace(sample, patches=[augmented(patch, np.random.default_rng(seed)) for patch in sample.patches])
-        )
-    return [sample, *made]
+    return random.integers(2**31, size=copies * (1 + sample.label + (sample.grade >= 4))).tolist()
+
+
+def versions(sample: Sample, copies: int) -> list[Sample]:
+    """The sample and its augmented copies."""
+    seeds = augmentation_seeds(sample, copies)
+    return [sample, *(replace(sample, patches=[augmented(one, seed) for one in sample.patches]) for seed in seeds)]
 
 
 class FeatureStore:
     """Computes each sample's features once, however many folds ask for them."""
 
-    def __init__(self, settings: Settings, copies: int, download: bool = False) -> None:
-        self._settings, self._copies, self._download = settings, copies, download
+    def __init__(self, settings: Settings, copies: int) -> None:
+        self._settings, self._copies = settings, copies
         self._plain: dict[Sample, np.ndarray] = {}
         self._copied: dict[Sample, list[Sample]] = {}
 
     def of(self, samples: list[Sample]) -> np.ndarray:
         """(samples, patches, features)."""
         if new := [one for one in samples if one not in self._plain]:
-            values = feature_table(
-                [patch for one in new for patch in one.patches], self._settings, None, self._download
-            )[0]
+            values = feature_table([patch for one in new for patch in one.patches], self._settings)[0]
             self._plain.update(zip(new, values.reshape(len(new), -1, values.shape[1]), strict=True))
         return np.array([self._plain[one] for one in samples])
 

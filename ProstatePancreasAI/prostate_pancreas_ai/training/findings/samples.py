@@ -81,7 +81,7 @@ def _cutter(row: Row, is_gland_needed: bool, scale: str) -> tuple[PatchCutter, l
     return TissueCutter(scans, gland) if scale == BY_TISSUE else PatchCutter(scans), scans, gland
 
 
-def _cut(rows: list[Row], guided: bool, scale: str) -> list[list[Patch]]:
+def _cut(rows: list[Row], guided: bool, scale: str, level: str) -> list[list[Patch]]:
     patches, last = [], None
     for row in rows:
         is_finding = "l_mm" in row.cells
@@ -90,7 +90,7 @@ def _cut(rows: list[Row], guided: bool, scale: str) -> list[list[Patch]]:
             if sources != last:
                 (cutter, scans, gland), last = _cutter(row, guided and not is_finding, scale), sources
             if not is_finding:
-                patches.append(cutter.gland(gland if guided else scans[0], guided))
+                patches.append(cutter.whole(gland if guided else scans[0], level, guided))
             elif covered(scans, position := np.array([row.number(f"{axis}_mm", np.nan) for axis in "lps"])):
                 patches.append([cutter.at(position, _in_stroma(row))])
             else:
@@ -105,9 +105,16 @@ def level_of(table: Path) -> str:
 
 
 def read_samples(
-    table: Path, guided: bool = True, patients: Collection[str] | None = None, scale: str = BY_TISSUE
+    table: Path,
+    guided: bool = True,
+    patients: Collection[str] | None = None,
+    scale: str = BY_TISSUE,
+    level: str = "gland",
 ) -> list[Sample]:
-    """The rows of these patients, or else the rows to train on, which `test` and `check` rows are not."""
+    """The rows of these patients, or else the rows to train on, which `test` and `check` rows are not.
+
+    `level` says how a row without a place is seen.
+    """
     rows = read_table(table, LABEL_COLUMNS)
     if unnamed := next((row for row in rows if not row.person), None):
         raise unnamed.refuse("it has no patient, and folds must be split by patient.")
@@ -120,7 +127,7 @@ def read_samples(
     patches = (
         stored_patches(rows, table.with_name(PATCHES_NAME))
         if rows and "row" in rows[0].cells
-        else _cut(rows, guided, scale)
+        else _cut(rows, guided, scale, level)
     )
     return [Sample(row.person, own, *label, _fold(row)) for row, own, label in zip(rows, patches, labels, strict=True)]
 
