@@ -106,10 +106,13 @@ def test_the_tumor_figures_pass_through_the_gate_that_users_get(data, tmp_path):
     patient = next(line.split(",")[0] for line in source.read_text().splitlines() if line.endswith(",1,test"))
     table = small_table(source, tmp_path / "a.csv", lambda row: row["patient"] == patient)
     folder = copy_of("pancreas-tumor", tmp_path)
-    usual = api.evaluate(folder, table)["dice"]["tumor"]
     card = ModelCard.read(folder)
-    replace(card, plausibility=card.plausibility | {"min_score": 1.01}).write(folder)
-    assert usual > 0 and api.evaluate(folder, table)["dice"]["tumor"] == 0
+
+    def dice_with(min_score):
+        replace(card, plausibility=card.plausibility | {"min_score": min_score}).write(folder)
+        return api.evaluate(folder, table)["dice"]["tumor"]
+
+    assert dice_with(0) > 0 and dice_with(1.01) == 0
 
 
 def test_a_pancreas_mask_without_a_tumor_label_is_the_whole_organ_and_no_proof_of_health(ct_slab, tmp_path):

@@ -102,8 +102,10 @@ def _clear(folder: Path) -> None:
 
 
 def discard_unfinished(folder: Path) -> None:
-    for checkpoint in (folder / CHECKPOINT_NAME, *folder.glob(f"*/{CHECKPOINT_NAME}")):
-        remove_ours(checkpoint)
+    # A second stage has networks of its own.
+    for place in ("", "*/", f"{SECOND_STAGE}/*/"):
+        for checkpoint in folder.glob(place + CHECKPOINT_NAME):
+            remove_ours(checkpoint)
     _clear(work_folder(folder))
 
 
