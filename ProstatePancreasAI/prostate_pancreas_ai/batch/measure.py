@@ -118,7 +118,8 @@ def _write_tables(work: MeasureWork, cases: Sequence[Case], records: Sequence[Re
             settings = radiomics["settings"] | {"images": settings.get("images", {}) | radiomics["settings"]["images"]}
     # A failed first case must not decide the order of the columns.
     patients = tables["patients.csv"]
-    patients[0] = dict.fromkeys(max(patients, key=len)) | patients[0]
+    fullest: Row = max(patients, key=len)
+    patients[0] = dict.fromkeys(fullest) | patients[0]
     written = write_tables(work.folder, tables, list({name: 0 for case in cases for name in _own_columns(case)}))
     if settings:
         write_json(work.folder / SETTINGS_NAME, settings)
@@ -156,11 +157,12 @@ def _sources(cohort: Cohort, wanted: str | None) -> tuple[str, ...]:
 @task(BatchMeasureOptions)
 def batch_measure(options: BatchMeasureOptions, progress: Progress) -> BatchResult:
     """Write each case's folder, the tables with their dictionary, and a contact sheet. Without masks, make them."""
-    if options.radiomics:
+    shared = options.shared_with(MeasureOptions)
+    if shared["radiomics"]:
         load_library()
     cohort = open_batch(options, *TABLES, SETTINGS_NAME, cohort=_folder_of_masks(Path(options.cohort).absolute()))
     cases, sources = cohort.named(options.only), _sources(cohort, options.use)
-    organ, models = options.organ or cohort.organ or None, ""
+    organ, models = shared["organ"] or cohort.organ or None, ""
     if "ai" in sources:
         organ = organ_for(cohort, organ, None)
         names = [ORGANS[organ].default_model, *([DEFAULT_MODEL] if organ == "prostate" else [])]

@@ -1,5 +1,7 @@
 """How ppai measure words its result."""
 
+from collections.abc import Sequence
+
 from ..tasks.options.measure import MeasureOptions
 from .arguments import Answer
 from .console import table
@@ -10,7 +12,8 @@ def measure(options: MeasureOptions) -> Answer:
 
     summary = options.run().summary()
     lines = []
-    for rows in filter(None, (structure_table(summary), patient_figures(summary), lesion_table(summary))):
+    tables: list[Sequence[Sequence[str]]] = [structure_table(summary), patient_figures(summary), lesion_table(summary)]
+    for rows in filter(None, tables):
         lines += [*table(rows), ""]
     lines += [*summary["notes"], *(f"{model['name']}: {model['performance']}" for model in summary["models"])]
     if options.output is None:

@@ -67,7 +67,8 @@ class Protocol:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Protocol":
-        return cls(**stored | {"fields": [Field(**one) for one in stored.get("fields", [])]})
+        fields: dict[str, Any] = {"fields": [Field(**one) for one in stored.get("fields", [])]}
+        return cls(**stored | fields)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

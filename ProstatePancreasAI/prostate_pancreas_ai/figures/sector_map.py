@@ -83,7 +83,7 @@ def draw_sectors(axes: "Axes", lesions: Sequence[Mapping[str, float]], points: f
             axes.add_patch(Polygon(_corners(level, side, sector), facecolor=fill, edgecolor=_INK, linewidth=0.5))
             text = "\n".join([sector.code, *([",".join(own[:3]) + "…" * (len(own) > 3)] if own else [])])
             style = {"color": "white", "weight": "bold"} if own else {"color": _INK}
-            axes.text(*place, text, ha="center", va="center", size=points, linespacing=0.95, fontdict=style)
+            axes.text(place[0], place[1], text, ha="center", va="center", size=points, linespacing=0.95, fontdict=style)
         centre = _APART * list(_SIZES).index(level)
         axes.plot(centre, 0, "o", color="white", markeredgecolor=_INK, markersize=points * 0.7, markeredgewidth=0.5)
         axes.text(centre, 0.93, level.capitalize(), ha="center", size=points + 2, weight="bold")

@@ -71,7 +71,7 @@ def _zones_of_two(drawn: Drawn, grid: Grid) -> dict[str, Mask]:
 
 
 def _of_two(drawn: Drawn, names: list[str], grid: Grid) -> dict[str, Mask]:
-    settled = {}
+    settled: dict[str, Mask] = {}
     if all(zone in names and any(one.count for one in drawn[zone].values()) for zone in ORGANS["prostate"].parts):
         settled |= _zones_of_two(drawn, grid)
     if "tumor" in names:

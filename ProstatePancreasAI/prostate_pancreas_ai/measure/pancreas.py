@@ -89,7 +89,7 @@ def _neck_at_vein(line: np.ndarray, segmentation: Segmentation) -> float | None:
 
     vein = _positions(segmentation.mask("superior_mesenteric_vein"), segmentation.grid)
     near = vein[KDTree(line).query(vein)[0] < 25]
-    to_the_right = np.flatnonzero(line[:, 0] <= np.percentile(near[:, 0], 98)) if len(near) else []
+    to_the_right = np.flatnonzero(line[:, 0] <= np.percentile(near[:, 0], 98)) if len(near) else np.zeros(0)
     if len(to_the_right) and _HEAD_SHARES[0] < to_the_right[-1] / len(line) < _HEAD_SHARES[1]:
         return float(to_the_right[-1])
     return None

@@ -57,7 +57,7 @@ def load_library() -> ModuleType:
 def _cubes(mask: Mask, grid: Grid, voxel_mm: float) -> Grid:
     """Along the mask's own axial axes, and centred on its box, as IBSI advises."""
     own = AxialView(grid.region(mask.box)).grid
-    shape = np.ceil((own.shape * own.spacing / voxel_mm).round(3)).astype(int) + 2 * round(_MARGIN_MM / voxel_mm)
+    shape = np.ceil((own.spacing * own.shape / voxel_mm).round(3)).astype(int) + 2 * round(_MARGIN_MM / voxel_mm)
     left, back, _ = own.affine[:3, :3].T / own.spacing[::-1, None]
     up = np.cross(left, back) / np.linalg.norm(np.cross(left, back))
     affine = np.eye(4)

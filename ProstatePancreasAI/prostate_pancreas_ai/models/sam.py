@@ -37,7 +37,8 @@ def _weights(path: Path, shapes: dict[str, list[int]]) -> dict[str, np.ndarray]:
 
 
 def _is_stable(logits: np.ndarray) -> bool:
-    return np.count_nonzero(logits > _STABILITY_STEP) >= _LEAST_STABILITY * np.count_nonzero(logits > -_STABILITY_STEP)
+    tight, loose = (int(np.count_nonzero(logits > level)) for level in (_STABILITY_STEP, -_STABILITY_STEP))
+    return tight >= _LEAST_STABILITY * loose
 
 
 class Sam:

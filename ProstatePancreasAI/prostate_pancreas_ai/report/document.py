@@ -69,7 +69,7 @@ class Table:
         """Unrounded, with each interval's ends in columns of their own."""
         lines: list[list[Any]] = [[] for _ in range(len(self.rows) + 1)]
         for column in self.columns:
-            values = [row.get(column.key) for row in self.rows]
+            values: list[Any] = [row.get(column.key) for row in self.rows]
             ends = (
                 {"value": "", "low": ", 95% from", "high": ", 95% to"} if any(map(_is_estimate, values)) else {"": ""}
             )

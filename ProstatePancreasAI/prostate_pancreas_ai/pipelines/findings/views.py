@@ -1,5 +1,7 @@
 """How a patch is shown to a pretrained backbone."""
 
+from functools import partial
+
 import numpy as np
 
 from .patches import Patch, Settings, enhanced
@@ -25,4 +27,5 @@ def shown(patch: Patch, settings: Settings) -> Patch:
 def views(patch: Patch, settings: Settings) -> list[Patch]:
     """Those whose features are averaged."""
     seen = shown(patch, settings)
-    return [seen, *map(seen.changed, (np.fliplr, np.flipud, np.flip))] if settings.flipped else [seen]
+    flips = [partial(np.flip, axis=axes) for axes in (1, 0, (0, 1))] if settings.flipped else []
+    return [seen, *map(seen.changed, flips)]

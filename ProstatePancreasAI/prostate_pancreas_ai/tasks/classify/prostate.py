@@ -125,7 +125,7 @@ def _marked(findings: PathLike | Markups | Segmentation, grid: Grid, gland_ml: f
 
 
 def _outlines(lesions: Sequence[Lesion], stored: Grid) -> Segmentation:
-    segments = []
+    segments: list[Segment] = []
     for rank, one in enumerate(lesions, 1):
         segment = Segment.known("tumor", one.mask, rank)
         segment = replace(segment, name=one.name or f"Finding {rank}", tags={PROBABILITY_TAG: f"{one.score:.4f}"})

@@ -18,7 +18,7 @@ from .samples import Sample, split_by_patient
 _MIDDLE = ("adc_middle_mean", "high_b_peak")
 _SPOT = ("adc_spot", "restriction_spot", "high_b_contrast")
 _SURROUNDINGS = ("adc_contrast", "t2_contrast", "t2_unevenness")
-_FEATURE_SETS = (_MIDDLE, _SPOT, (*_MIDDLE, *_SPOT), (*_MIDDLE, *_SPOT, *_SURROUNDINGS))
+_FEATURE_SETS: tuple[tuple[str, ...], ...] = (_MIDDLE, _SPOT, (*_MIDDLE, *_SPOT), (*_MIDDLE, *_SPOT, *_SURROUNDINGS))
 _MODELS = (("logistic", 0.03), ("logistic", 0.3), ("svm", 1.0))
 _REPEATS = 2
 

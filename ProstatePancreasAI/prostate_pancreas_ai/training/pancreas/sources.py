@@ -119,6 +119,7 @@ def _stacked_crops(crops: list[CtSlice]) -> CtStack:
     labels = np.zeros(hu.shape, np.uint8)
     for index, (crop, (row, column)) in enumerate(zip(crops, corners, strict=True)):
         place = np.s_[index, row : row + crop.hu.shape[0], column : column + crop.hu.shape[1]]
+        assert crop.labels is not None
         hu[place], labels[place] = crop.hu, crop.labels
     return CtStack(crops[0].patient, hu, labels, crops[0].pixel_mm, crops[0].slice_mm)
 

@@ -54,7 +54,7 @@ def fit_to(trials: Sequence[Trial]) -> list[float]:
 def with_fitted_confidence(
     card: ModelCard, exams: Sequence[LabelledExam], folder: Path, progress: Progress
 ) -> ModelCard:
-    exams, trials = exams[:_MOST_SCANS], []
+    exams, trials = exams[:_MOST_SCANS], list[Trial]()
     for done, exam in enumerate(exams if len(exams) >= _FEWEST_SCANS else ()):
         progress(done / len(exams), "Fitting the confidence on the validation patients")
         trials += trials_of(exam, card, folder, done)
