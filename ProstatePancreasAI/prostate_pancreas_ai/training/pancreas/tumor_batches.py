@@ -41,22 +41,11 @@ def _loosen(random: Generator, view: View) -> None:
     view.organ = torch.maximum(augment.blur((reach > level.clamp(0.08, 0.65)).float(), 0.6), view.organ * (reach > 0.3))
 
 
-def _drain_veins(random: Generator, view: View, level_hu: float) -> np.ndarray:
-    """As in an arterial phase, before contrast has reached them. Returns where they are."""
-    smooth = augment.blur(view.hu, 1.2 / view.pixel_mm)
-    veins = (smooth > level_hu + 18) & (view.organ < 0.5) & (augment.blur(view.organ, 6 / view.pixel_mm) > 0.04)
-    share = (1.6 * augment.blur(veins.float(), 1.0 / view.pixel_mm)).clamp_max(1)
-    view.hu = view.hu - share * (smooth - random.uniform(35, max(level_hu - 25, 45))).clamp_min(0)
-    return veins[0].numpy()
-
-
 def _stray(random: Generator, view: View, level_hu: float) -> None:
     """Take in a neighbour that is darker than the gland, such as a vein without contrast. Those pass for tumors."""
-    veins = _drain_veins(random, view, level_hu) if random.random() < 0.6 else np.zeros(_SHAPE, bool)
     gland, hu = view.organ[0].numpy() > 0.5, augment.blur(view.hu, 2.5 / view.pixel_mm)[0].numpy()
     away_mm = ndimage.distance_transform_edt(~gland) * view.pixel_mm
-    is_near = (away_mm > 2) & (away_mm < 7)
-    spots = np.argwhere(is_near & (veins if (is_near & veins).any() else (hu > 0) & (hu < level_hu - 20)))
+    spots = np.argwhere((away_mm > 2) & (away_mm < 7) & (hu > 0) & (hu < level_hu - 20))
     if gland.any() and len(spots):
         spot = spots[random.integers(len(spots))]
         distance_mm = np.hypot(*(np.indices(_SHAPE) - spot[:, None, None])) * view.pixel_mm
