@@ -119,6 +119,7 @@ TABLES = {
         {
             "Seconds": "seconds_{}",
             "Share of an added field that is left": "added_field_left_{}",
+            "Variation inside the gland": "gland_variation_{}",
             "Gland Dice": "gland_dice_{}",
         },
         {"`hadamard-bias`": "hadamard", "N4, shrink factor 4": "n4", "Uncorrected": "uncorrected"},
@@ -133,6 +134,13 @@ TABLES = {
         },
         {f"SNR {snr}": snr for snr in (20, 50, 100)},
         3,
+    ),
+    "stage one": partial(
+        by_key,
+        "prostate-hbr",
+        {"`prostate-hbr`": "stage_one_{}"},
+        {"Most that a voxel of a map without a field moves": "voxel_moved", "Share of a field left": "field_left"},
+        2,
     ),
     "hbr": partial(
         by_key,

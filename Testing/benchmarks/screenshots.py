@@ -37,7 +37,6 @@ def main(home, pictures):
     shoot(tabs.measure, tabs.measure.studyButton, views=("ProstateT2", "ProstateAdc", "ProstateHighB"))
     tabs.compare.reference.setCurrentNode(tabs.segment.logic.run(t2, "prostate", threshold=0.05).node)
     shoot(tabs.compare, tabs.compare.runButton)
-    tabs.bias.method.currentIndex = 1
     shoot(tabs.bias, tabs.bias.runButton)
     tabs.assist.includeButton.click()
     tabs.assist.prompts["include"].AddControlPoint(

@@ -94,7 +94,33 @@ def test_n4_estimates_the_field_only_from_its_mask(phantom, tmp_path):
     assert np.allclose(*fields)
 
 
+def test_by_default_a_prostate_t2_gets_the_network_and_any_other_scan_n4(t2_path, monkeypatch):
+    monkeypatch.setattr("prostate_pancreas_ai.tasks.correct_bias.n4_log_field", lambda image, *_: 0 * image)
+    scan = api.read_volume(t2_path)
+    coronal = api.Volume(scan.array, scan.affine[[0, 2, 1, 3]])
+    off_the_gland = scan.cropped(np.s_[0:20, 0:320, 0:95])
+    methods = [api.correct_bias(one).provenance["method"] for one in (scan, coronal, off_the_gland)]
+    assert methods == ["hadamard", "n4", "n4"] and api.correct_bias(scan, shrink=8).provenance["method"] == "n4"
+    with pytest.raises(api.InputError, match="go with the method n4"):
+        api.correct_bias(scan, method="hadamard", shrink=8)
+
+
+def test_a_resumed_batch_keeps_to_its_method(t2_path, tmp_path, monkeypatch):
+    monkeypatch.setattr("prostate_pancreas_ai.tasks.correct_bias.n4_log_field", lambda image, *_: 0 * image)
+    (tmp_path / "a.csv").write_text(f"case,image\nx,{t2_path}\ny,{t2_path}\n")
+    api.batch_correct_bias(tmp_path / "a.csv", tmp_path / "out", method="n4", only=["x"])
+    result = api.batch_correct_bias(tmp_path / "a.csv", tmp_path / "out")
+    assert [one.result["method"] for one in result.records] == ["n4", "n4"] and result.summary()["reused"] == 1
+
+
+def test_the_network_evens_out_the_gland_beside_an_endorectal_coil(data):
+    scan = api.read_volume(data / "prostate_sites/bidmc_04.nii.gz")
+    gland = api.read_volume(data / "prostate_sites/bidmc_04_mask.nii.gz").array > 0
+    before, after = (one.array[gland] for one in (scan, api.correct_bias(scan, method="hadamard").corrected))
+    assert after.std() / after.mean() < 0.7 * before.std() / before.mean()
+
+
 def test_a_batch_gives_a_cohort_of_corrected_scans(ppai, t2_path, tmp_path):
     (tmp_path / "a.csv").write_text(f"case,image\nx,{t2_path}\n")
-    ppai("batch", "correct-bias", tmp_path / "a.csv", "-o", tmp_path / "out", "--method", "hadamard")
+    ppai("batch", "correct-bias", tmp_path / "a.csv", "-o", tmp_path / "out")
     assert ppai("batch", "segment", tmp_path / "out", "-o", tmp_path / "masks").ok == 1

@@ -8,6 +8,8 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Segmentation
+from prostate_pancreas_ai.models.catalogue import find_model
+from prostate_pancreas_ai.pipelines.hybrid.patches import Settings, prepare, stage_one_of
 from prostate_pancreas_ai.pipelines.hybrid.signal import MAPS
 from prostate_pancreas_ai.training.hybrid.simulated import simulate_case
 from Testing.helpers import dice, load, save
@@ -102,6 +104,23 @@ def test_hbr_finds_a_planted_lesion_and_says_that_it_was_trained_on_simulated_da
     )
 
 
+def test_stage_one_leaves_maps_without_a_field_alone_and_removes_half_of_one(phantom):
+    made, model = (
+        simulate_case(phantom[0], phantom[1].label_map(), np.random.default_rng(3), True),
+        find_model("prostate-hbr"),
+    )
+    settings, gland = model.card.settings(Settings), made.maps[0].with_array(made.gland)
+
+    def inside(maps, stage_one):
+        prepared = prepare(maps, gland, settings, stage_one)
+        return np.log(prepared.channels[:, prepared.mask])
+
+    true = inside(made.without_fields, None)
+    assert np.abs(inside(made.without_fields, stage_one_of(model)) - true).max() < 0.02
+    added, left = (np.linalg.norm(inside(made.maps, one) - true) for one in (None, stage_one_of(model)))
+    assert left < added / 2
+
+
 def test_the_recipe_cross_validates_a_users_cohort_in_five_folds(ppai, phantom, tmp_path):
     scan = phantom[0].cropped(np.s_[9:12, 0:224, 0:224])
     slab = scan, Segmentation.from_label_map(phantom[1].label_map()[9:12], scan.grid, ORGANS["prostate"].parts)
@@ -119,11 +138,10 @@ def test_the_recipe_cross_validates_a_users_cohort_in_five_folds(ppai, phantom, 
         tmp_path / "model",
         "--steps",
         1,
-        "--without",
-        "stage-one",
     )
     card = json.loads((tmp_path / "model/model.json").read_text())
     assert card["results"]["patients"] == 5 and "five-fold" in card["results"]["summary"] and not card["simulated"]
+    assert json.loads((tmp_path / "model/stage-one/model.json").read_text())["inputs"] == ["one tissue map"]
     answer = ppai(
         "classify",
         "prostate",

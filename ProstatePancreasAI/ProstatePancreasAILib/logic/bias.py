@@ -18,7 +18,7 @@ class BiasCorrectionLogic:
     def __init__(self) -> None:
         self.runtime = Runtime()
 
-    def start(self, volume: Any, method: str = "n4", mask: Any = None, **n4: Any) -> Job:
+    def start(self, volume: Any, method: str | None = None, mask: Any = None, **n4: Any) -> Job:
         """The result holds the corrected volume, with the field and the network's uncertainty among its nodes."""
         frame, extras = Frame.of(volume), ["field", *(["uncertainty"] if method == "hadamard" else [])]
 

@@ -3,7 +3,11 @@ from ..scene.views import showCase
 from .form import MASKS, VOLUMES, Form
 from .panel import NO_SCAN, Panel
 
-METHODS = {"n4": "N4, for any MRI", "hadamard": "Hadamard U-Net, for axial prostate MRI"}
+METHODS = {
+    "": "The one that suits the scan",
+    "n4": "N4, for any MRI",
+    "hadamard": "Hadamard U-Net, for axial prostate MRI",
+}
 
 
 class BiasCorrectionPanel(Panel):
@@ -41,4 +45,4 @@ class BiasCorrectionPanel(Panel):
             showCase(result.node)
             self.showSummary(result.summary)
 
-        self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.start(volume, method, **n4), show))
+        self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.start(volume, method or None, **n4), show))

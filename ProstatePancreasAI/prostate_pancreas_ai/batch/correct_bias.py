@@ -1,24 +1,32 @@
 """Correct the bias of a whole cohort."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
 from ..cohort.case_rows import case_columns
 from ..cohort.cases import Case
+from ..core.errors import InputError
 from ..core.files import stamp
 from ..core.ownership import adopt_unless_newer
 from ..core.progress import Progress
 from ..core.table import write_table
 from ..core.task import task
+from ..imaging.reading import read_volume
 from ..models.catalogue import find_model
-from ..tasks.correct_bias import DEFAULT_MODEL
+from ..tasks.correct_bias import DEFAULT_MODEL, method_for
 from ..tasks.options.prepare import CorrectBiasOptions
 from .options import BatchCorrectBiasOptions
-from .records import Record, record_path
+from .records import Record, read_record, record_path
 from .run import BatchResult, open_batch, run_batch
 from .work import TaskWork, behaviour_of
+
+_SCANS_TRIED = 3
 
 
 class BiasWork(TaskWork):
     def confirms(self, case: Case, released: Record) -> bool:
-        old_settings = [self.settings(case).get("method", "n4"), stamp(case.image), case.series]
+        old_settings = [self.settings(case)["method"], stamp(case.image), case.series]
         return self.has_only(case, "method") and released.has_released_key(self.name, old_settings)
 
     def adopt_output(self, case: Case, released: Record) -> None:
@@ -26,14 +34,30 @@ class BiasWork(TaskWork):
             adopt_unless_newer(record_path(self.folder, case), self.output(case))
 
 
+def _method(options: BatchCorrectBiasOptions, cases: Sequence[Case]) -> str:
+    """One for the whole cohort: that of its earlier results, or else the one that suits its first scans."""
+    task_options = CorrectBiasOptions("", **options.shared_with(CorrectBiasOptions))
+    if task_options.implied_methods:
+        return task_options.method or min(task_options.implied_methods)
+    for case in () if options.overwrite else cases:
+        with suppress(InputError):
+            if (earlier := read_record(Path(options.output), case)) and "method" in earlier.result:
+                return str(earlier.result["method"])
+    suited = []
+    for case in cases[:_SCANS_TRIED]:
+        with suppress(InputError):
+            suited.append(method_for(task_options, read_volume(case.image or "", "MR", case.series)))
+    return "hadamard" if suited.count("hadamard") > len(suited) / 2 else "n4"
+
+
 @task(BatchCorrectBiasOptions)
 def batch_correct_bias(options: BatchCorrectBiasOptions, progress: Progress) -> BatchResult:
     """Write each corrected image, and cases.csv: the same cohort on those images."""
-    cohort, shared = open_batch(options, "cases.csv"), options.shared_with(CorrectBiasOptions)
-    cases = cohort.named(options.only)
-    cards = [find_model(shared["model"] or DEFAULT_MODEL).card] if shared["method"] == "hadamard" else []
+    cohort, model = open_batch(options, "cases.csv"), options.shared_with(CorrectBiasOptions)["model"]
+    cases, method = cohort.named(options.only), _method(options, cohort.cases)
+    cards = [find_model(model or DEFAULT_MODEL).card] if method == "hadamard" else []
     # The cohort's mask outlines an organ, and N4's says where to fit the field.
-    work = BiasWork(options, CorrectBiasOptions, ".nii.gz", {"mask": None}, behaviour_of(cards))
+    work = BiasWork(options, CorrectBiasOptions, ".nii.gz", {"mask": None, "method": method}, behaviour_of(cards))
     records = run_batch(work, cases, progress)
     if len(cases) == len(cohort.cases):
         done = [case for case, record in zip(cases, records, strict=True) if record.status == "ok"]

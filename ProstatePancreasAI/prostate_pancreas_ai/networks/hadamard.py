@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_CHANNELS, _LATENT, _WAVES, _FIELD_PIXELS = 6, 2, 12, 64
+FIELD_PIXELS = 64
+_CHANNELS, _LATENT = 6, 2
 
 
 def hadamard_matrix(size: int) -> Tensor:
@@ -44,43 +45,45 @@ class HadamardBlock(nn.Module):
 
 def _latent_encoder(channels: int) -> nn.Sequential:
     layers = [nn.Conv2d(channels, 16, 4, 4), nn.SiLU(), nn.Conv2d(16, 16, 4, 4), nn.SiLU(), nn.Flatten()]
-    return nn.Sequential(*layers, nn.Linear(16 * (_FIELD_PIXELS // 16) ** 2, 2 * _LATENT))
+    return nn.Sequential(*layers, nn.Linear(16 * (FIELD_PIXELS // 16) ** 2, 2 * _LATENT))
 
 
 class HadamardUNet(nn.Module):
-    """Maps (slices, 2, size, size) to a coarse log field and its deviation.
+    """Maps (slices, channels, size, size) to a coarse log field and its deviation.
 
     The field is linear in the latent of a conditional VAE, so its mean and deviation need no sampling.
+    It is made of `waves` cosines along each axis. The published network has one channel, and no `pointwise` layers.
     """
 
     smoother: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, waves: int = 12, channels: int = 2, pointwise: bool = True) -> None:
         super().__init__()
-        self.down = nn.Conv2d(2, _CHANNELS, 4, 2, 1)
+        self.down = nn.Conv2d(channels, _CHANNELS, 4, 2, 1)
         self.blocks = nn.ModuleList(HadamardBlock(size // 2) for _ in range(3))
         self.before = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(_CHANNELS, 16, 1), nn.SiLU(), nn.Conv2d(16, _CHANNELS, 1)) for _ in range(3)
+            nn.Sequential(nn.Conv2d(_CHANNELS, 16, 1), nn.SiLU(), nn.Conv2d(16, _CHANNELS, 1))
+            for _ in range(3 * pointwise)
         )
         self.after = nn.ModuleList(nn.Conv2d(_CHANNELS, _CHANNELS, 7, padding=3) for _ in range(3))
         self.up = nn.ConvTranspose2d(2 * _CHANNELS, 1 + _LATENT, 2, 2)
-        self.prior, self.posterior = _latent_encoder(2), _latent_encoder(1)
+        self.prior, self.posterior = _latent_encoder(channels), _latent_encoder(1)
 
-        def waves(count: int) -> Tensor:
-            return torch.cos(math.pi * (torch.arange(count)[:, None] + 0.5) / count * torch.arange(_WAVES))
+        def cosines(count: int) -> Tensor:
+            return torch.cos(math.pi * (torch.arange(count)[:, None] + 0.5) / count * torch.arange(waves))
 
-        self.register_buffer("smoother", waves(_FIELD_PIXELS) @ torch.linalg.pinv(waves(size)))
+        self.register_buffer("smoother", cosines(FIELD_PIXELS) @ torch.linalg.pinv(cosines(size)))
 
     def parts(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The field with its change for each latent dimension, the prior's mean and log variance, and the sparsity."""
         first = features = self.down(inputs)
         sparsity = []
-        for before, block, after in zip(self.before, self.blocks, self.after, strict=True):
-            filtered, kept = block(features + before(features))
+        for index, (block, after) in enumerate(zip(self.blocks, self.after, strict=True)):
+            filtered, kept = block(features + self.before[index](features) if self.before else features)
             features = features + after(filtered)
             sparsity.append(kept.abs().mean())
         fields = self.smoother @ self.up(torch.cat([features, first], 1)) @ self.smoother.T
-        prior = self.prior(functional.avg_pool2d(inputs, self.smoother.shape[1] // _FIELD_PIXELS))
+        prior = self.prior(functional.avg_pool2d(inputs, self.smoother.shape[1] // FIELD_PIXELS))
         return fields.float(), prior.float().reshape(-1, 2, _LATENT), torch.stack(sparsity).mean()
 
     @staticmethod

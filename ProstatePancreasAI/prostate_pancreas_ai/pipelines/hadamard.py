@@ -18,6 +18,10 @@ _SLICES_PER_RUN = 16
 class Settings:
     pixels: int
     across_slices_mm: float
+    logarithmic: bool = True
+    """The published network takes plain intensities."""
+    least_prominence: float = 0.0
+    """A field that is less prominent than this could as well be anatomy, and is left in."""
 
 
 def tissue_mask(image: np.ndarray) -> np.ndarray:
@@ -26,11 +30,21 @@ def tissue_mask(image: np.ndarray) -> np.ndarray:
     return image > 0.04 * np.percentile(sample[sample > 0], 99) if (sample > 0).any() else image > 0
 
 
-def network_input(stack: np.ndarray) -> np.ndarray:
+def network_input(stack: np.ndarray, logarithmic: bool = True) -> np.ndarray:
     """Log intensity relative to the whole scan, in which a field is a plain offset, and where there is tissue."""
     tissue = tissue_mask(stack)
     level = np.log(stack[tissue]).mean() if tissue.any() else 0.0
+    if not logarithmic:
+        return (stack / np.exp(level)).astype(np.float32)[:, None]
     return np.stack([np.log(np.maximum(stack / np.exp(level), 0.05)) * tissue, tissue], 1).astype(np.float32)
+
+
+def prominence(image: np.ndarray, log_field: np.ndarray) -> float:
+    """The field's spread against that of the tissue it leaves. Uneven anatomy alone gives the network some field."""
+    tissue = tissue_mask(image)
+    if not tissue.any():
+        return 0.0
+    return float(log_field[tissue].std() / max((np.log(image[tissue]) - log_field[tissue]).std(), 1e-6))
 
 
 def hadamard_log_field(image: np.ndarray, slice_mm: float, model: Model) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +52,8 @@ def hadamard_log_field(image: np.ndarray, slice_mm: float, model: Model) -> tupl
     settings = model.card.settings(Settings)
     # Padding is not part of the field of view that the network knows.
     box = bounding_box(image > 0) or tuple(slice(0, size) for size in image.shape)
-    inputs = network_input(resize(image[box], (len(image[box]), settings.pixels, settings.pixels)))
+    stack = resize(image[box], (len(image[box]), settings.pixels, settings.pixels))
+    inputs = network_input(stack, settings.logarithmic)
     answers = [model.run(inputs[at : at + _SLICES_PER_RUN]) for at in range(0, len(inputs), _SLICES_PER_RUN)]
     maps = []
     for parts in zip(*answers, strict=True):
@@ -47,7 +62,8 @@ def hadamard_log_field(image: np.ndarray, slice_mm: float, model: Model) -> tupl
         )
         margins = [(part.start, size - part.stop) for part, size in zip(box, image.shape, strict=True)]
         maps.append(np.pad(resize(coarse, image[box].shape), margins, "edge"))
-    return maps[0], maps[1]
+    is_anatomy = settings.least_prominence and prominence(image, maps[0]) < settings.least_prominence
+    return np.zeros_like(maps[0]) if is_anatomy else maps[0], maps[1]
 
 
 class HadamardField(Mapper):

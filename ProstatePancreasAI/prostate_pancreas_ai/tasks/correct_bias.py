@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..core.errors import InputError
+from ..core.errors import InputError, NoConfidentResult
 from ..core.files import check_output
 from ..core.progress import Progress
 from ..core.task import task
@@ -22,6 +22,7 @@ from ..pipelines.n4 import N4Settings, n4_log_field
 from ..pipelines.registry import open_for
 from .given_mask import given_anything
 from .options.prepare import CorrectBiasOptions
+from .segment import segment
 
 DEFAULT_MODEL = "hadamard-bias"
 _LARGEST_LOG_FIELD = 3.0
@@ -40,8 +41,7 @@ class BiasResult:
 
 
 def _check_options(options: CorrectBiasOptions) -> None:
-    for_n4, for_hadamard = options.mask or options.n4, options.uncertainty or options.model
-    if for_hadamard if options.method == "n4" else for_n4:
+    if len(options.implied_methods) > 1:
         raise InputError("A mask and N4's parameters go with the method n4; a model and an uncertainty with hadamard.")
     paths = [Path(path).resolve() for path in (options.output, options.field, options.uncertainty) if path]
     if len(set(paths)) < len(paths):
@@ -49,6 +49,17 @@ def _check_options(options: CorrectBiasOptions) -> None:
     for path in paths:
         check_image_output(path)
         check_output(path, options.overwrite)
+
+
+def method_for(options: CorrectBiasOptions, volume: Volume) -> str:
+    """The network is as good as N4 on the scans that it knows: those in which a prostate can be segmented."""
+    if options.implied_methods:
+        return min(options.implied_methods)
+    try:
+        segment("prostate", volume)
+    except (InputError, NoConfidentResult):
+        return "n4"
+    return "hadamard"
 
 
 @task(CorrectBiasOptions)
@@ -69,9 +80,10 @@ def correct_bias(options: CorrectBiasOptions, progress: Progress) -> BiasResult:
         raise InputError("The scan has no positive values, or none inside the mask, so it shows no field.")
 
     progress(0.0, "Estimating the field")
-    provenance: dict[str, Any] = {"software": f"ProstatePancreasAI {__version__}", "method": options.method}
+    method = method_for(options, volume)
+    provenance: dict[str, Any] = {"software": f"ProstatePancreasAI {__version__}", "method": method}
     deviation = None
-    if options.method == "n4":
+    if method == "n4":
         log_field = n4_log_field(np.maximum(axial, 0), tissue, spacing, settings)
         provenance["parameters"] = asdict(settings) | {"mask": options.mask is not None}
     elif spacing[1:].max() > 1.5 * spacing[0]:

@@ -104,7 +104,7 @@ class _Run:
     ) -> ModelCard:
         fine_tuning = RECIPES[self.recipe].fine_tuning if base else None
         steps = self.steps or (fine_tuning.steps if fine_tuning else usual_steps or plan.steps)
-        share = 0.95 / (len(plan.parts) + bool(plan.lesson))
+        share = 0.95 / (len(plan.parts) + bool(plan.lesson or plan.after_parts))
         for index, (name, part) in enumerate(plan.parts.items()):
             own_progress = part_of(progress, index * share, (index + 1) * share)
             # A network that the starting model lacks starts from that model's own.
@@ -113,6 +113,7 @@ class _Run:
             results = own.results or {"summary": f"Measured as a part of {places.folder.absolute().name}."}
             replace(own, results=results).write((places / name).staged)
         progress = part_of(progress, len(plan.parts) * share, 1)
+        plan = plan.after_parts(places.staged) if plan.after_parts else plan
 
         card = replace(
             base.card if base else plan.card,

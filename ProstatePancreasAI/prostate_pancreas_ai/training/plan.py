@@ -26,7 +26,9 @@ class Plan:
     validation: Collection[str] = ()
     """The patients who are kept from the network, to choose thresholds on."""
     parts: Mapping[str, "Plan"] = field(default_factory=dict)
-    """Further networks, each trained into the subfolder of its name, which the card's cascade or ensemble lists."""
+    """Further networks, each trained into the subfolder of its name, which the card names."""
+    after_parts: Callable[[Path], "Plan"] | None = None
+    """For a network that learns from what its parts give. Given their finished folder, it returns the whole plan."""
     finish: Callable[[nn.Module, ModelCard], ModelCard] | None = None
     """Between the loop and the export, for what changes the network's weights or needs them in torch."""
     tune: Callable[[Path, Progress], ModelCard] | None = None

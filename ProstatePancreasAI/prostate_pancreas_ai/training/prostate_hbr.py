@@ -1,8 +1,10 @@
 """HBR-Net-18's patch classifier, on six tissue maps or on T2, ADC and high b."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,13 +15,15 @@ from ..core.errors import InputError, private
 from ..core.progress import Progress, part_of
 from ..imaging.study import SEQUENCES
 from ..models.card import ModelCard
-from ..networks.hbr import HbrNet, focal_loss
-from ..pipelines.hybrid.patches import Settings, cut_patches, patch_probabilities
+from ..models.catalogue import Entry
+from ..networks.hbr import PUBLISHED_WIDTH, HbrNet, focal_loss
+from ..pipelines.hybrid.patches import Settings, cut_patches, patch_probabilities, stage_one_of
 from ..pipelines.hybrid.signal import MAPS
 from ..tasks.correct_bias import DEFAULT_MODEL as BIAS_MODEL
 from .evaluation.classifier import roc_auc
 from .evaluation.hybrid import glands_report, scored, with_threshold
-from .hybrid.cohort import LabelledGland, lesion_rows, real_glands
+from .hybrid.cohort import LabelledGland, MappedGland, lesion_rows, real_glands
+from .hybrid.stage_one import stage_one_plan
 from .loop import Batch, Lesson, fit
 from .plan import Plan, TorchModel
 from .run_setup import About, Setup
@@ -30,11 +34,13 @@ ABOUT = About(
         "or 0.5 where they are not of both kinds."
     ),
 )
-_BATCH, _FOLDS = 48, 5
+_BATCH, _FOLDS, _WIDTH = 48, 5, 16
+_STAGE_ONE = "stage-one"
+AnyGland = TypeVar("AnyGland", MappedGland, LabelledGland)
 
 
 def hbr_card(setup: Setup, routine: bool) -> ModelCard:
-    setup.allow(without=("stage-one", "neighbours", "folds"))
+    setup.allow(without=("stage-one", "added-fields", "neighbours", "narrowing", "folds"))
     return ModelCard(
         name="",
         description=f"HBR-Net-18: cancer probability from {'T2, ADC and high b' if routine else 'six tissue maps'}",
@@ -48,7 +54,7 @@ def hbr_card(setup: Setup, routine: bool) -> ModelCard:
             "patch_pixels": 11,
             "stride": 2,
             "slices": 1 if "neighbours" in setup.without else 3,
-            "stage_one": "" if "stage-one" in setup.without else BIAS_MODEL,
+            "stage_one": "" if "stage-one" in setup.without else BIAS_MODEL if routine else _STAGE_ONE,
             "relative": routine,
         },
         threshold=0.5,
@@ -56,7 +62,7 @@ def hbr_card(setup: Setup, routine: bool) -> ModelCard:
     )
 
 
-def patch_lesson(draw: Any, example: np.ndarray, validate: Any = None) -> Lesson:
+def patch_lesson(draw: Any, example: np.ndarray, width: int, validate: Any = None) -> Lesson:
     """`draw` gives patches and labels for a generator; `example` sets the scale of each channel."""
 
     def batch(random: Generator) -> Batch:
@@ -66,11 +72,11 @@ def patch_lesson(draw: Any, example: np.ndarray, validate: Any = None) -> Lesson
         return torch.from_numpy((turned * gain).astype(np.float32)), torch.tensor(labels, dtype=torch.float32)
 
     pixels = torch.from_numpy(example)
-    network = HbrNet(pixels.mean((0, 1, 3, 4)), pixels.std((0, 1, 3, 4)) + 1e-6, example.shape[1])
+    network = HbrNet(pixels.mean((0, 1, 3, 4)), pixels.std((0, 1, 3, 4)) + 1e-6, example.shape[1], width)
     return Lesson(network, batch, focal_loss, 5e-4, validate)
 
 
-def _lesson(training: list[LabelledGland], validation: list[LabelledGland], card: ModelCard) -> Lesson:
+def _lesson(training: list[LabelledGland], validation: list[LabelledGland], card: ModelCard, width: int) -> Lesson:
     settings = card.settings(Settings)
 
     def spots(glands: list[LabelledGland], cancer: bool) -> list[tuple[LabelledGland, np.ndarray]]:
@@ -100,45 +106,56 @@ def _lesson(training: list[LabelledGland], validation: list[LabelledGland], card
         patches, labels = held_out(np.random.default_rng(0))
         return roc_auc(np.array(labels), patch_probabilities(patches, TorchModel(network, card)))
 
-    return patch_lesson(draw, sampler(training, 600)(np.random.default_rng(0))[0], validate if held_out else None)
+    example = sampler(training, 600)(np.random.default_rng(0))[0]
+    return patch_lesson(draw, example, width, validate if held_out else None)
 
 
-def hbr_plan(glands: list[LabelledGland], card: ModelCard, setup: Setup, named_validation: set[str]) -> Plan:
-    ill = {one.patient for one in glands if one.lesions.any()}
-    order = sorted(
-        np.random.default_rng(setup.seed).permutation(sorted({one.patient for one in glands})), key=ill.__contains__
-    )
-    held_out = named_validation or setup.validation_patients(order)
+def _with_stage_two(outline: Plan, mapped: list[MappedGland], order: list[str], setup: Setup, staged: Path) -> Plan:
+    card, width = outline.card, PUBLISHED_WIDTH if "narrowing" in setup.without else _WIDTH
+    stage_one = stage_one_of(Entry(staged, card))
+    glands = [one.prepared(card.settings(Settings), stage_one) for one in mapped]
 
     def cross_validate(steps: int, folder: Path, run: str, progress: Progress) -> dict[str, Any]:
-        if len(order) < _FOLDS:
-            raise InputError(
-                f"Five folds need at least five patients, not {len(order)}. Give more, or pass --without folds."
-            )
         results = []
         for fold in range(_FOLDS):
             torch.manual_seed(setup.seed)
             apart = set(order[fold::_FOLDS])
             inner = setup.validation_patients(set(order) - apart)
-            lesson = _lesson([one for one in glands if one.patient not in apart | inner], [], card)
+            lesson = _lesson([one for one in glands if one.patient not in apart | inner], [], card, width)
             share = part_of(progress, fold / _FOLDS, (fold + 1) / _FOLDS)
             network = fit(lesson, steps, setup.seed, folder / f"fold-{fold}.pt", run, share)[0]
             tuned = with_threshold(TorchModel(network, card), [one for one in glands if one.patient in inner])
             results += [scored(one, TorchModel(network, tuned)) for one in glands if one.patient in apart]
         return glands_report(results, card, f"{len(order)} patients in five-fold cross-validation")
 
-    training, validation = ([one for one in glands if (one.patient in held_out) == side] for side in (False, True))
-    lesson = _lesson(training, validation, card)
-    made = Plan(
-        lesson,
-        card,
-        sorted(set(order) - held_out),
-        {0: "patches"},
-        held_out,
+    training, validation = _sides(glands, outline.validation)
+    return replace(
+        outline,
+        lesson=_lesson(training, validation, card, width),
         finish=lambda network, planned: with_threshold(TorchModel(network, planned), validation),
-        details={"without": list(setup.without)},
+        cross_validate=None if "folds" in setup.without else cross_validate,
     )
-    return made if "folds" in setup.without else replace(made, cross_validate=cross_validate)
+
+
+def _sides(glands: list[AnyGland], held_out: Collection[str]) -> list[list[AnyGland]]:
+    return [[one for one in glands if (one.patient in held_out) == side] for side in (False, True)]
+
+
+def hbr_plan(mapped: list[MappedGland], card: ModelCard, setup: Setup, named_validation: set[str]) -> Plan:
+    ill = {one.patient for one in mapped if one.lesions.array.any()}
+    shuffled = np.random.default_rng(setup.seed).permutation(sorted({one.patient for one in mapped}))
+    order = sorted(shuffled.tolist(), key=ill.__contains__)
+    if len(order) < _FOLDS and "folds" not in setup.without:
+        raise InputError(
+            f"Five folds need at least five patients, not {len(order)}. Give more, or pass --without folds."
+        )
+    held_out, parts = named_validation or setup.validation_patients(order), {}
+    if card.settings(Settings).stage_one == _STAGE_ONE:
+        training, validation = _sides(mapped, held_out)
+        parts[_STAGE_ONE] = stage_one_plan(training, validation, as_published="added-fields" in setup.without)
+    details = {"without": list(setup.without)}
+    outline = Plan(None, card, sorted(set(order) - held_out), {0: "patches"}, held_out, parts, details=details)
+    return replace(outline, after_parts=partial(_with_stage_two, outline, mapped, order, setup))
 
 
 def plan(setup: Setup) -> Plan:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from ..cohort.cases import read_cohort
-from ..pipelines.hybrid.patches import Settings
 from . import prostate_hbr
 from .hybrid.cohort import simulated_glands
 from .plan import Plan
@@ -22,5 +21,5 @@ _VERSIONS = 3
 def plan(setup: Setup) -> Plan:
     card, cohort = replace(prostate_hbr.hbr_card(setup, routine=False), simulated=True), read_cohort(setup.data)
     validation = [case for case in cohort.cases if case.split == "val" and case.image and case.mask]
-    glands = simulated_glands(cohort, [*cohort.rows("train"), *validation], _VERSIONS, card.settings(Settings))
+    glands = simulated_glands(cohort, [*cohort.rows("train"), *validation], _VERSIONS)
     return prostate_hbr.hbr_plan(list(glands), card, setup, {case.person for case in validation})

@@ -65,7 +65,7 @@ RECIPES = {
     "prostate-vit": Recipe("prostate_vit"),
     "pancreas-organ": Recipe("pancreas.organ", 4500, "pancreas.organ_figures", FineTuning(300, 5e-4)),
     "pancreas-tumor": Recipe("pancreas.tumor", 2200, "pancreas.tumor_figures", FineTuning(200, 3e-4)),
-    "hadamard-bias": Recipe("hadamard_bias", 2500, "evaluation.bias"),
+    "hadamard-bias": Recipe("hadamard_bias", 5000, "evaluation.bias"),
     "tissue-autoencoder": Recipe("tissue_autoencoder", 10000, "evaluation.tissue_signals", needs_data=False),
     "prostate-findings": _patches("Features and model chosen in nested folds", "lesion", "chosen"),
     "texture-svm": _patches("SVM on texture", "texture", "svm", 1),

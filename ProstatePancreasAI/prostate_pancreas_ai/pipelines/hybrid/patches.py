@@ -9,11 +9,12 @@ from scipy import ndimage
 from ...imaging.resample import resample
 from ...imaging.volume import Grid, Volume, bounding_box
 from ...measure.lesions import Lesion, find_lesions
+from ...models.catalogue import Entry, companion
 from ...models.runner import Model
 from ..base import Pipeline, Request
 from ..masks import as_candidates
 from ..prediction import Prediction
-from ..registry import open_for
+from ..registry import open_pipeline
 
 _PATCHES_PER_RUN = 64
 
@@ -25,7 +26,7 @@ class Settings:
     stride: int
     slices: int
     stage_one: str
-    """The frozen bias model, or nothing."""
+    """The frozen bias model, in a subfolder or among the listed ones; or nothing."""
     relative: bool
     """T2 and diffusion images have no units, so they are divided by the gland's median."""
     min_ml: float
@@ -43,7 +44,12 @@ class Gland:
         return on_grid if len(on_grid) else inside
 
 
-def prepare(volumes: Sequence[Volume], gland: Volume, settings: Settings) -> Gland:
+def stage_one_of(entry: Entry) -> Pipeline | None:
+    name = entry.card.settings(Settings).stage_one
+    return open_pipeline(companion(entry, name)) if name else None
+
+
+def prepare(volumes: Sequence[Volume], gland: Volume, settings: Settings, stage_one: Pipeline | None) -> Gland:
     """`volumes` are in axial order. The result is cut to the gland and a margin."""
     grid = volumes[0].grid.with_pixels(settings.pixel_mm)
     mask, channels = resample(gland, grid), []
@@ -54,9 +60,9 @@ def prepare(volumes: Sequence[Volume], gland: Volume, settings: Settings) -> Gla
             box[0]
         ]
         # Of a routine exam only the T2 is corrected; ADC is a measurement.
-        if settings.stage_one and (index == 0 or not settings.relative):
+        if stage_one and (index == 0 or not settings.relative):
             slab = Volume(values, grid.region((box[0], *grid.box[1:])).affine)
-            field = open_for("bias", settings.stage_one).run(Request([slab])).maps["log_field"].array
+            field = stage_one.run(Request([slab])).maps["log_field"].array
             values = values / np.exp(field - field[values > 0].mean()) if (values > 0).any() else values
         values = values[:, box[1], box[2]]
         channels.append(values / max(np.median(values[mask[box]]), 1e-6) if settings.relative else values)
@@ -111,7 +117,8 @@ class HbrPatches(Pipeline):
     def predict(self, request: Request) -> Prediction:
         settings = self.card.settings(Settings)
         request.progress(0.0, "Correcting the bias")
-        gland = prepare(request.scans, request.organ, settings)
+        assert self.folder
+        gland = prepare(request.scans, request.organ, settings, stage_one_of(Entry(self.folder, self.card)))
         request.progress(0.4, "Scoring patches")
         prediction = Prediction(gland.grid, gland.grid.box, {"tumor": probability_map(gland, self.model)})
         if settings.relative:

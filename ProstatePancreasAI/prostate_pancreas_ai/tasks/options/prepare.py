@@ -27,8 +27,8 @@ class CorrectBiasOptions(Options):
     output: Annotated[PathLike | None, writes("the corrected image: .nii.gz, .nrrd, .mha", "OUT", required=True)] = None
     _: KW_ONLY
     method: Annotated[
-        str, Flag("n4 suits any MRI (default); hadamard is for axial prostate MRI", choices=BIAS_METHODS)
-    ] = "n4"
+        str | None, Flag("default: hadamard for an axial prostate T2, and n4 for any other MRI", choices=BIAS_METHODS)
+    ] = None
     field: Annotated[PathLike | None, writes("also write the field", "FILE")] = None
     uncertainty: Annotated[PathLike | None, writes("hadamard: also write the log field's deviation", "FILE")] = None
     mask: Annotated[MaskSource | None, reads("N4: estimate the field only here")] = None
@@ -46,6 +46,12 @@ class CorrectBiasOptions(Options):
         """Those of N4's parameters that were given."""
         names = ("shrink", "levels", "iterations", "convergence", "fwhm")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    @property
+    def implied_methods(self) -> set[str]:
+        """The one that was named, and those whose own options were given."""
+        is_implied = {"n4": self.mask is not None or self.n4, "hadamard": self.uncertainty or self.model}
+        return {method for method, is_used in is_implied.items() if is_used or method == self.method}
 
 
 @dataclass(frozen=True)

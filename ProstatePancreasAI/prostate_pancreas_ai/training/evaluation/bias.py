@@ -1,4 +1,4 @@
-"""The bias network against N4: agreement, what is left of an added field, speed, and the effect on the gland's Dice."""
+"""The bias network against N4: agreement, what is left of an added field, speed, and the gland's evenness and Dice."""
 
 import time
 from collections import defaultdict
@@ -50,6 +50,8 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
         figures["correlation_with_n4"].append(float(np.corrcoef(fields["n4"], fields["hadamard"])[0, 1]))
         for name, one in scans.items():
             figures[f"gland_dice_{name}"].append(_gland_dice(one, labelled.whole))
+            inside = one.array[labelled.whole]
+            figures[f"gland_variation_{name}"].append(float(inside.std() / inside.mean()))
     metrics = {name: estimate(values, [case.person for case in cases]) for name, values in figures.items()}
     patients = len({case.person for case in cases})
     summary = (

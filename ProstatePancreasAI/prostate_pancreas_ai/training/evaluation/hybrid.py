@@ -1,21 +1,24 @@
 """HBR-Net-18 beside the simple rule."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.progress import Progress
-from ...core.statistics import bootstrap, format_estimate, interval
+from ...core.statistics import bootstrap, estimate, format_estimate, interval
+from ...imaging.volume import Volume
 from ...models.card import ModelCard
 from ...models.catalogue import Entry
 from ...models.runner import Model, load_model
-from ...pipelines.hybrid.patches import Settings, counting_regions, probability_map
-from ..hybrid.cohort import LabelledGland, has_lesions, lesion_rows, real_glands, simulated_glands
+from ...pipelines.base import Pipeline
+from ...pipelines.hybrid.patches import Settings, counting_regions, prepare, probability_map, stage_one_of
+from ..hybrid.cohort import LabelledGland, MappedGland, has_lesions, lesion_rows, real_glands, simulated_glands
 from .classifier import roc_auc
 from .selection import Selection
 
-_TEST_VERSIONS = 4
+_TEST_VERSIONS = 8
 
 
 class Scored(NamedTuple):
@@ -95,16 +98,36 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
     }
 
 
+def _stage_one_figures(mapped: MappedGland, settings: Settings, stage_one: Pipeline | None) -> dict[str, float]:
+    """Inside the gland: the most that any map without a field moves, and the mean share that is left of a field."""
+
+    def channels(volumes: Sequence[Volume], pipeline: Pipeline | None) -> np.ndarray:
+        gland = prepare(volumes, mapped.mask, settings, pipeline)
+        return np.log(gland.channels[:, gland.mask].clip(1e-6))
+
+    true = channels(mapped.without_fields, None)
+    moved = np.abs(np.expm1(channels(mapped.without_fields, stage_one) - true))
+    added, left = (np.linalg.norm(channels(mapped.volumes, one) - true, axis=1) for one in (None, stage_one))
+    return {
+        "median_moved": float(np.median(moved, 1).max()),
+        "voxel_moved": float(moved.max()),
+        "field_left": float(left.sum() / added.sum()),
+    }
+
+
 def measure(entry: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
-    model, settings = load_model(entry.folder), entry.card.settings(Settings)
+    model, settings, stage_one = load_model(entry.folder), entry.card.settings(Settings), stage_one_of(entry)
     progress(0.0, "Scoring the glands")
+    who = selection.who(len(selection.patients))
     if not model.card.simulated or has_lesions(selection.table):
-        glands = real_glands(
-            [row for row in lesion_rows(selection.table) if row.person in selection.patients], settings
-        )
-        results = [scored(one, model) for one in glands]
-        return glands_report(results, model.card, selection.who(len(selection.patients)))
-    glands = simulated_glands(selection.cohort(), selection.cases(), _TEST_VERSIONS, settings)
-    results = [scored(one, model) for one in glands]
-    who = f"{len(results)} simulated patients in the anatomy of {selection.who(len(selection.patients))}"
-    return glands_report(results, model.card, who)
+        rows = [row for row in lesion_rows(selection.table) if row.person in selection.patients]
+        results = [scored(one.prepared(settings, stage_one), model) for one in real_glands(rows, settings)]
+        return glands_report(results, model.card, who)
+    results, figures = [], []
+    for one in simulated_glands(selection.cohort(), selection.cases(), _TEST_VERSIONS):
+        results.append(scored(one.prepared(settings, stage_one), model))
+        figures.append(_stage_one_figures(one, settings, stage_one))
+    report = glands_report(results, model.card, f"{len(results)} simulated patients in the anatomy of {who}")
+    patients = [one.labelled.patient for one in results]
+    report["metrics"] |= {f"stage_one_{key}": estimate([one[key] for one in figures], patients) for key in figures[0]}
+    return report | {"stage_one_most_moved": max(one["voxel_moved"] for one in figures)}

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from torch import nn
 
 from ...core.progress import silent
+from ...networks.hbr import PUBLISHED_WIDTH
 from ..export import export_onnx
 from ..loop import fit
 from ..prostate_hbr import patch_lesson
@@ -47,7 +48,7 @@ class SingleSliceHbrLearner:
             rows = random.integers(len(values), size=32)
             return patches[rows], wanted[rows]
 
-        lesson = patch_lesson(draw, patches)
+        lesson = patch_lesson(draw, patches, PUBLISHED_WIDTH)
         trained = fit(lesson, self._steps, self._seed, None, "", silent)[0]
         network = nn.Sequential(nn.Unflatten(1, patches.shape[1:]), trained)
 

@@ -1,7 +1,7 @@
 """Labelled glands for HBR-Net-18, from a user's cohort or simulated in real anatomy."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from ...imaging.resample import resample
 from ...imaging.segment_files import read_onto
 from ...imaging.study import read_study
 from ...imaging.volume import Volume, to_axial
+from ...pipelines.base import Pipeline
 from ...pipelines.hybrid.patches import Gland, Settings, prepare, simple_rule
 from ...tasks.organ_mask import gland_of
 from ...tasks.tissue_maps import read_maps
@@ -31,13 +32,25 @@ class LabelledGland:
     """The simple rule on the maps as they were given."""
 
 
-def _labelled(patient: str, volumes: list[Volume], mask: Volume, lesions: Volume, settings: Settings) -> LabelledGland:
-    gland = prepare(volumes, mask, settings)
-    rule = None if settings.relative else simple_rule(*(resample(one, gland.grid) for one in volumes[:2])) & gland.mask
-    return LabelledGland(patient, gland, resample(lesions, gland.grid) & gland.mask, rule)
+@dataclass(frozen=True, eq=False)
+class MappedGland:
+    """A patient's volumes as they were given, before stage one."""
+
+    patient: str
+    volumes: Sequence[Volume]
+    mask: Volume
+    lesions: Volume
+    without_fields: Sequence[Volume] = ()
+    """Known only of simulated maps."""
+
+    def prepared(self, settings: Settings, stage_one: Pipeline | None) -> LabelledGland:
+        gland, rule = prepare(self.volumes, self.mask, settings, stage_one), None
+        if not settings.relative:
+            rule = simple_rule(*(resample(one, gland.grid) for one in self.volumes[:2])) & gland.mask
+        return LabelledGland(self.patient, gland, resample(self.lesions, gland.grid) & gland.mask, rule)
 
 
-def simulated_glands(cohort: Cohort, cases: list[Case], versions: int, settings: Settings) -> Iterator[LabelledGland]:
+def simulated_glands(cohort: Cohort, cases: list[Case], versions: int) -> Iterator[MappedGland]:
     """Each real anatomy gives `versions` simulated patients, every other one with cancer."""
     for case in cases:
         labelled = read_case(case, cohort, "prostate")
@@ -48,10 +61,8 @@ def simulated_glands(cohort: Cohort, cases: list[Case], versions: int, settings:
             made = simulate_case(
                 scan, zones, np.random.default_rng([zlib.crc32(case.id.encode()), version]), version % 2 == 0
             )
-            first = made.maps[0]
-            yield _labelled(
-                case.person, made.maps, first.with_array(made.gland), first.with_array(made.lesions), settings
-            )
+            gland, lesions = map(made.maps[0].with_array, (made.gland, made.lesions))
+            yield MappedGland(case.person, made.maps, gland, lesions, made.without_fields)
 
 
 def has_lesions(data: Path) -> bool:
@@ -66,7 +77,7 @@ def lesion_rows(data: Path) -> list[Row]:
     return rows
 
 
-def real_glands(rows: list[Row], settings: Settings) -> Iterator[LabelledGland]:
+def real_glands(rows: list[Row], settings: Settings) -> Iterator[MappedGland]:
     """An empty `lesions` cell is a patient without cancer."""
     for row in rows:
         try:
@@ -82,4 +93,4 @@ def real_glands(rows: list[Row], settings: Settings) -> Iterator[LabelledGland]:
                 lesions = read_onto(drawn, volumes[0].grid).mask().on(volumes[0].grid)
         except InputError as error:
             raise row.refuse(error.wording) from error
-        yield _labelled(row.person, volumes, mask, volumes[0].with_array(lesions), settings)
+        yield MappedGland(row.person, volumes, mask, volumes[0].with_array(lesions))

@@ -22,6 +22,7 @@ class SimulatedCase:
     maps: list[Volume]
     gland: np.ndarray
     lesions: np.ndarray
+    without_fields: list[Volume]
 
 
 def simulate_case(scan: Volume, zones: np.ndarray, random: np.random.Generator, cancer: bool) -> SimulatedCase:
@@ -54,8 +55,10 @@ def simulate_case(scan: Volume, zones: np.ndarray, random: np.random.Generator, 
         lesions |= where & malignant
         maps += change[:, None, None, None] * ndimage.gaussian_filter(where.astype(np.float32), 1.2 / grid.spacing)
     maps += 0.6 * _SPREAD[:, None, None, None] * random.standard_normal(maps.shape, np.float32)
-    maps *= np.exp([random_log_field(random, grid.shape, random.uniform(0.05, 0.2)) for _ in maps])
-    maps[:2] = maps[:2].clip(0.01, 1)
-    return SimulatedCase(
-        [Volume(one, grid.affine) for one in (maps * tissue_mask(t2)).clip(0).astype(np.float32)], gland, lesions
-    )
+    fields = np.exp([random_log_field(random, grid.shape, random.uniform(0.05, 0.2)) for _ in maps])
+
+    def as_volumes(values: np.ndarray) -> list[Volume]:
+        bounded = np.concatenate([values[:2].clip(0.01, 1), values[2:].clip(0)])
+        return [Volume(one, grid.affine) for one in (bounded * tissue_mask(t2)).astype(np.float32)]
+
+    return SimulatedCase(as_volumes(maps * fields), gland, lesions, as_volumes(maps))
