@@ -73,7 +73,7 @@ def main(folder):
         "-o",
         folder / "finding",
     )
-    report("A heat map from DICOM", "classify", "prostate", study, "-o", folder / "heat")
+    report("Lesions from DICOM", "classify", "prostate", study, "-o", folder / "heat")
     labelled = read_case(case, cohort, "prostate")
     made = simulate_case(labelled.scan, labelled.label_map(), np.random.default_rng(0), cancer=True)
     for name, volume in {

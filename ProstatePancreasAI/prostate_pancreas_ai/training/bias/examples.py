@@ -42,8 +42,10 @@ def log_slope(image: np.ndarray, zones: np.ndarray) -> np.ndarray:
     positions = np.argwhere(inside)
     levels = zones[inside][:, None] == np.unique(zones[inside])
     weights = np.linalg.lstsq(np.hstack([positions, levels]), np.log(image[inside]))[0][:3]
-    axes = np.indices(image.shape, np.float32, sparse=True)
-    plane = sum(weight * axis for weight, axis in zip(weights.astype(np.float32), axes, strict=True))
+    k, j, i = (
+        np.arange(size, dtype=np.float32) * float(weight) for size, weight in zip(image.shape, weights, strict=True)
+    )
+    plane = k[:, None, None] + j[:, None] + i
     return plane - plane[inside].mean()
 
 
@@ -62,7 +64,8 @@ def read_example(member: Member, setup: Setup) -> Example:
     image, field = setup.remembered(case, compute)
     coarse, size_mm = (len(image), FIELD_PIXELS, FIELD_PIXELS), scan.grid.spacing * scan.grid.shape
     if labelled is None or not labelled.whole.any():
-        return Example(image, resize(field, coarse), *np.zeros((2, *coarse), np.float32), size_mm, True)
+        nothing = np.zeros(coarse, np.float32)
+        return Example(image, resize(field, coarse), nothing, nothing, size_mm, True)
     zones = labelled.label_map() if labelled.parts else labelled.whole
     left = log_slope(scan.array / np.exp(resize(field, scan.grid.shape)), zones)[labelled.whole].std()
     field, gland, slope = (

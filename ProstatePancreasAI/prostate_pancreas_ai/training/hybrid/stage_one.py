@@ -43,7 +43,7 @@ def _small(volume: Volume) -> np.ndarray:
     return resize(values, (len(values), FIELD_PIXELS, FIELD_PIXELS))
 
 
-def _with_added_field(random: Generator, maps: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _with_added_field(random: Generator, maps: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     values = maps[random.integers(len(maps))]
     deviation = 0.0 if random.random() < _SHARE_WITHOUT_FIELD else random.uniform(0, _MOST_DEVIATION)
     field = random_log_field(random, values.shape, deviation)
