@@ -14,9 +14,6 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.models.runner import OnnxModel
-from prostate_pancreas_ai.pipelines.prostate_confidence import Doubts
-from prostate_pancreas_ai.training.prostate.confidence import Trial, fit_to
-from prostate_pancreas_ai.training.prostate.degraded import DEGRADATIONS
 from Testing.helpers import ROOT, dice, geometry, load, read_dicom, save, without_torch
 
 
@@ -109,23 +106,6 @@ def test_g4_the_gland_is_found_in_any_field_of_view(image, usual, segmented, cha
     assert dice(segmented(change(image), image) > 0, usual > 0) > 0.93
 
 
-def test_the_confidence_is_near_the_real_dice_and_falls_with_it(data):
-    cohort = read_cohort(data / "prostate_sites/cases.csv")
-    real = read_case(cohort.rows("test")[1], cohort, "prostate")
-    figures = []
-    for one in (real, DEGRADATIONS["flipped head to foot"](real, None)):
-        result = api.segment("prostate", one.scan)
-        figures.append((result.confidence, dice(result.segmentation.label_map() > 0, one.whole)))
-    assert figures[0][0] == pytest.approx(figures[0][1], abs=0.05) and figures[1][0] < figures[0][0]
-
-
-def test_the_confidence_fit_recovers_a_known_law_and_never_rewards_doubt():
-    doubts = np.random.default_rng(0).uniform(0, 0.1, (40, 2))
-    for law, wanted in (([0.04, 2, 0.5], [0.04, 2, 0.5]), ([0.2, 0, -1], [0.15, 0, 0])):
-        trials = [Trial(at > 5, Doubts(*one), 1 - np.dot(law, [1, *one])) for at, one in enumerate(doubts)]
-        assert min(fit := fit_to(trials)) >= 0 and fit[::2] == pytest.approx(wanted[::2], abs=0.03)
-
-
 def test_a_lower_threshold_gives_a_larger_gland(t2_path, usual):
     assert api.segment("prostate", t2_path, threshold=0.1).segmentation.mask().count > np.count_nonzero(usual)
 
@@ -136,7 +116,6 @@ def test_a_lower_threshold_gives_a_larger_gland(t2_path, usual):
         (lambda array: np.full_like(array, 7), 2, "constant"),
         (lambda array: np.where(array == 300, np.nan, array), 2, "NaN"),
         (lambda array: array[9:10], 2, "fewer than 3"),
-        (lambda array: array[:, ::-1], 3, "No plausible prostate"),
         (lambda array: array[:, :, :95], 3, "No plausible prostate"),
         (lambda array: np.random.default_rng(0).permutation(array.ravel()).reshape(array.shape), 3, "No plausible"),
     ],

@@ -26,6 +26,8 @@ from ..scene.segmentations import addSegmentationNode, segmentationFromNode
 from ..scene.views import segmentEditor, showCase
 
 _LONGEST_PAUSE_SECONDS = 60
+# The views outlive a case that a script never closes, and must not call one that has been collected.
+_OPEN: set["OpenCase"] = set()
 _EDITS = ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved", "SegmentModified")
 _READER_COLORS = {
     "green": (0.1, 0.9, 0.4),
@@ -79,6 +81,7 @@ class OpenCase:
         self.reveal()
         showCase(self.volume, [*self.editable, *self._outlines], beside=self.beside)
         self._lastEdit = self._lastAction = time.monotonic()
+        _OPEN.add(self)
         for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
             self._observers.append((view, view.AddObserver(vtk.vtkCommand.ModifiedEvent, self._acted)))
 
@@ -207,6 +210,7 @@ class OpenCase:
     def remove(self) -> None:
         for observed, observer in self._observers:
             observed.RemoveObserver(observer)
+        _OPEN.discard(self)
         self._removeNodes([*self._outlines, *self.editable, *self.beside, self.volume])
         self._acted()
         if self.verdict.status not in DECISIONS and self.verdict.reading_seconds:

@@ -38,8 +38,6 @@ class Settings:
     """Of the Dice that the probabilities promise, before any fit."""
     min_agreement: float
     dice_fit: Sequence[float] = USUAL_FIT
-    min_dice: float = 0
-    """Of the fitted Dice."""
 
     def window_mm(self, gland_mm: float) -> float:
         return max(70.0, min(self.refine_margin * gland_mm, gland_mm + 50))
@@ -172,9 +170,6 @@ class LocateThenRefine(Pipeline):
         millilitres = gland.sum() * prediction.grid.voxel_ml
         if not settings.min_ml <= millilitres <= settings.max_ml:
             raise _no_gland(f"the best candidate measures {millilitres:.1f} ml")
-        expected = prediction.confidence or 0
-        if expected < settings.min_dice and not request.vouched and request.region is None:
-            raise _no_gland(f"the model expects a Dice of only {expected:.2f} for its best candidate")
         if "gland" in prediction.probabilities:
             return replace(prediction, masks={"gland": gland})
         peripheral, central = (prediction.probabilities[zone] for zone in ORGANS["prostate"].parts)

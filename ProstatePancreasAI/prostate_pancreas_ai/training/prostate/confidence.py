@@ -19,7 +19,6 @@ from ...pipelines.prostate_zones import LocateThenRefine
 from ..card_text import count_of
 from ..validation import LabelledExam
 from .degraded import DEGRADATIONS
-from .stacks import SETTINGS
 
 _FEWEST_SCANS, _MOST_SCANS = 4, 30
 
@@ -36,7 +35,7 @@ def trials_of(exam: LabelledExam, card: ModelCard, folder: Path, seed: int) -> I
     pipeline, random = LocateThenRefine(card), np.random.default_rng(seed)
     models = [load_model(folder / exam.network)]
     for one in (exam.labelled, *(degrade(exam.labelled, random) for degrade in DEGRADATIONS.values())):
-        request = Request([one.scan], vouched=True)
+        request = Request([one.scan])
         with suppress(NoConfidentResult):
             prediction, doubts = pipeline.outline(request, models)
             gland = pipeline.decide(prediction, request).mask().on(one.scan.grid)
@@ -71,6 +70,6 @@ def with_fitted_confidence(
     )
     return replace(
         card,
-        plausibility=card.plausibility | {"dice_fit": fit, "min_dice": SETTINGS.min_dice},
+        plausibility=card.plausibility | {"dice_fit": fit},
         training=card.training | {"thresholds": f"{card.training['thresholds']} {how}"},
     )

@@ -25,7 +25,6 @@ SETTINGS = Settings(
     max_ml=600,
     min_confidence=0.8,
     min_agreement=0.65,
-    min_dice=0.7,
 )
 _SLICES, _PIXEL_MM = 8, 0.6
 _SHAPE = (SETTINGS.refine_pixels, SETTINGS.refine_pixels)

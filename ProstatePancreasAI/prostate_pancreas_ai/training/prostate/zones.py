@@ -27,7 +27,7 @@ from ..validation import LabelledExam, threshold_chooser, validator
 from .confidence import with_fitted_confidence
 from .stacks import SETTINGS, Example, draw_stack, example_of
 
-_CHECKS = ("min_ml", "max_ml", "min_confidence", "min_agreement", "dice_fit", "min_dice")
+_CHECKS = ("min_ml", "max_ml", "min_confidence", "min_agreement", "dice_fit")
 CARD = ModelCard(
     name="",
     description="Peripheral zone and central gland on axial T2 MRI",
