@@ -110,7 +110,7 @@ def test_a_resumed_batch_keeps_to_its_method(t2_path, tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text(f"case,image\nx,{t2_path}\ny,{t2_path}\n")
     api.batch_correct_bias(tmp_path / "a.csv", tmp_path / "out", method="n4", only=["x"])
     result = api.batch_correct_bias(tmp_path / "a.csv", tmp_path / "out")
-    assert [one.result["method"] for one in result.records] == ["n4", "n4"] and result.summary()["reused"] == 1
+    assert [one["method"] for one in result.records] == ["n4", "n4"] and result.summary()["reused"] == 1
 
 
 def test_the_network_evens_out_the_gland_beside_an_endorectal_coil(data):

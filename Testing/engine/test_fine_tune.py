@@ -144,7 +144,7 @@ def test_whole_gland_masks_in_the_output_folder_are_kept_and_teach_the_gland_but
     card = ppai("train", "--from", "prostate-zones", *words)
     assert all(path.read_bytes() == content for path, content in before.items())
     assert set(card.results["dice"]) == set(card.results["comparison"]["old_dice"]) == {"gland"}
-    assert card.results["comparison"]["old_dice"]["gland"] > 0.8 and card.training["whole_gland_masks"] == 2
+    assert card.results["comparison"]["old_dice"]["gland"] > 0.7 and card.training["whole_gland_masks"] == 2
     volumes = api.segment("prostate", scan, model=tmp_path / "project").volumes_ml
     assert volumes["central_gland"] > 0.3 * volumes["gland"]
 

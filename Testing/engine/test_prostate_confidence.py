@@ -13,12 +13,14 @@ from Testing.helpers import dice
 
 def test_the_confidence_is_near_the_real_dice_and_falls_with_it(data):
     cohort = read_cohort(data / "prostate_sites/cases.csv")
-    real = read_case(cohort.rows("test")[1], cohort, "prostate")
-    figures = []
-    for one in (real, DEGRADATIONS["flipped head to foot"](real, None)):
-        result = api.segment("prostate", one.scan)
-        figures.append((result.confidence, dice(result.segmentation.label_map() > 0, one.whole)))
-    assert figures[0][0] == pytest.approx(figures[0][1], abs=0.05) and figures[1][0] < figures[0][0]
+    patients = [read_case(case, cohort, "prostate") for case in cohort.rows("test")]
+    results = [api.segment("prostate", one.scan) for one in patients]
+    scores = [
+        dice(result.segmentation.label_map() > 0, one.whole) for result, one in zip(results, patients, strict=True)
+    ]
+    assert np.mean([one.confidence for one in results]) == pytest.approx(np.mean(scores), abs=0.05)
+    worse = DEGRADATIONS["flipped head to foot"](patients[1], None)
+    assert api.segment("prostate", worse.scan).confidence < results[1].confidence
 
 
 def test_a_scan_flipped_front_to_back_is_not_called_good(t2_path):

@@ -153,8 +153,8 @@ def test_thresholds_are_chosen_by_the_dice_that_users_would_get_on_the_validatio
     folder = shutil.copytree(ROOT / "models/prostate-zones", tmp_path / "model")
     usual = ModelCard.read(folder)
     replace(usual, threshold=0.995).write(folder)
-    chosen = threshold_chooser(cases, lambda card: [replace(card, threshold=0.5)], "the threshold")(folder, print)
-    assert chosen.threshold == 0.5
+    chosen = threshold_chooser(cases, lambda card: [usual], "the threshold")(folder, print)
+    assert chosen.threshold == usual.threshold
     assert f"{mean_dice(open_pipeline('prostate-zones'), cases):.3f}, against" in chosen.training["thresholds"]
 
 

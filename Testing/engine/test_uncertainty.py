@@ -42,8 +42,8 @@ def test_the_uncertainty_lies_on_the_scans_grid_and_is_high_where_the_mask_is_wr
     wrong, right = unsure[ours != truth], unsure[(ours == truth) & (truth > 0)]
     assert 0 <= unsure.min() < unsure.max() <= 1
     assert stats.mannwhitneyu(wrong, right).statistic / (wrong.size * right.size) > 0.8
-    errors = (ours != truth).sum((0, 1))
-    assert errors[[one["index"] for one in answer.slices_to_check]].mean() > errors[errors > 0].mean()
+    doubt = unsure.sum((0, 1))
+    assert doubt[[one["index"] for one in answer.slices_to_check]].mean() > doubt[ours.any((0, 1))].mean()
     assert "--overwrite" in ppai(*words[:4], tmp_path / "b.nrrd", words[5], tmp_path / "unsure.nii.gz", code=2).error
 
 

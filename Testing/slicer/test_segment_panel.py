@@ -56,16 +56,16 @@ def test_one_button_turns_a_dicom_series_into_editable_zones_that_survive_saving
         volume,
     )
 
-    panel.threshold.value = 0.3
+    panel.threshold.value = 0.4
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
     slicer.mrmlScene.Clear(0)
     assert panel.threshold.value == 0 and not panel.editButton.enabled
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"))
     (node,) = nodes("Segmentation")
     assert provenanceOf(node)["models"][0]["sha256"] == load_model("prostate-zones").card.sha256
-    assert provenanceOf(node)["parameters"]["threshold"] == 0.5
+    assert provenanceOf(node)["parameters"]["threshold"] == load_model("prostate-zones").card.threshold
     assert dice(segment_array(node, "central_gland", panel.volume.currentNode()), expected == 2) > 0.999
-    assert panel.threshold.value == 0.3 and panel.editButton.enabled
+    assert panel.threshold.value == 0.4 and panel.editButton.enabled
 
 
 @pytest.mark.parametrize("transform", [lambda node: move(node, shift(40, -9, 15)), warp])

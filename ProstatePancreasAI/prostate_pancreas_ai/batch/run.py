@@ -203,13 +203,14 @@ def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Rec
     work = replace(work, batch=replace(work.batch, progress=silent))
     outcomes = run_all(partial(_run_with_preview, work, wanted_device()), cases, work.batch.jobs, work.batch.scheduler)
     mark_folder(work.folder, work.name)
-    for place in filter(Path.is_dir, work.folder.iterdir()):
-        remove_stale_drafts(place)
     records: dict[int, Record] = {}
     progress(0.0, f"0 of {len(cases)} cases")
     for index, record in outcomes:
         records[index] = record or Record(cases[index].id, "failed", WORKER_DIED)
         progress(len(records) / len(cases), f"{len(records)} of {len(cases)} cases")
+    # Last, since a killed run's workers take a moment to go.
+    for place in filter(Path.is_dir, work.folder.iterdir()):
+        remove_stale_drafts(place)
     ordered = [records[index] for index in range(len(cases))]
     if work.batch.has_contact_sheet and not work.batch.only:
         write_contact_sheet(work.folder, cases, ordered)
