@@ -23,11 +23,13 @@ from Testing.helpers import BIN, DATA
 
 
 def at_new_site(labelled):
-    """Pixels of 1.1 mm, a blur of 1 mm, and a contrast in which the brightest tissue turns dark."""
+    """Pixels of 1.1 mm, a blur of 1.5 mm, a harsher contrast, and ghosts 12 mm to each side."""
     scan, labels = labelled.scan, labelled.label_map()
     scaled = scan.array / np.percentile(scan.array, 99)
-    bent = np.interp(scaled, [0, 0.1, 0.35, 0.7, 1], [0, 0.55, 1, 0.45, 0.3])
-    blurred = ndimage.gaussian_filter(1000 * bent, (0, *(1 / scan.grid.spacing[1:]))).astype(np.float32)
+    shift = round(12 / scan.grid.spacing[2])
+    harsh = scaled.clip(0) ** 2
+    ghosted = harsh / 2 + (np.roll(harsh, shift, 2) + np.roll(harsh, -shift, 2)) / 4
+    blurred = ndimage.gaussian_filter(1000 * ghosted, (0, *(1.5 / scan.grid.spacing[1:]))).astype(np.float32)
     grid = scan.grid.with_pixels(1.1)
     moved = resample(scan.with_array(blurred), grid), resample(scan.with_array(labels), grid, nearest=True)
     return [api.Volume(array, grid.affine) for array in moved]
