@@ -37,8 +37,6 @@ class Lesson:
     learning_rate: float
     validate: Callable[[nn.Module], float] | None = None
     weight_decay: float = 0.02
-    patience: int = 0
-    """Stop after this many validations without a gain, and keep the best weights. Only for runs with no checkpoint."""
     warm_up: float = 0.04
     final_rate: float | None = None
     accumulation: int = 1
@@ -113,7 +111,6 @@ def _fit_on(
         curve = [{"device": device_name} | point for point in saved["curve"]]
 
     losses, score = [], ""
-    best: tuple[float, int, Any] | None = None
     for step in range(curve[-1]["step"] if curve else 0, steps):
         # Each step has its own seed, so a resumed run ends with the same weights as an unbroken one.
         random = np.random.default_rng([seed, step])
@@ -131,22 +128,16 @@ def _fit_on(
 
         done = step + 1
         if done % max(1, min(steps // _CHECKPOINTS_PER_RUN, 250)) == 0 or done == steps:
-            due = lesson.patience or done == steps or len(curve) % 4 == 3
+            due = done == steps or len(curve) % 4 == 3
             validation = lesson.validate(average.module) if lesson.validate and due else None
             score = score if validation is None else f", validation {validation:.3f}"
             curve.append(
                 {"step": done, "loss": float(np.mean(losses)), "validation": validation, "device": device_name}
             )
             losses = []
-            if lesson.patience and validation is not None and (best is None or validation > best[0]):
-                best = validation, len(curve), deepcopy(average.state_dict())
-            if best and len(curve) - best[1] >= lesson.patience:
-                break
             if checkpoint:
                 states = {name: part.state_dict() for name, part in stateful.items()}
                 save_tensors({"run": run, "curve": curve, **states}, checkpoint)
                 write_table(checkpoint.with_name(CURVE_NAME), curve)
         progress(done / steps, f"Step {done} of {steps}, loss {curve[-1]['loss'] if curve else losses[-1]:.3f}{score}")
-    if best:
-        average.load_state_dict(best[2])
     return average.module.cpu(), curve

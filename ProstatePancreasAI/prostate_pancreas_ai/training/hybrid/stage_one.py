@@ -15,22 +15,18 @@ from ...models.card import ModelCard
 from ...networks.hadamard import FIELD_PIXELS, HadamardUNet
 from ...pipelines.hadamard import hadamard_log_field, network_input, prominence, tissue_mask
 from ...pipelines.n4 import N4Settings, n4_log_field
+from .. import hadamard_bias
 from ..bias.losses import field_loss, published_loss
 from ..loop import Batch, Lesson
 from ..plan import Plan, TorchModel
 from ..synthetic_bias import random_log_field
 from .cohort import MappedGland
 
-CARD = ModelCard(
-    name="",
+CARD = replace(
+    hadamard_bias.CARD,
     description="A probabilistic Hadamard U-Net that estimates the bias field of a tissue map",
-    task="bias",
-    organ="prostate",
-    pipeline="hadamard-field",
     inputs=["one tissue map"],
-    labels=["log_field", "log_field_deviation"],
     preprocessing={"pixels": FIELD_PIXELS, "across_slices_mm": 10.0},
-    threshold=0.0,
 )
 _STEPS, _MAPS_PER_STEP, _SLICES_PER_MAP = 1500, 12, 2
 _WAVES, _MOST_DEVIATION, _SHARE_WITHOUT_FIELD = 6, 0.25, 0.25
