@@ -99,9 +99,10 @@ class Checklist:
         panel.adc.setCurrentNode(chosen[0])
         panel.highB.setCurrentNode(chosen[1])
         panel.sideBySideButton.click()
-        assert (
-            manager.sliceWidget("ProstateHighB").mrmlSliceCompositeNode().GetBackgroundVolumeID() == chosen[1].GetID()
-        )
+        self.pause(0.5)
+        view, usual = manager.sliceWidget("ProstateHighB"), manager.sliceWidget("Red")
+        assert view.mrmlSliceCompositeNode().GetBackgroundVolumeID() == chosen[1].GetID()
+        assert abs(view.mrmlSliceNode().GetSliceOffset() - usual.mrmlSliceNode().GetSliceOffset()) < 0.01
 
     def review(self, cases=4):
         for index in range(cases):
@@ -194,6 +195,7 @@ def run_in_desktop(output, python_with_torch):
         slicer.util.mainWindow().grab().save(str(output / f"{name}.png"))
 
     output.mkdir(parents=True, exist_ok=True)
+    slicer.util.mainWindow().showMaximized()
     slicer.util.selectModule("ProstatePancreasAI")
     tabs = slicer.util.getModuleWidget("ProstatePancreasAI").tabs
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

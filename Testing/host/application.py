@@ -10,6 +10,7 @@ from pathlib import Path
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkOSOpenGLRenderWindow")
 
+import numpy as np
 import slicer
 import vtk
 from PySide6 import QtCore, QtGui, QtWidgets
@@ -127,6 +128,7 @@ class Host:
             temporaryPath=str(folder / "temporary"),
             slicerUserSettingsFilePath=str(folder / "Slicer.ini"),
             layoutManager=lambda: self.layouts,
+            sendPostedEvents=self.layouts.deliver_events,
             applicationLogic=lambda: self.logic,
             connect=lambda signal, slot: {"startupCompleted()": slot}[signal](),
         )
@@ -161,6 +163,7 @@ class Host:
         while not condition():
             assert time.monotonic() < deadline, "the panel never finished"
             self.application.processEvents()
+            self.layouts.deliver_events()
             time.sleep(0.01)
 
     def settle(self):
@@ -179,9 +182,12 @@ class Host:
         QTest.keySequence(self.window, QtGui.QKeySequence(keys))
 
     def hold_keys(self, keys, seconds):
-        """Each repeat arrives as a press of its own, since some pass Slicer's filter for repeats."""
-        deadline = time.monotonic() + seconds
-        self.wait_until(lambda: self.type_keys(keys) or time.monotonic() > deadline)
+        """A shortcut that takes no repeats still gets one about every second."""
+        (shortcut,) = (one for one in self.window.findChildren(QtGui.QShortcut) if one.key().toString() == keys)
+        start = time.monotonic()
+        for due in np.arange(0, seconds, 0.03 if shortcut.autoRepeat() else 1):
+            self.wait_until(lambda due=due: time.monotonic() > start + due)
+            self.type_keys(keys)
 
     def render_slice(self, view, path, size):
         node = view.GetSliceNode()

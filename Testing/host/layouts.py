@@ -11,7 +11,7 @@ class LayoutManager:
     threeDViewCount = 1
 
     def __init__(self, application):
-        self._application, self._views = application, {}
+        self._application, self._views, self._unsized = application, {}, []
         self._layouts, self._links = slicer.vtkMRMLLayoutLogic(), slicer.vtkMRMLSliceLinkLogic()
         for logic in (self._layouts, self._links):
             logic.SetMRMLApplicationLogic(application)
@@ -20,6 +20,7 @@ class LayoutManager:
 
     def reset(self):
         self.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        self.deliver_events()
         self.times_centred = 0
         for name, view in self._views.items():
             view.GetSliceNode().SetOrientation(_ORIENTATIONS.get(name, "Axial"))
@@ -31,6 +32,11 @@ class LayoutManager:
     def layout(self):
         return self._layouts.GetLayoutNode().GetViewArrangement()
 
+    def forget_views(self, names):
+        """As in a Slicer that has not shown them yet."""
+        for name in set(names) & set(self._views):
+            del self._views[name]
+
     def setLayout(self, layout):
         self._layouts.GetLayoutNode().SetViewArrangement(layout)
         for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
@@ -39,7 +45,14 @@ class LayoutManager:
                 view.SetMRMLApplicationLogic(self._application)
                 view.SetMRMLScene(slicer.mrmlScene)
                 view.SetSliceNode(node)
-                view.ResizeSliceNode(400, 400)
+                self._unsized.append(view)
+
+    def deliver_events(self):
+        """A new view gets its size from the event loop, and its slider then sends it back to the origin."""
+        while self._unsized:
+            view = self._unsized.pop()
+            view.ResizeSliceNode(400, 400)
+            view.SetSliceOffset(0)
 
     def sliceViewNames(self):
         return tuple(self._views)

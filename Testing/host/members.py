@@ -18,7 +18,7 @@ MEMBERS = {
     "QPlainTextEdit": ("plainText readOnly", "", ""),
     "QDoubleSpinBox": ("value decimals singleStep specialValueText", "setRange setValue", "valueChanged"),
     "QProgressBar": ("value", "setRange", ""),
-    "QTabWidget": ("currentIndex", "addTab setCurrentWidget", "currentChanged"),
+    "QTabWidget": ("currentIndex usesScrollButtons", "addTab setCurrentWidget", "currentChanged"),
     "QTableWidget": (
         "rowCount columnCount editTriggers selectionBehavior selectionMode wordWrap",
         "setItem item setHorizontalHeaderLabels resizeColumnsToContents verticalHeader horizontalHeader selectRow "

@@ -12,6 +12,7 @@ import prostate_pancreas_ai as ppai
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from ProstatePancreasAILib.logic import Runtime
 from ProstatePancreasAILib.panels.advice import forPanel
+from ProstatePancreasAILib.scene.layouts import SIDE_BY_SIDE, VIEW_NAMES
 from ProstatePancreasAILib.scene.provenance import recordProvenance
 from ProstatePancreasAILib.scene.views import jumpSlices, showCase
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
@@ -75,8 +76,16 @@ def test_a_loaded_study_is_sorted_by_sequence_and_nothing_of_the_patient_before_
         assert [one.currentNode() for one in (panel.volume, panel.adc, panel.highB)] == [t2, adc, high_b]
         assert panel.psa.value == 0 and panel.findings.currentNode() is tabs.assist.segmentation.currentNode() is None
 
+    host.layouts.forget_views(VIEW_NAMES)
     panel.sideBySideButton.click()
-    views = [host.layouts.sliceWidget(f"Prostate{name}") for name in ("T2", "Adc", "HighB")]
+    host.layouts.deliver_events()
+    views = [host.layouts.sliceWidget(name) for name in VIEW_NAMES]
+    assert views[0].sliceLogic().GetSliceOffset() == pytest.approx(host.view.GetSliceOffset()) != 0
+    black, white = high_b.GetDisplayNode().GetWindowLevelMin(), high_b.GetDisplayNode().GetWindowLevelMax()
+    assert black == 0 and white < 0.9 * slicer.util.arrayFromVolume(high_b).max()
+    high_b.GetDisplayNode().SetWindowLevelMinMax(3, 7)
+    panel.sideBySideButton.click()
+    assert high_b.GetDisplayNode().GetWindowLevelMax() == 7
     assert [one.mrmlSliceCompositeNode().GetBackgroundVolumeID() for one in views] == [
         one.GetID() for one in (t2, adc, high_b)
     ]
@@ -87,6 +96,16 @@ def test_a_loaded_study_is_sorted_by_sequence_and_nothing_of_the_patient_before_
     scrolled.EndSliceOffsetInteraction()
     assert [one.sliceLogic().GetSliceOffset() for one in views] == pytest.approx([wanted] * 3)
     assert host.layouts.sliceWidget("Green").sliceLogic().GetSliceOffset() == coronal
+
+    ct = load_file(data / "abdomen_whole/crlm_1004.nii.gz")
+    host.settle()
+    assert host.layouts.layout != SIDE_BY_SIDE
+    assert (tabs.segment.model.chosen, panel.model.chosen) == ("pancreas-organ", "pancreas-meita")
+    showCase(ct)
+    assert ct.GetDisplayNode().GetWindow() == 350
+    tabs.segment.model.choose("prostate-vit")
+    panel.volume.setCurrentNode(t2)
+    assert (tabs.segment.model.chosen, panel.model.chosen) == ("prostate-vit", "prostate-findings")
 
 
 def test_files_are_grouped_by_name_and_a_loaded_mask_takes_no_ones_place(host, tabs, tmp_path):
@@ -107,7 +126,11 @@ def test_a_result_hides_earlier_ones_and_other_patients_masks_but_not_the_users_
     first, second = scan("First"), scan("Second")
     other, earlier, own, new = (draw(one, "Mask", gland=CUBE) for one in (first, second, second, second))
     recordProvenance(earlier, {"models": []})
+    camera = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLCameraNode")
     showCase(second, [new])
+    bounds = np.zeros(6)
+    new.GetRASBounds(bounds)
+    assert camera.GetFocalPoint() == pytest.approx(bounds.reshape(3, 2).mean(1))
     assert [one.GetDisplayVisibility() for one in (other, earlier, own, new)] == [0, 0, 1, 1]
     assert host.layouts.times_centred == 1
 

@@ -50,6 +50,7 @@ def test_tables_and_lines_are_pythons_under_a_transform_and_follow_edits(host, t
     segments.RemoveSegment(third)
     host.wait_until(lambda: panel.lesions.rowCount == 2)
     assert tableOf(mask, "lesions") is table and len(nodes("Table")) == 2 and len(nodes("MarkupsLine")) == 7
+    assert not any(line.GetDisplayNode().GetPropertiesLabelVisibility() for line in nodes("MarkupsLine"))
     panel.psa.value = 8
     host.wait_until(lambda: "psa_density" in panel.result.summary)
     assert not panel.editTimer.active

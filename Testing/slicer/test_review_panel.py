@@ -103,7 +103,7 @@ def test_a_held_key_decides_one_case_and_no_key_decides_from_another_module(host
     host.type_keys("Ctrl+Return")
     assert "0 accepted" in panel.heading.text
     host.module = "ProstatePancreasAI"
-    host.hold_keys("Ctrl+Return", 2 * LOOK_SECONDS)
+    host.hold_keys("Ctrl+Return", 4 * LOOK_SECONDS)
     assert "1 accepted" in panel.heading.text
     host.wait_until(lambda: panel.acceptButton.enabled)
     host.type_keys("Alt+P")

@@ -2,6 +2,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import slicer
+
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, TISSUE_MAPS
 from prostate_pancreas_ai.core.wording import scored_rows
 from prostate_pancreas_ai.models.card import ModelCard
@@ -22,6 +24,7 @@ class ClassifyPanel(Panel):
 
     def build(self, form: Form, below: Form) -> None:
         self._card: ModelCard | None = None
+        self._outlines: list[Any] = []
         self.volume = form.node(
             "Scan", "Volume", VOLUMES, "The axial T2 of the prostate, or a contrast-enhanced abdominal CT."
         )
@@ -99,6 +102,7 @@ class ClassifyPanel(Panel):
 
     def forgetResult(self) -> None:
         super().forgetResult()
+        self._outlines = []
         fillTable(self.table, [])
 
     def listModels(self) -> None:
@@ -133,7 +137,9 @@ class ClassifyPanel(Panel):
         return [self.adc.currentNode(), self.highB.currentNode()]
 
     def showSideBySide(self) -> None:
-        showCase(self.volume.currentNode(), [self.settings.nodeOf("Segment.Result")], beside=self._diffusion())
+        outlines = [node for node in self._outlines if slicer.mrmlScene.IsNodePresent(node)]
+        masks = outlines or [self.settings.nodeOf("Segment.Result")]
+        showCase(self.volume.currentNode(), masks, beside=self._diffusion())
 
     def mark(self) -> None:
         if not (self.findings.currentNode() and self.findings.currentNode().IsA(POINTS[0])):
@@ -161,7 +167,8 @@ class ClassifyPanel(Panel):
             # On a routine exam the outlines say enough, and a heat map would hide the T2 under them.
             heatMap = None if diffusion else result.nodes.get("probability")
             drawn = findings if diffusion and findings and findings.IsA(SEGMENTATIONS[0]) else None
-            showCase(volume, [mask or zones, drawn, result.nodes.get("candidates")], heatMap, diffusion)
+            self._outlines = [node for node in (mask or zones, drawn, result.nodes.get("candidates")) if node]
+            showCase(volume, self._outlines, heatMap, diffusion)
             scored = result.summary.get("findings") or result.summary.get("candidates") or []
             self._places = [[one[axis] for axis in ("l_mm", "p_mm", "s_mm")] for one in scored]
             if scored:

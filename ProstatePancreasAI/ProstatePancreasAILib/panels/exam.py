@@ -6,9 +6,12 @@ import qt
 import slicer
 import vtk
 
-from prostate_pancreas_ai.core.hybrid_names import TISSUE_MAPS
+from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER, TISSUE_MAPS
+from prostate_pancreas_ai.core.structures import ORGANS
 
 from ..scene.exams import examOf, mainScanAmong, sequenceBeside
+from ..scene.grey_levels import isCt
+from ..scene.layouts import leaveSideBySide
 from .form import VOLUMES
 from .settings import MASK_KEYS, Settings
 
@@ -25,6 +28,10 @@ _NODES_OF_AN_EXAM = (
     "Measure.Mask",
 )
 _TEXTS_OF_AN_EXAM = ("Classify.Psa", "Segment.Series", "Measure.Folder")
+_USUAL_MODELS = {
+    "Segment.Model": (ORGANS["prostate"].default_model, ORGANS["pancreas"].default_model),
+    "Classify.Model": (DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER),
+}
 # A volume enters the scene before its voxels do, and a study's series arrive one by one.
 _SETTLE_MS = 200
 
@@ -64,6 +71,7 @@ class ExamFollower:
         self._arrived = [node for node in present if node.GetImageData() is None]
         loaded = [node for node in present if node not in self._arrived]
         if scan := mainScanAmong(loaded, self._settings.nodeOf("Volume")):
+            leaveSideBySide()
             self._settings.setNode("Volume", scan)
         if loaded:
             self._chooseSequences()
@@ -76,6 +84,13 @@ class ExamFollower:
         if before not in (None, self._exam):
             self._forgetOtherExams()
         self._chooseSequences()
+        self._chooseModels(volume)
+
+    def _chooseModels(self, scan: Any) -> None:
+        """Only between the usual ones, so that a model which the user picked stays."""
+        for key, usual in _USUAL_MODELS.items():
+            if (self._settings.node.GetParameter(key) or usual[0]) in usual:
+                self._settings.node.SetParameter(key, usual[isCt(scan)])
 
     def _forgetOtherExams(self) -> None:
         for key in _NODES_OF_AN_EXAM:

@@ -1,6 +1,6 @@
 """Keyboard shortcuts. They belong to the main window, so that they can also work in the Segment Editor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import qt
@@ -18,14 +18,15 @@ class Shortcuts:
         self._segmentation = segmentation
         self._shortcuts: list[Any] = []
 
-    def set(self, actions: dict[str, Callable[[], Any]]) -> None:
+    def set(self, actions: dict[str, Callable[[], Any]], repeating: Collection[str] = ()) -> None:
+        """A held key acts again only if it is one of `repeating`, or slips through Qt's filter."""
         for shortcut in self._shortcuts:
             shortcut.disconnect("activated()")
             shortcut.setParent(None)
         window = slicer.util.mainWindow()
-        self._shortcuts = [self._add(window, *entry) for entry in actions.items()] if window else []
+        self._shortcuts = [self._add(window, keys, actions[keys], keys in repeating) for keys in actions if window]
 
-    def _add(self, window: Any, keys: str, action: Callable[[], Any]) -> Any:
+    def _add(self, window: Any, keys: str, action: Callable[[], Any], repeats: bool) -> Any:
         def pressed() -> None:
             onOurTab = self.tabIsOpen and slicer.util.selectedModule() == MODULE_NAME
             if onOurTab or isBeingEdited(self._segmentation()):
@@ -33,6 +34,6 @@ class Shortcuts:
 
         shortcut = qt.QShortcut(window)
         shortcut.setKey(qt.QKeySequence(keys))
-        shortcut.autoRepeat = False
+        shortcut.autoRepeat = repeats
         shortcut.connect("activated()", pressed)
         return shortcut

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import qt
 
 from prostate_pancreas_ai.core.errors import InputError
-from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL
+from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_LESION_MODEL
 from prostate_pancreas_ai.core.structures import ORGANS
-from prostate_pancreas_ai.models.card import ModelCard
-from prostate_pancreas_ai.models.catalogue import Entry, find_model, remember_model
+from prostate_pancreas_ai.models.card import ITSELF, ModelCard
+from prostate_pancreas_ai.models.catalogue import Entry, companion, find_model, remember_model
 
 from .advice import forPanel
 from .form import Form, plainLabel, setAvailable, setChoices
@@ -43,6 +43,13 @@ def offerOf(entry: Entry) -> Offer:
 
 def withoutIntervals(performance: str) -> str:
     return _INTERVAL.sub("", performance)
+
+
+def _withHelpers(entry: Entry) -> list[ModelCard]:
+    """The model, and those whose work goes into its result."""
+    card = entry.card
+    finder = [DEFAULT_LESION_MODEL] if card.preprocessing.get("level") == "finding" else []
+    return [card, *(companion(entry, name).card for name in (*card.cascade, *finder) if name != ITSELF)]
 
 
 def _inFull(card: ModelCard) -> str:
@@ -98,14 +105,15 @@ class ModelChoice:
 
     def describe(self, alreadyShown: str, standIn: str = "") -> ModelCard | None:
         """Show what is known of the chosen model, or what is wrong with its folder, and return its card."""
-        card = None
+        card, details = None, ""
         try:
-            card = find_model(standIn or self.chosen).card
+            entry = find_model(standIn or self.chosen)
+            card, details = entry.card, "\n\n\n".join(map(_inFull, _withHelpers(entry)))
             self.about.text = "" if standIn else withoutIntervals(card.performance)
         except (InputError, OSError) as error:
             self.about.text = forPanel(str(error))
         self.about.visible = self.about.text not in alreadyShown
-        if (details := _inFull(card) if card else "") != self.details.plainText:
+        if details != self.details.plainText:
             self.details.plainText = details
         self.box.enabled = not self.folder.currentPath
         setAvailable(self.keepButton, "" if card and self.folder.currentPath else "Choose a model's folder first.")

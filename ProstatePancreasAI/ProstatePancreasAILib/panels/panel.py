@@ -116,7 +116,8 @@ class Panel:
         self.status.text = "\n".join(map(forPanel, lines))
 
     def showSummary(self, summary: dict[str, Any]) -> None:
-        self.say(map(withoutIntervals, result_lines(summary)))
+        """With the accuracy of the main model alone. That of its helpers is under About this model."""
+        self.say(map(withoutIntervals, result_lines(summary, most_models=1)))
 
     def showWritten(self, result: Result) -> None:
         self.say([*result.summary.get("notes", []), f"Wrote {result.summary['output']}"])

@@ -188,11 +188,11 @@ class ReviewPanel(Panel):
             "Alt+P": self.previousButton,
             "Alt+N": self.nextButton,
             "Ctrl+Shift+E": self.editButton,
-            "Ctrl+Return": self.acceptButton,
-            "Ctrl+Shift+Return": self.rejectButton,
         }
+        # Only by hearing every repeat can `decide` tell a held key from a new press.
+        decisions = {"Ctrl+Return": self.acceptButton, "Ctrl+Shift+Return": self.rejectButton}
         ratings = {f"Alt+{stars}": lambda stars=stars: self._rate(stars) for stars in RATINGS if not isRuling}
-        self.shortcuts.set({**{keys: button.click for keys, button in buttons.items()}, **ratings})
+        self.shortcuts.set({keys: button.click for keys, button in (buttons | decisions).items()} | ratings, decisions)
         self.timer.start()
         self._showCase()
 

@@ -22,8 +22,8 @@ from .train import TrainPanel
 class Tabs:
     def __init__(self, logic: Any) -> None:
         self.widget, self.pages, below = qt.QWidget(), qt.QTabWidget(), qt.QWidget()
-        # The tabs then fit Slicer's usual width without scrolling.
-        self.pages.styleSheet = "QTabBar::tab { padding: 5px 4px; }"
+        # Every tab stays in sight, in as narrow a panel as can hold them.
+        self.pages.usesScrollButtons, self.pages.styleSheet = False, "QTabBar::tab { padding: 5px 4px; }"
         column = qt.QVBoxLayout(self.widget)
         column.setContentsMargins(0, 0, 0, 0)
         for part in (self.pages, below):

@@ -30,6 +30,8 @@ def enterSideBySide() -> list[Any]:
         return []
     registerSideBySide()
     manager.setLayout(SIDE_BY_SIDE)
+    # New views take their size only now, and would lose any position and zoom that they had been given before.
+    slicer.app.sendPostedEvents()
     views = [manager.sliceWidget(name).mrmlSliceCompositeNode() for name in VIEW_NAMES]
     for view in views:
         view.SetLinkedControl(True)

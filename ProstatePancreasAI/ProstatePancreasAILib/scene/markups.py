@@ -59,6 +59,8 @@ def addMarkupsNode(className: str, name: str, color: tuple[float, float, float] 
     node.CreateDefaultDisplayNodes()
     node.GetDisplayNode().SetSelectedColor(*color)
     node.GetDisplayNode().SetFillVisibility(False)
+    # At their usual size, a small box's handles hide what is in it.
+    node.GetDisplayNode().SetInteractionHandleScale(1.5)
     return node
 
 

@@ -62,7 +62,8 @@ def _newLine(name: str, color: tuple[float, float, float]) -> Any:
     # A line that could be dragged would no longer be what the table says.
     line.SetLocked(True)
     line.GetDisplayNode().SetGlyphScale(1.0)
-    line.GetDisplayNode().SetTextScale(2.5)
+    # A lesion's two labels would cover it and each other. The table has the lengths.
+    line.GetDisplayNode().SetPropertiesLabelVisibility(False)
     line.GetDisplayNode().SetVisibility3D(False)
     return line
 

@@ -10,8 +10,8 @@ import slicer
 from prostate_pancreas_ai.core.structures import STRUCTURES, Color
 from prostate_pancreas_ai.imaging.segments import Segment, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid, Volume
-from prostate_pancreas_ai.review.sequences import window_of
 
+from .grey_levels import setWindowOnce
 from .segmentations import addSegmentationNode, segmentationFromNode
 from .volumes import addVolumeNode
 
@@ -20,8 +20,7 @@ TUMOR = STRUCTURES["tumor"]
 
 def addSequenceNode(volume: Volume, sequence: str, name: str) -> Any:
     node = addVolumeNode(volume, name)
-    node.GetDisplayNode().SetAutoWindowLevel(False)
-    node.GetDisplayNode().SetWindowLevelMinMax(*window_of(sequence, volume))
+    setWindowOnce(node, sequence)
     return node
 
 

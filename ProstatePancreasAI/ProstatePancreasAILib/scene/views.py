@@ -8,6 +8,7 @@ import slicer
 
 from .exams import examOf
 from .frames import WORLD, Frame, matrixFrom
+from .grey_levels import setWindowOnce, showSoftTissue
 from .layouts import enterSideBySide, leaveSideBySide
 from .provenance import provenanceOf
 from .segmentations import referenceVolume
@@ -56,6 +57,16 @@ def _zoomTo(sizeMm: float) -> None:
         view.SetFieldOfView(width * scale, height * scale, depth)
 
 
+def _aimCameras(extent: np.ndarray) -> None:
+    """From where each already looks, near enough for the organ to fill the view."""
+    centre, radius = extent.mean(0), np.linalg.norm(np.ptp(extent, axis=0)) / 2
+    for node in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+        direction = np.array(node.GetCamera().GetDirectionOfProjection())
+        node.SetPosition(*(centre - direction * radius / np.tan(np.radians(node.GetViewAngle() / 2))))
+        node.SetFocalPoint(*centre)
+        node.ResetClippingRange()
+
+
 def showOnlyMasks(volume: Any, shown: Iterable[Any]) -> None:
     """Hide our earlier results, and whatever was drawn on another exam."""
     shown, exam = list(shown), examOf(volume)
@@ -79,6 +90,11 @@ def showCase(volume: Any, masks: Iterable[Any] = (), overlay: Any = None, beside
     for view, sequence in zip(linked[1:], beside, strict=False):
         view.SetBackgroundVolumeID(sequence.GetID())
         view.SetForegroundVolumeID(None)
+    if volume is not None:
+        showSoftTissue(volume)
+    for highB in beside[1:]:
+        # Scanners store a window for it that leaves the gland nearly black.
+        setWindowOnce(highB, "high_b")
     showOnlyMasks(volume, masks)
     organ = next((extent for extent in map(_extent, masks) if extent is not None), None)
     if organ is not None:
@@ -87,6 +103,8 @@ def showCase(volume: Any, masks: Iterable[Any] = (), overlay: Any = None, beside
         _centreSlices(target.mean(0), volume)
     for index in range(manager.threeDViewCount if hasViews else 0):
         manager.threeDWidget(index).threeDView().resetFocalPoint()
+    if organ is not None:
+        _aimCameras(organ)
 
 
 def showPlot(chart: Any) -> None:

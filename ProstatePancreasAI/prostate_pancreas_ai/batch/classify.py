@@ -27,7 +27,7 @@ from .work import TaskWork, behaviour_of
 
 _TASKS: dict[str, tuple[type[Options], str]] = {
     "prostate": (ClassifyProstateOptions, prostate.DEFAULT_MODEL),
-    "pancreas": (ClassifyPancreasOptions, pancreas.DEFAULT_MODEL),
+    "pancreas": (ClassifyPancreasOptions, pancreas.DEFAULT_PANCREAS_CLASSIFIER),
 }
 _KEPT = ("score", "threshold", "psa_density", "volumes_ml", "cut_off", "notes", "models")
 

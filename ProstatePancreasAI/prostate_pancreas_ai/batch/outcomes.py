@@ -12,6 +12,7 @@ from ..cohort.references import AIDED
 from ..cohort.verdicts import DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from ..core.errors import InputError, describe_publicly
 from ..core.structures import ORGANS
+from ..core.wording import counted
 from ..imaging.reading import read_volume
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import PROBABILITY_TAG
@@ -20,7 +21,7 @@ from ..measure.lesions import Lesion, LesionMatch
 from ..measure.origin import Maker
 from ..models.card import ModelCard
 from ..models.seen import SeenScans
-from ..report.document import counted, write_document
+from ..report.document import write_document
 from ..report.methods import LESION_RULE
 from ..report.scores import CohortScores, ModelScores
 from ..report.scores_page import scores_document

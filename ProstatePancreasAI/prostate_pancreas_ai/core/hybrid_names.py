@@ -2,6 +2,7 @@
 
 DEFAULT_FINDINGS_MODEL = "prostate-findings"
 DEFAULT_LESION_MODEL = "prostate-lesions"
+DEFAULT_PANCREAS_CLASSIFIER = "pancreas-meita"
 TISSUE_MAPS = (
     "epithelium_fraction",
     "lumen_fraction",

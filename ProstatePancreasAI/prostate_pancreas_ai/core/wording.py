@@ -6,6 +6,7 @@ from typing import Any
 from .structures import title_of
 
 Summary = Mapping[str, Any]
+MEASURED_AS_PART = "Measured as a part of"
 _SCORES = {"score": "Tumor score of the scan", "patient_score": "Patient score"}
 _FIGURES = {
     "confidence": "Expected Dice: {:.2f}",
@@ -13,6 +14,10 @@ _FIGURES = {
     "psa_density": "PSA density: {:.3f} ng/ml per ml",
     "field_range": "The field runs from {0[0]:.2f} to {0[1]:.2f} in tissue.",
 }
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'' if count == 1 else 's'}"
 
 
 def format_score(score: float, threshold: float, digits: int = 2) -> str:
@@ -50,7 +55,7 @@ def scored_rows(summary: Summary) -> list[list[Any]]:
     return [["label", *headings], *([row["label"], *(row[name] for name in thresholds)] for row in rows)]
 
 
-def result_lines(summary: Summary) -> list[str]:
+def result_lines(summary: Summary, most_models: int | None = None) -> list[str]:
     lines = [f"{title_of(key)}: {volume:.1f} ml" for key, volume in summary.get("volumes_ml", {}).items()]
     for key, title in _SCORES.items():
         if summary.get(key) is not None:
@@ -67,4 +72,5 @@ def result_lines(summary: Summary) -> list[str]:
     if summary.get("device", "CPU") != "CPU":
         lines.append(f"Ran on the {summary['device']}.")
     models = [*summary.get("models", []), *filter(None, [summary.get("finder")])]
-    return lines + [f"{model['name']}: {model['performance']}" for model in models]
+    measured = [model for model in models if MEASURED_AS_PART not in model["performance"]]
+    return lines + [f"{model['name']}: {model['performance']}" for model in measured[:most_models]]

@@ -5,13 +5,14 @@ from typing import Any
 
 from ..core.statistics import format_estimate
 from ..core.structures import title_of
+from ..core.wording import counted
 from ..figures.charts import COLORS, Chart
 from ..measure.metrics import METRICS
 from ..measure.reader_lesions import PIRADS_SCORES, SPECK_SHARE
 from ..tasks.agree import AI, Row
 from ..tasks.options.compare import MetricOptions
 from .agreement import CASE_PIRADS, FEWEST_PATIENTS, OVERLAP_METRICS, CohortAgreement
-from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, counted, in_words
+from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, in_words
 from .figures import MOST_STRUCTURES, structure_charts
 from .methods import LESION_RULE, account_of, how_compared, how_resampled
 from .page import metric_columns

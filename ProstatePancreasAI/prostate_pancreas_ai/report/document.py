@@ -139,10 +139,6 @@ class Document:
                 yield Path(TABLES if kind == "csv" else FIGURES, f"{safe_name(part.name)}.{kind}"), content
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'' if count == 1 else 's'}"
-
-
 def in_words(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from ..cohort.verdicts import CONSENSUS, RATINGS, Verdict
 from ..core.statistics import format_estimate
+from ..core.wording import counted
 from ..figures.charts import COLORS, Chart
-from .document import Column, Document, Figure, Part, Section, Table, counted
+from .document import Column, Document, Figure, Part, Section, Table
 from .figures import add_spread
 from .readings import AFTER_REVEAL, ARMS, WITHOUT_AI, Readings, negated
 

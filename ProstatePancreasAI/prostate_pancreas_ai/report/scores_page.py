@@ -7,9 +7,10 @@ import numpy as np
 
 from .. import __version__
 from ..core.classification import calibration, precision_recall_curve, roc_curve
+from ..core.wording import counted
 from ..figures.charts import Chart
 from ..measure.detection import froc
-from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, counted, in_words
+from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, in_words
 from .methods import how_resampled
 from .scores import FALSE_POSITIVE_RATES, CohortScores
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from ..core.errors import InputError, needs_extra, private
 from ..core.ownership import check_replaceable
+from ..core.wording import counted
 from ..models.card import CARD_NAME, ModelCard
 from ..models.seen import FINGERPRINTS
-from .card_text import count_of, described
+from .card_text import described
 from .model_folder import adopt_earlier_files, trained_card, write_readme
 from .options import TrainOptions
 from .recipes import RECIPES, load_module, recipe_name
@@ -48,7 +49,7 @@ def _check_same_data(card: ModelCard, scans: list[Scan], validation: set[str]) -
         is_same = count == card.training.get("patients", card.results.get("patients"))
     if not is_same:
         raise InputError(
-            f"These {count_of(count, 'patient')} are not the ones that {card.name} learned from. "
+            f"These {counted(count, 'patient')} are not the ones that {card.name} learned from. "
             "Give the data of its training command."
         )
 

@@ -7,6 +7,7 @@ from collections.abc import Collection as Container
 from dataclasses import replace
 from pathlib import Path
 
+from ..core.wording import counted
 from ..models.card import ModelCard
 from ..models.seen import FINGERPRINTS, ID_HASHES, SeenScans
 from .credit import CREDIT_NAME, OPEN_LICENCE, Collection, collection_of, public_table
@@ -18,10 +19,6 @@ from .scans import Scan
 _THIRD_PARTY = "The scans were a third party's copy, and the collection's licence was read from secondary sources."
 _DATA_FOLDER = "$PPAI_DATA"
 _USUAL_VALIDATION_FRACTION = 0.15
-
-
-def count_of(count: int, what: str) -> str:
-    return f"{count} {what}{'' if count == 1 else 's'}"
 
 
 def usual_validation_fraction(fine_tuning: bool) -> float:
@@ -38,12 +35,12 @@ def _patients_by_collection(scans: list[Scan]) -> dict[Collection | None, set[st
 
 def _data_sentences(about: About, groups: dict[Collection | None, set[str]], validation: Container[str]) -> list[str]:
     sources = [
-        f"{count_of(len(patients - set(validation)), 'patient')} of {one.credit if one else 'a private cohort'}"
+        f"{counted(len(patients - set(validation)), 'patient')} of {one.credit if one else 'a private cohort'}"
         for one, patients in groups.items()
     ]
     sentences = [about.data.format(data=", and ".join(sources))]
     if validation:
-        sentences.append(f"{count_of(len(validation), 'more patient')} served for validation only.")
+        sentences.append(f"{counted(len(validation), 'more patient')} served for validation only.")
     if any(one and one.is_third_party_copy for one in groups):
         sentences.append(_THIRD_PARTY)
     return sentences

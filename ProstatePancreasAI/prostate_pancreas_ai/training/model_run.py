@@ -10,6 +10,7 @@ import torch
 
 from ..core.files import content_hash
 from ..core.progress import Progress, part_of
+from ..core.wording import MEASURED_AS_PART
 from ..figures.charts import Chart, write_charts
 from ..models.card import ModelCard
 from ..models.catalogue import Entry, companion
@@ -110,7 +111,7 @@ class _Run:
             # A network that the starting model lacks starts from that model's own.
             start = companion(base, name) if base and name in (*base.card.cascade, *base.card.ensemble) else base
             own = self.carry_out(part, part.steps or steps, places / name, start, own_progress)
-            results = own.results or {"summary": f"Measured as a part of {places.folder.absolute().name}."}
+            results = own.results or {"summary": f"{MEASURED_AS_PART} {places.folder.absolute().name}."}
             replace(own, results=results).write((places / name).staged)
         progress = part_of(progress, len(plan.parts) * share, 1)
         plan = plan.after_parts(places.staged) if plan.after_parts else plan

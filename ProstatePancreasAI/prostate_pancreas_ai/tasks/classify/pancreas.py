@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
+from ...core.hybrid_names import DEFAULT_PANCREAS_CLASSIFIER
 from ...core.progress import Progress, part_of
 from ...core.table import write_table
 from ...core.task import task
@@ -26,7 +27,6 @@ from ..options.classify import ClassifyPancreasOptions
 from ..organ_mask import organ_mask
 from ..outputs import RESEARCH_ONLY, check_folder, finish_folder
 
-DEFAULT_MODEL = "pancreas-meita"
 _MAX_ML = 1000
 _MAPS = ("probability", "attention")
 _ALWAYS = ("slices.csv", "slices.png", "slices.svg", "organ.seg.nrrd")
@@ -79,7 +79,7 @@ def _write(result: PancreasScores, volume: Volume, box: Box, organ: Segmentation
 def classify_pancreas(options: ClassifyPancreasOptions, progress: Progress) -> PancreasScores:
     """Without `mask`, the pancreas is segmented first. With `steps`, each preprocessing step becomes a map too."""
     check_folder(options.output, _FILES, options.overwrite, (options.image, options.mask))
-    pipeline = open_for("classification", options.model or DEFAULT_MODEL, "pancreas")
+    pipeline = open_for("classification", options.model or DEFAULT_PANCREAS_CLASSIFIER, "pancreas")
     pipeline.load()
     volume = read_volume(options.image, "CT", options.series)
     check_scan(volume, "pancreas")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from ...core.statistics import format_number
-from ..card_text import count_of
+from ...core.wording import counted
 
 
 def _paired_dice(old: dict[str, Any], new: dict[str, Any], left_out: set[str]) -> np.ndarray:
@@ -28,9 +28,7 @@ def old_against_new(old_name: str, old: dict[str, Any], new: dict[str, Any], cav
     margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(after - before)) if count > 1 else 2.0
     low, high = max(gain - margin, -1.0), min(gain + margin, 1.0)
     verdict = "no better" if gain < 0.005 else "better" if low > 0 else "not clearly better"
-    who = (
-        f"{count_of(count, 'patient')} whose scans were trained on" if all_seen else count_of(count, "held-out patient")
-    )
+    who = f"{counted(count, 'patient')} whose scans were trained on" if all_seen else counted(count, "held-out patient")
     signed = [format_number(value, 2, signed=True) for value in (gain, low, high)]
     summary = (
         f"The new model is {verdict} than {old_name}: mean Dice {after.mean():.2f} against {before.mean():.2f} on "

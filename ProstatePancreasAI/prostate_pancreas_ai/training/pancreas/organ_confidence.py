@@ -7,11 +7,11 @@ import numpy as np
 
 from ...core.errors import NoConfidentResult
 from ...core.progress import Progress
+from ...core.wording import counted
 from ...measure.overlap import dice
 from ...models.card import ModelCard
 from ...pipelines.base import Request
 from ...pipelines.registry import pipeline_class
-from ..card_text import count_of
 from .degraded import worse_scans
 from .folds import Folds
 from .sources import Material
@@ -54,9 +54,9 @@ def fit_confidence(material: Material, folds: Folds, folder: Path, progress: Pro
     slope = max(np.polyfit(certainty, scores, 1)[0], 0.5)
     line = [round(float(slope), 3), round(float(scores.mean() - slope * certainty.mean()), 3)]
     real = [one.dice for one in trials if not one.is_simulated]
-    patients = count_of(len({one.patient for one in trials}), "patient")
+    patients = counted(len({one.patient for one in trials}), "patient")
     how = (
-        f"Each of its two networks left out patients of its own. On {count_of(len(real), 'whole scan')} of those "
+        f"Each of its two networks left out patients of its own. On {counted(len(real), 'whole scan')} of those "
         f"{patients}, that network alone had a mean Dice of {np.mean(real):.2f} ({min(real):.2f} to {max(real):.2f}). "
         f"The confidence is a line fitted to Dice on those scans and on {len(trials) - len(real)} simulated worse "
         f"ones, which it misses by {np.abs(np.polyval(line, certainty) - scores).mean():.2f} on average."

@@ -10,13 +10,13 @@ from scipy.optimize import nnls
 
 from ...core.errors import NoConfidentResult
 from ...core.progress import Progress
+from ...core.wording import counted
 from ...measure.overlap import dice
 from ...models.card import ModelCard
 from ...models.runner import load_model
 from ...pipelines.base import Request
 from ...pipelines.prostate_confidence import Doubts, fitted_dice
 from ...pipelines.prostate_zones import LocateThenRefine
-from ..card_text import count_of
 from ..validation import LabelledExam
 from .degraded import DEGRADATIONS
 
@@ -64,7 +64,7 @@ def with_fitted_confidence(
     miss = np.mean([abs(fitted_dice(one.doubts, fit) - one.dice) for one in real])
     in_turn = " Each was outlined by a single network, which had left it out." if card.ensemble else ""
     how = (
-        f"The confidence is fitted to the gland's Dice on {count_of(len(real), 'validation scan')}, where that is "
+        f"The confidence is fitted to the gland's Dice on {counted(len(real), 'validation scan')}, where that is "
         f"{np.mean([one.dice for one in real]):.2f}, and on {len(trials) - len(real)} simulated worse copies. "
         f"It misses the Dice of those real scans by {miss:.2f} on average.{in_turn}"
     )
