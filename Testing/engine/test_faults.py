@@ -18,6 +18,7 @@ import SimpleITK as sitk
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cli import main
+from prostate_pancreas_ai.core.errors import describe
 from prostate_pancreas_ai.imaging.markups import Markups, Roi, write_markups
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from Testing.dicom_files import copy_series, write_rtstruct
@@ -236,3 +237,7 @@ def test_r4_a_killed_task_leaves_no_result_and_the_next_run_clears_its_draft(ppa
     output = (drafts[0].parent if drafts else tmp_path) / "b.nrrd"
     ppai("convert", review / "readers/ann/a.seg.nrrd", "-o", output)
     assert list(contents(tmp_path)) == [output] and not list(tmp_path.rglob(".ppai-*"))
+
+
+def test_a_librarys_endless_message_is_cut_short():
+    assert len(describe(RuntimeError("The cause. " + "node " * 1_000_000))) <= 1000

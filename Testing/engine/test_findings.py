@@ -10,10 +10,12 @@ from prostate_pancreas_ai.imaging.enhancement import apply_steps
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
 from prostate_pancreas_ai.imaging.study import read_study
+from prostate_pancreas_ai.measure.overlap import dice
+from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.pipelines.findings.patches import PatchCutter
 from prostate_pancreas_ai.training.findings.learning import Fitted, cross_validate
 from prostate_pancreas_ai.training.findings.samples import read_samples
-from prostate_pancreas_ai.training.prostate_vit import bce_and_dice
+from prostate_pancreas_ai.training.prostate.vit import bce_and_dice
 from Testing.helpers import geometry, named, read_dicom, without_torch
 
 CANCER, OPPOSITE = np.array([25.746, 31.871, -38.511]), np.array([45.0, 30.0, -38.0])
@@ -212,7 +214,8 @@ def test_a_gland_level_recipe_learns_from_patients_grades(ppai, exam, inputs, tm
     assert healthy < 0.5 < ill
 
 
-def test_the_vit_recipe_takes_three_channels_and_drops_dice_for_an_empty_mask(ppai, exam, inputs, tmp_path):
+@pytest.mark.parametrize("papers_form", [False, True])
+def test_the_vit_takes_three_channels_and_drops_dice_for_an_empty_mask(ppai, exam, inputs, tmp_path, papers_form):
     import torch
 
     logits = torch.zeros(1, 2, 2, 2)
@@ -220,36 +223,23 @@ def test_the_vit_recipe_takes_three_channels_and_drops_dice_for_an_empty_mask(pp
     assert bce_and_dice(logits, torch.ones_like(logits)) == pytest.approx(np.log(2) + 1 / 3, abs=1e-5)
     for name, volume in {**inputs, "mask": exam.t2.with_array(inputs["mask"].label_map())}.items():
         write_image_file(volume, tmp_path / f"{name}.nrrd")
-    (tmp_path / "a.csv").write_text("case,t2,adc,high_b,mask\na,t2.nrrd,adc.nrrd,high_b.nrrd,mask.nrrd\n")
-    card = ppai(
-        "train",
-        "prostate-vit",
-        "--data",
-        tmp_path / "a.csv",
-        "-o",
-        tmp_path / "model",
-        "--steps",
-        1,
-        "--grid",
-        8,
-        32,
-        32,
-    )
+    table, model = tmp_path / "a.csv", tmp_path / "model"
+    table.write_text("case,t2,adc,high_b,mask\na,t2.nrrd,adc.nrrd,high_b.nrrd,mask.nrrd\n")
+    without = ["--without", "crop", "--without", "skips"] * papers_form
+    card = ppai("train", "prostate-vit", "--data", table, "-o", model, "--steps", 1, "--grid", 8, 32, 32, *without)
     assert card.inputs == ["t2", "adc", "high_b"]
-    assert ppai("evaluate", tmp_path / "model", "--data", tmp_path / "a.csv").dice.keys() == {"gland"}
-    assert (
-        "--adc"
-        in ppai(
-            "segment",
-            "prostate",
-            tmp_path / "t2.nrrd",
-            "--model",
-            tmp_path / "model",
-            "-o",
-            tmp_path / "a.nrrd",
-            code=2,
-        ).error
-    )
+    assert load_model(model).card.pipeline == ("whole-volume" if papers_form else "gland-window")
+    assert ppai("evaluate", model, "--data", table).dice.keys() == {"gland"}
+    t2_alone = "segment", "prostate", tmp_path / "t2.nrrd", "--model", model, "-o", tmp_path / "a.nrrd"
+    assert "--adc" in ppai(*t2_alone, code=2).error
+
+
+def test_the_vits_window_finds_a_gland_that_lies_off_centre(data):
+    scan, mask = (api.read_volume(data / f"prostate_t2/{kind}/Case02.nii.gz") for kind in ("images", "masks"))
+    cut = round(40 / scan.grid.spacing[2])
+    box = (*scan.grid.box[:2], slice(cut, scan.grid.shape[2]))
+    found = api.segment("prostate", scan.cropped(box), model="prostate-vit").segmentation.label_map()
+    assert dice(mask.array[box] > 0, found > 0) > 0.85
 
 
 def test_enhancement_steps_follow_their_formulas():

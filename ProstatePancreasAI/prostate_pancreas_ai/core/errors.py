@@ -1,11 +1,13 @@
 """The two ways a task ends without a result. Each carries one line for the user."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # Unicode keeps these three for use inside a program, so no real text holds them.
 _OPEN, _OR, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+_LONGEST_FOREIGN_MESSAGE = 1000
 _PRIVATE = re.compile(f"{_OPEN}(.*?){_OR}(.*?){_CLOSE}", re.DOTALL)
 
 
@@ -59,7 +61,8 @@ def describe(error: BaseException) -> str:
     elif isinstance(error, MemoryError):
         text = "The computer ran out of memory. Close other programs or crop the scan."
     else:
-        text = f"{type(error).__name__}: {error}"
+        # Some libraries put a whole network's graph into their message.
+        text = textwrap.shorten(f"{type(error).__name__}: {error}", _LONGEST_FOREIGN_MESSAGE)
     return " ".join(text.split())
 
 

@@ -52,11 +52,15 @@ class Lattice:
 
     def sample(self, array: np.ndarray) -> np.ndarray:
         near = self.reach(array.shape)
-        array = array[near]
-        for axis, size in enumerate(self.shape):
-            positions = self.start[axis] - near[axis].start + self.step[axis] * np.arange(size)
-            array = _resample_axis(array, axis, positions, self.step[axis])
+        array, inside = array[near], Lattice(self.start - [part.start for part in near], self.step, self.shape)
+        for axis in range(array.ndim):
+            array = inside.along(array, axis)
         return array
+
+    def along(self, array: np.ndarray, axis: int) -> np.ndarray:
+        """Sample one axis, and leave the others as they are."""
+        positions = self.start[axis] + self.step[axis] * np.arange(self.shape[axis])
+        return _resample_axis(array, axis, positions, self.step[axis])
 
     def sample_part(self, part: Volume, grid: Grid) -> np.ndarray:
         """Sample a volume that was cut from `grid`, the grid whose indices this lattice uses."""

@@ -1,16 +1,21 @@
-"""The whole gland from one look at the whole volume, resized to the network's grid."""
+"""The whole gland on the 3D ViT's fixed grid: laid over the whole volume, or over a window around the gland."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from ..core.errors import InputError, NoConfidentResult
-from ..imaging.resample import resample, resize
+from ..imaging.intensity import standardise
+from ..imaging.resample import Lattice, resample, resize
 from ..imaging.volume import Box, Volume, bounding_box
 from .base import Pipeline, Request
 from .masks import expected_dice, strongest_component
 from .prediction import Prediction
+
+WIDE_WINDOW_MM = np.array([90.0, 140.0, 140.0])
+_LEAST_WINDOW_MM, _MARGIN, _LOOKS = np.array([50.0, 60.0, 60.0]), 1.5, 4
 
 
 @dataclass(frozen=True)
@@ -29,19 +34,30 @@ def network_input(scans: Sequence[Volume], settings: Settings) -> tuple[np.ndarr
     return np.clip(scaled, 0, 1).astype(np.float32), box
 
 
+def window_mm(gland_mm: np.ndarray) -> np.ndarray:
+    """Square in plane."""
+    return np.maximum(_MARGIN * np.array([gland_mm[0], *[gland_mm[1:].max()] * 2]), _LEAST_WINDOW_MM)
+
+
 class WholeVolume(Pipeline):
     def check_labels(self) -> None:
         if self.card.labels != ["background", "gland"]:
             raise InputError(f"The labels of {self.card.name} must be background and gland.")
 
+    def _probability(self, channels: np.ndarray) -> np.ndarray:
+        direct, mirrored = self.model.run(np.stack([channels, channels[..., ::-1]]))[0]
+        return expit((direct + mirrored[..., ::-1]) / 2)
+
+    def _gland(self, scans: Sequence[Volume]) -> tuple[np.ndarray, Box]:
+        channels, box = network_input(scans, self.card.settings(Settings))
+        return resize(self._probability(channels), scans[0].grid.region(box).shape), box
+
     def predict(self, request: Request) -> Prediction:
         grid = request.scan.grid
         if grid.spacing[1:].max() > 2.4 or grid.shape[0] < 3:
             raise InputError("The scan is sagittal, coronal or only a slice or two. Give the whole axial T2.")
-        channels, box = network_input(request.scans, self.card.settings(Settings))
-        direct, mirrored = self.model.run(np.stack([channels, channels[..., ::-1]]))[0]
-        probability = 1 / (1 + np.exp(-(direct + mirrored[..., ::-1]) / 2))
-        return Prediction(grid, box, {"gland": resize(probability, grid.region(box).shape)})
+        probability, box = self._gland(request.scans)
+        return Prediction(grid, box, {"gland": probability})
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         settings, probability = self.card.settings(Settings), prediction.foreground
@@ -50,3 +66,21 @@ class WholeVolume(Pipeline):
         if not settings.min_ml <= millilitres <= settings.max_ml or confidence < settings.min_confidence:
             raise NoConfidentResult(f"{self.card.name} found no plausible prostate. Try the default model.")
         return replace(prediction, masks={"gland": gland}, confidence=confidence)
+
+
+class GlandWindow(WholeVolume):
+    """A wide window in the scan's middle comes first. Each further one is fitted to the outline before it."""
+
+    def _gland(self, scans: Sequence[Volume]) -> tuple[np.ndarray, Box]:
+        grid, shape = scans[0].grid, tuple(self.card.settings(Settings).grid)
+        sequences = [resample(one, grid) - min(np.percentile(one.array, 5), 0) for one in scans]
+        centre, size = (np.array(grid.shape) - 1) / 2, WIDE_WINDOW_MM / grid.spacing
+        for _ in range(_LOOKS):
+            window = Lattice.around(centre, size / shape, shape)
+            probability = self._probability(np.stack([standardise(window.sample(one)) for one in sequences]))
+            outline = bounding_box(strongest_component(probability, probability.max() / 2))
+            centre, size = window.extent(outline or tuple(map(slice, (0, 0, 0), shape)))
+            centre = centre.clip(0, np.array(grid.shape) - 1)
+            size = window_mm(size * grid.spacing) / grid.spacing
+        box = window.reach(grid.shape)
+        return window.paste(probability, box), box

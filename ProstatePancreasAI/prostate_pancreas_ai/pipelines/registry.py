@@ -15,6 +15,7 @@ from .joined import Cascade, Ensemble
 PIPELINES = {
     "locate-then-refine": "prostate_zones.LocateThenRefine",
     "whole-volume": "prostate_vit.WholeVolume",
+    "gland-window": "prostate_vit.GlandWindow",
     "find-then-outline": "pancreas.find_then_outline.FindThenOutline",
     "gland-contrast": "pancreas.gland_tumor.GlandTumor",
     "slice-search": "pancreas.slice_search.SliceSearch",

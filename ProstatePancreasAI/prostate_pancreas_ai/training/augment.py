@@ -18,13 +18,16 @@ def smooth_noise(random: Generator, channels: int, knots: int, shape: tuple[int,
     return functional.interpolate(coarse, shape, mode="bilinear" if knots > 8 else "bicubic", align_corners=True)[0]
 
 
+def from_centre(shape: tuple[int, int]) -> Tensor:
+    """Each pixel's offset (y, x)."""
+    return torch.stack(torch.meshgrid(*(torch.arange(size) - (size - 1) / 2 for size in shape), indexing="ij"))
+
+
 def warp(
     random: Generator, shape: tuple[int, int], degrees: float, elastic: float, mirror: bool, stretch: float = 1.15
 ) -> Tensor:
     """For each output pixel, its offset (y, x) from the centre in the source, in output pixels."""
-    axes = [torch.arange(size) - (size - 1) / 2 for size in shape]
-    offsets = torch.stack(torch.meshgrid(*axes, indexing="ij"))
-    offsets = offsets + elastic * random.random() * smooth_noise(random, 2, 5, shape)
+    offsets = from_centre(shape) + elastic * random.random() * smooth_noise(random, 2, 5, shape)
     angle = math.radians(random.triangular(-degrees, 0, degrees))
     aspect = math.sqrt(log_uniform(random, 1 / stretch, stretch))
     flip = -1 if mirror and random.random() < 0.5 else 1

@@ -41,7 +41,7 @@ class TrainOptions(Options):
     ] = None
     pixels: Annotated[int | None, Flag("ViT and Swin: the side of their input, from 32 to 448", "N", int)] = None
     grid: Annotated[
-        Sequence[int] | None, Flag("prostate-vit: slices, rows, columns (default 96 128 128)", "N", int, nargs=3)
+        Sequence[int] | None, Flag("prostate-vit: slices, rows, columns (default 24 64 64)", "N", int, nargs=3)
     ] = None
     overwrite: Overwrite = False
     restart: Annotated[bool, switch("discard an unfinished run instead of resuming it")] = False

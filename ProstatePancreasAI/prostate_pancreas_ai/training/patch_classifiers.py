@@ -89,8 +89,7 @@ class PatchRun:
         return replace(
             settings,
             pixels=pixels,
-            # A gland gets the enhancement steps instead.
-            windowed=settings.level != "gland" and "preprocessing" not in self.without,
+            windowed=settings.scale == BY_TISSUE and "preprocessing" not in self.without,
             flipped=settings.level == "finding" and "augmentation" not in self.without,
         )
 

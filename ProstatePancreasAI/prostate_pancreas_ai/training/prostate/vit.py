@@ -22,7 +22,7 @@ from .vit_views import WholeViews, WindowViews
 
 CARD = ModelCard(
     name="",
-    description="The whole prostate on axial T2 MRI, by a 3D ViT (less accurate)",
+    description="The whole prostate on axial T2 MRI, by a 3D ViT",
     task="segmentation",
     organ="prostate",
     pipeline="gland-window",
@@ -35,7 +35,7 @@ CARD = ModelCard(
 ABOUT = About(
     limits=(
         "The whole gland only, with no zones.",
-        "Less accurate than prostate-zones, and expects the gland near the middle of the scan.",
+        "It expects the gland near the middle of the scan, and its confidence has not been fitted to Dice.",
     ),
 )
 _BATCH, _PAPERS_EPOCHS, _WINDOW_STEPS = 4, 100, 4000
