@@ -115,6 +115,7 @@ def test_a_patient_left_out_is_left_out_of_every_table_and_a_test_patient_is_ref
 def test_the_threshold_lies_between_the_tumor_free_and_the_next_tumor():
     assert PatientScores([0.3, 0.9, 0.99], [0.1, 0.7, 0.7]).threshold == pytest.approx(0.8)
     assert PatientScores([0.3, 0.9, 0.99], [0.1] * 80 + [0.95]).threshold == pytest.approx(0.2)
+    assert PatientScores([0.3, 0.9, 0.99], [0.1] * 14 + [0.95]).threshold == pytest.approx(0.97)
 
 
 class Brightness(torch.nn.Module):

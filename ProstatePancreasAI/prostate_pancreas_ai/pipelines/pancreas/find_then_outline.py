@@ -30,6 +30,8 @@ _FINE_SLICE_MM, _COARSE_SLICE_MM = 2.5, 5.0
 _FAINTEST = 0.1
 _MARGIN_MM, _LEAST_VIEW_MM = np.array([18, 30, 36]), np.array([0, 140, 200])
 _ZOOMS = (0.9, 1.12)
+_CLOSE_LINK = 0.7
+"""The outline is best with neighbours as near as any that training showed."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ class FindThenOutline(Pipeline):
         for index, zoom in enumerate(_ZOOMS):
             request.progress(0.3 + 0.7 * index / len(_ZOOMS), "Outlining the pancreas")
             view = network_lattice(centre, size * [1, 0.95, 0.95], close.shape[0], close.step[1:] * zoom)
-            fine += _moved(self._probability(request, view, settings.link_mm), view, close) / len(_ZOOMS)
+            fine += _moved(self._probability(request, view, _CLOSE_LINK * settings.link_mm), view, close) / len(_ZOOMS)
 
         # Well under the threshold, so that another member of an ensemble can still carry a doubtful part.
         organ = one_organ(fine, 0.6 * min(self.threshold(request), 0.5), close.step * grid.spacing, is_slab)

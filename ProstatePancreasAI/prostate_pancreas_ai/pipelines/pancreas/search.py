@@ -9,7 +9,7 @@ from ...core.errors import InputError, NoConfidentResult
 from ...imaging.resample import Lattice
 from ...imaging.volume import Box, bounding_box
 from ..base import Request
-from ..masks import components, strongest_component
+from ..masks import components
 
 CONTEXT_MM = 45
 SLAB_MM = 60
@@ -86,14 +86,17 @@ def across_slices(probability: np.ndarray, slice_mm: float) -> np.ndarray:
 def one_organ(probability: np.ndarray, threshold: float, spacing: np.ndarray, is_slab: bool) -> np.ndarray:
     """The strongest body, with the sizeable pieces that a thin neck, or the slab's edge, has cut off from it."""
     mask = probability > threshold
-    main = strongest_component(probability, threshold)
-    if not main.any():
-        return main
+    if not mask.any():
+        return mask
     regions = components(mask)
     strength = np.bincount(regions[mask], probability[mask] - threshold)
-    distance_mm = ndimage.distance_transform_edt(~main, spacing)
-    near = np.unique(regions[mask & (distance_mm < (90 if is_slab else 25))])
-    return np.isin(regions, near[strength[near] > 0.08 * strength.max()])
+    sizeable, main = np.flatnonzero(strength > 0.08 * strength.max()), regions == strength.argmax()
+    if len(sizeable) < 2:
+        return main
+    pieces = np.isin(regions, sizeable)
+    box = bounding_box(pieces) or ()
+    is_near = ndimage.distance_transform_edt(~main[box], spacing) < (90 if is_slab else 25)
+    return np.isin(regions, np.unique(regions[box][pieces[box] & is_near]))
 
 
 def check_size(mask: np.ndarray, box: Box, request: Request, limits: Limits) -> None:

@@ -41,7 +41,8 @@ class PatientScores:
     @property
     def threshold(self) -> float:
         """Halfway from a high quantile of the tumor-free patients' scores to the next tumor's."""
-        spared = float(np.quantile(self.tumor_free, _SPARED))
+        # Among few patients, a value between the highest two would spare far fewer than this share of new ones.
+        spared = float(np.quantile(self.tumor_free, _SPARED, method="higher"))
         return (spared + min((score for score in self.with_tumor if score > spared), default=1.0)) / 2
 
     def sentence(self, threshold: float) -> str:
