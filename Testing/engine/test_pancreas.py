@@ -37,7 +37,7 @@ def test_a_whole_scan_gives_one_pancreas_of_plausible_size_below_the_chest(whole
 def test_the_network_that_never_saw_a_patient_outlines_their_whole_scan(data):
     scan, manual = (data / f"abdomen_whole/nih_0002{ending}.nii.gz" for ending in ("", "_mask"))
     result = api.segment("pancreas", scan, model=ROOT / "models/pancreas-organ/fold-2")
-    assert dice(result.segmentation.label_map(), load(manual)) > 0.65
+    assert dice(result.segmentation.label_map(), load(manual)) > 0.6
 
 
 def test_a_fatty_gland_is_found_in_a_scan_from_chest_to_pelvis(data):

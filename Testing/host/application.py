@@ -129,6 +129,8 @@ class Host:
             slicerUserSettingsFilePath=str(folder / "Slicer.ini"),
             layoutManager=lambda: self.layouts,
             sendPostedEvents=self.layouts.deliver_events,
+            pauseRender=lambda: None,
+            resumeRender=lambda: None,
             applicationLogic=lambda: self.logic,
             connect=lambda signal, slot: {"startupCompleted()": slot}[signal](),
         )

@@ -29,6 +29,7 @@ def test_one_button_turns_a_dicom_series_into_editable_zones_that_survive_saving
     assert host.dialogs == []
 
     (node,) = nodes("Segmentation")
+    host.wait_until(lambda: not panel.surfaceTimer.active)
     expected = ppai.segment("prostate", study).segmentation.label_map()
     for value, key in enumerate(("peripheral_zone", "central_gland"), 1):
         assert dice(segment_array(node, key, volume), expected == value) > 0.999

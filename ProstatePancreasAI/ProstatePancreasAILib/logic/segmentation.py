@@ -49,6 +49,7 @@ class SegmentationLogic:
         mask: Any = None,
         candidate: bool = False,
         uncertainty: bool = False,
+        surface: bool = True,
     ) -> Job:
         """The job's result holds a new segmentation node. `mask` is the user's own pancreas, to look for a tumor in."""
         frame = Frame.of(volume)
@@ -72,7 +73,7 @@ class SegmentationLogic:
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             segmentation = read_segmentation(summary.pop("output"))
-            node = addSegmentationNode(segmentation, f"{volume.GetName()} {organ} (AI)", volume, frame)
+            node = addSegmentationNode(segmentation, f"{volume.GetName()} {organ} (AI)", volume, frame, surface)
             recordProvenance(node, summary)
             if not uncertainty:
                 return Result(node, summary)

@@ -1,6 +1,7 @@
 """What every panel shares: a form, one job at a time with progress and cancel, messages and shortcuts."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -19,6 +20,8 @@ from .model_choice import withoutIntervals
 from .settings import Settings
 
 _POLL_MS = 25
+# Each change of the bar repaints the window, which takes a core from the models where there is no GPU.
+_PROGRESS_SECONDS = 0.5
 NO_SCAN = "Load a scan first."
 
 
@@ -28,6 +31,8 @@ class Panel:
     def __init__(self, logic: Any, settings: Settings) -> None:
         self.logic, self.settings = logic, settings
         self.job: Job | None = None
+        self._progressOf: Job | None = None
+        self._progressDue = 0.0
         self._then: Callable[[Any], None] = lambda _: None
         self.widget, self._progressRow = qt.QWidget(), qt.QWidget()
         self.status, self.progress, self.cancelButton = plainLabel(), qt.QProgressBar(), qt.QPushButton("Cancel")
@@ -144,8 +149,13 @@ class Panel:
         self.refresh()
 
     def showProgress(self, job: Job | None) -> None:
-        self._progressRow.visible = job is not None
-        if job:
+        if job is None:
+            self._progressRow.visible, self._progressOf = False, None
+        elif job is not self._progressOf:
+            self._progressOf, self._progressDue = job, time.monotonic() + _PROGRESS_SECONDS
+            self.status.text = job.message
+        elif time.monotonic() > self._progressDue:
+            self._progressRow.visible, self._progressDue = True, time.monotonic() + _PROGRESS_SECONDS
             self.progress.setRange(0, 100 if job.fraction else 0)
             self.progress.value = round(100 * job.fraction)
             self.status.text = job.message

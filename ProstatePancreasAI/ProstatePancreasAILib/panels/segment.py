@@ -1,6 +1,7 @@
 from collections import deque
 from typing import Any
 
+import qt
 import slicer
 
 from prostate_pancreas_ai.core.structures import ORGANS, title_of
@@ -16,6 +17,8 @@ from .model_choice import ModelChoice, offerOf
 from .panel import NO_SCAN, Panel
 from .settings import MASK_KEYS
 
+_SURFACE_DELAY_MS = 100
+
 
 class SegmentPanel(Panel):
     title = "Segment"
@@ -25,6 +28,10 @@ class SegmentPanel(Panel):
         self._card: ModelCard | None = None
         self._toCheck: deque[dict[str, Any]] = deque()
         self._frame = WORLD
+        self._withoutSurface: list[Any] = []
+        self.surfaceTimer = qt.QTimer()
+        self.surfaceTimer.interval = _SURFACE_DELAY_MS
+        self.surfaceTimer.connect("timeout()", self._makeSurfaces)
         self.volume = form.node("Scan", "Volume", VOLUMES, "An axial T2 MRI of the prostate, or an abdominal CT.")
         self.model = ModelChoice(
             form, self.settings, "Segment", lambda: [*map(offerOf, self.logic.models())], "What to segment, and how."
@@ -151,6 +158,7 @@ class SegmentPanel(Panel):
             "correctBias": self.correctBias.checked and not self._isPancreas(),
             "uncertainty": self.uncertainty.checked,
             "download": download,
+            "surface": False,
             "adc": sequences.get("adc"),
             "highB": sequences.get("high_b"),
         }
@@ -167,6 +175,15 @@ class SegmentPanel(Panel):
         fillTable(self.table, [(title_of(key), f"{ml:.1f}") for key, ml in result.summary["volumes_ml"].items()])
         self.showSummary(result.summary | {"volumes_ml": {}})
         self._toCheck, self._frame = deque(result.summary.get("slices_to_check", ())), Frame.of(volume)
+        self._withoutSurface.append(result.node)
+        self.surfaceTimer.start()
+
+    def _makeSurfaces(self) -> None:
+        """Once the slices show the result, since the surface takes as long as all the rest of showing it."""
+        self.surfaceTimer.stop()
+        for node in filter(slicer.mrmlScene.IsNodePresent, self._withoutSurface):
+            node.CreateClosedSurfaceRepresentation()
+        self._withoutSurface.clear()
 
     def showSliceToCheck(self) -> None:
         jumpSlices(self._toCheck[0]["position"], self._frame)
@@ -209,3 +226,8 @@ class SegmentPanel(Panel):
             self.advanced.widget.collapsed = False
             startPlacing(self.roi.currentNode())
             self.status.text = "Draw the box in a slice view, adjust it in the others, and press Segment again."
+
+    def cleanup(self) -> None:
+        super().cleanup()
+        self.surfaceTimer.stop()
+        self.surfaceTimer.disconnect("timeout()")

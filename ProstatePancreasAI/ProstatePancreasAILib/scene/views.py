@@ -79,10 +79,15 @@ def showOnlyMasks(volume: Any, shown: Iterable[Any]) -> None:
 
 def showCase(volume: Any, masks: Iterable[Any] = (), overlay: Any = None, beside: Sequence[Any] = ()) -> None:
     """The views go to the first mask that holds something. `beside` is the ADC and high b, to show side by side."""
-    masks, manager = [node for node in masks if node is not None], slicer.app.layoutManager()
     linked = enterSideBySide() if beside else []
     if not beside:
         leaveSideBySide()
+    with slicer.util.RenderBlocker():
+        _fillViews(volume, [node for node in masks if node is not None], overlay, linked, beside)
+
+
+def _fillViews(volume: Any, masks: list[Any], overlay: Any, linked: Sequence[Any], beside: Sequence[Any]) -> None:
+    manager = slicer.app.layoutManager()
     hasViews = manager is not None
     slicer.util.setSliceViewerLayers(
         background=volume, foreground=overlay, foregroundOpacity=0.3, fit=hasViews, rotateToVolumePlane=hasViews
