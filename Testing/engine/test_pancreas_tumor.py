@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.slices import CtSlice, read_slices
+from prostate_pancreas_ai.core.wording import result_lines
 from prostate_pancreas_ai.imaging.volume import bounding_box, to_axial
 from prostate_pancreas_ai.networks.linked_unet import LinkedUNet
 from prostate_pancreas_ai.training.export import export_onnx
@@ -33,6 +34,7 @@ def test_a_healthy_gland_gets_no_tumor_and_a_candidate_only_on_request(unseen):
     scan, result = unseen
     summary = result.summary()
     assert summary["volumes_ml"]["tumor"] == 0 and summary["score"] < summary["threshold"]
+    assert [line.partition(":")[0] for line in result_lines(summary)[-2:]] == ["pancreas-organ", "pancreas-tumor"]
     asked = api.segment("pancreas", scan, mask=result.segmentation, candidate=True)
     assert asked.volumes_ml["tumor"] > 0 and asked.summary()["score"] == pytest.approx(summary["score"], abs=0.02)
     assert any("only a candidate" in note for note in asked.notes)
