@@ -176,6 +176,7 @@ def test_the_users_own_pancreas_is_kept_and_gets_a_score_and_on_request_its_cand
     drawn[1:5, 220:245, 240:330] = True
     own = draw(volume, "Mine", pancreas=drawn)
     host.settle()
+    panel.model.choose(ORGANS["prostate"].default_model)
     assert not panel.mask.visible
     panel.model.choose(ORGANS["pancreas"].default_model)
     panel.mask.setCurrentNode(own)
