@@ -35,6 +35,10 @@ def bounding_box(mask: np.ndarray, margin: int = 0) -> Box | None:
     return tuple(box)
 
 
+def whole_box(shape: tuple[int, ...]) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     shape: tuple[int, ...]
@@ -83,7 +87,7 @@ class Grid:
 
     @property
     def box(self) -> Box:
-        return tuple(slice(0, size) for size in self.shape)
+        return whole_box(self.shape)
 
     def box_within(self, positions: np.ndarray, margin_mm: float = 0) -> Box:
         """The voxels of this grid that cover `positions`, and a margin around them."""

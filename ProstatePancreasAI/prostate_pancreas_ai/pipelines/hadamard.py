@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..imaging.resample import resize
-from ..imaging.volume import bounding_box
+from ..imaging.volume import bounding_box, whole_box
 from ..models.runner import Model
 from .base import Mapper, Request
 from .prediction import Prediction
@@ -51,7 +51,7 @@ def hadamard_log_field(image: np.ndarray, slice_mm: float, model: Model) -> tupl
     """The log field at the latent's mean, and its standard deviation over the latent. Slices are the first axis."""
     settings = model.card.settings(Settings)
     # Padding is not part of the field of view that the network knows.
-    box = bounding_box(image > 0) or tuple(slice(0, size) for size in image.shape)
+    box = bounding_box(image > 0) or whole_box(image.shape)
     stack = resize(image[box], (len(image[box]), settings.pixels, settings.pixels))
     inputs = network_input(stack, settings.logarithmic)
     answers = [model.run(inputs[at : at + _SLICES_PER_RUN]) for at in range(0, len(inputs), _SLICES_PER_RUN)]

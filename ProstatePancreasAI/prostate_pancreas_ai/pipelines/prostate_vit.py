@@ -9,7 +9,7 @@ from scipy.special import expit
 from ..core.errors import InputError, NoConfidentResult
 from ..imaging.intensity import standardise
 from ..imaging.resample import Lattice, resample, resize
-from ..imaging.volume import Box, Volume, bounding_box
+from ..imaging.volume import Box, Volume, bounding_box, whole_box
 from .base import Pipeline, Request
 from .masks import expected_dice, strongest_component
 from .prediction import Prediction
@@ -32,6 +32,11 @@ def network_input(scans: Sequence[Volume], settings: Settings) -> tuple[np.ndarr
     channels = [resize(resample(one, scans[0].grid.region(box)), tuple(settings.grid)) for one in scans]
     scaled = [(one - one.min()) / max(np.percentile(one, 99.9) - one.min(), 1e-9) for one in channels]
     return np.clip(scaled, 0, 1).astype(np.float32), box
+
+
+def on_first_grid(scans: Sequence[Volume]) -> list[np.ndarray]:
+    """A standardised scan's negative background is raised to zero, which a window takes for "not scanned"."""
+    return [resample(one, scans[0].grid) - min(np.percentile(one.array, 5), 0) for one in scans]
 
 
 def window_mm(gland_mm: np.ndarray) -> np.ndarray:
@@ -73,13 +78,13 @@ class GlandWindow(WholeVolume):
 
     def _gland(self, scans: Sequence[Volume]) -> tuple[np.ndarray, Box]:
         grid, shape = scans[0].grid, tuple(self.card.settings(Settings).grid)
-        sequences = [resample(one, grid) - min(np.percentile(one.array, 5), 0) for one in scans]
+        sequences = on_first_grid(scans)
         centre, size = (np.array(grid.shape) - 1) / 2, WIDE_WINDOW_MM / grid.spacing
         for _ in range(_LOOKS):
             window = Lattice.around(centre, size / shape, shape)
             probability = self._probability(np.stack([standardise(window.sample(one)) for one in sequences]))
             outline = bounding_box(strongest_component(probability, probability.max() / 2))
-            centre, size = window.extent(outline or tuple(map(slice, (0, 0, 0), shape)))
+            centre, size = window.extent(outline or whole_box(shape))
             centre = centre.clip(0, np.array(grid.shape) - 1)
             size = window_mm(size * grid.spacing) / grid.spacing
         box = window.reach(grid.shape)

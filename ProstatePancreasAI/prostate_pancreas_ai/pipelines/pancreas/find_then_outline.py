@@ -8,7 +8,7 @@ from scipy import ndimage, special
 from ...imaging.intensity import window
 from ...imaging.resample import Lattice
 from ...imaging.segments import box_shape
-from ...imaging.volume import bounding_box
+from ...imaging.volume import bounding_box, whole_box
 from ..base import Pipeline, Request
 from ..masks import expected_dice
 from ..prediction import Prediction
@@ -72,7 +72,7 @@ def _pictures(hu: np.ndarray, lattice: Lattice, settings: Settings) -> np.ndarra
 
 def _moved(values: np.ndarray, source: Lattice, target: Lattice) -> np.ndarray:
     relative = Lattice((source.start - target.start) / target.step, source.step / target.step, source.shape)
-    return relative.paste(values, tuple(slice(0, size) for size in target.shape))
+    return relative.paste(values, whole_box(target.shape))
 
 
 def _agreement(first: np.ndarray, second: np.ndarray) -> float:
@@ -128,7 +128,7 @@ class FindThenOutline(Pipeline):
         coarse = self._probability(request, wide, settings.locate_scale * settings.link_mm)
         close = self._close_view(request, wide, coarse, is_slab)
 
-        centre, size = close.extent(tuple(slice(0, count) for count in close.shape))
+        centre, size = close.extent(whole_box(close.shape))
         fine = np.zeros(close.shape, np.float32)
         for index, zoom in enumerate(_ZOOMS):
             request.progress(0.3 + 0.7 * index / len(_ZOOMS), "Outlining the pancreas")

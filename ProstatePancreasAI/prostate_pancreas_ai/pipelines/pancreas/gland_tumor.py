@@ -8,7 +8,7 @@ from scipy import ndimage
 from ...imaging.gland_contrast import gland_level, gland_picture
 from ...imaging.resample import Lattice
 from ...imaging.segments import Mask
-from ...imaging.volume import bounding_box
+from ...imaging.volume import bounding_box, whole_box
 from ...measure.lesions import Lesion
 from ...models.runner import class_probabilities
 from ..base import Pipeline, Request
@@ -65,7 +65,7 @@ class GlandTumor(Pipeline):
         sigma = _SMOOTHING_MM / (lattice.step[0] * spacing[0])
         weighted, weight = ndimage.gaussian_filter1d(np.stack([found * share, share]), sigma, axis=1, mode="nearest")
         tumor = np.zeros(whole.shape, np.float32)
-        tumor[box] = gland * lattice.paste(weighted / np.maximum(weight, 1e-3), tuple(map(slice, (0, 0, 0), hu.shape)))
+        tumor[box] = gland * lattice.paste(weighted / np.maximum(weight, 1e-3), whole_box(hu.shape))
         probabilities = {"pancreas": organ.foreground * (1 - tumor), "tumor": organ.foreground * tumor}
         scored = replace(organ, probabilities=probabilities, masks={})
         return scored.noting(_UNENHANCED) if level_hu < _UNENHANCED_HU else scored

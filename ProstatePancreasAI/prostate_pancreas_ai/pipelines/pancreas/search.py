@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ...core.errors import InputError, NoConfidentResult
 from ...imaging.resample import Lattice
-from ...imaging.volume import Box, bounding_box
+from ...imaging.volume import Box, bounding_box, whole_box
 from ..base import Request
 from ..masks import components
 
@@ -68,7 +68,7 @@ def search_extent(request: Request, limits: Limits) -> tuple[np.ndarray, np.ndar
             f"The axial pixels measure {spacing[1:].max():.1f} mm, which is too coarse. Give the axial CT."
         )
     trunk = _trunk(request)
-    centre, size = trunk.extent(tuple(slice(0, count) for count in trunk.shape))
+    centre, size = trunk.extent(whole_box(trunk.shape))
     if (size * spacing)[1:].max() > 1000:
         raise InputError("The body is more than a metre wide, so the pixel spacing must be wrong. Export it again.")
     if request.region is not None:

@@ -9,7 +9,7 @@ from ...core.progress import Progress, silent
 from ...imaging.intensity import window
 from ...imaging.resample import Lattice
 from ...imaging.segments import box_shape
-from ...imaging.volume import bounding_box
+from ...imaging.volume import bounding_box, whole_box
 from ...models.runner import Model, class_probabilities
 from ..base import Pipeline, Request
 from ..masks import expected_dice, strongest_component
@@ -60,7 +60,7 @@ def _predict(
 
 def _views(hu: np.ndarray, lattice: Lattice, model: Model, progress: Progress) -> np.ndarray:
     """The probability on `lattice` under each of _VIEWS."""
-    whole = tuple(slice(0, size) for size in lattice.shape)
+    whole = whole_box(lattice.shape)
     centre, size = lattice.extent(whole)
     answers = []
     for index, (zoom, gain) in enumerate(_VIEWS):

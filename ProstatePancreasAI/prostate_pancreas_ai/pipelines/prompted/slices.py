@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...imaging.resample import Lattice
+from ...imaging.volume import whole_box
 from ...models.sam import Embedding, Sam
 from .prompts import Click
 
@@ -77,7 +78,7 @@ class SliceSegmenter:
         return self._ask(index, crop, None if box is None else np.reshape(box, (2, 2)), clicks, prior)
 
     def _on_slice(self, answer: np.ndarray, crop: Crop, clicks: tuple[Click, ...]) -> np.ndarray:
-        whole = tuple(slice(0, size) for size in self.stack.shape[1:])
+        whole = whole_box(self.stack.shape[1:])
         logits = self._lattice(crop, len(answer)).paste(np.clip(answer, -6, 6) + 6, whole) - 6
         size_mm = np.sqrt(max(np.count_nonzero(logits > 0), 25) * self.pixel_mm.prod()) * 1.25
         logits = ndimage.gaussian_filter(logits, 0.025 * size_mm / self.pixel_mm)

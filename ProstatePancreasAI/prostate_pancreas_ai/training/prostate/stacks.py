@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ...imaging.intensity import standardise
 from ...imaging.resample import Lattice
-from ...imaging.volume import Volume, bounding_box
+from ...imaging.volume import Volume, bounding_box, whole_box
 from ...pipelines.prostate_zones import Settings
 from .. import augment
 from ..losses import ANY_PART
@@ -50,7 +50,7 @@ def example_of(scan: Volume, masks: list[np.ndarray]) -> Example:
     image = lattice.sample(scan.array - min(np.percentile(scan.array, 5), 0)).clip(0)
     pixels = torch.from_numpy(image / np.percentile(image[image > 0], 98)).float().contiguous()
     zones = np.stack([lattice.sample(mask) for mask in masks])
-    box = bounding_box(zones.sum(0) > 0.5) or tuple(slice(0, size) for size in image.shape)
+    box = bounding_box(zones.sum(0) > 0.5) or whole_box(image.shape)
     centre, size = Lattice(np.zeros(3), np.ones(3), image.shape).extent(box)
     return Example(
         pixels.half(), augment.blur(pixels, 0.9).half(), torch.from_numpy(zones).half().contiguous(), centre, size

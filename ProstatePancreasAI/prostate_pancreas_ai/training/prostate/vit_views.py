@@ -8,9 +8,9 @@ from numpy.random import Generator
 from torch import Tensor
 
 from ...imaging.intensity import standardise
-from ...imaging.resample import Lattice, resample, resize
-from ...imaging.volume import Volume, bounding_box
-from ...pipelines.prostate_vit import WIDE_WINDOW_MM, Settings, network_input, window_mm
+from ...imaging.resample import Lattice, resize
+from ...imaging.volume import Volume, bounding_box, whole_box
+from ...pipelines.prostate_vit import WIDE_WINDOW_MM, Settings, network_input, on_first_grid, window_mm
 from .. import augment
 
 _PIXEL_MM, _WIDE_SHARE = 1.0, 0.25
@@ -66,10 +66,10 @@ class WindowViews:
         grid = scans[0].grid
         self._shape = settings.grid
         shape = (grid.shape[0], *(max(round(size), 1) for size in (grid.spacing * grid.shape / _PIXEL_MM)[1:]))
-        sequences = [(resample(one, grid) - min(np.percentile(one.array, 5), 0)).clip(0) for one in scans]
+        sequences = [one.clip(0) for one in on_first_grid(scans)]
         self._layers = torch.from_numpy(np.stack([resize(one, shape) for one in (*sequences, gland)], 1))
         self._spacing = grid.spacing * grid.shape / shape
-        box = bounding_box(self._layers[:, -1].numpy() > 0.5) or tuple(map(slice, (0, 0, 0), shape))
+        box = bounding_box(self._layers[:, -1].numpy() > 0.5) or whole_box(shape)
         self._centre, self._size = Lattice(np.zeros(3), np.ones(3), shape).extent(box)
 
     def _place(self, random: Generator, augmented: bool) -> tuple[np.ndarray, np.ndarray]:
