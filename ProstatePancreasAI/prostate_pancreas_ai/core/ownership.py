@@ -13,14 +13,11 @@ from pathlib import Path
 
 from .errors import InputError, private
 from .files import DRAFT_PREFIX, PathLike, check_folder_writable, content_hash, guarded_folders, remove_stale_drafts
+from .locks import locked
 
 BOOKKEEPING = ".ppai"
 # A copy of a folder dates its files in any order, and some disks round times to two seconds.
 _COPY_SECONDS = 2
-
-
-class FolderInUse(InputError):
-    pass
 
 
 def _place(path: Path) -> Path:
@@ -80,29 +77,11 @@ def _holder(path: Path) -> OwnFolder:
     raise RuntimeError(f"{path} is outside every own_folder block.")
 
 
-@contextmanager
-def locked(path: Path, wait_seconds: float = 0) -> Iterator[None]:
-    """One process at a time, by the lock file `path`. The system frees it when its holder dies."""
-    from filelock import FileLock, Timeout
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(path).acquire(timeout=wait_seconds)
-    except Timeout:
-        raise FolderInUse(
-            f"Another run is writing into {private(path.parent.parent)}. Wait for it to end, or choose another folder."
-        ) from None
-    with held:
-        yield
-
-
 def _leave_no_trace(root: Path, new_folders: list[Path]) -> None:
     """After a run that wrote nothing. Only empty folders go."""
     with suppress(OSError):
-        if not (root / BOOKKEEPING / "written").exists():
-            (root / BOOKKEEPING / "lock").unlink(missing_ok=True)
-            for folder in (root / BOOKKEEPING, *new_folders):
-                folder.rmdir()
+        for folder in (root / BOOKKEEPING, *new_folders):
+            folder.rmdir()
 
 
 @contextmanager
@@ -120,8 +99,8 @@ def own_folder(folder: PathLike, inputs: Iterable[PathLike | None] = (), lock: b
     with ExitStack() as stack:
         if lock and all(one.root != root for one in outer):
             new_folders = [one for one in (root, *root.parents) if not one.exists()]
-            stack.enter_context(locked(root / BOOKKEEPING / "lock"))
             stack.callback(_leave_no_trace, root, new_folders)
+            stack.enter_context(locked(root / BOOKKEEPING / "lock"))
             remove_stale_drafts(root)
         token = guarded_folders.set((*guarded_folders.get(), OwnFolder(root, kept)))
         stack.callback(guarded_folders.reset, token)

@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.locks import locked
 from ..core.progress import Progress
 from .card import sha256_of
 
@@ -44,12 +45,11 @@ def _cause(error: Exception) -> str:
 
 def download(repository: str, revision: str, name: str, path: Path, sha256: str, progress: Progress) -> None:
     """`path` appears only once it matches `sha256` or, without one, the publisher's checksum."""
-    from filelock import FileLock
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock")):
+    with locked(path.with_name(f".{path.name}.lock"), wait_seconds=-1):
         if path.exists():
             return
         try:

@@ -11,7 +11,8 @@ from ..batch.segment import SegmentWork, segment_work
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case
 from ..core.errors import PpaiError
-from ..core.ownership import BOOKKEEPING, locked, own_folder
+from ..core.locks import locked
+from ..core.ownership import BOOKKEEPING, own_folder
 from ..core.progress import Progress
 from ..core.task import task
 from ..imaging.segment_files import write_segmentation
