@@ -110,7 +110,9 @@ def test_an_edited_mask_is_semi_automatic_and_a_drawn_one_manual(ppai, made, sca
     drawn = named({"Lesion 1": second.mask.on(scan.grid)}, scan.affine).segments[0]
     mask = replace(made[1], segments=(first, replace(second, mask=first.mask), drawn))
     write_segmentation(mask, tmp_path / "a.seg.nrrd")
-    ppai("convert", tmp_path / "a.seg.nrrd", "--image", study, "-o", tmp_path / "a.dcm")
+    words = "convert", tmp_path / "a.seg.nrrd", "--image", study, "-o", tmp_path / "a.dcm"
+    assert "no record for Lesion 1. Give --made" in ppai(*words, code=2).error
+    ppai(*words, "--made", "manual")
     kinds = [one.SegmentAlgorithmType for one in pydicom.dcmread(tmp_path / "a.dcm").SegmentSequence]
     assert kinds == ["AUTOMATIC", "SEMIAUTOMATIC", "MANUAL"]
     again = read_onto(tmp_path / "a.dcm", scan.grid).segments
@@ -130,7 +132,17 @@ def test_d4_without_a_dicom_source_the_way_out_is_named_before_any_work(ppai, t2
 def test_d4_an_uncoded_or_empty_segment_gives_a_valid_file(ppai, scan, t2_series, tmp_path):
     def export(masks, name, code=0, affine=scan.affine):
         write_segmentation(named(masks, affine), tmp_path / "a.seg.nrrd")
-        return ppai("convert", tmp_path / "a.seg.nrrd", "--image", t2_series, "-o", tmp_path / name, code=code)
+        return ppai(
+            "convert",
+            tmp_path / "a.seg.nrrd",
+            "--image",
+            t2_series,
+            "-o",
+            tmp_path / name,
+            "--made",
+            "manual",
+            code=code,
+        )
 
     notes = export({"PZ": 0 * ring(scan), "Müller's 病人 thing": ring(scan)}, "a.dcm").notes
     assert "left out of the DICOM SEG: PZ" in notes[0] and "coded as tissue" in notes[1]
@@ -168,7 +180,7 @@ def test_g2_a_tilted_gantry_survives_the_round_trip(data, tmp_path):
 
     folder = copy_series(data / "abdomen_ct/cb001_dicom", tmp_path / "tilted", tilt)
     tilted = api.read_volume(folder)
-    api.convert(named({"Pancreas": ring(tilted)}, tilted.affine), tmp_path / "a.dcm", image=folder)
+    api.convert(named({"Pancreas": ring(tilted)}, tilted.affine), tmp_path / "a.dcm", image=folder, made="manual")
     assert np.array_equal(read_onto(tmp_path / "a.dcm", tilted.grid).label_map(), ring(tilted))
 
 

@@ -67,7 +67,7 @@ def test_a_review_shows_the_cohorts_rtstruct_but_not_to_a_blind_reader(t2_series
     scan = api.read_volume(t2_series)
     drawn = box((5, 8), (150, 220), (160, 230), shape=scan.array.shape)
     write_rtstruct(tmp_path / "rt.dcm", {"Prostate": drawn}, read_dicom(t2_series))
-    api.convert(named({"PZ": drawn}, scan.affine), tmp_path / "seg.dcm", image=t2_series)
+    api.convert(named({"PZ": drawn}, scan.affine), tmp_path / "seg.dcm", image=t2_series, made="automatic")
     (tmp_path / "a.csv").write_text(f"case,image,mask,prediction\na,{t2_series},rt.dcm,seg.dcm")
     logic = ReviewLogic()
     logic.open(tmp_path / "review", "Ann", tmp_path / "a.csv")

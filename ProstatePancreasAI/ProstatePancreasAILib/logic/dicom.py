@@ -54,8 +54,13 @@ class DicomLogic:
         self.notes: list[str] = []
         """What the last `load` had to choose or leave out."""
 
-    def startExport(self, segmentation: Any, folder: str, volume: Any = None, seriesFolder: str = "") -> Job:
-        """Write a DICOM SEG into `folder`, under a name that is still free."""
+    def startExport(
+        self, segmentation: Any, folder: str, volume: Any = None, seriesFolder: str = "", made: str | None = None
+    ) -> Job:
+        """Write a DICOM SEG into `folder`, under a name that is still free.
+
+        `made` is "manual", "semi-automatic" or "automatic", for the segments that have no record of their own.
+        """
         volume = referenceVolume(segmentation) or volume
         frame = Frame.of(volume)
         if frame.warped:
@@ -72,7 +77,7 @@ class DicomLogic:
 
         def options(scratch: Path) -> ConvertOptions:
             write_segmentation(drawn, scratch / "mask.seg.nrrd")
-            return ConvertOptions(scratch / "mask.seg.nrrd", path, image=place, series=series.uid)
+            return ConvertOptions(scratch / "mask.seg.nrrd", path, image=place, made=made, series=series.uid)
 
         return self.runtime.start(options)
 

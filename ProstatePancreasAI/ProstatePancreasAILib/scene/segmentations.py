@@ -14,6 +14,7 @@ from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
 from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels, write_segmentation
 from prostate_pancreas_ai.imaging.segments import (
     ASSISTED_TAG,
+    DRAWN_TAG,
     FINGERPRINT_TAG,
     PIRADS_TAG,
     PROBABILITY_TAG,
@@ -30,7 +31,7 @@ from .volumes import volumeFromNode
 LABELMAP = "Binary labelmap"
 _LIGHT_FILL = 0.15
 _TERMINOLOGY_TAG = "TerminologyEntry"
-_KEPT_TAGS = (PROVENANCE_TAG, PROBABILITY_TAG, ASSISTED_TAG, FINGERPRINT_TAG, PIRADS_TAG)
+_KEPT_TAGS = (PROVENANCE_TAG, PROBABILITY_TAG, ASSISTED_TAG, DRAWN_TAG, FINGERPRINT_TAG, PIRADS_TAG)
 
 
 def tagOf(segment: Any, name: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .resample import resample
-from .segments import Mask, Segmentation
+from .segments import FINGERPRINT_TAG, Mask, Segment, Segmentation
 from .volume import Grid, Volume, check_size
 
 
@@ -24,10 +24,17 @@ def _moved(mask: Mask, source: Grid, target: Grid) -> Mask:
     return Mask.of(voxels, box)
 
 
+def _moved_segment(segment: Segment, source: Grid, target: Grid) -> Segment:
+    """Another grid is no edit."""
+    moved = replace(segment, mask=_moved(segment.mask, source, target))
+    is_as_made = FINGERPRINT_TAG in segment.tags and segment.is_as_made(source)
+    return moved.marked_as_made(target) if is_as_made else moved
+
+
 def on_lattice(segmentation: Segmentation, grid: Grid) -> Segmentation:
     if segmentation.grid.matches(grid):
         return replace(segmentation, grid=grid)
-    moved = (replace(one, mask=_moved(one.mask, segmentation.grid, grid)) for one in segmentation.segments)
+    moved = (_moved_segment(segment, segmentation.grid, grid) for segment in segmentation.segments)
     return replace(segmentation, grid=grid, segments=tuple(moved))
 
 

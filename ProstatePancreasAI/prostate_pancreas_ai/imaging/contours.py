@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.errors import InputError, private
 from .alignment import on_lattice, on_own_region
+from .authorship import declared_by_dicom
 from .segments import Mask, Segment, Segmentation, box_shape, enclosing_box, relative_box
 from .slabs import SAME_PLANE_MM, Planes, drawn_step, is_close, slice_step, stacked_masks
 from .volume import Grid, check_size
@@ -154,5 +155,11 @@ def read_rtstruct(dataset: Any, like: Grid | None, find_scan: FindScan) -> Segme
         parts.append(_parallel([one for one in left if one.lies_across(normal)], like, find_scan))
         left = [one for one in left if not one.lies_across(normal)]
     filled = {one.value: one for part in parts for one in on_lattice(part, parts[0].grid).segments}
-    segments = tuple(filled.get(one.segment.value, one.segment) for one in structures)
-    return on_own_region(replace(parts[0], segments=segments))
+    described = {int(item.ROINumber): item for item in dataset.StructureSetROISequence}
+    segments = []
+    for structure in structures:
+        segment = filled.get(structure.segment.value, structure.segment)
+        item = described[segment.value or 0]
+        algorithm = item.get("ROIGenerationAlgorithm")
+        segments.append(declared_by_dicom(segment, parts[0].grid, algorithm, item.get("ROIGenerationDescription")))
+    return on_own_region(replace(parts[0], segments=tuple(segments)))

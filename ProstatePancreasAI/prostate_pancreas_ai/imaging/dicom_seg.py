@@ -1,6 +1,5 @@
 """Write a DICOM SEG that refers to the series it was drawn on."""
 
-import json
 import warnings
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,12 @@ from ..core.errors import InputError, private
 from ..core.files import whole_file
 from ..core.structures import STRUCTURES
 from .alignment import on_lattice
+from .authorship import Author, SegmentOrigin, of_unknown_origin, segment_origin
 from .dicom import Series, stack_of
 from .dicom_stacks import normal_of
-from .segments import ASSISTED_TAG, PROVENANCE_TAG, Segment, Segmentation
-from .suffixes import NOT_DICOM
-from .volume import Grid, check_size
+from .segments import Segment, Segmentation
+from .suffixes import NOT_DICOM, WAYS_MADE
+from .volume import check_size
 
 _SOFTWARE = "ProstatePancreasAI"
 _TISSUE = Code("85756007", "SCT", "Tissue")
@@ -55,11 +55,13 @@ def source_headers(series: Series) -> list[Any]:
     return headers
 
 
-def _how_made(segment: Segment, grid: Grid, otherwise: str) -> str:
-    if PROVENANCE_TAG not in segment.tags:
-        return "semi-automatic" if ASSISTED_TAG in segment.tags else otherwise
-    guided = ASSISTED_TAG in segment.tags or json.loads(segment.tags[PROVENANCE_TAG]).get("parameters", {}).get("roi")
-    return "automatic" if segment.is_as_made(grid) and not guided else "semi-automatic"
+def _check_origins(segmentation: Segmentation) -> None:
+    if unknown := of_unknown_origin(segmentation):
+        labels = private(", ".join(segment.label for segment in unknown), "some segments")
+        raise InputError(
+            f"A DICOM SEG states how each segment was made, and the mask has no record for {labels}. "
+            f"Give --made, as one of {', '.join(WAYS_MADE)}."
+        )
 
 
 def _short(text: str) -> str:
@@ -74,12 +76,12 @@ def _codes(segment: Segment) -> list[Code | None]:
     return [Code(part[1], part[0], _short(part[2])) if len(part) == 3 and all(part) else None for part in parts]
 
 
-def _description(number: int, segment: Segment, made: str) -> Any:
-    origin = json.loads(segment.tags.get(PROVENANCE_TAG) or segment.tags.get(ASSISTED_TAG) or "{}")
-    name = " + ".join(model["name"] for model in origin.get("models", [])) or origin.get("software") or "Unknown"
-    algorithm = highdicom.AlgorithmIdentificationSequence(
-        _short(name), _ARTIFICIAL_INTELLIGENCE, _short(origin.get("software") or "Unknown")
-    )
+def _description(number: int, segment: Segment, origin: SegmentOrigin) -> Any:
+    algorithm = None
+    if origin.author is not Author.PERSON:
+        algorithm = highdicom.AlgorithmIdentificationSequence(
+            _short(origin.makers[0].name), _ARTIFICIAL_INTELLIGENCE, _short(origin.software or "Unknown")
+        )
     category, kind, modifier = _codes(segment)
     red, green, blue = np.clip(segment.color or (0.5, 0.68, 0.5), 0, 1) * 255
     description = highdicom.seg.SegmentDescription(
@@ -87,8 +89,8 @@ def _description(number: int, segment: Segment, made: str) -> Any:
         segment_label=_short(segment.label),
         segmented_property_category=category or _TISSUE,
         segmented_property_type=kind or _TISSUE,
-        algorithm_type=made.replace("-", "").upper(),
-        algorithm_identification=None if made == "manual" else algorithm,
+        algorithm_type=str(origin.way_made).replace("-", "").upper(),
+        algorithm_identification=algorithm,
         display_color=highdicom.color.CIELabColor.from_rgb(red, green, blue),
     )
     if modifier:
@@ -97,10 +99,9 @@ def _description(number: int, segment: Segment, made: str) -> Any:
     return description
 
 
-def write_dicom_seg(
-    segmentation: Segmentation, series: Series, headers: list[Any], path: Path, made: str = "manual"
-) -> list[str]:
-    """`made` is for segments that carry no record of their origin. Returns what the user should know."""
+def write_dicom_seg(segmentation: Segmentation, series: Series, headers: list[Any], path: Path) -> list[str]:
+    """Returns what the user should know."""
+    _check_origins(segmentation)
     slices, grid, _ = stack_of(series)
     filled = [one for one in segmentation.segments if one.mask.count]
     if not filled:
@@ -126,7 +127,8 @@ def write_dicom_seg(
                 pixel_array=voxels,
                 segmentation_type="BINARY",
                 segment_descriptions=[
-                    _description(at, one, _how_made(one, segmentation.grid, made)) for at, one in enumerate(filled, 1)
+                    _description(number, segment, segment_origin(segment, segmentation.grid))
+                    for number, segment in enumerate(filled, 1)
                 ],
                 series_instance_uid=highdicom.UID(),
                 series_number=900,

@@ -40,16 +40,16 @@ class MaskOutput:
             raise InputError(f"{private(path)} is an image of the scan. Choose another name for the output.")
         self._headers = source_headers(self._series)
 
-    def write(self, segmentation: Segmentation, made: str = "manual") -> list[str]:
+    def write(self, segmentation: Segmentation) -> list[str]:
         """Returns what the user should know about the file."""
         with keeping_what_is_replaced(self._path) as kept:
-            notes = self._write(segmentation, made)
+            notes = self._write(segmentation)
         return notes + kept
 
-    def _write(self, segmentation: Segmentation, made: str) -> list[str]:
+    def _write(self, segmentation: Segmentation) -> list[str]:
         if not is_dicom_name(self._path):
             write_segmentation(segmentation, self._path)
             return []
         from .dicom_seg import write_dicom_seg
 
-        return write_dicom_seg(segmentation, self._series, self._headers, self._path, made)
+        return write_dicom_seg(segmentation, self._series, self._headers, self._path)

@@ -1,6 +1,5 @@
 """A DICOM SEG's frames as masks."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,9 +9,10 @@ from pydicom.sr.coding import snomed_mapping
 
 from ..core.errors import InputError
 from ..core.structures import STRUCTURES
+from .authorship import declared_by_dicom
 from .dicom_pixels import stored_values
 from .dicom_tags import Tags
-from .segments import PROVENANCE_TAG, Mask, Segment, Segmentation
+from .segments import Mask, Segment, Segmentation
 from .slabs import SAME_PLANE_MM, Planes, are_multiples, is_close, slice_step, stacked_masks
 from .volume import Grid, check_size
 
@@ -39,12 +39,8 @@ def _described(item: Any, mask: Mask, grid: Grid) -> Segment:
     tag = "~".join(
         ("Segmentation category and type - DICOM master list", *codes, "Anatomic codes - DICOM master list~^^~^^")
     )
-    made, tags = item.get("SegmentAlgorithmType", "MANUAL"), {}
-    if made != "MANUAL":
-        tags[PROVENANCE_TAG] = json.dumps({"software": str(item.get("SegmentAlgorithmName", ""))})
-    segment = Segment(str(item.get("SegmentLabel", "")), mask, int(item.SegmentNumber), tag, tags=tags)
-    if made == "AUTOMATIC":
-        segment = segment.marked_as_made(grid)
+    segment = Segment(str(item.get("SegmentLabel", "")), mask, int(item.SegmentNumber), tag)
+    segment = declared_by_dicom(segment, grid, item.get("SegmentAlgorithmType"), item.get("SegmentAlgorithmName"))
     known = STRUCTURES.get(segment.key or "")
     return replace(segment, color=known.color, terminology=known.terminology) if known else segment
 

@@ -14,6 +14,7 @@ from .volume import Box, Grid, bounding_box
 PROVENANCE_TAG = "ProstatePancreasAI.Provenance"
 PROBABILITY_TAG = "ProstatePancreasAI.Probability"
 ASSISTED_TAG = "ProstatePancreasAI.Assisted"
+DRAWN_TAG = "ProstatePancreasAI.Drawn"
 FINGERPRINT_TAG = "ProstatePancreasAI.AsMade"
 PIRADS_TAG = "ProstatePancreasAI.PIRADS"
 MAX_LABELS = 250

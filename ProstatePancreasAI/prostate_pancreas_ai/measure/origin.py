@@ -1,20 +1,11 @@
-"""How a mask came to be, as far as its own record shows."""
+"""How a whole mask came to be, from the origins of its segments."""
 
-import json
 from dataclasses import dataclass
-from typing import Any
 
-from ..imaging.segments import ASSISTED_TAG, PROVENANCE_TAG, Segment, Segmentation
-from ..imaging.volume import Grid
+from ..imaging.authorship import Author, Maker, segment_origin
+from ..imaging.segments import Segmentation
 
-
-@dataclass(frozen=True)
-class Maker:
-    name: str
-    sha256: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.name} (SHA-256 {self.sha256[:12]})" if self.sha256 else self.name
+__all__ = ["Maker", "Origin", "origin_of"]
 
 
 @dataclass(frozen=True)
@@ -24,39 +15,27 @@ class Origin:
     makers: tuple[Maker, ...] = ()
     seen: bool | None = None
     """Whether they trained on this very scan, where they said so."""
-
-
-def _record(segment: Segment, tag: str) -> dict[str, Any]:
-    """A tag that another program has mangled says nothing."""
-    try:
-        record = json.loads(segment.tags.get(tag, "{}"))
-    except ValueError:
-        return {}
-    return record if isinstance(record, dict) else {}
-
-
-def _makers(records: list[dict[str, Any]]) -> tuple[Maker, ...]:
-    makers = []
-    for record in records:
-        models = [Maker(str(one["name"]), str(one.get("sha256", ""))) for one in record.get("models", [])]
-        makers += models or [Maker(str(record.get("software") or "an unnamed program"))]
-    return tuple(dict.fromkeys(makers))
-
-
-def _is_as_made(segment: Segment, grid: Grid) -> bool:
-    if PROVENANCE_TAG not in segment.tags:
-        return not segment.mask.count
-    return segment.is_as_made(grid)
+    authors: frozenset[Author] = frozenset({Author.UNKNOWN})
+    """Of its segments. Only {Author.PERSON} says that no model had a part in it."""
 
 
 def origin_of(segmentation: Segmentation) -> Origin:
-    """Ask before resampling, which changes the voxels."""
-    made = [record for one in segmentation.segments if (record := _record(one, PROVENANCE_TAG))]
-    assisted = [record for one in segmentation.segments if (record := _record(one, ASSISTED_TAG))]
-    if not made:
-        return Origin("assisted", _makers(assisted)) if assisted else Origin()
-    makers, seen = _makers(made), made[0].get("seen_in_training")
-    if not all(_is_as_made(one, segmentation.grid) for one in segmentation.segments):
-        return Origin("edited", makers, seen)
-    given = [record.get("parameters", {}) for record in made]
-    return Origin("guided" if any(one.get("roi") or one.get("mask") for one in given) else "automatic", makers, seen)
+    origins = []
+    for segment in segmentation.segments:
+        origin = segment_origin(segment, segmentation.grid)
+        # A review offers empty segments, which are nobody's work.
+        if segment.mask.count or origin.author is not Author.UNKNOWN:
+            origins.append(origin)
+    if not origins:
+        return Origin()
+    authors = frozenset(origin.author for origin in origins)
+    begun_by_model = [origin for origin in origins if origin.makers and not origin.assisted]
+    makers = tuple(dict.fromkeys(maker for origin in begun_by_model or origins for maker in origin.makers))
+    if not begun_by_model:
+        return Origin("assisted" if makers else "unrecorded", makers, None, authors)
+    if authors != {Author.MODEL}:
+        kind = "edited"
+    else:
+        kind = "guided" if any(origin.guided for origin in origins) else "automatic"
+    answers = [origin.seen for origin in begun_by_model if origin.seen is not None]
+    return Origin(kind, makers, any(answers) if answers else None, authors)

@@ -8,11 +8,12 @@ from ..core.progress import Progress
 from ..core.structures import ORGANS
 from ..core.task import task
 from ..imaging.alignment import on_lattice
+from ..imaging.authorship import declared
 from ..imaging.mask_output import MaskOutput
 from ..imaging.reading import read_volume
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Segmentation
-from ..imaging.suffixes import WAYS_MADE, image_suffix, is_dicom_name
+from ..imaging.suffixes import image_suffix, is_dicom_name
 from ..imaging.volume import Grid
 from ..measure.meaning import named_if_clear
 from .options.exchange import ConvertOptions
@@ -48,17 +49,14 @@ def convert(options: ConvertOptions, progress: Progress) -> list[str]:
     target = MaskOutput(path, options.overwrite, image, modality, options.series, (options.mask,))
     scan = None if image is None else read_volume(image, modality, options.series)
     segmentation = read_segmentation(options.mask, scan.grid if scan else None)
-    is_plain = bool(segmentation.segments) and not any(one.name for one in segmentation.segments)
+    if options.made:
+        segments = (declared(segment, segmentation.grid, options.made) for segment in segmentation.segments)
+        segmentation = replace(segmentation, segments=tuple(segments))
     if organ:
         segmentation = named_if_clear(segmentation, organ).coded()
     if scan:
         segmentation = _cut_to(segmentation, scan.grid)
     notes = [*(scan.notes if scan else ()), *segmentation.notes]
-    if is_dicom_name(path):
-        if is_plain and options.made is None:
-            raise InputError(
-                f"A label map does not say how it was made. Give --made, as one of {', '.join(WAYS_MADE)}."
-            )
-    elif image_suffix(path) != ".seg.nrrd":
+    if not is_dicom_name(path) and image_suffix(path) != ".seg.nrrd":
         notes += _label_values(segmentation)
-    return notes + target.write(segmentation, options.made or "manual")
+    return notes + target.write(segmentation)

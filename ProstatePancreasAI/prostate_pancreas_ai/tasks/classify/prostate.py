@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import __version__
 from ...core.errors import InputError
 from ...core.files import PathLike
 from ...core.hybrid_names import DEFAULT_FINDINGS_MODEL
@@ -124,12 +125,28 @@ def _marked(findings: PathLike | Markups | Segmentation, grid: Grid, gland_ml: f
     return marked
 
 
-def _outlines(lesions: Sequence[Lesion], stored: Grid) -> Segmentation:
+def _provenance(pipeline: Pipeline, is_guided: bool) -> dict[str, Any]:
+    """The finder draws the outlines, so it is named first."""
+    finders = [pipeline.finder] if isinstance(pipeline, StudyScorer) and pipeline.scores_findings else []
+    return {
+        "software": f"ProstatePancreasAI {__version__}",
+        "models": [identity for model in (*finders, pipeline) for identity in model.identities],
+        "parameters": {"roi": is_guided},
+    }
+
+
+def _outlines(
+    lesions: Sequence[Lesion], marked: Sequence[Lesion] | None, pipeline: Pipeline, stored: Grid
+) -> Segmentation:
+    provenance = _provenance(pipeline, is_guided=marked is not None)
     segments: list[Segment] = []
-    for rank, one in enumerate(lesions, 1):
-        segment = Segment.known("tumor", one.mask, rank)
-        segment = replace(segment, name=one.name or f"Finding {rank}", tags={PROBABILITY_TAG: f"{one.score:.4f}"})
-        segments += on_grid(Segmentation(one.grid, (segment,)), stored).segments
+    for index, lesion in enumerate(lesions):
+        segment = Segment.known("tumor", lesion.mask, index + 1)
+        name = lesion.name or f"Finding {index + 1}"
+        segment = replace(segment, name=name, tags={PROBABILITY_TAG: f"{lesion.score:.4f}"})
+        outline = on_grid(Segmentation(lesion.grid, (segment,)), stored)
+        was_given = marked is not None and marked[index].mask.count > 0
+        segments += (outline if was_given else outline.made_by(provenance)).segments
     return Segmentation(stored, tuple(segments))
 
 
@@ -226,7 +243,7 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
     result, maps = ProstateScores(prediction, details), dict(prediction.maps)
     result.zones = on_grid(exam.outlined, exam.stored) if exam.outlined else None
     if prediction.probabilities:
-        result.candidates = _outlines(prediction.lesions, exam.stored)
+        result.candidates = _outlines(prediction.lesions, marked, pipelines[0], exam.stored)
         if marked is None:
             detection = _detection_map(prediction.lesions, result.candidates)
             maps = {"probability": prediction.probability("tumor"), **maps, "detection": detection}

@@ -30,7 +30,7 @@ class ConvertOptions(Options):
     image: Annotated[PathLike | None, reads("the scan, whose grid the mask gets; a DICOM SEG needs its folder")] = None
     organ: OrganOfLabels = None
     made: Annotated[
-        str | None, Flag("for a DICOM SEG, where the mask does not record its origin", choices=WAYS_MADE)
+        str | None, Flag("how the segments without a record were made; a DICOM SEG needs it", choices=WAYS_MADE)
     ] = None
     series: Series = None
     overwrite: Overwrite = False
