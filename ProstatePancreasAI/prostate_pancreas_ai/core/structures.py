@@ -89,6 +89,12 @@ STRUCTURES = {
         Structure(
             "superior_mesenteric_vein", "Superior mesenteric vein", _VEIN, "SCT^90771006^Superior mesenteric vein"
         ),
+        Structure("duodenum", "Duodenum", (0.55, 0.75, 0.35), "SCT^38848004^Duodenum"),
+        Structure("stomach", "Stomach", (0.8, 0.6, 0.75), "SCT^69695003^Stomach"),
+        Structure("liver", "Liver", (0.65, 0.42, 0.33), "SCT^10200004^Liver"),
+        Structure("spleen", "Spleen", (0.55, 0.42, 0.7), "SCT^78961009^Spleen"),
+        Structure("kidney_left", "Left kidney", (0.35, 0.7, 0.68), "SCT^18639004^Left kidney"),
+        Structure("kidney_right", "Right kidney", (0.35, 0.7, 0.68), "SCT^9846003^Right kidney"),
     )
 }
 ARTERIES = tuple(key for key, structure in STRUCTURES.items() if structure.color == _ARTERY)

@@ -44,6 +44,7 @@ class SegmentOptions(Options):
     candidate: Annotated[
         bool, switch("pancreas: draw the likeliest tumor even if its score is under the threshold")
     ] = False
+    neighbours: Annotated[bool, switch("pancreas: also draw the vessels and organs around it")] = False
     correct_bias: Annotated[
         str | None, Flag("correct an MRI first (default hadamard)", choices=BIAS_METHODS, bare="hadamard")
     ] = None
