@@ -178,7 +178,7 @@ def test_enhanced_frames_are_placed_and_scaled_one_by_one(tmp_path, modality):
 @needs_seg_writer
 def test_a_seg_is_written_for_an_enhanced_series(tmp_path):
     write_enhanced(tmp_path / "scan/a.dcm", [(VALUES[at], HEIGHTS[at], {}) for at in reversed(range(16))])
-    api.convert(named({"Prostate": VALUES > 600}, AFFINE), tmp_path / "seg.dcm", image=tmp_path / "scan")
+    api.convert(named({"Prostate": VALUES > 600}, AFFINE), tmp_path / "seg.dcm", image=tmp_path / "scan", made="manual")
     assert api.compare(tmp_path / "seg.dcm", named({"Prostate": VALUES > 600}, AFFINE))["gland"]["dice"] == 1
 
 

@@ -39,7 +39,7 @@ def sound(t2_series, tmp_path_factory):
     mask = named({"Prostate": voxels}, scan.affine)
     write_segmentation(mask, folder / "good.seg.nrrd")
     write_segmentation(mask.made_by({"models": [{"name": "a", "sha256": "0"}]}), folder / "mask.seg.nrrd")
-    api.convert(mask, folder / "seg.dcm", image=folder / "series")
+    api.convert(mask, folder / "seg.dcm", image=folder / "series", made="manual")
     write_rtstruct(folder / "rt.dcm", {"Prostate": voxels}, read_dicom(folder / "series"))
     write_markups(Markups(boxes=(Roi(np.full(3, 900.0), np.eye(3), np.full(3, 40.0)),)), folder / "box.mrk.json")
     (folder / "cases.csv").write_text("case,image\na,scan.nii\n")
