@@ -20,6 +20,7 @@ needs_seg_writer = pytest.mark.skipif(
 VENDORS = {
     "SIEMENS": (0x00190010, "SIEMENS MR HEADER", 0x0019100C, "IS", lambda b: b),
     "GE MEDICAL SYSTEMS": (0x00430010, "GEMS_PARM_01", 0x00431039, "IS", lambda b: [10**9 * bool(b) + b, 8, 0, 0]),
+    "UIH": (0x00650010, "Image Private Header", 0x00651009, "FD", float),
     "Philips": (0x20010010, "Philips Imaging DD 001", 0x20011003, "FL", float),
 }
 

@@ -2,13 +2,15 @@ import types
 
 import numpy as np
 import pydicom
+import pytest
 import slicer
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.segment_files import read_onto
 from ProstatePancreasAILib.logic import ReviewLogic
-from ProstatePancreasAILib.scene.volumes import addVolumeNode
-from Testing.dicom_files import needs_seg_writer, write_rtstruct
+from ProstatePancreasAILib.scene.frames import WORLD
+from ProstatePancreasAILib.scene.volumes import addVolumeNode, volumeFromNode
+from Testing.dicom_files import item, needs_seg_writer, write_rtstruct, write_stack
 from Testing.helpers import box, named, read_dicom
 from Testing.host.actions import draw, load_dicom, move, nodes, paint, segment_array, shift
 
@@ -77,3 +79,12 @@ def test_a_review_shows_the_cohorts_rtstruct_but_not_to_a_blind_reader(t2_series
     logic.open(tmp_path / "review", "Bo", blind=True)
     assert logic.wait().earlier is None and len(nodes("Segmentation")) == 1
     logic.close()
+
+
+@pytest.mark.parametrize("rescale", [{}, {"RescaleSlope": 0.6, "RescaleIntercept": 0}])
+def test_an_adc_that_slicer_loaded_reaches_the_engine_with_its_real_world_slope(host, tmp_path, rescale):
+    adc = np.random.default_rng(0).integers(500, 2000, (5, 8, 6))
+    mapping = [item(RealWorldValueSlope=0.6, RealWorldValueIntercept=0)]
+    kind = ["DERIVED", "PRIMARY", "ADC"]
+    write_stack(tmp_path / "adc", adc / 0.6, ImageType=kind, RealWorldValueMappingSequence=mapping, **rescale)
+    assert volumeFromNode(load_dicom(tmp_path / "adc"), WORLD).array == pytest.approx(adc, abs=0.5)

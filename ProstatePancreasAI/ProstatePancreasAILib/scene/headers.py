@@ -7,10 +7,12 @@ from typing import Any
 import slicer
 
 from prostate_pancreas_ai.imaging.acquisition import Acquisition, from_header_fields, header_fields
+from prostate_pancreas_ai.imaging.dicom import missing_factor
 from prostate_pancreas_ai.imaging.dicom_tags import acquisition_of_file
 from prostate_pancreas_ai.imaging.suffixes import image_suffix
 
 _ATTRIBUTE = "ProstatePancreasAI.Header"
+_FACTOR = "ProstatePancreasAI.RealWorldFactor"
 
 
 def sourceFile(node: Any) -> Path | None:
@@ -31,5 +33,14 @@ def keepHeader(node: Any, modality: str | None, acquisition: Acquisition) -> Non
 def headerOf(node: Any) -> tuple[str | None, Acquisition]:
     """The modality and the acquisition, as far as they are known."""
     if not node.GetAttribute(_ATTRIBUTE) and (file := sourceFile(node)):
-        keepHeader(node, *acquisition_of_file(file))
+        modality, acquisition = acquisition_of_file(file)
+        keepHeader(node, modality, acquisition)
+        if acquisition.sequence == "ADC":
+            node.SetAttribute(_FACTOR, str(missing_factor(file, slicer.util.arrayFromVolume(node))))
     return from_header_fields(json.loads(node.GetAttribute(_ATTRIBUTE) or "{}"))
+
+
+def realWorldFactor(node: Any) -> float:
+    """What an ADC's values lack, where Slicer read it without its real-world or Philips slope."""
+    headerOf(node)
+    return float(node.GetAttribute(_FACTOR) or 1)

@@ -10,13 +10,15 @@ from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.volume import Volume
 
 from .frames import WORLD, Frame, addNode
-from .headers import headerOf, keepHeader
+from .headers import headerOf, keepHeader, realWorldFactor
 
 
 def volumeFromNode(node: Any, frame: Frame) -> Volume:
     if node.GetImageData().GetNumberOfScalarComponents() > 1:
         raise InputError(f"{node.GetName()} has several values per voxel (RGB or a series). Choose a grey 3D volume.")
-    return Volume(slicer.util.arrayFromVolume(node), frame.affineOf(node), *headerOf(node))
+    array = slicer.util.arrayFromVolume(node)
+    factor = realWorldFactor(node)
+    return Volume(array if factor == 1 else array * factor, frame.affineOf(node), *headerOf(node))
 
 
 def exportVolume(node: Any, path: Path, frame: Frame) -> Path:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -279,6 +280,20 @@ def read_stack(series: Series, slices: list[Slice]) -> Volume:
         f"Series {series.protocol.number} has uneven slices, {gaps.min():.1f} to {gaps.max():.1f} mm apart. "
         f"It was resampled to {stack.grid.spacing[0]:.1f} mm."
     )
+
+
+def missing_factor(path: Path, loaded: np.ndarray) -> float:
+    """What another program's copy of this file's series lacks, where it heeded only the rescale slope."""
+    with suppress(InputError):
+        for series in find_series(path.parent):
+            if series.acquisition.sequence == "ADC" and any(image.path == path for image in series.slices):
+                # Sorted, since the other program may order the axes in its own way.
+                ours = np.sort(read_series(series).array, axis=None)
+                theirs = np.sort(loaded, axis=None)
+                factor = float(ours[-1] / theirs[-1]) if theirs[-1] > 0 else 1.0
+                if ours.shape == theirs.shape and np.allclose(ours, theirs * factor, rtol=1e-3, atol=0):
+                    return factor
+    return 1.0
 
 
 def read_series(series: Series) -> Volume:

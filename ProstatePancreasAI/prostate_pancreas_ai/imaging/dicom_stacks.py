@@ -58,7 +58,7 @@ def values_of(slices: list[Slice]) -> np.ndarray:
             frames = _frames(one.file)
             if one.frame >= len(frames):
                 raise InputError(f"{one.file} describes more frames than it holds. Export it again.")
-            array[index] = frames[one.frame] * one.slope + one.intercept
+            array[index] = frames[one.frame] * one.scale.slope + one.scale.intercept
     finally:
         _frames.cache_clear()
     return array

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from pydicom.multival import MultiValue
+from pydicom.sequence import Sequence
 from pydicom.tag import Tag
 
 from ..core.errors import InputError
 from .acquisition import Acquisition, Origin
 from .dicom_files import StudyFile, file_at
+from .dicom_scale import Scale, mr_scale
 from .sequences import Protocol, b_value_named, sequence_of
 
 _NOT_SCANS = ("SEG", "RTSTRUCT", "RTDOSE", "RTPLAN", "SR", "PR", "KO", "REG")
@@ -27,18 +29,21 @@ _KEYWORDS = """
     RepetitionTime EchoTime EffectiveEchoTime DiffusionBValue AcquisitionNumber FrameAcquisitionNumber
     TemporalPositionIdentifier TemporalPositionIndex AcquisitionTime FrameAcquisitionDateTime InstanceNumber
     ImagePositionPatient ImageOrientationPatient PixelSpacing SliceThickness SpacingBetweenSlices Rows Columns
-    SamplesPerPixel NumberOfFrames RescaleSlope RescaleIntercept SharedFunctionalGroupsSequence
-    PerFrameFunctionalGroupsSequence ReferencedSegmentNumber
+    SamplesPerPixel NumberOfFrames RescaleSlope RescaleIntercept RescaleType SharedFunctionalGroupsSequence
+    PerFrameFunctionalGroupsSequence ReferencedSegmentNumber RealWorldValueMappingSequence RealWorldValueSlope
+    RealWorldValueIntercept MeasurementUnitsCodeSequence
 """
 _TAGS = {keyword: Tag(keyword) for keyword in _KEYWORDS.split()}
 
 
 @dataclass(frozen=True)
 class _VendorTag:
-    vendor: str
+    makers: tuple[str, ...]
     creator: str
     group: int
     element: int
+    packing: str = ""
+    """For struct, where the value is binary."""
 
     def places(self) -> Iterator[tuple[Any, Any]]:
         """The creator's tag and the value's, in each block that a PACS may have moved them to."""
@@ -46,11 +51,14 @@ class _VendorTag:
             yield Tag(self.group, block), Tag(self.group, block << 8 | self.element)
 
 
-_SIEMENS = _VendorTag("SIEMENS", "SIEMENS MR HEADER", 0x0019, 0x0C)
-_GE = _VendorTag("GE", "GEMS_PARM_01", 0x0043, 0x39)
-_PHILIPS = _VendorTag("PHILIPS", "PHILIPS IMAGING DD 001", 0x2001, 0x03)
-_B_VALUE_PLACES = [(vendor, *place) for vendor in (_SIEMENS, _GE, _PHILIPS) for place in vendor.places()]
-_WANTED = [*_TAGS.values(), *(tag for _, *tags in _B_VALUE_PLACES for tag in tags)]
+_SIEMENS = _VendorTag(("SIEMENS",), "SIEMENS MR HEADER", 0x0019, 0x0C)
+_GE = _VendorTag(("GE",), "GEMS_PARM_01", 0x0043, 0x39)
+_PHILIPS = _VendorTag(("PHILIPS",), "PHILIPS IMAGING DD 001", 0x2001, 0x03, "<f")
+_UNITED_IMAGING = _VendorTag(("UIH", "UNITED IMAGING"), "IMAGE PRIVATE HEADER", 0x0065, 0x09, "<d")
+_B_VALUES = (_SIEMENS, _GE, _PHILIPS, _UNITED_IMAGING)
+_PHILIPS_SCALE_SLOPE = _VendorTag(("PHILIPS",), "PHILIPS MR IMAGING DD 001", 0x2005, 0x0E, "<f")
+_PLACES = {vendor: list(vendor.places()) for vendor in (*_B_VALUES, _PHILIPS_SCALE_SLOPE)}
+_WANTED = [*_TAGS.values(), *(tag for places in _PLACES.values() for place in places for tag in place)]
 Converted = dict[tuple[int, bytes], tuple[Any, ...]]
 
 
@@ -60,13 +68,21 @@ class Tags:
     def __init__(self, dataset: Any, frame: Any = None, converted: Converted | None = None) -> None:
         groups = [*(dataset.get("SharedFunctionalGroupsSequence") or ()), frame] if frame is not None else []
         items = [item for group in groups for tag in group.keys() for item in self._items(group, tag)]  # noqa: SIM118
-        self._homes = {int(tag): one for one in (dataset, *items) for tag in one.keys()}  # noqa: SIM118
+        mappings = (dataset.get("RealWorldValueMappingSequence") or ())[:1]
+        self._homes = {int(tag): home for home in (dataset, *mappings, *items) for tag in home.keys()}  # noqa: SIM118
+        self._frame = frame
         # Most values repeat from file to file, and converting them is most of the time that a study takes.
         self._converted = {} if converted is None else converted
 
     @staticmethod
     def _items(group: Any, tag: Any) -> Any:
         return group[tag].value[:1] if not tag.is_private and group[tag].VR == "SQ" else ()
+
+    def private_groups(self) -> list["Tags"]:
+        """Philips keeps a frame's private tags in a functional group of its own."""
+        tags = self._frame.keys() if self._frame is not None else ()
+        groups = (self._frame[tag].value for tag in tags if tag.group == _PHILIPS_SCALE_SLOPE.group)
+        return [Tags(group[0], converted=self._converted) for group in groups if isinstance(group, Sequence) and group]
 
     def values(self, name: Any) -> tuple[Any, ...]:
         tag = _TAGS[name] if isinstance(name, str) else name
@@ -76,7 +92,7 @@ class Tags:
         key = (int(tag), stored if isinstance(stored, bytes) else b"")
         if not key[1] or key not in self._converted:
             value = home[tag].value
-            values = value if isinstance(value, MultiValue | list) else [value]
+            values = value if isinstance(value, MultiValue | Sequence | list) else [value]
             self._converted[key] = tuple(one for one in values if one is not None and one != "")
         return self._converted[key]
 
@@ -96,12 +112,33 @@ class Tags:
         return default
 
 
-def _vendor_b_value(vendor: _VendorTag, value: Any) -> float:
-    # A private tag that has passed through a PACS has often lost its type.
-    if isinstance(value, bytes):
-        value = struct.unpack("<f", value)[0] if vendor is _PHILIPS else value.split(b"\\")[0].strip(b"\0")
-    # Some GE releases add a thousand million.
-    return float(value) % 100_000
+def _vendor_number(tags: Tags, vendor: _VendorTag) -> float | None:
+    for creator_tag, value_tag in _PLACES[vendor]:
+        if not (values := tags.values(value_tag)):
+            continue
+        creator = tags.text(creator_tag).upper()
+        maker = tags.text("Manufacturer").upper()
+        is_theirs = vendor.creator in creator if creator else maker.startswith(vendor.makers) or not maker
+        if not is_theirs:
+            continue
+        value = values[0]
+        with suppress(ValueError, struct.error):
+            # A private tag that has passed through a PACS has often lost its type.
+            if isinstance(value, bytes) and vendor.packing:
+                return float(struct.unpack(vendor.packing, value)[0])
+            return float(value.split(b"\\")[0].strip(b"\0") if isinstance(value, bytes) else value)
+    return None
+
+
+def _scale(tags: Tags) -> Scale:
+    rescale = Scale(tags.number("RescaleSlope"), tags.number("RescaleIntercept"), tags.text("RescaleType"))
+    if tags.text("Modality") != "MR":
+        return Scale(rescale.slope or 1, rescale.intercept)
+    units = tags.values("MeasurementUnitsCodeSequence")
+    unit = str(units[0].get("CodeValue") or "") if units else ""
+    real_world = Scale(tags.number("RealWorldValueSlope"), tags.number("RealWorldValueIntercept"), unit)
+    slopes = (_vendor_number(place, _PHILIPS_SCALE_SLOPE) for place in (*tags.private_groups(), tags))
+    return mr_scale(rescale, real_world, next(filter(None, slopes), 0))
 
 
 def _b_value(tags: Tags, protocol: Protocol) -> float | None:
@@ -109,15 +146,13 @@ def _b_value(tags: Tags, protocol: Protocol) -> float | None:
         return None
     if (standard := tags.number("DiffusionBValue", default=-1)) > 0:
         return standard
-    for vendor, creator_tag, value_tag in _B_VALUE_PLACES:
-        if not (values := tags.values(value_tag)):
-            continue
-        creator, maker = tags.text(creator_tag).upper(), tags.text("Manufacturer").upper()
-        is_theirs = vendor.creator in creator if creator else maker.startswith(vendor.vendor) or not maker
+    for vendor in _B_VALUES:
         # GE's other sequences keep other numbers in the same place.
-        if is_theirs and (vendor is not _GE or protocol.may_be_diffusion):
-            with suppress(ValueError, struct.error):
-                return _vendor_b_value(vendor, values[0])
+        if vendor is _GE and not protocol.may_be_diffusion:
+            continue
+        if (b_value := _vendor_number(tags, vendor)) is not None:
+            # Some GE releases add a thousand million.
+            return b_value % 100_000
     # Siemens also writes it in the sequence's name, which outlives the private tags: *ep_b800t.
     if named := re.fullmatch(r"\*?(?:ep|re|ez)_b(\d+)(t|#\d+|[a-z]*)", protocol.sequence_name):
         return float(named[1])
@@ -146,8 +181,7 @@ class Slice:
     """Its time point and acquisition."""
     order: tuple[str, float]
     """Its time and number."""
-    slope: float
-    intercept: float
+    scale: Scale
 
     @property
     def path(self) -> Path:
@@ -196,8 +230,7 @@ def _slice(file: StudyFile, frame: int, tags: Tags) -> Slice:
             tags.number("FrameAcquisitionNumber", "AcquisitionNumber"),
         ),
         order=(tags.text("FrameAcquisitionDateTime", "AcquisitionTime"), tags.number("InstanceNumber")),
-        slope=tags.number("RescaleSlope") or 1,
-        intercept=tags.number("RescaleIntercept"),
+        scale=_scale(tags),
     )
 
 

@@ -271,7 +271,7 @@ def _as_high_b(volume: Volume) -> Volume:
             f"The high-b volume has b = {b_value:g}, which is a low b-value. Give one of {HIGH_B} or more, or the "
             "series with all its b-values."
         )
-    if b_value is not None and b_value < _HIGHEST_B_FOR_ADC:
+    if b_value is not None and b_value < HIGH_B:
         return volume.noting(f"The high-b volume has b = {b_value:g}, where PI-RADS asks for {HIGH_B} or more.")
     return volume
 

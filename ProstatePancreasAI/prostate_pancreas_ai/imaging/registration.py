@@ -10,7 +10,7 @@ from .volume import Grid, Volume, bounding_box
 
 REACH_MM = 20.0
 _COARSE_MM, _FINE_MM = 2.0, 1.0
-# Where two slices fit about equally, the header's stays.
+# Where two slices fit about equally, the one that the search starts from stays.
 _OTHER_SLICE_WEIGHT = 0.9
 
 
@@ -102,20 +102,25 @@ def _search(fixed: Volume, moving: Volume, gland: Volume, pixel_mm: float, reach
     return Registration(grid.positions(best) - grid.positions(reach), float(scores[k, j, i]), int(core.sum()))
 
 
-def _between_slices(adc: Volume, gland: Volume) -> np.ndarray:
-    """The part of a shift that is less than a slice, where both have slices of one thickness."""
+def _slice_on_slice(adc: Volume, gland: Volume) -> np.ndarray:
+    """The shift to start from, where both have slices of one thickness.
+
+    Stacks of one length were planned together, slice for slice. Otherwise it is the nearest slice.
+    """
     if not np.isclose(adc.grid.spacing[0], gland.grid.spacing[0], rtol=0.05):
         return np.zeros(3)
     centre = np.array([(part.start + part.stop) // 2 for part in bounding_box(gland.array) or ()])
     slice_index = adc.grid.indices(gland.grid.positions(centre))[0]
-    return (round(slice_index) - slice_index) * adc.affine[:3, 2]
+    is_near = abs(centre[0] - slice_index) * adc.grid.spacing[0] <= REACH_MM / 2
+    wanted = centre[0] if is_near and len(adc.array) == len(gland.array) else round(slice_index)
+    return (wanted - slice_index) * adc.affine[:3, 2]
 
 
 def register(t2: Volume, adc: Volume, gland: Volume) -> Registration:
     """A translation, by whole slices and by any distance in plane. All are axial."""
     near = t2.cropped(t2.grid.box_within(gland.grid.region(bounding_box(gland.array) or ()).corners(), 6))
     softened = near.with_array(blurred(near.array.astype(np.float32), 1, near.grid.spacing[1:]))
-    shift = _between_slices(adc, gland)
+    shift = _slice_on_slice(adc, gland)
     coarse = _search(softened, translated(adc, -shift), gland, _COARSE_MM, np.full(3, REACH_MM))
     shift = shift + coarse.shift
     fine = _search(softened, translated(adc, -shift), gland, _FINE_MM, np.array([0, _COARSE_MM, _COARSE_MM]))

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from .acquisition import MrSequence
 
 _B_VALUE = re.compile(r"(?:(?<![a-z])[sce]?b|bval(?:ue)?|dwi_?b)[ _=-]?(\d{2,4}|0)(?!\d)")
-_ADC = re.compile(r"(?<!e)adc|apparent")
-_DERIVED_MAP = re.compile(r"eadc|exponential|t[12][\W_]?map|ktrans")
+_ADC = re.compile(r"adc|apparent")
+# The e of eADC starts a word, and is not the end of "prostate" or "trace". Philips puts a d before a derived series.
+_EXPONENTIAL_ADC = r"((?<![a-z])d?e[\W_]?|(dwi?|diff|dti|focus|e)e|exp[\W_]?)adc|exponential"
+_DERIVED_MAP = re.compile(rf"{_EXPONENTIAL_ADC}|t[12][\W_]?map|ktrans")
 # In a T2's name these are a flip angle and a breath-hold.
 _DIFFUSION_MAP = re.compile(r"(?<![a-z])(exp|fa|colfa|tensor)(?![a-z])")
 _DIFFUSION = re.compile(r"diff|dwi|trace|bval|(?<![a-z])(hbv|dw|dti|high.?b)(?![a-z])")
@@ -18,7 +20,13 @@ _FAT_SUPPRESSED = re.compile(r"(?<![a-z])(s?fs|fat|fatsat|spair|spir|stir|tirm)(
 _SINGLE_SHOT = re.compile(r"haste|ss.?fse|ssh|(?<![a-z])h2d")
 _CALCULATED = re.compile(r"calc|synth|comput|magic|(?<![a-z])([cs]dwi|[cs]b\d)")
 _NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
-_MAP_TYPES = {"EADC", "EXP", "FA", "TENSOR", "T1 MAP", "T2 MAP", "T1_MAP", "T2_MAP"}
+_MAP_TYPES = {
+    # The standard's derived pixel contrasts, but for those that are still a weighted image, such as a mean.
+    *("DIFFUSION_ANISO", "DIFFUSION_ATTNTD", "DIVISION", "SUBTRACTION", "STD_DEVIATION", "T_TEST", "Z_SCORE"),
+    *("T1_MAP", "T2_MAP", "T2_STAR_MAP", "R2_MAP", "R2_STAR_MAP", "SNR_MAP", "FIELD_MAP", "R_COEFFICIENT", "RHO"),
+    # The vendors' own words.
+    *("ATTNTD", "EADC", "EXP", "FA", "TENSOR", "T1 MAP", "T2 MAP"),
+}
 
 
 @dataclass(frozen=True)

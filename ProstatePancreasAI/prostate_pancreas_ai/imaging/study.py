@@ -50,12 +50,16 @@ def _is_noise(array: np.ndarray) -> bool:
     return bool(np.square(np.diff(inner)).mean() > 1.6 * inner.var())
 
 
+def blanked(diffusion: Volume) -> Volume:
+    """Where there is no signal, a scanner writes 0, and a user's own fit NaN or negative noise."""
+    return diffusion.with_array(np.nan_to_num(diffusion.array, nan=0, posinf=0, neginf=0).clip(0))
+
+
 def read_further(name: str, source: PathLike | Volume, t2: Volume) -> Volume:
     """The "adc" or the "high_b" that goes with a T2."""
     read = read_adc if name == "adc" else read_high_b
     volume, title = read(source, like=t2), SEQUENCES[name]
     if name == "adc":
-        # An ADC is undefined where there is no signal.
         volume = volume.with_array(np.nan_to_num(volume.array, nan=0, posinf=0, neginf=0))
     check_values(volume)
     if volume.modality == "CT" or has_hounsfield_units(volume.array):
@@ -66,7 +70,7 @@ def read_further(name: str, source: PathLike | Volume, t2: Volume) -> Volume:
         )
     if (difference := volume.acquisition.differs_from(t2.acquisition)) in ("patient", "exam"):
         raise InputError(f"The {title} volume is from another {difference} than the T2. Give volumes of one exam.")
-    return volume
+    return blanked(volume)
 
 
 def _missing(title: str) -> InputError:

@@ -16,15 +16,38 @@ SEQUENCE_NAMES: dict[str | None, str] = {
     "other": "an MRI of another kind",
 }
 _NEEDS_T2 = "The prostate models need an axial T2 MRI."
+NO_INTERCEPT = (
+    "The CT is not in Hounsfield units: air lies near 0, as if its rescale intercept of about -1024 was lost. "
+    "Convert it again from DICOM."
+)
 _MODALITY_NAMES = {"MR": "an MRI", "CT": "a CT"}
 
 
-def has_hounsfield_units(array: np.ndarray) -> bool:
-    """Only CT has both much air or fat well below zero and much soft tissue just above it."""
+def _sampled(array: np.ndarray) -> np.ndarray:
     # As floats, since NumPy 2.0 crashes when unsigned voxels are compared with a negative number.
-    values = array[:: max(1, len(array) // 32), ::4, ::4].astype(np.float32)
-    soft_tissue = np.count_nonzero((values > 10) & (values < 200))
-    return bool(np.count_nonzero(values < -40) > 0.01 * values.size and soft_tissue > 0.005 * values.size)
+    return array[:: max(1, len(array) // 32), ::4, ::4].astype(np.float32)
+
+
+def _share(values: np.ndarray, low: float, high: float) -> float:
+    return np.count_nonzero((values > low) & (values < high)) / max(values.size, 1)
+
+
+def has_hounsfield_units(array: np.ndarray) -> bool:
+    """Only CT has much air or fat well below zero, much soft tissue just above it, and little that is far brighter.
+
+    A fitted ADC has negative noise, and a CT without its intercept negative padding, but their tissue lies near 1000.
+    """
+    values = _sampled(array)
+    is_mostly_dark = _share(values, 700, 2500) < 0.2 * _share(values, -200, 300)
+    return _share(values, -np.inf, -40) > 0.01 and _share(values, 10, 200) > 0.005 and is_mostly_dark
+
+
+def lacks_ct_intercept(array: np.ndarray) -> bool:
+    """A CT's stored values: air near 0, and nearly all of the body in a narrow band of fat and tissue around 1024."""
+    values = _sampled(array)
+    body = _share(values, 500, np.inf)
+    has_both_tissues = min(_share(values, 880, 990), _share(values, 1030, 1200)) > 0.03 * body
+    return _share(values, -50, 150) > 0.01 and has_both_tissues and _share(values, 850, 1300) > 0.8 * body
 
 
 def check_values(scan: Volume) -> None:
@@ -45,6 +68,8 @@ def check_scan(scan: Volume, organ: str, any_sequence: bool = False) -> None:
     if scan.modality not in (None, wanted):
         raise InputError(f"The scan is {_MODALITY_NAMES.get(scan.modality or '', scan.modality)}. {needs}")
     if has_hounsfield_units(array) != (wanted == "CT"):
+        if lacks_ct_intercept(array):
+            raise InputError(NO_INTERCEPT)
         seen = "like a CT" if wanted == "MR" else "like an MRI or a rescaled image, with no air or fat below 0 HU"
         raise InputError(f"The scan's values look {seen}. {needs}")
     if wanted == "MR" and not any_sequence and scan.acquisition.sequence not in (None, "T2"):

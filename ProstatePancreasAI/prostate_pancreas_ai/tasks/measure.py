@@ -19,6 +19,7 @@ from ..measure.measurements import Figures, Measurements, measure_contents
 from ..measure.radiomics import Radiomics, load_library, radiomics_of
 from .measure_files import FILES, write_folder
 from .measure_inputs import Scans, in_units, read_mask, read_scans, suggested_organ, with_lesions
+from .measure_study import registered
 from .options.measure import MeasureOptions
 from .outputs import check_folder
 from .pictures import check_figure, write_figure
@@ -102,10 +103,13 @@ def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
     stated = options.organ or ("prostate" if is_prostate and suggested_organ(scans) != "pancreas" else None)
     progress(0.7, "Measuring")
     contents = contents_of(drawn, stated, suggested_organ(scans))
+    drawn_on = [drawn.grid]
     if options.lesions is not None:
-        joined = with_lesions(contents, read_mask(options.lesions, scans))
+        lesions = read_mask(options.lesions, scans)
+        drawn_on.append(lesions.grid)
+        joined = with_lesions(contents, lesions)
         contents = replace(contents_of(joined, stated or contents.organ, suggested_organ(scans)), notes=contents.notes)
-    scans = in_units(scans, contents)
+    scans = in_units(registered(scans, contents, drawn_on), contents)
     found, sides = measure_contents(contents, scans, options.psa), _cut_off(contents, scans)
     notes = [*drawn.notes, *(note for scan in scans.values() for note in scan.notes), *found.notes]
     notes += cut_off_notes(contents.organ or "", sides or [])

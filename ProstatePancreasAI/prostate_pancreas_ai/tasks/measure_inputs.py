@@ -15,7 +15,7 @@ from ..imaging.reading import read_volume
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Segment, Segmentation
 from ..imaging.suffixes import is_study
-from ..imaging.suitability import SEQUENCE_NAMES, has_hounsfield_units
+from ..imaging.suitability import NO_INTERCEPT, SEQUENCE_NAMES, has_hounsfield_units, lacks_ct_intercept
 from ..imaging.volume import Volume
 from ..measure.contents import Contents
 from ..measure.intensities import IMAGE_TITLES, sample
@@ -29,7 +29,9 @@ _BRIGHTEST_PANCREAS_HU = 200
 
 
 def is_ct(scan: Volume) -> bool:
-    return scan.modality == "CT" or (scan.modality is None and has_hounsfield_units(scan.array))
+    if scan.modality is not None:
+        return scan.modality == "CT"
+    return has_hounsfield_units(scan.array) or lacks_ct_intercept(scan.array)
 
 
 def _check_diffusion(name: str, scans: Scans) -> None:
@@ -56,7 +58,10 @@ def read_scans(options: MeasureOptions) -> Scans:
             scans[name] = read(source, image)
             _check_diffusion(name, scans)
         elif image and image.acquisition.sequence == sequence:
-            scans[name] = scans.pop("image")
+            # A low b-value is no high-b image, and is measured as a plain one.
+            with suppress(InputError):
+                scans[name] = read(image, None)
+                del scans["image"]
         elif study and image and not is_ct(image):
             # A study need not have diffusion.
             with suppress(InputError):
@@ -117,6 +122,8 @@ def in_units(scans: Scans, contents: Contents) -> Scans:
         values = sample(image, tissue, grid).values
         if len(values) and np.median(values) <= _BRIGHTEST_PANCREAS_HU:
             image = replace(image, modality="CT").noting("The image shows no air or fat. Its values were taken as HU.")
+    if image and is_ct(image) and not has_hounsfield_units(image.array) and lacks_ct_intercept(image.array):
+        return named | {"image": image.noting(NO_INTERCEPT)}
     if image and is_ct(image):
         return {"hu": image} | {name: scan for name, scan in named.items() if name != "image"}
     return named
