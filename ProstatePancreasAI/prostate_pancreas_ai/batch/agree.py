@@ -28,7 +28,7 @@ from ..tasks.agree import AI, AI_WITH_READER, AMONG_READERS, Reader, Row, rater_
 from .options import BatchAgreeOptions
 from .reader_masks import ReaderMasks, reader_masks
 from .records import Record
-from .run import BatchResult, open_batch, run_batch
+from .run import BatchResult, of_named_cases, open_batch, public_cases, run_cases, with_earlier_cases
 from .work import Work
 
 _TABLE = "results.csv"
@@ -87,7 +87,7 @@ class AgreeWork(Work):
         return Record(case.id, "ok", result=result | {"pairs": rows})
 
 
-def _agreed(case: Case, record: Record, gathered: ReaderMasks) -> AgreedCase:
+def _agreed(case: Case, patient: str, record: Record, gathered: ReaderMasks) -> AgreedCase:
     verdicts = {reader: one for reader in case.others if (one := gathered.verdicts.get((case.id, reader)))}
     grades = {
         CASE_PIRADS: {reader: score for reader, score in record.result["pirads"].items() if score},
@@ -103,7 +103,7 @@ def _agreed(case: Case, record: Record, gathered: ReaderMasks) -> AgreedCase:
         elif field.kind == "number":
             numbers[field.name] = {reader: one for reader, one in given.items() if isinstance(one, int | float)}
     result = record.result
-    return AgreedCase(case.id, case.person, result["pairs"], result["made"], grades, numbers, result.get("seen", False))
+    return AgreedCase(case.id, patient, result["pairs"], result["made"], grades, numbers, result.get("seen", False))
 
 
 def _ai_was_not_asked_for_lesions(records: Sequence[Record]) -> bool:
@@ -168,28 +168,34 @@ def batch_agree(options: BatchAgreeOptions, progress: Progress) -> BatchResult:
     """Of a blind reading, the mask and answers from before the AI's mask was shown are the ones that count."""
     gathered = reader_masks(options)
     cohort = open_batch(options, _TABLE, PAGE_NAME, cohort=_chosen(gathered, options))
-    cases = cohort.named(options.only)
+    cases = with_earlier_cases(cohort.cases, cohort.named(options.only), Path(options.output))
     if gathered.teams and not options.organ:
         options = replace(options, organ=gathered.teams[0].review.organ)
     work = AgreeWork(options, has_ai=any(case.prediction for case in cases))
-    records = run_batch(work, cases, part_of(progress, 0, 0.8))
+    records = run_cases(work, cases, part_of(progress, 0, 0.8))
     failures = {one.case: one.message for one in records if one.status != "ok"}
     if len(failures) == len(records):
         return BatchResult(records, work.folder)
     progress(0.8, "Working out the statistics")
+    patients = {case.id: case.person for case in public_cases(list(gathered.cases.values()), options)}
     agreed = [
-        _agreed(case, record, gathered) for case, record in zip(cases, records, strict=True) if record.status == "ok"
+        _agreed(case, patients[case.id], record, gathered)
+        for case, record in zip(cases, records, strict=True)
+        if record.status == "ok"
     ]
     notes = list(_notes(agreed, work.has_ai, len(gathered.cases) - len(cohort.cases), len(failures)))
     notes += _unscored(records)
+    if waiting := len(cohort.cases) - len(cases):
+        notes.append(f"Cases left out, since they have not been run: {waiting}.")
     if _ai_was_not_asked_for_lesions(records):
         agreed = list(map(_without_ai_lesions, agreed))
         notes.append("The AI's masks hold no lesion in any case, so only the readers are compared on lesions.")
     agreement = CohortAgreement(agreed, options.margin)
     document = agreement_document(options.title, agreement, options, failures, notes)
-    known = {case.id: case for case in (cases if options.only else gathered.cases.values())}
-    readings = None if Option.values(options.cohort)[1:] else Readings.of(cohort.source, known, bool(options.only))
+    known = {case.id: case for case in (cases if waiting else gathered.cases.values())}
+    readings = None if Option.values(options.cohort)[1:] else Readings.of(cohort.source, known, bool(waiting))
     write_table(work.folder / _TABLE, list(map(_flat, agreement.rows)))
     report = write_document(with_readings(document, readings), work.folder)
     details = {"report": str(report), "readers": gathered.readers, **agreement.summary, "notes": notes}
-    return BatchResult(records, work.folder, details | ({"readings": readings.summary} if readings else {}))
+    details |= {"readings": readings.summary} if readings else {}
+    return BatchResult(of_named_cases(records, options), work.folder, details, records)

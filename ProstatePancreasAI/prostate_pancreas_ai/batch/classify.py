@@ -1,29 +1,34 @@
 """Score a whole cohort."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..cohort.cases import Case
+from ..cohort.cases import Case, Cohort
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
 from ..core.files import read_json, safe_name, stamp
 from ..core.ownership import own_folder
 from ..core.progress import Progress, part_of
+from ..core.structures import ORGANS
 from ..core.table import write_table
 from ..core.task import Option, Options, task
 from ..imaging.suffixes import is_study
-from ..models.card import ITSELF, ModelCard
-from ..models.catalogue import Entry, companion, find_model
+from ..models.card import ModelCard
+from ..models.catalogue import Entry, find_model
+from ..pipelines.findings.study_scorer import StudyScorer
+from ..pipelines.registry import open_pipeline
 from ..report.document import remove_document
 from ..tasks.classify import pancreas, prostate
+from ..tasks.classify.performance import unmarked_performance
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from .options import BatchClassifyOptions
-from .outcomes import Run, Truth, truth_of, write_outcome_report
-from .records import Record
-from .run import BatchResult, open_batch, run_batch
-from .tables import cut_off_column, outcome_columns
-from .work import TaskWork, behaviour_of
+from .outcomes import Run, cases_to_report, truth_of, write_outcome_report
+from .records import SUPPORTING_MODELS, Record
+from .run import BatchResult, open_batch, public_cases, run_cohort
+from .tables import cut_off_column, outcome_columns, psa_problem
+from .work import TaskWork, behaviour_of, cards_behind
 
 _TASKS: dict[str, tuple[type[Options], str]] = {
     "prostate": (ClassifyProstateOptions, prostate.DEFAULT_MODEL),
@@ -32,22 +37,21 @@ _TASKS: dict[str, tuple[type[Options], str]] = {
 _KEPT = ("score", "threshold", "psa_density", "volumes_ml", "cut_off", "notes", "models")
 
 
-def _psa_problem(case: Case) -> str:
-    """A PSA such as <0.1 gives no density, but the score does not need it."""
-    try:
-        _ = case.psa
-    except InputError as error:
-        return f"{error} It has no PSA density."
-    return ""
-
-
+@dataclass(frozen=True)
 class ClassifyWork(TaskWork):
+    finder: str = ""
+    outliner: str = ""
+    """As `models`: of the model that finds the lesions, and of the one that outlines the organ."""
+
+    def settings(self, case: Case) -> dict[str, Any]:
+        return super().settings(case) | {SUPPORTING_MODELS: [self.finder, self.outliner]}
+
     def arguments(self, case: Case) -> dict[str, Any]:
         if case.image is None:
             raise InputError("It has no image. Add a column named image.")
         if self.task is ClassifyPancreasOptions:
             return super().arguments(case)
-        usable = replace(case, psa_text="") if _psa_problem(case) else case
+        usable = replace(case, psa_text="") if psa_problem(case) else case
         return super().arguments(usable) | {"study" if is_study(case.image) else "t2": case.image}
 
     def run(self, case: Case) -> Record:
@@ -56,13 +60,19 @@ class ClassifyWork(TaskWork):
         result = {"score": record.result.get("patient_score"), **record.result.get("patient", {})}
         return replace(record, result=result | {name: record.result[name] for name in _KEPT if name in record.result})
 
+    def _released_identity(self, case: Case) -> dict[str, str]:
+        """A released key holds the model's measured results as they were worded then."""
+        identity: dict[str, str] = read_json(self.output(case)).get("models", [{}])[0]
+        return identity
+
+    def had_same_options(self, case: Case, released: Record) -> bool:
+        if not self.has_only(case) or not self.output(case).exists():
+            return False
+        return self._released_identity(case).get("sha256") == find_model(self.fixed["model"]).card.sha256
+
     def confirms(self, case: Case, released: Record) -> bool:
         files = (case.image, case.mask, case.findings, *case.others.values())
-        # The key holds the model's measured results as they were worded then.
-        identity = read_json(self.output(case)).get("models", [{}])[0]
-        if identity.get("sha256") != find_model(self.fixed["model"]).card.sha256:
-            return False
-        return self.has_only(case) and released.has_released_key(self.name, [identity, case.series, *map(stamp, files)])
+        return released.has_released_key(self.name, [self._released_identity(case), case.series, *map(stamp, files)])
 
 
 def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:
@@ -72,27 +82,49 @@ def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:
             raise InputError(f"Scoring a {organ} takes no {option.name}. Leave out {option.word}.")
 
 
-def _row(case: Case, record: Record, card: ModelCard) -> dict[str, Any]:
+def _row(case: Case, record: Record, card: ModelCard, finder: ModelCard | None) -> dict[str, Any]:
     row = {"case": case.id, "status": record.status, "score": None} | outcome_columns(record) | cut_off_column(record)
     if card.organ == "prostate":
-        row["message"] = f"{_psa_problem(case)} {row['message']}".strip()
+        row["message"] = f"{psa_problem(case)} {row['message']}".strip()
     # The cohort's further columns may hold names or dates, so only the PSA that was used is repeated.
     used = {"psa": case.psa} if "psa_density" in record.result else {}
-    return row | used | {"model": card.name, "performance": card.performance}
+    model = next(iter(record.result.get("models", ())), {}) if record.other_options else card.identity
+    performance = model.get("performance")
+    if finder and not case.findings and not record.other_options:
+        performance = unmarked_performance(finder)
+    return row | used | {"model": model.get("name"), "performance": performance}
 
 
-def _run(options: BatchClassifyOptions, entry: Entry, cases: list[Case], is_whole: bool, progress: Progress) -> Run:
-    cards = [entry.card, *(companion(entry, name).card for name in entry.card.ensemble if name != ITSELF)]
-    work = ClassifyWork(options, _TASKS[entry.card.organ][0], fixed={"model": entry.key}, models=behaviour_of(cards))
-    records = run_batch(work, cases, progress)
-    if is_whole:
-        write_table(work.folder / "results.csv", [_row(*pair, entry.card) for pair in zip(cases, records, strict=True)])
-    return Run(entry.card.name, cards, work, records)
+def _write_results(
+    folder: Path, card: ModelCard, finder: ModelCard | None, cases: list[Case], records: list[Record]
+) -> None:
+    write_table(folder / "results.csv", [_row(*pair, card, finder) for pair in zip(cases, records, strict=True)])
+
+
+def _finder_of(entry: Entry) -> ModelCard | None:
+    """The model that finds the lesions which this one scores, where none are marked."""
+    pipeline = open_pipeline(entry)
+    return pipeline.finder.card if isinstance(pipeline, StudyScorer) and pipeline.scores_findings else None
+
+
+def _run(options: BatchClassifyOptions, name: str, entry: Entry, cohort: Cohort, progress: Progress) -> Run:
+    cards = cards_behind(entry.key)
+    finder = _finder_of(entry)
+    work = ClassifyWork(
+        options,
+        _TASKS[entry.card.organ][0],
+        fixed={"model": entry.key},
+        models=behaviour_of(cards),
+        finder=behaviour_of(cards_behind(finder.name)) if finder else "",
+        outliner=behaviour_of(cards_behind(ORGANS[entry.card.organ].default_model)),
+    )
+    result = run_cohort(work, cohort, progress, partial(_write_results, work.folder, entry.card, finder))
+    return Run(name, cards, finder, work, result)
 
 
 def _worst_records(runs: list[Run]) -> list[Record]:
     """The first model's, unless another failed on the case."""
-    by_case = zip(*(run.records for run in runs), strict=True)
+    by_case = zip(*(run.result.outcomes for run in runs), strict=True)
     return [next((one for one in records if one.status == "failed"), records[0]) for records in by_case]
 
 
@@ -103,23 +135,28 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
     A further model gets a folder of its own. With outcomes or true lesions, there is also a report.
     """
     cohort, names = open_batch(options, "results.csv"), Option.values(options.model)
-    cases, organ = cohort.named(options.only), organ_for(cohort, options.organ, next(iter(names), None))
+    organ = organ_for(cohort, options.organ, next(iter(names), None))
     _check_options_suit(options, organ)
     entries = [find_model(name) for name in names or [_TASKS[organ][1]]]
     if other := next((entry.card for entry in entries if entry.card.organ != organ), None):
         raise InputError(f"{other.name} is for the {other.organ}. Choose a {organ} model.")
-    is_whole = len(cases) == len(cohort.cases)
-    truth, runs = truth_of(cases, options.outcome, organ) if is_whole else Truth(), list[Run]()
+    truth = truth_of(cohort.cases, options.outcome, organ)
+    runs: list[Run] = []
     for index, entry in enumerate(entries):
         is_taken = any(run.name == entry.card.name for run in runs)
         name = f"{entry.card.name} ({index + 1})" if is_taken else entry.card.name
         own = replace(options, output=Path(options.output, "models", safe_name(name))) if index else options
         with own_folder(own.output):
             share = part_of(progress, index / len(entries), (index + 1) / len(entries))
-            runs.append(_run(own, entry, cases, is_whole, share)._replace(name=name))
-    folder, details = runs[0].work.folder, {"notes": truth.notes}
-    if truth.outcomes:
-        details = write_outcome_report(folder, cases, runs, truth)
-    elif is_whole:
+            runs.append(_run(own, name, entry, cohort, share))
+        if not runs[-1].result.standing:
+            return replace(runs[-1].result, outcomes=_worst_records(runs), folder=runs[0].work.folder)
+    folder = runs[0].work.folder
+    details: dict[str, Any] = {"notes": truth.notes}
+    if cases := cases_to_report(cohort.cases, runs, truth):
+        patients = {case.id: case.person for case in public_cases(cohort.cases, options)}
+        details = write_outcome_report(folder, cases, patients, runs, truth)
+    else:
         remove_document(folder)
-    return BatchResult(_worst_records(runs), folder, details | {"notes": [*cohort.notes, *details["notes"]]})
+    details["notes"] = [*runs[0].result.details["notes"], *details["notes"]]
+    return BatchResult(_worst_records(runs), folder, details, runs[0].result.standing)

@@ -26,7 +26,16 @@ from ..tasks.options.compare import MetricOptions
 from .options import BatchCompareOptions
 from .predictions import Source, prediction_sources
 from .records import Record
-from .run import BatchResult, open_batch, run_batch
+from .run import (
+    REFUSED,
+    BatchResult,
+    of_named_cases,
+    open_batch,
+    public_cases,
+    run_cases,
+    was_refused,
+    with_earlier_cases,
+)
 from .work import Work
 
 _NO_PREDICTION = "There is no prediction."
@@ -105,7 +114,7 @@ def _chosen(cohort: Cohort, options: BatchCompareOptions) -> list[Case]:
     cases = [case for case in cases if options.split in (None, case.split)]
     if not cases:
         raise InputError(f"{private(cohort.source)} has no rows with split {options.split}.")
-    if not any(case.mask for case in cases):
+    if not any(case.mask for case in (cohort.cases if options.only else cases)):
         raise InputError(
             f"{private(cohort.source)} has no manual masks. Add a column named mask, or a folder named masks."
         )
@@ -129,15 +138,24 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
     default model.
     """
     cohort = open_batch(options, *FILES)
-    chosen = _chosen(cohort, options)
+    named = _chosen(cohort, options)
+    in_split = [case for case in cohort.cases if options.split in (None, case.split)]
+    chosen = with_earlier_cases(in_split, named, Path(options.output))
     sources = prediction_sources(options, cohort, chosen, part_of(progress, 0, 0.8))
     cases = [replace(case, others=dict(_files_of(case, sources))) for case in chosen]
     given = {one.name: getattr(options, one.name) for one in fields(MetricOptions) if one.compare}
     metrics = replace(MetricOptions(**given), reference_names=options.reference_names or cohort.label_names)
-    light = tuple(replace(source, files={}, failures={}) for source in sources)
+    light = tuple(replace(source, files={}, failures={}, notes=()) for source in sources)
     work = CompareWork(options, metrics, light, _named_template(sources))
     start = 0.8 if any(source.models for source in sources) else 0
-    outcomes = list(_with_model_failures(run_batch(work, cases, part_of(progress, start, 0.95)), sources))
+    outcomes = list(_with_model_failures(run_cases(work, cases, part_of(progress, start, 0.95)), sources))
+    if was_refused(outcomes) and not any(record.is_settled for record in outcomes):
+        return BatchResult(outcomes, work.folder, {"structures": [], "seen_structures": [], "notes": [REFUSED]})
+    stand_ins = {case.id: case.patient for case in public_cases(cohort.cases, options)}
+    cases = [replace(case, patient=stand_ins[case.id]) for case in cases]
+    notes = [*cohort.notes, *(note for source in sources for note in source.notes)]
+    if waiting := len(in_split) - len(cases):
+        notes.append(f"Cases left out, since they have not been run: {waiting}.")
     progress(0.95, "Writing the report")
     records = [record.flat() for record in outcomes]
     # A reader's own table stands for their folder.
@@ -154,6 +172,6 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
         metrics,
         lambda case, source: work.comparison(case, source)[0],
         readings,
-        cohort.notes,
+        notes,
     )
-    return BatchResult(outcomes, work.folder, details)
+    return BatchResult(of_named_cases(outcomes, options), work.folder, details, outcomes)

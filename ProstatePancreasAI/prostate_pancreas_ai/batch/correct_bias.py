@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ..cohort.case_rows import case_columns
@@ -18,16 +19,19 @@ from ..tasks.correct_bias import DEFAULT_MODEL, method_for
 from ..tasks.options.prepare import CorrectBiasOptions
 from .options import BatchCorrectBiasOptions
 from .records import Record, read_record, record_path
-from .run import BatchResult, open_batch, run_batch
+from .run import BatchResult, open_batch, run_cohort
 from .work import TaskWork, behaviour_of
 
 _SCANS_TRIED = 3
 
 
 class BiasWork(TaskWork):
+    def had_same_options(self, case: Case, released: Record) -> bool:
+        method = self.settings(case)["method"]
+        return self.has_only(case, "method") and released.result.get("method", method) == method
+
     def confirms(self, case: Case, released: Record) -> bool:
-        old_settings = [self.settings(case)["method"], stamp(case.image), case.series]
-        return self.has_only(case, "method") and released.has_released_key(self.name, old_settings)
+        return released.has_released_key(self.name, [self.settings(case)["method"], stamp(case.image), case.series])
 
     def adopt_output(self, case: Case, released: Record) -> None:
         if released.status == "ok":
@@ -50,17 +54,18 @@ def _method(options: BatchCorrectBiasOptions, cases: Sequence[Case]) -> str:
     return "hadamard" if suited.count("hadamard") > len(suited) / 2 else "n4"
 
 
+def _write_cases(work: BiasWork, cases: list[Case], records: list[Record]) -> None:
+    done = [case for case, record in zip(cases, records, strict=True) if record.status == "ok"]
+    rows = [case_columns(case, work.folder) | {"image": work.output(case).name, "series": ""} for case in done]
+    write_table(work.folder / "cases.csv", rows)
+
+
 @task(BatchCorrectBiasOptions)
 def batch_correct_bias(options: BatchCorrectBiasOptions, progress: Progress) -> BatchResult:
     """Write each corrected image, and cases.csv: the same cohort on those images."""
     cohort, model = open_batch(options, "cases.csv"), options.shared_with(CorrectBiasOptions)["model"]
-    cases, method = cohort.named(options.only), _method(options, cohort.cases)
+    method = _method(options, cohort.cases)
     cards = [find_model(model or DEFAULT_MODEL).card] if method == "hadamard" else []
     # The cohort's mask outlines an organ, and N4's says where to fit the field.
     work = BiasWork(options, CorrectBiasOptions, ".nii.gz", {"mask": None, "method": method}, behaviour_of(cards))
-    records = run_batch(work, cases, progress)
-    if len(cases) == len(cohort.cases):
-        done = [case for case, record in zip(cases, records, strict=True) if record.status == "ok"]
-        rows = [case_columns(case, work.folder) | {"image": work.output(case).name, "series": ""} for case in done]
-        write_table(work.folder / "cases.csv", rows)
-    return BatchResult(records, work.folder, {"notes": list(cohort.notes)})
+    return run_cohort(work, cohort, progress, partial(_write_cases, work))

@@ -24,6 +24,8 @@ class BatchOptions(Options):
     long_running = True
     tasks: ClassVar[tuple[type[Options], ...]]
     has_contact_sheet: ClassVar[bool] = False
+    repeats_columns: ClassVar[bool] = False
+    """Whether its tables hold the cohort's further columns."""
 
     cohort: Annotated[
         PathLike, reads("a CSV table, a folder of scans or studies, a data set or a review", "COHORT", positional=True)
@@ -35,6 +37,10 @@ class BatchOptions(Options):
     scheduler: Annotated[str | None, Flag("a Dask scheduler whose workers see the same files", "ADDRESS")] = None
     refresh: Annotated[bool, switch("redo the cases whose input or settings have changed")] = False
     overwrite: Annotated[bool, switch("redo every case")] = False
+    identifiers: Annotated[bool, switch("keep the patients' ids, and columns such as names and dates")] = False
+
+    def overwrites(self, case: str) -> bool:
+        return self.overwrite and (not self.only or case in self.only)
 
     def run(self) -> Any:
         """A batch that names no function of its own calls its task for each case."""
@@ -166,6 +172,7 @@ class BatchMeasureOptions(BatchOptions):
 
     command = "batch measure"
     function = "batch_measure"
+    repeats_columns = True
     has_contact_sheet = True
 
     use: Annotated[

@@ -26,6 +26,7 @@ from ..report.methods import LESION_RULE
 from ..report.scores import CohortScores, ModelScores
 from ..report.scores_page import scores_document
 from .records import Record
+from .run import BatchResult
 from .work import TaskWork
 
 
@@ -34,8 +35,14 @@ class Run(NamedTuple):
 
     name: str
     cards: Sequence[ModelCard]
+    finder: ModelCard | None
     work: TaskWork
-    records: Sequence[Record]
+    result: BatchResult
+
+    @property
+    def records(self) -> dict[str, Record]:
+        """By case: those that stand, and are from this run's options."""
+        return {record.case: record for record in self.result.standing if not record.other_options}
 
 
 @dataclass
@@ -103,7 +110,9 @@ def _candidates(run: Run, case: Case, record: Record) -> list[Lesion]:
 def _scores(run: Run, cases: Sequence[Case], lesions: Mapping[str, TrueLesions]) -> ModelScores:
     scores, matches = {}, dict[str, LesionMatch]()
     card, threshold = run.cards[0], None
-    for case, record in zip(cases, run.records, strict=True):
+    records = run.records
+    for case in cases:
+        record = records[case.id]
         if record.result.get("score") is not None:
             scores[case.id], threshold = record.result["score"], record.result.get("threshold")
         try:
@@ -111,32 +120,50 @@ def _scores(run: Run, cases: Sequence[Case], lesions: Mapping[str, TrueLesions])
                 matches[case.id] = lesions[case.id].match(_candidates(run, case, record))
         except InputError as error:
             raise InputError(f"Case {case.id}: {error.wording} The scores are kept.") from error
-    return ModelScores(run.name, str(Maker(card.name, card.sha256)), threshold or card.threshold, scores, matches)
+    identity = str(Maker(card.name, card.sha256))
+    if run.finder and not all(case.findings for case in cases):
+        identity += f", on the lesions that {Maker(run.finder.name, run.finder.sha256)} found,"
+    return ModelScores(run.name, identity, threshold or card.threshold, scores, matches)
 
 
 def _trained_on(runs: Sequence[Run], cases: Sequence[Case]) -> set[str]:
+    """Of marked findings, the finder only draws the outline, which the score does not depend on."""
     cards = [card for run in runs for card in run.cards]
-    seen, found = SeenScans.by(*cards), set()
-    for case in cases if seen.fingerprints else ():
+    by_scorers = SeenScans.by(*cards)
+    by_all = SeenScans.by(*cards, *(run.finder for run in runs if run.finder))
+    found = set()
+    for case in cases if by_all.fingerprints else ():
+        seen = by_scorers if case.findings else by_all
         with suppress(InputError):
             if seen.include(read_volume(case.image or "", ORGANS[cards[0].organ].modality, case.series), case.person):
                 found.add(case.id)
     return found
 
 
-def write_outcome_report(folder: Path, cases: Sequence[Case], runs: Sequence[Run], truth: Truth) -> dict[str, Any]:
-    """Returns the summary."""
-    notes, seen = list(truth.notes), _trained_on(runs, cases)
-    if seen >= truth.outcomes.keys():
+def cases_to_report(cases: Sequence[Case], runs: Sequence[Run], truth: Truth) -> list[Case]:
+    """Those that every model has been run on. Empty, unless one of them has an outcome."""
+    done = set.intersection(*(set(run.records) for run in runs))
+    return [case for case in cases if case.id in done] if done & truth.outcomes.keys() else []
+
+
+def write_outcome_report(
+    folder: Path, cases: Sequence[Case], patients: Mapping[str, str], runs: Sequence[Run], truth: Truth
+) -> dict[str, Any]:
+    """`patients` has every case of the cohort. Returns the summary."""
+    notes = list(truth.notes)
+    if waiting := len(patients) - len(cases):
+        notes.append(f"Cases left out of the report, since they have not been run with these settings: {waiting}.")
+    known = {case.id for case in cases if case.id in truth.outcomes or case.id in truth.lesions}
+    seen = _trained_on(runs, cases) & known
+    if seen >= known & truth.outcomes.keys():
         notes.append("A model trained on every scan, so its figures do not show how it does on new ones.")
         seen = set()
     elif seen:
         notes.append(f"Cases left out, since a model trained on their scans: {len(seen)}.")
-    lesions = {case: found for case, found in truth.lesions.items() if case not in seen}
-    outcomes = {case: is_positive for case, is_positive in truth.outcomes.items() if case not in seen}
-    cohort = CohortScores(
-        [_scores(run, cases, lesions) for run in runs], outcomes, {one.id: one.person for one in cases}
-    )
+    judged = known - seen
+    lesions = {case: found for case, found in truth.lesions.items() if case in judged}
+    outcomes = {case: is_positive for case, is_positive in truth.outcomes.items() if case in judged}
+    cohort = CohortScores([_scores(run, cases, lesions) for run in runs], outcomes, patients)
     for model in (one for one in cohort.models if one not in cohort.ranked):
         notes.append(f"{model.name} has no ROC curve: that takes a score for both a positive and a negative case.")
     methods = list(truth.methods)

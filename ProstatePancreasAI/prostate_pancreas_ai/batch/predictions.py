@@ -1,7 +1,8 @@
 """Where a comparison's predictions come from: the table, folders, or models that it runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ..cohort.cases import Case, Cohort, image_files
@@ -15,8 +16,7 @@ from ..models.seen import SeenScans
 from ..pipelines.registry import open_segmenter
 from ..report.outcome import seen_by
 from .options import BatchCompareOptions
-from .records import read_record
-from .run import MARKER_NAME
+from .records import EARLIER, MARKER_NAME, read_record
 from .segment import batch_segment
 from .work import behaviour_of
 
@@ -31,6 +31,7 @@ class Source:
     seen: SeenScans | None = None
     failures: Mapping[str, str] = field(default_factory=dict)
     """Why that model could not be run on a case."""
+    notes: Sequence[str] = ()
 
 
 def _unique(name: str, sources: list[Source]) -> str:
@@ -60,24 +61,28 @@ def _of_model(
 ) -> Source:
     """Its masks belong to the comparison, so they follow a changed scan or model unasked."""
     organ = organ_for(cohort, options.organ, model)
-    result = batch_segment(
+    segment = partial(
+        batch_segment,
         options.cohort,
         Path(options.output, safe_name(name)),
         organ=organ,
         model=model,
         download=options.download,
-        only=[case.id for case in cases] if len(cases) < len(cohort.cases) else (),
         jobs=options.jobs,
         scheduler=options.scheduler,
-        overwrite=options.overwrite,
         refresh=True,
         progress=progress,
     )
+    notes = []
+    if redone := [case.id for case in cases if options.overwrites(case.id)]:
+        notes += segment(only=redone, overwrite=True).details["notes"]
+    result = segment(only=[case.id for case in cases])
     done = {record.case for record in result.outcomes if record.status == "ok"}
     files = {case.id: result.folder / f"{case.file_stem}.seg.nrrd" for case in cases if case.id in done}
     failures = {one.case: options.fit_advice(one.message) for one in result.outcomes if one.status == "failed"}
+    told = [f"{name}: {note}" for note in (*notes, *result.details["notes"]) if EARLIER in note]
     cards = [leaf.card for leaf in open_segmenter(organ, model).leaves]
-    return Source(name, files, behaviour_of(cards), SeenScans.by(*cards), failures)
+    return Source(name, files, behaviour_of(cards), SeenScans.by(*cards), failures, told)
 
 
 def prediction_sources(

@@ -13,7 +13,7 @@ from ..core.task import Option
 from ..imaging.suffixes import is_mask_name
 from ..tasks.agree import AI
 from .options import BatchAgreeOptions
-from .run import MARKER_NAME
+from .records import MARKER_NAME
 
 
 @dataclass

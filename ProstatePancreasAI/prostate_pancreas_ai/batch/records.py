@@ -11,11 +11,19 @@ from ..cohort.cases import Case
 from ..core.errors import InputError
 from ..core.files import read_versioned, write_json
 from ..core.marks import FileMark
-from ..core.ownership import adopt, is_ours
+from ..core.ownership import BOOKKEEPING, adopt, is_ours
 
 FORMAT_VERSION = 1
+MARKER_NAME = "batch.json"
+EARLIER = f"{BOOKKEEPING}/earlier"
+"""Where a batch keeps copies of what it cannot make again."""
 Status = Literal["started", "ok", "declined", "failed"]
 _OWN_ENTRIES = ("format_version", "key", "status", "message", "made_from")
+_OF_THE_CASE = {"series", "psa"}
+"""The settings that come from the cohort. The others follow from the batch's options."""
+SUPPORTING_MODELS = "supporting_models"
+"""A setting that release 0.3.0 did not record."""
+_OTHER_OPTIONS = "This result is from other settings than the last run's."
 
 
 def key_of(*parts: Any) -> str:
@@ -35,6 +43,14 @@ class Record:
     inputs: Mapping[str, FileMark] | None = None
     """By role. None in a record of release 0.2.0 or earlier, whose key holds the inputs' sizes and times."""
     reused: bool = False
+    kept_earlier: bool = False
+    """Of a failure: the case's earlier record still stands."""
+    other_options: bool = False
+    """Of a record that stands: it was made with other options than this run's."""
+
+    @property
+    def is_settled(self) -> bool:
+        return self.status in ("ok", "declined")
 
     @property
     def checksums(self) -> list[str]:
@@ -42,7 +58,8 @@ class Record:
 
     @property
     def remarks(self) -> str:
-        return self.message or " ".join(self.result.get("notes", []))
+        own = self.message or " ".join(self.result.get("notes", []))
+        return f"{_OTHER_OPTIONS} {own}".strip() if self.other_options else own
 
     def has_released_key(self, task: str, settings: list[Any]) -> bool:
         return self.inputs is None and self.key == key_of(task, settings)
@@ -54,10 +71,34 @@ class Record:
         own, others = ({role: mark.content for role, mark in one.items()} for one in (self.inputs, other.inputs))
         return own != others
 
+    def _changed_settings(self, settings: Mapping[str, Any]) -> set[str]:
+        names = {*self.settings, *settings} - ({SUPPORTING_MODELS} - self.settings.keys())
+        return {name for name in names if key_of(self.settings.get(name)) != key_of(settings.get(name))}
+
+    def is_of_other_input(self, other: "Record") -> bool:
+        """As far as is known."""
+        if self.inputs is None:
+            return False
+        return self.is_of_other_files(other) or bool(self._changed_settings(other.settings) & _OF_THE_CASE)
+
+    def has_other_options(self, settings: Mapping[str, Any]) -> bool:
+        return bool(self._changed_settings(settings) - _OF_THE_CASE)
+
     def flat(self) -> dict[str, Any]:
         """As Python callers and reports see it."""
         entries = {**self.result, "case": self.case, "status": self.status, "reused": self.reused}
         return entries | ({"message": self.message} if self.message else {})
+
+
+def task_in(folder: Path) -> str | None:
+    """The task of the batch that wrote this folder, if one did."""
+    marker = folder / MARKER_NAME
+    return read_versioned(marker, FORMAT_VERSION, "task")["task"] if marker.is_file() else None
+
+
+def mark_folder(folder: Path, task: str) -> None:
+    if not (folder / MARKER_NAME).exists():
+        write_json(folder / MARKER_NAME, {"format_version": FORMAT_VERSION, "task": task})
 
 
 def record_path(folder: Path, case: Case) -> Path:

@@ -2,28 +2,29 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort, read_cohort
-from ..core.errors import InputError, NoConfidentResult, private
-from ..core.files import check_not_input, read_versioned, remove_stale_drafts, stamp, write_json
-from ..core.marks import FileMark
-from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts, own_folder, remove_ours
+from ..cohort.privacy import identifying_columns, without_identifiers
+from ..core.errors import InputError, private
+from ..core.files import check_not_input, remove_stale_drafts
+from ..core.ownership import adopt, check_replaceable, has_receipts, own_folder
 from ..core.progress import Progress, silent
-from ..models.device import on_device, wanted_device
+from ..models.device import wanted_device
 from .contact_sheet import SHEET_NAME, preview_path, write_contact_sheet
+from .one_case import has_result_of_other_options, run_case, standing_record
 from .options import BatchOptions
-from .records import FORMAT_VERSION, Record, key_of, read_record, record_path, write_record
+from .records import EARLIER, MARKER_NAME, Record, mark_folder, record_path, task_in
 from .work import Work
 from .workers import WORKER_DIED, run_all
 
-MARKER_NAME = "batch.json"
+WriteTables = Callable[[list[Case], list[Record]], None]
+REFUSED = "The earlier results and their tables are unchanged."
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class BatchResult:
     outcomes: list[Record]
     folder: Path
     details: dict[str, Any] = field(default_factory=dict)
+    standing: list[Record] = field(default_factory=list)
+    """The records that the tables were written from. Empty after a refused run."""
 
     @property
     def records(self) -> list[dict[str, Any]]:
@@ -55,11 +58,6 @@ class BatchResult:
         }
 
 
-def mark_folder(folder: Path, name: str) -> None:
-    if not (folder / MARKER_NAME).exists():
-        write_json(folder / MARKER_NAME, {"format_version": FORMAT_VERSION, "task": name})
-
-
 def _check_apart_from_cohort(folder: Path, cohort: Cohort, tables: Sequence[Path]) -> None:
     """Results among the manual masks would pass for manual ones."""
     place = folder.resolve()
@@ -76,110 +74,46 @@ def _check_apart_from_cohort(folder: Path, cohort: Cohort, tables: Sequence[Path
 
 def _take_over_tables(folder: Path, tables: Sequence[Path]) -> list[str]:
     """An earlier release left no way to tell whether its tables have been edited, so a copy of each is kept."""
-    present, copies = [table for table in tables if table.is_file()], folder / BOOKKEEPING / "earlier"
+    present, copies = [table for table in tables if table.is_file()], folder / EARLIER
     for table in present:
         copies.mkdir(parents=True, exist_ok=True)
         shutil.copy2(table, copies)
     adopt(*present)
-    return [f"The earlier release's tables are kept in {BOOKKEEPING}/earlier."] if present else []
+    return [f"The earlier release's tables are kept in {EARLIER}."] if present else []
 
 
 def open_batch(options: BatchOptions, *table_names: str, cohort: Cohort | None = None) -> Cohort:
     """Read the cohort, and refuse an output folder in which the batch could harm anything."""
     cohort, folder = cohort or read_cohort(options.cohort), Path(options.output).absolute()
-    tables, marker = [folder / name for name in table_names], folder / MARKER_NAME
+    tables = [folder / name for name in table_names]
     _check_apart_from_cohort(folder, cohort, tables)
     notes = []
-    if marker.exists():
-        other = read_versioned(marker, FORMAT_VERSION, "task")["task"]
+    if other := task_in(folder):
         if f"batch {other}" != options.command:
             raise InputError(f"{private(folder)} holds the results of batch {other}. Choose another folder.")
         if not has_receipts(folder):
             notes = _take_over_tables(folder, tables)
-    if not options.only:
-        check_replaceable(*tables, *([folder / SHEET_NAME] if options.has_contact_sheet else []))
+    check_replaceable(*tables, *([folder / SHEET_NAME] if options.has_contact_sheet else []))
     return replace(cohort, notes=(*cohort.notes, *notes))
 
 
-def _starting_record(work: Work, case: Case, earlier: Record | None) -> Record:
-    known = (earlier.inputs if earlier else None) or {}
-    inputs = {role: FileMark.of(path, known.get(role)) for role, path in work.inputs(case).items()}
-    settings = work.settings(case)
-    key = key_of(work.name, sorted(settings.items()), sorted((role, mark.content) for role, mark in inputs.items()))
-    return Record(case.id, "started", key=key, settings=settings, inputs=inputs)
+def public_cases(cases: Sequence[Case], options: BatchOptions) -> list[Case]:
+    """As they appear in tables and reports. Give the whole cohort, so that a patient's stand-in is always the same."""
+    return list(cases) if options.identifiers else without_identifiers(cases)
 
 
-def _is_done(work: Work, case: Case, earlier: Record, start: Record) -> bool:
-    output = work.output(case)
-    has_result = earlier.status == "ok" and (output is None or output.exists())
-    if earlier.inputs is None:
-        return has_result and work.confirms(case, earlier)
-    return earlier.key == start.key and (has_result or earlier.status == "declined")
+def with_earlier_cases(cases: Sequence[Case], named: Sequence[Case], folder: Path) -> list[Case]:
+    """For a report, which covers every case that its folder has a record of."""
+    ids = {case.id for case in named}
+    return [case for case in cases if case.id in ids or record_path(folder, case).exists()]
 
 
-def _check_may_redo(work: Work, case: Case, earlier: Record | None) -> None:
-    output, batch = work.output(case), work.batch
-    if output is None or not output.exists():
-        return
-    if missing := next((path for path in work.inputs(case).values() if not path.exists()), None):
-        raise InputError(f"{private(missing)} does not exist. Check its path; the earlier result is kept.")
-    # A case with a folder of its own is checked by its task.
-    if output.parent == work.folder:
-        check_replaceable(output)
-    was_interrupted = earlier is not None and earlier.status == "started"
-    if not (batch.overwrite or batch.refresh or was_interrupted):
-        raise InputError(
-            "Its result is from other input or settings. "
-            "Pass --refresh to redo such cases, or --overwrite to redo every case."
-        )
+def of_named_cases(records: Sequence[Record], options: BatchOptions) -> list[Record]:
+    return [record for record in records if not options.only or record.case in options.only]
 
 
-def _run(work: Work, case: Case, earlier: Record | None, start: Record) -> Record:
-    """A failure, as from a mistyped option, costs no earlier result, unless that was made from other files."""
-    before = stamp(work.target(case))
-    write_record(work.folder, case, start)
-    remove_ours(preview_path(work.folder, case))
-    try:
-        return work.run(case)
-    except NoConfidentResult as error:
-        work.clear(case)
-        return Record(case.id, "declined", work.batch.fit_advice(public_message(error, case)))
-    except Exception:
-        if earlier and not earlier.is_of_other_files(start) and stamp(work.target(case)) == before:
-            write_record(work.folder, case, earlier)
-        else:
-            work.clear(case)
-        raise
-
-
-def _run_or_reuse(work: Work, case: Case) -> Record:
-    earlier = read_record(work.folder, case)
-    start = _starting_record(work, case, earlier)
-    if earlier and earlier.inputs is None:
-        work.adopt_output(case, earlier)
-    if earlier and not work.batch.overwrite and _is_done(work, case, earlier, start):
-        record = replace(start, status=earlier.status, message=earlier.message, result=earlier.result)
-        if earlier.inputs != start.inputs:
-            write_record(work.folder, case, record)
-        return replace(record, reused=True)
-    _check_may_redo(work, case, earlier)
-    outcome = _run(work, case, earlier, start)
-    record = replace(start, status=outcome.status, message=outcome.message, result=outcome.result)
-    write_record(work.folder, case, record)
-    return record
-
-
-def run_case(work: Work, device: str | None, case: Case) -> Record:
-    """The caller holds the lock."""
-    try:
-        with on_device(device), own_folder(work.folder, work.inputs(case).values(), lock=False):
-            return _run_or_reuse(work, case)
-    except Exception as error:  # whatever is wrong with one case, the others go on
-        return Record(case.id, "failed", work.batch.fit_advice(public_message(error, case)))
-
-
-def _run_with_preview(work: Work, device: str | None, case: Case) -> Record:
-    record = run_case(work, device, case)
+def _run_with_preview(work: Work, device: str | None, may_begin: bool, case: Case) -> Record:
+    record = run_case(work, device, case, may_begin)
     if work.batch.has_contact_sheet and record.status == "ok" and not preview_path(work.folder, case).exists():
         # The result stands without its picture, and the sheet says that there is none.
         with suppress(Exception), own_folder(work.folder, lock=False):
@@ -198,10 +132,13 @@ def _check_outputs(work: Work, cases: Sequence[Case]) -> None:
         check_replaceable(*(output for output in outputs.values() if output.parent == work.folder))
 
 
-def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Record]:
+def run_cases(work: Work, cases: Sequence[Case], progress: Progress) -> list[Record]:
     _check_outputs(work, cases)
-    work = replace(work, batch=replace(work.batch, progress=silent))
-    outcomes = run_all(partial(_run_with_preview, work, wanted_device()), cases, work.batch.jobs, work.batch.scheduler)
+    batch = replace(work.batch, progress=silent)
+    # New results beside those of other options would make a table of two experiments.
+    may_begin = batch.refresh or batch.overwrite or not any(has_result_of_other_options(work, case) for case in cases)
+    run = partial(_run_with_preview, replace(work, batch=batch), wanted_device(), may_begin)
+    outcomes = run_all(run, cases, batch.jobs, batch.scheduler)
     mark_folder(work.folder, work.name)
     records: dict[int, Record] = {}
     progress(0.0, f"0 of {len(cases)} cases")
@@ -211,7 +148,59 @@ def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Rec
     # Last, since a killed run's workers take a moment to go.
     for place in filter(Path.is_dir, work.folder.iterdir()):
         remove_stale_drafts(place)
-    ordered = [records[index] for index in range(len(cases))]
-    if work.batch.has_contact_sheet and not work.batch.only:
-        write_contact_sheet(work.folder, cases, ordered)
-    return ordered
+    return [records[index] for index in range(len(cases))]
+
+
+def was_refused(records: Sequence[Record]) -> bool:
+    """The run did nothing new, and left alone a result that it could not stand behind or replace."""
+    did_something = any(record.is_settled and not record.reused for record in records)
+    return not did_something and any(record.kept_earlier for record in records)
+
+
+def _standing_records(work: Work, cohort: Cohort, of_this_run: Sequence[Record]) -> list[Record]:
+    known = {record.case: record for record in of_this_run if not record.kept_earlier}
+    records = (known.get(case.id) or standing_record(work, case) for case in cohort.cases)
+    return [record for record in records if record]
+
+
+def _earlier_copies(folder: Path) -> set[Path]:
+    return set((folder / EARLIER).glob("*/*"))
+
+
+def _notes_on_tables(cohort: Cohort, standing: Sequence[Record], options: BatchOptions) -> list[str]:
+    notes = []
+    if waiting := len(cohort.cases) - len(standing):
+        notes.append(f"Cases left out of the tables, since they have not been run: {waiting}.")
+    if other := sum(record.other_options for record in standing):
+        notes.append(f"Cases whose results in the tables are from other settings than this run's: {other}.")
+    if options.repeats_columns and not options.identifiers and (headings := identifying_columns(cohort.cases)):
+        notes.append(
+            f"Columns left out, since they may identify a patient: {', '.join(headings)}. "
+            "Pass --identifiers to keep them."
+        )
+    return notes
+
+
+def run_cohort(work: Work, cohort: Cohort, progress: Progress, write_tables: WriteTables) -> BatchResult:
+    """Do the cases that were asked for. Then write the tables from the records of all, unless the run was refused."""
+    copies_before = _earlier_copies(work.folder)
+    records = run_cases(work, cohort.named(work.batch.only), progress)
+    if was_refused(records):
+        return BatchResult(records, work.folder, {"notes": [*cohort.notes, REFUSED]})
+    standing = _standing_records(work, cohort, records)
+    public = {case.id: case for case in public_cases(cohort.cases, work.batch)}
+    cases = [public[record.case] for record in standing]
+    write_tables(cases, standing)
+    if work.batch.has_contact_sheet:
+        write_contact_sheet(work.folder, cases, standing)
+    notes = [*cohort.notes, *_notes_on_tables(cohort, standing, work.batch)]
+    if copies := _earlier_copies(work.folder) - copies_before:
+        notes.append(f"Results of another model that were replaced, with a copy in {EARLIER}: {len(copies)}.")
+    return BatchResult(records, work.folder, {"notes": notes}, standing)
+
+
+def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Record]:
+    records = run_cases(work, cases, progress)
+    if not work.batch.only:
+        write_contact_sheet(work.folder, cases, records)
+    return records

@@ -1,9 +1,10 @@
 """Segment a whole cohort."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,14 @@ from ..core.progress import Progress
 from ..core.table import write_table
 from ..core.task import task
 from ..imaging.segment_files import read_segmentation
+from ..models.card import ModelCard
 from ..models.catalogue import find_model
+from ..pipelines.base import Pipeline
 from ..pipelines.registry import open_segmenter
 from ..tasks.options.segment import SegmentOptions
 from .options import BatchSegmentOptions
 from .records import Record
-from .run import BatchResult, open_batch, run_batch
+from .run import BatchResult, open_batch, run_cohort
 from .tables import cut_off_column, outcome_columns
 from .work import TaskWork, behaviour_of
 
@@ -56,14 +59,13 @@ class SegmentWork(TaskWork):
             remove_ours(self._uncertainty(case))
         return Record(case.id, "ok", result=summary)
 
+    def had_same_options(self, case: Case, released: Record) -> bool:
+        return self.has_only(case, "organ") and released.checksums in ([], list(self.checksums))
+
     def confirms(self, case: Case, released: Record) -> bool:
-        if not self.has_only(case, "organ"):
-            return False
         if released.has_released_key(self.name, [self.checksums, stamp(case.image), case.series]):
             return True
         # The scan's time has changed, as it does in a copy. Only the model can say whether the scan has.
-        if released.checksums != list(self.checksums):
-            return False
         with suppress(PpaiError):
             volumes = self.task(**self.arguments(case)).run().volumes_ml
             return _agree(volumes, released.result.get("volumes_ml", {}))
@@ -86,33 +88,45 @@ def _agree(first: Mapping[Any, float], second: Mapping[Any, float]) -> bool:
     )
 
 
+def _inner_cards(pipeline: Pipeline) -> Iterator[ModelCard]:
+    for part in getattr(pipeline, "parts", ()):
+        if part.leaves != [part]:
+            yield part.card
+            yield from _inner_cards(part)
+
+
+def deciding_cards(pipeline: Pipeline) -> list[ModelCard]:
+    """Its own, its networks', and those of the ensembles in between, which hold thresholds of their own."""
+    return [pipeline.card, *(leaf.model.card for leaf in pipeline.leaves), *_inner_cards(pipeline)]
+
+
 def segment_work(options: BatchSegmentOptions, organ: str, progress: Progress) -> SegmentWork:
     pipeline = open_segmenter(organ, options.model)
     pipeline.load(options.download, progress)
     # A cohort's mask is the one to judge the result by, so it must not guide it.
     unused = {"mask", "adc", "high_b"} - set(pipeline.main.card.inputs)
     fixed = dict.fromkeys(unused) | {"organ": organ, "model": find_model(options.model).key if options.model else None}
-    cards = [pipeline.card, *(leaf.model.card for leaf in pipeline.leaves)]
+    models = behaviour_of(deciding_cards(pipeline))
     checksums = tuple(identity["sha256"] for identity in pipeline.identities)
-    return SegmentWork(
-        options, SegmentOptions, options.suffix, fixed, behaviour_of(cards), checksums, options.uncertainty
-    )
+    return SegmentWork(options, SegmentOptions, options.suffix, fixed, models, checksums, options.uncertainty)
 
 
 def _row(case: Case, record: Record, work: SegmentWork) -> dict[str, Any]:
-    prediction = {"prediction": work.output(case).name if record.status == "ok" else ""}
+    prediction = {"prediction": work.as_recorded(record).output(case).name if record.status == "ok" else ""}
     outcome = {"status": record.status, "message": "", "confidence": None} | outcome_columns(record)
     doubtful = {"slices_to_check": " ".join(str(one["index"]) for one in record.result.get("slices_to_check", ()))}
     return case_columns(case, work.folder) | prediction | outcome | cut_off_column(record) | doubtful
+
+
+def _write_cases(work: SegmentWork, cases: list[Case], records: list[Record]) -> None:
+    write_table(work.folder / "cases.csv", [_row(*pair, work) for pair in zip(cases, records, strict=True)])
 
 
 @task(BatchSegmentOptions)
 def batch_segment(options: BatchSegmentOptions, progress: Progress) -> BatchResult:
     """Write one mask for each case, and cases.csv with the volumes. A second call does only what is missing."""
     cohort = open_batch(options, "cases.csv")
-    cases, organ = cohort.named(options.only), organ_for(cohort, options.organ, options.model)
+    organ = organ_for(cohort, options.organ, options.model)
     work = segment_work(options, organ, progress)
-    records = run_batch(work, cases, progress)
-    if len(cases) == len(cohort.cases):
-        write_table(work.folder / "cases.csv", [_row(*pair, work) for pair in zip(cases, records, strict=True)])
-    return BatchResult(records, work.folder, {"organ": organ, "notes": list(cohort.notes)})
+    result = run_cohort(work, cohort, progress, partial(_write_cases, work))
+    return replace(result, details={"organ": organ} | result.details)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..cohort.cases import Case
 from ..core.errors import InputError
-from ..core.files import write_bytes
+from ..core.files import PathLike, write_bytes
 from ..core.ownership import own_folder, remove_ours
 from ..core.task import Options
 from ..figures.case_view import CaseView
@@ -16,11 +16,13 @@ from ..imaging.alignment import on_lattice
 from ..imaging.reading import read_volume
 from ..imaging.segment_files import read_segmentation
 from ..models.card import ModelCard
+from ..models.catalogue import find_model
+from ..models.seen import models_in
 from ..tasks.outputs import RESULT_NAME
 from ..tasks.pictures import view_of
 from .contact_sheet import preview_path
 from .options import BatchOptions
-from .records import Record, key_of
+from .records import SUPPORTING_MODELS, Record, key_of
 
 _CASE_FIELDS = ("image", "mask", "prediction", "findings", "lesions", "series", "psa")
 
@@ -28,6 +30,11 @@ _CASE_FIELDS = ("image", "mask", "prediction", "findings", "lesions", "series", 
 def behaviour_of(cards: Iterable[ModelCard]) -> str:
     """A hash of what decides these models' answers. A new name or newly measured results do not change it."""
     return key_of(*[(one.sha256, one.threshold, one.labels, one.preprocessing, one.plausibility) for one in cards])
+
+
+def cards_behind(*models: PathLike) -> list[ModelCard]:
+    """Of these models and of all that they run, however deeply their cascades and ensembles nest."""
+    return [entry.card for model in models for entry in models_in(find_model(model))]
 
 
 @dataclass(frozen=True)
@@ -74,8 +81,16 @@ class Work:
         if view and not view.is_empty:
             write_bytes(preview_path(self.folder, case), preview(view))
 
+    def as_recorded(self, record: Record) -> "Work":
+        """The work that finds this record's output."""
+        return self
+
+    def had_same_options(self, case: Case, released: Record) -> bool:
+        """Whether a record of release 0.2.0 or earlier is from this batch's models and options."""
+        return False
+
     def confirms(self, case: Case, released: Record) -> bool:
-        """Whether a record of release 0.2.0 or earlier answers for this case as it is now."""
+        """Whether such a record answers for this case's files as they are now."""
         return False
 
     def adopt_output(self, case: Case, released: Record) -> None:
@@ -118,7 +133,10 @@ class TaskWork(Work):
 
     def has_only(self, case: Case, *names: str) -> bool:
         """Whether every other option is at its default, as it was in a release that lacked it."""
-        return self.settings(case).keys() <= {"models", "format", "series", *names}
+        return self.settings(case).keys() <= {"models", "format", "series", SUPPORTING_MODELS, *names}
+
+    def as_recorded(self, record: Record) -> "TaskWork":
+        return replace(self, suffix=record.settings.get("format", self.suffix))
 
     def target(self, case: Case) -> Path:
         return self.folder / f"{case.file_stem}{self.suffix}" if self.suffix else self.folder / "cases" / case.file_stem

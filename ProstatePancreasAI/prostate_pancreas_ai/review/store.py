@@ -123,7 +123,7 @@ class Review(ReaderView):
 
     def ai_refusal(self, case: Case) -> str:
         record = read_record(self.ai_folder, case)
-        return record.message if record and not self.ai_is_stale(case) else ""
+        return record.message if record and record.status == "declined" and not self.ai_is_stale(case) else ""
 
     def needs_ai(self, case: Case) -> bool:
         return self.ai_is_stale(case) or not (case.prediction or self.ai_path(case).exists() or self.ai_refusal(case))

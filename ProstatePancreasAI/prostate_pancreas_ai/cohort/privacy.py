@@ -1,0 +1,32 @@
+"""A cohort as it may appear in results: without the patients' ids, and without the columns that identify them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..core.identifying import identifies
+from .cases import Case
+
+
+def identifying_columns(cases: Sequence[Case]) -> list[str]:
+    """By their headings as typed."""
+    patients = {case.patient.casefold() for case in cases if re.search(r"\w{4}", case.patient)}
+    patients -= {case.id.casefold() for case in cases}
+    found = []
+    for heading in dict.fromkeys(heading for case in cases for heading in case.columns):
+        values = [case.columns.get(heading, "") for case in cases]
+        if identifies(heading, values) or any(value.casefold() in patients for value in values):
+            found.append(heading)
+    return found
+
+
+def without_identifiers(cases: Sequence[Case]) -> list[Case]:
+    """A patient goes by the id of their first case, which still groups their cases and gives nothing away."""
+    left_out = identifying_columns(cases)
+    stand_ins: dict[str, str] = {}
+    public = []
+    for case in cases:
+        stand_in = stand_ins.setdefault(case.person, case.id)
+        columns = {heading: text for heading, text in case.columns.items() if heading not in left_out}
+        public.append(replace(case, patient=stand_in if case.patient else "", columns=columns))
+    return public
