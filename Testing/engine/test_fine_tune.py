@@ -22,7 +22,7 @@ from prostate_pancreas_ai.training.evaluation.old_and_new import old_against_new
 from prostate_pancreas_ai.training.fine_tune import with_held_out
 from prostate_pancreas_ai.training.onnx_weights import load_onnx_weights
 from Testing.cohorts import visible_files
-from Testing.helpers import ROOT, box, named, reviewed
+from Testing.helpers import ROOT, box, dice, load, named, reviewed
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,18 @@ def test_whole_gland_masks_in_the_output_folder_are_kept_and_teach_the_gland_but
     card = ppai("train", "--from", "prostate-zones", *words)
     assert all(path.read_bytes() == content for path, content in before.items())
     assert set(card.results["dice"]) == set(card.results["comparison"]["old_dice"]) == {"gland"}
-    assert card.results["comparison"]["old_dice"]["gland"] > 0.7 and card.training["whole_gland_masks"] == 2
+    assert card.training["whole_gland_masks"] == 2
+    held_out = with_held_out(read_cohort(prepared), set()).rows("test")
+
+    def gland_dice(model):
+        masks = [api.segment("prostate", case.image, model=model).segmentation.label_map() for case in held_out]
+        return np.mean([dice(mask > 0, load(case.mask) > 0) for mask, case in zip(masks, held_out, strict=True)])
+
+    old_dice = gland_dice("prostate-zones")
+    new_dice = gland_dice(tmp_path / "project")
+    assert card.results["comparison"]["old_dice"]["gland"] == pytest.approx(old_dice)
+    assert card.results["dice"]["gland"] == pytest.approx(new_dice)
+    assert new_dice > old_dice > 0.8
     volumes = api.segment("prostate", scan, model=tmp_path / "project").volumes_ml
     assert volumes["central_gland"] > 0.3 * volumes["gland"]
 

@@ -28,11 +28,16 @@ def test_a_scan_flipped_front_to_back_is_not_called_good(t2_path):
     assert api.segment("prostate", scan.with_array(scan.array[:, ::-1])).confidence < 0.75
 
 
-@pytest.mark.parametrize("seed", [2, 4])
-def test_an_unfamiliar_scan_gets_its_mask_with_a_low_confidence(seed):
-    scan, drawn = prostate_phantom(seed)
-    result = api.segment("prostate", scan)
-    assert result.confidence < 0.7 < api.compare(drawn, result.segmentation)["gland"]["dice"]
+def test_unfamiliar_scans_get_their_masks_with_a_low_confidence_that_never_promises_too_much():
+    confidences = []
+    scores = []
+    for seed in range(10):
+        scan, drawn = prostate_phantom(seed)
+        result = api.segment("prostate", scan)
+        confidences.append(result.confidence)
+        scores.append(dice(result.segmentation.label_map() > 0, drawn.label_map() > 0))
+    assert np.all(np.array(confidences) < scores)
+    assert np.mean(confidences) < 0.7 < min(scores)
 
 
 def test_the_confidence_fit_recovers_a_known_law_and_never_rewards_doubt():
