@@ -101,6 +101,16 @@ def test_record_spares_shipped_cards_held_out_figures_and_what_was_typed_into_a_
     assert "Case0" not in text and "1 unseen patient" in (folder / "README.md").read_text()
 
 
+def test_record_leaves_a_card_of_release_0_2_0_knowing_its_patients(ppai, data, tmp_path):
+    folder = copy_of("prostate-zones", tmp_path)
+    for path in folder.rglob("model.json"):
+        training = {"recipe": "prostate-zones", "seen": [hashlib.sha256(NEW.encode()).hexdigest()[:8]]}
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"training": training}))
+    words = "evaluate", folder, "--data", cases(data, tmp_path, NEW, "Case07")
+    assert NEW in ppai(*words, "--record").seen_ids
+    assert NEW in ppai(*words).seen_ids
+
+
 def test_the_tumor_figures_pass_through_the_gate_that_users_get(data, tmp_path):
     source = data / "pancreas_crops/crops.csv"
     patient = next(line.split(",")[0] for line in source.read_text().splitlines() if line.endswith(",1,test"))

@@ -185,6 +185,13 @@ def _is_mask(path: Path) -> bool:
     return is_mask_name(path) or (path.is_dir() and any(map(is_mask_name, _entries(path))))
 
 
+def _split_in(images: str, has_mask: bool) -> str:
+    """Challenges withhold their test masks. Such a scan is neither learned from nor scored."""
+    if images != "imagesTs":
+        return ""
+    return "test" if has_mask else "check"
+
+
 def _paired_folders(folder: Path) -> list[Case]:
     cases: dict[str, Case] = {}
     for images, labels in _FOLDER_PAIRS:
@@ -196,7 +203,9 @@ def _paired_folders(folder: Path) -> list[Case]:
                 continue
             name = channel[1] if channel and channel[2] == "0000" else stem
             if name not in cases or not cases[name].mask:
-                cases[name] = Case(name, image, masks.get(name))
+                cases[name] = Case(name, image, masks.get(name), split=_split_in(images, name in masks))
+    if any(case.split == "test" for case in cases.values()):
+        return [replace(case, split=case.split or "train") for case in cases.values()]
     return list(cases.values())
 
 

@@ -14,7 +14,7 @@ FINGERPRINTS = "fingerprints"
 PREDECESSOR = "predecessor"
 """The entry that holds the checksum and the fingerprints of the model that went by the same name before."""
 ID_HASHES = "seen"
-"""What release 0.2.0 stored instead. Short ids can be recovered from it, so it is read but never written."""
+"""What release 0.2.0 stored instead. Short ids can be recovered from it, so no new card gets it."""
 
 
 @dataclass(frozen=True)

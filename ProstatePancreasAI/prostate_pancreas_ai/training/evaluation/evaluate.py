@@ -13,7 +13,7 @@ from ...core.task import task
 from ...figures.canvas import format_of
 from ...models.card import CARD_NAME, ModelCard
 from ...models.catalogue import Entry, find_model
-from ...models.seen import ID_HASHES, SeenScans
+from ...models.seen import SeenScans
 from ...pipelines.registry import open_pipeline
 from ..model_folder import adopt_earlier_files, write_readme
 from ..options import EvaluateOptions
@@ -57,6 +57,8 @@ def measure(model: Entry, data: Path | Cohort | None, split: str | None, progres
     if recipe.patches and split is None and not has_test_rows(scans):
         return evaluator.cross_validated(model, Selection(data).table, progress)
 
+    if not recipe.patches:
+        scans = [scan for scan in scans if scan.mask or scan.split != "check"]
     progress(0.0, "Looking for scans that the model learned from")
     groups = select(data, scans, split, seen)
     seen_ids = sorted(groups.seen.patients) if groups.seen else []
@@ -108,7 +110,6 @@ def _record(model: Entry, results: Results, overwrite: bool) -> None:
         if ModelCard.read(model.folder) != model.card:
             raise InputError(f"{model.card.name} changed while it was being measured. Measure it again.")
         stored = read_json(path) | {"results": for_card(results)}
-        stored.get("training", {}).pop(ID_HASHES, None)
         adopt(path)
         write_json(path, stored)
         if "command" in model.card.training:
