@@ -7,6 +7,7 @@ import platform
 import re
 import shutil
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -29,7 +30,7 @@ class Guard(Protocol):
 
 
 guarded_folders: ContextVar[tuple[Guard, ...]] = ContextVar("guarded_folders", default=())
-"""Set by `own_folder`, innermost last."""
+"""Set by `own_folder` and `keeping_what_is_replaced`, innermost last."""
 
 
 def check_folder_writable(folder: Path) -> None:
@@ -45,12 +46,28 @@ def check_not_input(path: Path, inputs: Iterable[Any]) -> None:
         raise InputError(f"{private(path)} is also an input. Choose another name for the output.")
 
 
+def _is_dicom_image(path: Path) -> bool:
+    """Whatever DICOM is not a mask. Some exports have no preamble, and many no suffix."""
+    with path.open("rb") as stream:
+        has_preamble = stream.read(132).endswith(b"DICM")
+    if not has_preamble and path.suffix.lower() not in (".dcm", ".ima", ""):
+        return False
+    import pydicom  # slow to import
+
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):  # pydicom raises many kinds on other files
+        header = pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=["Modality"])
+        return header.get("Modality") not in (None, "SEG", "RTSTRUCT")
+    return False
+
+
 def check_output(path: Path, overwrite: bool, inputs: Iterable[Any] = ()) -> None:
     """Refuse an unusable output before any time is spent on the work."""
     if path.is_dir():
         raise InputError(f"{private(path)} is a folder. Give a file name for the output.")
     check_folder_writable(path.parent)
     check_not_input(path, inputs)
+    if path.is_file() and os.access(path, os.R_OK) and _is_dicom_image(path):
+        raise InputError(f"{private(path)} is an image of a DICOM scan, and is never replaced. Choose another name.")
     if path.exists() and not overwrite:
         raise InputError(f"{private(path)} already exists. Choose another name or pass --overwrite.")
 

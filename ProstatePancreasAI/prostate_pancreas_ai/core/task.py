@@ -18,6 +18,7 @@ from .errors import InputError
 from .files import check_not_input
 from .ownership import own_folder
 from .progress import Progress, silent
+from .replaced import keeping_what_is_replaced
 
 _COLUMNS = {
     f"--{flag}": f"the table's column {column}"
@@ -161,7 +162,9 @@ Result = TypeVar("Result")
 def task(
     options_class: Callable[Arguments, Given],
 ) -> Callable[[Callable[[Given, Progress], Result]], Callable[Arguments, Result]]:
-    """Callers give the class's fields as arguments. While the function runs, its output folder is locked."""
+    """Callers give the class's fields as arguments. While the function runs, its output folder is locked,
+    and a file that it replaces is kept.
+    """
 
     def decorate(function: Callable[[Given, Progress], Result]) -> Callable[Arguments, Result]:
         @wraps(function)
@@ -173,6 +176,8 @@ def task(
             with ExitStack() as held:
                 for folder in options.paths("folder"):
                     held.enter_context(own_folder(folder, inputs))
+                for path in options.paths("file"):
+                    held.enter_context(keeping_what_is_replaced(path))
                 return function(options, options.progress)
 
         parameters = inspect.signature(options_class).parameters.values()

@@ -1,15 +1,27 @@
 """Where a mask is to go: checked before the work, and written after it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError, private
+from ..core.errors import InputError
 from ..core.files import PathLike, check_output
-from .replaced_masks import keeping_what_is_replaced
-from .segment_files import write_segmentation
+from ..core.replaced import keeping_what_is_replaced
+from .authorship import Author, segment_origin
+from .segment_files import read_segmentation, write_segmentation
 from .segments import Segmentation
 from .suffixes import NOT_DICOM, check_image_output, is_dicom_name, is_study
 from .volume import Volume
+
+
+def _is_our_models_own(path: Path) -> bool:
+    with suppress(InputError):
+        mask = read_segmentation(path)
+        origins = [segment_origin(segment, mask.grid) for segment in mask.segments]
+        return all(
+            origin.author is Author.MODEL and origin.software.startswith("ProstatePancreasAI") for origin in origins
+        )
+    return False
 
 
 class MaskOutput:
@@ -36,13 +48,11 @@ class MaskOutput:
         from .dicom_seg import source_headers
 
         self._series = choose_series(Path(image), modality, series)
-        if path.exists() and any(path.samefile(one.path) for one in self._series.slices):
-            raise InputError(f"{private(path)} is an image of the scan. Choose another name for the output.")
         self._headers = source_headers(self._series)
 
     def write(self, segmentation: Segmentation) -> list[str]:
         """Returns what the user should know about the file."""
-        with keeping_what_is_replaced(self._path) as kept:
+        with keeping_what_is_replaced(self._path, _is_our_models_own) as kept:
             notes = self._write(segmentation)
         return notes + kept
 
