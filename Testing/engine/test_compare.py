@@ -200,7 +200,7 @@ def test_a_consensus_has_zones_only_if_every_reader_drew_them():
     assert [one.key for one in zoned.segments] == ["peripheral_zone", "central_gland"]
 
 
-def test_staple_trusts_the_readers_who_agree(ppai, tmp_path):
+def test_the_consensus_is_what_the_readers_agree_on(ppai, tmp_path):
     masks = [save(mask, tmp_path / f"{at}.nrrd") for at, mask in enumerate((B, B | A, B | C))]
     answer = ppai("agree", *masks, "--ai", masks[1], "-o", tmp_path / "consensus.seg.nrrd")
     assert np.array_equal(load(tmp_path / "consensus.seg.nrrd"), B)

@@ -17,7 +17,7 @@ from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import PROBABILITY_TAG, Mask
 from prostate_pancreas_ai.measure.reader_lesions import lesion_segment, with_lesions
 from prostate_pancreas_ai.review.store import Review, Verdict
-from Testing.helpers import box, named, rows_of, save, text_of
+from Testing.helpers import box, contents, named, rows_of, save, text_of
 
 CASES = 16
 TRUTH = np.arange(CASES) % 2 == 1
@@ -113,6 +113,38 @@ def test_two_models_are_paired_on_a_reviews_lesions_of_pirads_3_or_more(ppai, tm
     assert first != second and answer.paired_detection[0]["average_precision"]["value"] == pytest.approx(second - first)
     page = text_of(tmp_path / "out/report.html")
     assert "leaves out 4 lesions scored PI-RADS 1 or 2" in page and "flatters that AI: 3" in page
+
+
+def test_a_picai_study_without_a_mask_file_is_not_negative(ppai, tmp_path, monkeypatch):
+    scores = {"1_1": 0.9, "2_2": 0.1, "3_3": 0.95}
+    monkeypatch.setattr(ClassifyWork, "run", lambda _, case: Record(case.id, "ok", result={"score": scores[case.id]}))
+    for study in scores:
+        for ending in ("t2w", "adc", "hbv"):
+            save(box(), tmp_path / f"picai/images/{study[0]}/{study}_{ending}.mha")
+    save(LESION, tmp_path / "picai/labels/1_1.nii.gz")
+    save(box() * 0, tmp_path / "picai/labels/2_2.nii.gz")
+    answer = ppai("batch", "classify", tmp_path / "picai", "--organ", "prostate", "-o", tmp_path / "out")
+    (found,) = answer.outcomes
+    assert (found["cases"], found["positive"], found["auc"]["value"]) == (2, 1, 1)
+    assert "since their lesions are not given: 1" in answer.notes[0]
+
+
+def test_the_lesion_finders_training_studies_leave_the_auc_and_the_report_names_it(ppai, study, tmp_path):
+    answer = classify(ppai, tmp_path, "outcome", [0, 1, 0], f"--model={MODELS[0]}", more=f"3,{study},1\n")
+    assert answer.outcomes[0]["cases"] == 3
+    assert "a model trained on their scans: 1" in answer.notes[0]
+    assert "on the lesions that prostate-lesions (SHA-256" in text_of(tmp_path / "out/report.html")
+    performance = rows_of(tmp_path / "out/results.csv")[0]["performance"]
+    assert "AUC" not in performance and "prostate-lesions" in performance
+
+
+def test_scoring_one_case_again_keeps_the_report_of_all(ppai, tmp_path):
+    words = (ppai, tmp_path, "outcome", [0, 1, 0, 1], f"--model={MODELS[0]}")
+    before = classify(*words).outcomes
+    assert classify(*words, "--only", "2", "--overwrite").outcomes == before
+    files = contents(tmp_path / "out")
+    classify(*words[:-1], f"--model={MODELS[1]}", code=2)
+    assert contents(tmp_path / "out") == files
 
 
 def test_an_outcome_that_is_not_yes_or_no_is_named_and_leaves_no_earlier_report(ppai, tmp_path):

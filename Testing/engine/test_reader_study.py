@@ -1,9 +1,11 @@
 """A study from its protocol to its report. The readers, the adjudicator and the AI are all simulated."""
 
+import errno
 import json
 import shutil
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,14 +18,12 @@ from prostate_pancreas_ai.cohort.references import Team
 from prostate_pancreas_ai.core.reliability import icc
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
-from prostate_pancreas_ai.imaging.segments import PIRADS_TAG
-from prostate_pancreas_ai.measure.consensus import consensus_of
 from prostate_pancreas_ai.measure.reader_lesions import highest_pirads
 from prostate_pancreas_ai.report.readings import Readings
 from prostate_pancreas_ai.review.adjudication import Adjudication
 from prostate_pancreas_ai.review.store import Review, Verdict
 from Testing.helpers import ROOT, box, contents, dice, killed_at_step, rows_of, save, text_of
-from Testing.readers import GRID, empty_study, outline, simulated_study
+from Testing.readers import GRID, ball, empty_study, outline, simulated_study
 
 LEFT, RIGHT = np.array([7, 6, 0]), np.array([-8, 6, 0])
 
@@ -33,6 +33,7 @@ def quick_reports():
     """Drawing takes most of a report's time, and test_report.py looks at the charts themselves."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 60)
+        patch.setattr("prostate_pancreas_ai.core.statistics.FEWEST_FOR_INTERVAL", 2)
         patch.setattr("prostate_pancreas_ai.report.agreement.FEWEST_PATIENTS", 3)
         patch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
         patch.setattr("prostate_pancreas_ai.report.page.overlay", lambda *given, kind: kind.encode())
@@ -122,13 +123,16 @@ def test_readers_who_all_began_from_the_ais_mask_cannot_say_whether_it_is_within
 
 def test_folders_of_three_readers_and_an_ai_that_failed_on_a_case(ppai, tmp_path):
     for case, (at, reader) in product(range(4), enumerate(("Ann", "Bo", "<Cy>", "ai"))):
-        save(box((5, 12 + 3 * case), (5, 20 + at % 3), (5, 20)), tmp_path / reader / f"c{case}.nrrd")
+        save(
+            box((5, 12 + 3 * case), (5, 20 + at if at < 3 else 21), (5, 20 + at // 3)),
+            tmp_path / reader / f"c{case}.nrrd",
+        )
     save(box((5, 9)), tmp_path / "Ann/alone.nrrd")
     (tmp_path / "cases.csv").write_text(
         "case,patient,mask\n" + "".join(f"c{at},p{at // 2},x.nrrd\n" for at in range(4))
     )
     words = ["batch", "agree", *(tmp_path / one for one in ("Ann", "Bo", "<Cy>")), "--ai", tmp_path / "ai"]
-    words += ["--cases", tmp_path / "cases.csv", "-o", tmp_path / "out"]
+    words += ["--made", "manual", "--cases", tmp_path / "cases.csv", "-o", tmp_path / "out"]
     answer = ppai(*words)
     assert (answer.ai_within_readers[0]["answer"], answer.ai_within_readers[0]["patients"]) == ("undecided", 2)
     assert ppai(*words[:-4], "-o", tmp_path / "by case").ai_within_readers[0]["answer"] == "yes"
@@ -146,19 +150,25 @@ def test_folders_of_three_readers_and_an_ai_that_failed_on_a_case(ppai, tmp_path
     assert "two readers" in ppai("batch", "agree", tmp_path / "Ann", "-o", tmp_path / "x", code=2).error
 
 
-def test_two_readers_have_a_consensus_halfway_between_them_whichever_comes_first():
-    first = outline(14, lesions=[(LEFT, 5, 4), (RIGHT, 4, 3)])
-    second = outline(18, (2, 0, 0), [(LEFT + 1, 5, 4)])
-    consensus, zones = consensus_of([first, second]), ("peripheral_zone", "central_gland")
-    assert np.array_equal(consensus.label_map(), consensus_of([second, first]).label_map())
-    assert consensus.mask(*zones).count == pytest.approx((first.mask().count + second.mask().count) / 2, rel=0.02)
-    assert dice(consensus.mask(*zones).on(GRID), outline(16, (1, 0, 0)).mask().on(GRID)) > 0.95
-    assert sum(consensus.mask(zone).count for zone in zones) == consensus.mask(*zones).count
-    assert [(one.name, one.tags[PIRADS_TAG]) for one in consensus.segments[2:]] == [("Lesion 1", "4")]
-    lesions = entry(api.agreement({"Ann": first, "Bo": second}).rows, name="tumor", kind="reader with reader")[
-        "lesions"
-    ]
-    assert (len(lesions["shared"]), lesions["first_only"], lesions["second_only"]) == (1, 1, 0)
+def test_masks_without_a_record_decide_nothing_until_declared_and_copies_never_do(ppai, tmp_path):
+    shifts = {"ai": (0, 0, 0), "copy": (0, 0, 0), "copy too": (0, 0, 0), "Ann": (2, 0, 0), "Bo": (-2, 0, 0)}
+    shifts["Ann again"] = shifts["Ann"]
+    for case, (folder, shift) in product(range(3), shifts.items()):
+        write_segmentation(outline(14 + case, shift), tmp_path / folder / f"c{case}.nii.gz")
+
+    def agree(first, second, *words):
+        folders = (tmp_path / first, tmp_path / second)
+        answer = ppai("batch", "agree", *folders, "--ai", tmp_path / "ai", "-o", tmp_path / "out", *words)
+        return answer.ai_within_readers[0]["answer"], answer.overlap[0]["aided"], " ".join(answer.notes)
+
+    assert agree("Ann", "Bo")[:2] == ("unknown", None)
+    assert "Ann and Bo" in (page := text_of(tmp_path / "out/report.html")) and "it is not known whether" in page
+    assert agree("Ann", "Bo", "--made", "manual") == ("yes", False, "")
+    assert agree("Ann", "Bo", "--made", "semi-automatic")[:2] == ("unknown", True)
+    answer, aided, notes = agree("copy", "copy too", "--made", "manual")
+    assert (answer, aided) == ("unknown", True) and "copies of the AI's, in one structure or more: 6" in notes
+    answer, _, notes = agree("Ann", "Ann again", "--made", "manual")
+    assert answer == "unknown" and "copies of another reader's: 3" in notes
 
 
 @pytest.fixture
@@ -199,6 +209,33 @@ def test_what_the_adjudicator_settles_is_the_reference_and_the_readers_masks_nev
     assert "Cy Took the mask of Bo 1" in page
     ppai("adjudicate", differing, "--by", "Di", "--reject", "--only", "c2")
     assert "c2" not in references(differing) and contents(differing / "readers") == before
+
+
+def test_a_read_only_review_is_compared_measured_and_exported(ppai, differing, tmp_path, monkeypatch):
+    """Permissions do not stop root, so the disk's refusal is played."""
+    make_folder = Path.mkdir
+
+    def refuse_in_review(path, *arguments, **keywords):
+        if path.is_relative_to(differing):
+            raise OSError(errno.EROFS, "Read-only file system")
+        make_folder(path, *arguments, **keywords)
+
+    monkeypatch.setattr(Path, "mkdir", refuse_in_review)
+    before = contents(differing)
+    assert ppai("batch", "compare", differing, "-o", tmp_path / "compared").ok == 3
+    assert ppai("batch", "measure", differing, "--only", "c1", "-o", tmp_path / "measured").ok == 1
+    assert ppai("export-nnunet", differing, "-o", tmp_path / "Dataset001_Exported").training_cases == 3
+    assert [one["dice"] is None for one in ppai("adjudicate", differing).cases] == [True, False, False]
+    assert contents(differing) == before
+
+
+def test_a_review_as_a_cohort_lists_the_lesions_that_its_consensus_lacks(tmp_path):
+    place = empty_study(tmp_path, 1)
+    for name, lesions in (("Ann", [(LEFT, 4, 4)]), ("Bo", [])):
+        review = Review(place, name)
+        review.save(review.cohort.cases[0], outline(lesions=lesions), Verdict("accepted"))
+    volume_ml = ball(LEFT, 4).sum() * GRID.voxel_ml
+    assert f"c0 ({volume_ml:.2f} ml, by Ann)" in read_cohort(place).notes[-1]
 
 
 def test_readers_on_opposite_sides_of_pirads_3_come_before_a_lower_dice(differing):

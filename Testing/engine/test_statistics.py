@@ -12,7 +12,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 
 from prostate_pancreas_ai.core import classification
 from prostate_pancreas_ai.core.reliability import bland_altman, icc, kappa
-from prostate_pancreas_ai.core.statistics import estimates
+from prostate_pancreas_ai.core.statistics import bootstrap, estimate, estimates
 
 SEEDS = st.integers(0, 2**31)
 
@@ -72,6 +72,16 @@ def test_curves_and_their_areas_agree_with_scikit_learn_also_with_tied_scores(se
     assert list(confusion) == metrics.confusion_matrix(truth, scores >= 0.5).T.ravel()[::-1].tolist()
     precisions, recalls, *_ = metrics.precision_recall_fscore_support(truth, scores >= 0.5)
     assert list(confusion.rates().values()) == pytest.approx([*recalls[::-1], *precisions[::-1]])
+
+
+def test_there_is_no_interval_on_fewer_than_six_patients_or_on_a_group_of_fewer():
+    values = np.arange(12.0)
+    assert estimate(values, [0, 1, 2, 3, 4, 4] * 2) == {"value": 5.5, "low": None, "high": None}
+    assert estimate(values[:6])["low"] < 2.5
+    assert np.isnan(bootstrap(lambda rows: [1, 2], range(5))).tolist() == [[True, True]]
+    for ill, has_interval in ((5, False), (6, True)):
+        found = estimates(lambda rows: {"mean": values[rows].mean()}, range(12), values < ill)
+        assert (found["mean"]["low"] is not None) == has_interval
 
 
 def test_more_scans_of_the_same_patients_do_not_narrow_an_interval():

@@ -94,6 +94,10 @@ class ComparisonLogic:
         def finish(summary: dict[str, Any], folder: Path) -> Result:
             for row in summary["pairs"]:
                 row.update({side: names.get(row[side], row[side]) for side in ("first", "second")})
+            for path, name in names.items():
+                summary["notes"] = [note.replace(path, name) for note in summary["notes"]]
+            for piece in summary["dropped"]:
+                piece["readers"] = [names[path] for path in piece["readers"]]
             consensus = addSegmentationNode(read_segmentation(folder / "consensus.seg.nrrd"), "Readers' consensus")
             recordProvenance(consensus, {"method": summary["consensus"], "readers": list(names.values())})
             return Result(addTableNode("Reader agreement", summary["pairs"]), summary, {"consensus": consensus})

@@ -164,5 +164,6 @@ class ComparePanel(Panel):
                     for entry in kinds.items()
                 ],
             )
+            self.say(result.summary["notes"])
 
         self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.startAgreement(*arguments), show))

@@ -13,20 +13,22 @@ from ..core.errors import InputError, describe_publicly, private
 from ..core.progress import Progress, part_of
 from ..core.table import write_table
 from ..core.task import Option, task
+from ..imaging.authorship import Author
 from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Segmentation
 from ..measure.meaning import indices_of
-from ..measure.origin import origin_of
+from ..measure.origin import Origin, origin_of
 from ..measure.reader_lesions import highest_pirads
 from ..report.agreement import CASE_PIRADS, AgreedCase, CohortAgreement
 from ..report.agreement_page import agreement_document
 from ..report.document import PAGE_NAME, write_document
-from ..report.outcome import how_made
+from ..report.outcome import Made, how_made
 from ..report.readings import Readings
 from ..report.readings_page import with_readings
 from ..tasks.agree import AI, AI_WITH_READER, AMONG_READERS, Reader, Row, rater_rows
 from .options import BatchAgreeOptions
 from .reader_masks import ReaderMasks, reader_masks
+from .reader_origins import as_far_as_known, origin_notes
 from .records import Record
 from .run import BatchResult, of_named_cases, open_batch, public_cases, run_cases, with_earlier_cases
 from .work import Work
@@ -44,6 +46,13 @@ def _with_agreed_absences(rows: list[Row], readers: Sequence[str], has_ai: bool)
         for first, second in pairs
         if compared and (first, second) not in compared
     ]
+
+
+def _how_made(reader: Reader, in_review: str) -> Made:
+    """One segment drawn with Assist says nothing of the others."""
+    origin = origin_of(reader.drawn)
+    is_unknown = origin.kind == "assisted" and Author.UNKNOWN in origin.authors and not in_review
+    return how_made(Origin() if is_unknown else origin, in_review)
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ class AgreeWork(Work):
         readers, ai = [self._reader(*one) for one in case.others.items()], None
         with suppress(InputError):
             ai = self._reader(AI, case.prediction) if case.prediction else None
-        made = {one.name: how_made(origin_of(one.drawn), case.columns[one.name]) for one in readers}
+        made = {one.name: _how_made(one, case.columns[one.name]) for one in readers}
         result: dict[str, Any] = {"made": made, "pirads": {one.name: highest_pirads(one.drawn) for one in readers}}
         if ai:
             made[AI] = how_made(origin := origin_of(ai.drawn))
@@ -87,7 +96,7 @@ class AgreeWork(Work):
         return Record(case.id, "ok", result=result | {"pairs": rows})
 
 
-def _agreed(case: Case, patient: str, record: Record, gathered: ReaderMasks) -> AgreedCase:
+def _agreed(case: Case, patient: str, record: Record, gathered: ReaderMasks, declared: str | None) -> AgreedCase:
     verdicts = {reader: one for reader in case.others if (one := gathered.verdicts.get((case.id, reader)))}
     grades = {
         CASE_PIRADS: {reader: score for reader, score in record.result["pirads"].items() if score},
@@ -103,7 +112,9 @@ def _agreed(case: Case, patient: str, record: Record, gathered: ReaderMasks) -> 
         elif field.kind == "number":
             numbers[field.name] = {reader: one for reader, one in given.items() if isinstance(one, int | float)}
     result = record.result
-    return AgreedCase(case.id, patient, result["pairs"], result["made"], grades, numbers, result.get("seen", False))
+    outside_review = [reader for reader in case.others if reader not in verdicts]
+    made = as_far_as_known(result["made"], outside_review, result["pairs"], declared)
+    return AgreedCase(case.id, patient, result["pairs"], made, grades, numbers, result.get("seen", False))
 
 
 def _ai_was_not_asked_for_lesions(records: Sequence[Record]) -> bool:
@@ -179,12 +190,12 @@ def batch_agree(options: BatchAgreeOptions, progress: Progress) -> BatchResult:
     progress(0.8, "Working out the statistics")
     patients = {case.id: case.person for case in public_cases(list(gathered.cases.values()), options)}
     agreed = [
-        _agreed(case, patients[case.id], record, gathered)
+        _agreed(case, patients[case.id], record, gathered, options.made)
         for case, record in zip(cases, records, strict=True)
         if record.status == "ok"
     ]
     notes = list(_notes(agreed, work.has_ai, len(gathered.cases) - len(cohort.cases), len(failures)))
-    notes += _unscored(records)
+    notes += [*_unscored(records), *origin_notes(agreed)]
     if waiting := len(cohort.cases) - len(cases):
         notes.append(f"Cases left out, since they have not been run: {waiting}.")
     if _ai_was_not_asked_for_lesions(records):

@@ -140,7 +140,7 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
     entries = [find_model(name) for name in names or [_TASKS[organ][1]]]
     if other := next((entry.card for entry in entries if entry.card.organ != organ), None):
         raise InputError(f"{other.name} is for the {other.organ}. Choose a {organ} model.")
-    truth = truth_of(cohort.cases, options.outcome, organ)
+    truth = truth_of(cohort, options.outcome, organ)
     runs: list[Run] = []
     for index, entry in enumerate(entries):
         is_taken = any(run.name == entry.card.name for run in runs)

@@ -139,6 +139,13 @@ class BatchAgreeOptions(BatchOptions, MetricOptions):
     cases: Annotated[PathLike | None, reads("a table that gives the patient of each case in the folders", "TABLE")] = (
         None
     )
+    made: Annotated[
+        str | None,
+        Flag(
+            "how the readers' masks without a record were made: by hand, or from the AI's mask",
+            choices=("manual", "semi-automatic"),
+        ),
+    ] = None
     margin: Annotated[float, Flag("how much lower the AI's Dice may be (default 0.02)", "DICE", float)] = 0.02
     title: str = "Reader agreement"
 

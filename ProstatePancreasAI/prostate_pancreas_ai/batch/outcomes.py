@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..cohort.cases import Case
+from ..cohort.cases import Case, Cohort
 from ..cohort.outcomes import TrueLesions, outcome_heading, outcomes_in, true_lesions
 from ..cohort.references import AIDED
 from ..cohort.verdicts import DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
@@ -25,7 +25,7 @@ from ..report.document import write_document
 from ..report.methods import LESION_RULE
 from ..report.scores import CohortScores, ModelScores
 from ..report.scores_page import scores_document
-from .records import Record
+from .records import Record, task_in
 from .run import BatchResult
 from .work import TaskWork
 
@@ -53,16 +53,26 @@ class Truth:
     notes: list[str] = field(default_factory=list)
 
 
-def _add_lesions(truth: Truth, cases: Sequence[Case]) -> None:
+def _has_empty_cells_for_none(cohort: Cohort) -> bool:
+    """Only a person's own table says "no lesion" by leaving a cell empty. A missing file says nothing."""
+    is_own_table = cohort.source.is_file() and not task_in(cohort.source.parent)
+    return is_own_table and any(case.lesions for case in cohort.cases)
+
+
+def _add_lesions(truth: Truth, cohort: Cohort) -> None:
+    cases = cohort.cases
     truth.lesions = {case.id: found for case in cases if (found := true_lesions(case)) is not None}
     if not truth.lesions:
         return
-    # An empty cell means no lesion, unless the case is known to be positive.
-    for case in cases if any(case.lesions for case in cases) else ():
-        if case.id not in truth.lesions and not truth.outcomes.get(case.id, bool(truth.outcomes)):
-            truth.lesions[case.id] = TrueLesions()
+    unlisted = [case.id for case in cases if case.id not in truth.lesions]
+    if truth.outcomes and any(case.lesions for case in cases):
+        truth.lesions |= {case: TrueLesions() for case in unlisted if truth.outcomes.get(case) is False}
+    elif unlisted and _has_empty_cells_for_none(cohort):
+        truth.lesions |= {case: TrueLesions() for case in unlisted}
+        truth.notes.append(f"Cases that count as negative, since their cell for lesions is empty: {len(unlisted)}.")
     if unknown := len(cases) - len(truth.lesions):
-        truth.notes.append(f"Cases left out of the figures for lesions, since theirs are not given: {unknown}.")
+        part = "the figures for lesions" if truth.outcomes else "the report"
+        truth.notes.append(f"Cases left out of {part}, since their lesions are not given: {unknown}.")
     if negative := sum(bool(found) and truth.outcomes.get(case) is False for case, found in truth.lesions.items()):
         truth.notes.append(f"Cases whose lesions count as true, though their outcome is negative: {negative}.")
     drawn = [case.columns.get(DRAWN_COLUMN, "") for case in cases if case.id in truth.lesions and not case.lesions]
@@ -80,9 +90,11 @@ def _add_lesions(truth: Truth, cases: Sequence[Case]) -> None:
     truth.methods.append("In a case that could not be scored, every lesion counts as missed.")
 
 
-def truth_of(cases: Sequence[Case], named: str | None, organ: str) -> Truth:
+def truth_of(cohort: Cohort, named: str | None, organ: str) -> Truth:
     """Read before any case is scored, so that a slip in the table costs no time."""
-    truth, heading = Truth(), outcome_heading(cases, named)
+    cases = cohort.cases
+    truth = Truth()
+    heading = outcome_heading(cases, named)
     try:
         truth.outcomes = outcomes_in(cases, heading) if heading else {}
     except InputError as error:
@@ -95,7 +107,7 @@ def truth_of(cases: Sequence[Case], named: str | None, organ: str) -> Truth:
             truth.notes.append(f"Cases left out of the report, since they have no outcome: {unknown}.")
     # A model that is shown where the findings are has detected nothing.
     if organ == "prostate" and not any(case.findings for case in cases):
-        _add_lesions(truth, cases)
+        _add_lesions(truth, cohort)
     return truth
 
 

@@ -17,4 +17,4 @@ def compare(options: CompareOptions) -> Answer:
 def agree(options: AgreeOptions) -> Answer:
     summary = options.run().summary()
     rows = [(name, kind, dice) for name, kinds in summary["mean_dice"].items() for kind, dice in kinds.items()]
-    return Answer(summary, table([("name", "comparison", "mean dice"), *rows]))
+    return Answer(summary, [*table([("name", "comparison", "mean dice"), *rows]), *summary["notes"]])

@@ -10,6 +10,7 @@ _MOST_LISTED = 30
 
 def batch_agree(options: Options) -> Answer:
     from ..core.statistics import format_estimate
+    from ..report.agreement import AIDED_IN_WORDS
     from ..report.agreement_page import answer_in_words, structure_in_words
 
     result = options.run()
@@ -18,7 +19,7 @@ def batch_agree(options: Options) -> Answer:
             structure_in_words(one["name"]),
             one["first"],
             one["second"],
-            "yes" if one["aided"] else "no",
+            AIDED_IN_WORDS[one["aided"]],
             one["cases"],
             format_estimate(one["dice"]),
         )

@@ -4,17 +4,31 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.errors import InputError, private
-from ..core.files import PathLike, content_hash
+from ..core.files import PathLike, check_folder_writable, content_hash, draft_folder, read_versioned, write_json
 from ..imaging.segment_files import read_segmentation, write_segmentation
 from ..imaging.segments import Segmentation
+from ..models.catalogue import user_folder
 from .cases import Case, Cohort
 from .reviews import ADJUDICATORS, READERS, ReaderView, places_in, review_holding
-from .verdicts import CONSENSUS, DECISIONS, DRAWN_COLUMN, Saved, Verdict
+from .verdicts import CONSENSUS, DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, Saved, Verdict
 
 ADJUDICATED, AIDED = "adjudicated", ", with the AI's help"
+# Release 0.3.0 stored a consensus by another rule, which must not be taken for today's.
+_RULE = "majority"
+_DROPPED = "-dropped.json"
+
+
+def _can_write_into(folder: Path) -> bool:
+    """Only trying tells, on a network share."""
+    try:
+        check_folder_writable(folder)
+        with draft_folder(folder):
+            return True
+    except (InputError, OSError):
+        return False
 
 
 class Decision(NamedTuple):
@@ -57,23 +71,42 @@ class ReadCase:
 
     def worked_out(self, suffix: str) -> Path:
         """A place for what follows from the readers' masks. It is another once one of them changes."""
-        digest = hashlib.sha256("".join(map(content_hash, self.mask_paths.values())).encode()).hexdigest()[:12]
-        return self.decisions[0].by.folder / CONSENSUS / f"{self.case.file_stem}-{digest}{suffix}"
+        contents = [f"{reader} {content_hash(path)}" for reader, path in self.mask_paths.items()]
+        digest = hashlib.sha256(repr([_RULE, self.decisions[0].by.organ, contents]).encode()).hexdigest()[:16]
+        name = f"{self.case.file_stem}-{digest}{suffix}"
+        in_review = self.decisions[0].by.folder / CONSENSUS / name
+        if in_review.exists() or _can_write_into(in_review.parent):
+            return in_review
+        return user_folder() / CONSENSUS / name
+
+    def _work_out_consensus(self) -> None:
+        from ..measure.consensus import Consensus, consensus_of
+
+        masks = self.masks()
+        drawn = list(masks.values())
+        try:
+            consensus = consensus_of(drawn, self.decisions[0].by.organ) if drawn[1:] else Consensus(drawn[0], [])
+        except InputError as error:
+            raise InputError(
+                f"The readers' masks of case {self.case.id} give no consensus, so an adjudicator must take one. "
+                f"{error.wording}"
+            ) from error
+        dropped = [piece.entry(list(masks)) for piece in consensus.dropped]
+        write_json(self.worked_out(_DROPPED), {"format_version": FORMAT_VERSION, "dropped": dropped})
+        write_segmentation(consensus.segmentation, self.worked_out(".seg.nrrd"))
+
+    def _of_consensus(self, suffix: str) -> Path:
+        if not (path := self.worked_out(suffix)).exists():
+            self._work_out_consensus()
+        return path
 
     def consensus_path(self) -> Path:
-        from ..measure.consensus import consensus_of
+        return self._of_consensus(".seg.nrrd")
 
-        if not (path := self.worked_out(".seg.nrrd")).exists():
-            masks = list(self.masks().values())
-            try:
-                consensus = consensus_of(masks, self.decisions[0].by.organ) if masks[1:] else masks[0]
-            except InputError as error:
-                raise InputError(
-                    f"The readers' masks of case {self.case.id} give no consensus, so an adjudicator must take one. "
-                    f"{error.wording}"
-                ) from error
-            write_segmentation(consensus, path)
-        return path
+    def dropped_lesions(self) -> list[dict[str, Any]]:
+        """Those that some readers drew, and that their consensus lacks."""
+        stored = read_versioned(self._of_consensus(_DROPPED), FORMAT_VERSION)
+        return [piece for piece in stored.get("dropped", ()) if piece["name"] == "tumor"]
 
     @property
     def standing(self) -> str:
@@ -120,6 +153,16 @@ class Team:
         return [self.read(case) for case in self.review.cohort.cases]
 
 
+def _dropped_notes(cases: list[ReadCase]) -> tuple[str, ...]:
+    listed = [
+        f"{read.case.id} ({lesion['volume_ml']:.2f} ml, by {', '.join(lesion['readers'])})"
+        for read in cases
+        if read.standing == CONSENSUS
+        for lesion in read.dropped_lesions()
+    ]
+    return (f"Lesions left out of the consensus, for want of a majority: {'; '.join(listed)}.",) if listed else ()
+
+
 def accepted_cohort(source: Path) -> Cohort:
     """The cases of a review, or of one reader's folder in it, that have a reference."""
     team = Team(source)
@@ -135,4 +178,4 @@ def accepted_cohort(source: Path) -> Cohort:
         raise InputError(
             f"{private(source)} has no accepted case yet. {' '.join(told) or 'Accept some in the Review tab.'}"
         )
-    return Cohort(source, cases, organ=team.review.organ, notes=told)
+    return Cohort(source, cases, organ=team.review.organ, notes=(*told, *_dropped_notes(read)))

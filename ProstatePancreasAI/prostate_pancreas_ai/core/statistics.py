@@ -1,5 +1,6 @@
 """Bootstrap intervals that resample whole patients, and how they are printed."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from .wording import format_score
 
 RESAMPLES = 2000
+FEWEST_FOR_INTERVAL = 6
+"""Patients. Five can all fall on one side of the truth with a chance over 5%, and no resample reaches beyond them."""
 _ROUNDING_ERROR = 1e-9
 Estimate = dict[str, float | None]
 """`value`, `low` and `high`, as results and model cards store them."""
@@ -18,9 +21,11 @@ def _finite(value: float) -> float | None:
 
 
 def bootstrap(statistic: Callable[[np.ndarray], Any], patients: Sequence[Any] | np.ndarray) -> np.ndarray:
-    """The statistic on each resample. It is handed the indices of the rows drawn."""
+    """The statistic on each resample. It is handed the indices of the rows drawn. Too few patients give one NaN."""
     _, owner, counts = np.unique(np.asarray(patients), return_inverse=True, return_counts=True)
     random, rows = np.random.default_rng(0), np.arange(len(owner))
+    if len(counts) < FEWEST_FOR_INTERVAL:
+        return np.full((1, *np.shape(statistic(rows))), np.nan)
     draws = (
         np.bincount(random.integers(len(counts), size=len(counts)), minlength=len(counts)) for _ in range(RESAMPLES)
     )
@@ -37,20 +42,29 @@ def interval(value: float, resampled: np.ndarray) -> Estimate:
 def estimate(
     values: Sequence[float] | np.ndarray, patients: Sequence[Any] | None = None, statistic: Callable[..., Any] = np.mean
 ) -> Estimate:
-    """One patient gives no interval."""
     numbers = np.asarray(values, float)
     owners = range(len(numbers)) if patients is None else patients
-    resampled = bootstrap(lambda rows: statistic(numbers[rows]), owners) if len(set(owners)) > 1 else np.array([])
+    resampled = bootstrap(lambda rows: statistic(numbers[rows]), owners) if numbers.size else np.array([])
     return interval(statistic(numbers) if numbers.size else np.nan, resampled)
 
 
+def _smallest_group(patients: Sequence[Any] | np.ndarray, groups: Sequence[Any] | np.ndarray) -> int:
+    sizes = Counter(group for _, group in set(zip(patients, groups, strict=True)))
+    return min(sizes.values(), default=0)
+
+
 def estimates(
-    figures: Callable[[np.ndarray], Mapping[str, float]], patients: Sequence[Any] | np.ndarray
+    figures: Callable[[np.ndarray], Mapping[str, float]],
+    patients: Sequence[Any] | np.ndarray,
+    groups: Sequence[Any] | np.ndarray | None = None,
 ) -> dict[str, Estimate]:
-    """Several figures from the same resamples. `figures` is handed the indices of the rows drawn."""
+    """Several figures from the same resamples. `figures` is handed the indices of the rows drawn.
+
+    Where they set `groups` against each other, such as the ill and the healthy, each needs enough patients.
+    """
     values = figures(np.arange(len(patients)))
     resampled = np.empty((0, len(values)))
-    if len(set(patients)) > 1:
+    if _smallest_group(patients, [0] * len(patients) if groups is None else groups) >= FEWEST_FOR_INTERVAL:
         resampled = bootstrap(lambda rows: list(figures(rows).values()), patients)
     return {name: interval(value, column) for (name, value), column in zip(values.items(), resampled.T, strict=True)}
 

@@ -1,38 +1,59 @@
-"""One mask from those of several readers: STAPLE for three or more, and the outline halfway between two."""
+"""One mask from those of several readers, by majority vote."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-import SimpleITK as sitk
 
 from ..core.structures import ORGANS, STRUCTURES
 from ..imaging.alignment import on_lattice, on_own_region
 from ..imaging.segments import Mask, Segment, Segmentation, enclosing_box
 from ..imaging.volume import Box, Grid
-from .lesions import find_lesions
+from .lesions import MIN_IOU, find_lesions
 from .meaning import mask_of
 from .overlap import Overlap, shared_voxels
 from .pairing import pair_structures
 from .pairs import WHOLE
 from .placement import check_same_place
-from .reader_lesions import ReadLesion, lesion_segment, lesions_in, shared_lesions
+from .reader_lesions import SPECK_SHARE, lesion_segment, lesions_in
 
+CONSENSUS_RULE = (
+    "The consensus is what more than half of the readers drew, with its border halfway where they are evenly split."
+)
 Drawn = dict[str, dict[int, Mask]]
 """By structure, and then by the reader's place in the list."""
-# STAPLE's specificity depends on how much background it sees, so every grid gives it the same margin.
 _MARGIN = 5
 _NOTHING = Mask.union([])
+
+
+class Dropped(NamedTuple):
+    """A lesion, or a separate piece of another structure, of which nothing is in the consensus."""
+
+    name: str
+    readers: list[int]
+    """Those who drew it, by their place in the list."""
+    volume_ml: float
+    position_lps: list[float]
+
+    def entry(self, reader_names: Sequence[str]) -> dict[str, Any]:
+        return self._asdict() | {"readers": [reader_names[index] for index in self.readers]}
+
+
+@dataclass(frozen=True)
+class Consensus:
+    segmentation: Segmentation
+    dropped: list[Dropped]
 
 
 def _around(masks: Sequence[Mask]) -> Box:
     return tuple(slice(part.start - _MARGIN, part.stop + _MARGIN) for part in enclosing_box(one.box for one in masks))
 
 
-def staple(masks: Sequence[Mask]) -> Mask:
-    box = _around(masks)
-    images = [sitk.GetImageFromArray(mask.over(box).view(np.uint8)) for mask in masks]
-    return Mask.of(sitk.GetArrayFromImage(sitk.STAPLE(images, 1.0, 1, 200)) > 0.5, box)
+def _votes(masks: Sequence[Mask], box: Box) -> np.ndarray:
+    votes: np.ndarray = np.sum([mask.over(box) for mask in masks], axis=0, dtype=np.uint16)
+    return votes
 
 
 def _depth(masks: Sequence[Mask], box: Box, grid: Grid) -> np.ndarray:
@@ -40,48 +61,84 @@ def _depth(masks: Sequence[Mask], box: Box, grid: Grid) -> np.ndarray:
     from scipy import ndimage  # slow to import
 
     total: np.ndarray = np.zeros(masks[0].over(box).shape, np.float32)
-    for inside in (mask.over(box) for mask in masks if mask.count):
+    for inside in filter(np.any, (mask.over(box) for mask in masks)):
         total += ndimage.distance_transform_edt(inside, grid.spacing)
         total -= ndimage.distance_transform_edt(~inside, grid.spacing)
     return ndimage.gaussian_filter(total, 1)
 
 
-def halfway(first: Mask, second: Mask, grid: Grid) -> Mask:
-    """What both drew, and the deeper half of what only one drew, so that its volume is the mean of the two."""
-    if not shared_voxels(first, second):
+def _settled_piece(piece: Mask, masks: Sequence[Mask], grid: Grid) -> Mask:
+    """Half of the readers or more drew each voxel of `piece`. Of those with exactly half, the deeper half stay."""
+    box = _around([piece])
+    agreed = piece.over(box) & (2 * _votes(masks, box) > len(masks))
+    # Outlines that only graze each other are not of one thing, as in the matching of lesions.
+    if agreed.sum() < MIN_IOU * piece.count:
         return _NOTHING
-    box = _around([first, second])
-    both, disputed = first.over(box) & second.over(box), first.over(box) ^ second.over(box)
-    if disputed.any():
-        depth = _depth([first, second], box, grid)
-        both |= disputed & (depth > np.median(depth[disputed]))
-    return Mask.of(both, box)
+    tied = piece.over(box) & ~agreed
+    if tied.any():
+        depth = _depth(masks, box, grid)
+        agreed |= tied & (depth > np.median(depth[tied]))
+    return Mask.of(agreed, box)
 
 
-def _zones_of_two(drawn: Drawn, grid: Grid) -> dict[str, Mask]:
-    """The gland is settled first and then shared out, so that the zones neither overlap nor leave a gap."""
+def majority(masks: Sequence[Mask], grid: Grid) -> Mask:
+    if not any(mask.count for mask in masks):
+        return _NOTHING
+    box = _around(masks)
+    at_least_half = Mask.of(2 * _votes(masks, box) >= len(masks), box)
+    return Mask.union(_settled_piece(piece.mask, masks, grid) for piece in find_lesions(at_least_half, grid))
+
+
+def _shared_out(whole: Mask, parts: Mapping[str, Sequence[Mask]], grid: Grid) -> dict[str, Mask]:
+    """A voxel without a majority goes to the nearest part that has one, so that none overlap or leave a gap."""
+    from scipy import ndimage
+
+    owner = np.zeros(whole.voxels.shape, np.uint16)
+    for number, masks in enumerate(parts.values(), 1):
+        owner[2 * _votes(masks, whole.box) > len(masks)] = number
+    if owner.any():
+        nearest = ndimage.distance_transform_edt(owner == 0, grid.spacing, return_distances=False, return_indices=True)
+        owner = owner[tuple(nearest)]
+    return {name: Mask.of(whole.voxels & (owner == number), whole.box) for number, name in enumerate(parts, 1)}
+
+
+def _wholes(parts: Mapping[str, Sequence[Mask]]) -> list[Mask]:
+    """Each reader's parts together."""
+    return [Mask.union(own) for own in zip(*parts.values(), strict=True)]
+
+
+def _lie_apart(parts: Mapping[str, Sequence[Mask]]) -> bool:
+    return sum(whole.count for whole in _wholes(parts)) == sum(mask.count for own in parts.values() for mask in own)
+
+
+def _settled(drawn: Mapping[str, Sequence[Mask]], names: list[str], grid: Grid) -> dict[str, Mask]:
+    """A whole is settled before its parts."""
     prostate = ORGANS["prostate"]
-    gland = halfway(drawn[prostate.whole][0], drawn[prostate.whole][1], grid)
-    box = _around([mask for zone in prostate.parts for mask in drawn[zone].values()])
-    votes = [sum(mask.over(box).astype(np.int8) for mask in drawn[zone].values()) for zone in prostate.parts]
-    depths = [_depth(list(drawn[zone].values()), box, grid) for zone in prostate.parts]
-    is_first = np.where(votes[0] == votes[1], depths[0] > depths[1], votes[0] > votes[1])
-    zones = (Mask.of(gland.over(box) & inside, box) for inside in (is_first, ~is_first))
-    return dict(zip(prostate.parts, zones, strict=True))
-
-
-def _of_two(drawn: Drawn, names: list[str], grid: Grid) -> dict[str, Mask]:
     settled: dict[str, Mask] = {}
-    if all(zone in names and any(one.count for one in drawn[zone].values()) for zone in ORGANS["prostate"].parts):
-        settled |= _zones_of_two(drawn, grid)
+    unnamed = {name: drawn[name] for name in names if name not in STRUCTURES}
+    if len(unnamed) > 1 and _lie_apart(unnamed):
+        settled |= _shared_out(majority(_wholes(unnamed), grid), unnamed, grid)
+    if set(prostate.parts) <= set(names):
+        zones = {zone: drawn[zone] for zone in prostate.parts}
+        settled |= _shared_out(majority(drawn[prostate.whole], grid), zones, grid)
     if "tumor" in names:
-        pieces = ([ReadLesion(one, None) for one in find_lesions(mask, grid)] for mask in drawn["tumor"].values())
-        pairs = shared_lesions(*pieces)
-        settled["tumor"] = Mask.union(halfway(left.lesion.mask, right.lesion.mask, grid) for left, right in pairs)
+        settled["tumor"] = majority(drawn["tumor"], grid)
     if "pancreas" in names and "organ" in drawn:
-        whole = halfway(drawn["organ"][0], drawn["organ"][1], grid)
+        whole = majority(drawn["organ"], grid)
         settled["pancreas"] = Mask.of(whole.voxels & ~settled.get("tumor", _NOTHING).over(whole.box), whole.box)
-    return {name: settled.get(name) or halfway(drawn[name][0], drawn[name][1], grid) for name in names}
+    return {name: settled[name] if name in settled else majority(drawn[name], grid) for name in names}
+
+
+def _dropped(name: str, masks: Sequence[Mask], kept: Mask, grid: Grid) -> Iterator[Dropped]:
+    """Every lesion counts, however small. Of other structures, the specks that a brush leaves do not."""
+    lost = []
+    for mask in masks:
+        fewest_voxels = 0 if name == "tumor" else SPECK_SHARE * mask.count
+        pieces = (piece.mask for piece in find_lesions(mask, grid) if piece.mask.count >= fewest_voxels)
+        lost.append(Mask.union(piece for piece in pieces if not shared_voxels(piece, kept)))
+    for piece in find_lesions(Mask.union(lost), grid):
+        readers = [index for index, own in enumerate(lost) if shared_voxels(own, piece.mask)]
+        yield Dropped(name, readers, piece.volume_ml, piece.position.tolist())
 
 
 def drawn_by_each(masks: Sequence[Segmentation], organ: str | None = None) -> Drawn:
@@ -131,14 +188,12 @@ def _scored_lesions(tumor: Mask, masks: Sequence[Segmentation]) -> list[Segment]
     return segments
 
 
-def consensus_of(masks: Sequence[Segmentation], organ: str | None = None) -> Segmentation:
+def consensus_of(masks: Sequence[Segmentation], organ: str | None = None) -> Consensus:
     """A reader who left a structure out votes against it; one who outlined only the whole organ has no say in parts."""
-    drawn, grid = drawn_by_each(masks, organ), masks[0].grid
-    names = _names_to_settle(drawn, len(masks))
-    if len(masks) == 2:
-        settled = _of_two(drawn, names, grid)
-    else:
-        settled = {name: staple([drawn[name].get(index, _NOTHING) for index in range(len(masks))]) for name in names}
+    drawn = drawn_by_each(masks, organ)
+    grid = masks[0].grid
+    by_all = {name: [own.get(index, _NOTHING) for index in range(len(masks))] for name, own in drawn.items()}
+    settled = _settled(by_all, _names_to_settle(drawn, len(masks)), grid)
     segments = []
     for value, (name, mask) in enumerate(settled.items(), 1):
         if name == "tumor" and mask.count and ORGANS["prostate"].whole in drawn:
@@ -147,4 +202,5 @@ def consensus_of(masks: Sequence[Segmentation], organ: str | None = None) -> Seg
             segments.append(Segment.known(name, mask, value))
         else:
             segments.append(Segment(name, mask, int(name) if name.isdecimal() else value))
-    return on_own_region(Segmentation(grid, tuple(segments)))
+    dropped = [piece for name, kept in settled.items() for piece in _dropped(name, by_all[name], kept, grid)]
+    return Consensus(on_own_region(Segmentation(grid, tuple(segments))), dropped)

@@ -16,7 +16,7 @@ from ..core.structures import ORGANS
 from ..measure.metrics import pooled_metrics
 from ..measure.reader_lesions import PIRADS_SCORES
 from ..tasks.agree import AI, AI_WITH_READER, AMONG_READERS, Row
-from .methods import LED_BY_AI
+from .methods import LED_BY_AI, OF_UNKNOWN_ORIGIN
 from .outcome import Made
 from .readings import ALL_READERS
 
@@ -26,6 +26,8 @@ OVERLAP_METRICS = ("dice", "surface_dice", "hd_percentile_mm", "assd_mm")
 SHARED_LESIONS = "Lesions that both found"
 CASE_PIRADS, LESION_PIRADS = "Highest PI-RADS of the case", "PI-RADS of each lesion that both found"
 VOLUME, DIAMETER = "Volume (ml)", "Longest axial diameter (mm)"
+AIDED_IN_WORDS = {False: "no", None: "unknown", True: "yes"}
+_AIDED_ORDER = list(AIDED_IN_WORDS)
 _WHOLE_ORGANS = {organ.whole for organ in ORGANS.values()}
 
 
@@ -42,15 +44,19 @@ class AgreedCase:
     seen: bool = False
     """Whether the AI trained on this scan."""
 
-    def is_aided(self, *raters: str) -> bool:
-        return any(self.made[rater]["kind"] in LED_BY_AI for rater in raters if rater != AI)
+    def is_aided(self, *raters: str) -> bool | None:
+        """Whether one of them began from the AI's mask. None where that is not known."""
+        kinds = {self.made[rater]["kind"] for rater in raters if rater != AI}
+        if kinds.intersection(LED_BY_AI):
+            return True
+        return None if kinds.intersection(OF_UNKNOWN_ORIGIN) else False
 
 
 class Rated(NamedTuple):
     """Two raters' values of one thing."""
 
     about: tuple[str, ...]
-    aided: bool
+    aided: bool | None
     raters: tuple[str, str]
     case: AgreedCase
     values: tuple[float, float]
@@ -88,7 +94,7 @@ def _has_both_kinds(rows: Sequence[Row]) -> bool:
 
 def _within_readers(name: str, rows: Sequence[Row], margin: float) -> dict[str, Any] | None:
     """Case by case: the AI's mean agreement with each reader, minus the readers' mean agreement with each other."""
-    unaided = [row for row in rows if not row["aided"]]
+    unaided = [row for row in rows if row["aided"] is False]
     fair, every = (
         [one for one in _grouped(some, lambda row: row["case"]).values() if _has_both_kinds(one)]
         for some in (unaided, rows)
@@ -96,7 +102,8 @@ def _within_readers(name: str, rows: Sequence[Row], margin: float) -> dict[str, 
     if not (cases := fair or every):
         return None
     patients = [own[0]["patient"] for own in cases]
-    summary: dict[str, Any] = {"name": name, "cases": len(cases), "patients": len(set(patients)), "aided": not fair}
+    summary: dict[str, Any] = {"name": name, "cases": len(cases), "patients": len(set(patients))}
+    summary["aided"] = max((row["aided"] for own in cases for row in own), key=_AIDED_ORDER.index)
     for key, of, statistic in (("dice", _dice, np.mean), ("distance_mm", _distance, np.median)):
         readers, ai = (
             np.array([np.mean([of(row) for row in own if row["kind"] == kind]) for own in cases])
@@ -225,7 +232,9 @@ class CohortAgreement:
             if not (row["second"] == AI and case.seen and self.leaves_out_seen)
         ]
         names = sorted(dict.fromkeys(row["name"] for row in rows), key=lambda name: name not in _WHOLE_ORGANS)
-        return sorted(rows, key=lambda row: (names.index(row["name"]), row["aided"], row["second"] == AI))
+        return sorted(
+            rows, key=lambda row: (names.index(row["name"]), _AIDED_ORDER.index(row["aided"]), row["second"] == AI)
+        )
 
     def _rated(self) -> tuple[list[Rated], list[Rated]]:
         """The sizes, and the grades."""
@@ -248,7 +257,7 @@ class CohortAgreement:
         def in_order(rated: list[Rated]) -> list[list[Rated]]:
             things = list(dict.fromkeys(one.about for one in rated))
             groups = _grouped(rated, lambda one: one[:3]).values()
-            return sorted(groups, key=lambda own: (things.index(own[0].about), own[0].aided))
+            return sorted(groups, key=lambda own: (things.index(own[0].about), _AIDED_ORDER.index(own[0].aided)))
 
         sizes, grades = self._rated()
         structures = _grouped(self.rows, lambda row: row["name"])

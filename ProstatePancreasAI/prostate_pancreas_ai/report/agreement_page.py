@@ -11,13 +11,17 @@ from ..measure.metrics import METRICS
 from ..measure.reader_lesions import PIRADS_SCORES, SPECK_SHARE
 from ..tasks.agree import AI, Row
 from ..tasks.options.compare import MetricOptions
-from .agreement import CASE_PIRADS, FEWEST_PATIENTS, OVERLAP_METRICS, CohortAgreement
+from .agreement import AIDED_IN_WORDS, CASE_PIRADS, FEWEST_PATIENTS, OVERLAP_METRICS, CohortAgreement
 from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, in_words
 from .figures import MOST_STRUCTURES, structure_charts
 from .methods import LESION_RULE, account_of, how_compared, how_resampled
 from .page import metric_columns
 
 _ANSWERS = {"yes": "Yes", "no": "No", "undecided": "Undecided", "unknown": "Cannot tell"}
+_WHY_UNKNOWN = {
+    True: ", since the readers began from the AI's mask",
+    None: ", since it is not known whether the readers began from the AI's mask",
+}
 _MOST_PAIRS_DRAWN = 5
 _STRUCTURE, _RATERS = Column("structure", "Structure"), Column("raters", "Between")
 
@@ -37,10 +41,15 @@ def _worded(entry: Row) -> Row:
 def _by_help(
     name: str, caption: str, columns: list[Column], entries: Sequence[Row], note: str = INTERVALS
 ) -> list[Part]:
-    """Readings that began from the AI's mask get a table of their own."""
-    unaided, aided = ([_worded(one) for one in entries if one["aided"] == kind] for kind in (False, True))
+    """Readings that began from the AI's mask get a table of their own, and so do those of which that is not known."""
+    unaided, unknown, aided = (
+        [_worded(entry) for entry in entries if entry["aided"] is kind] for kind in (False, None, True)
+    )
+    without_help = f"{caption} Readings without the AI's mask." if aided or unknown else caption
+    unknown_name = f"{name}-unknown" if unaided else name
     return [
-        Table(name, f"{caption} Readings without the AI's mask." if aided else caption, columns, unaided, note),
+        Table(name, without_help, columns, unaided, note),
+        Table(unknown_name, f"{caption} Readings that may have begun from the AI's mask.", columns, unknown, note),
         Table(f"{name}-assisted", f"{caption} Readings that began from the AI's mask.", columns, aided, note),
     ]
 
@@ -48,7 +57,7 @@ def _by_help(
 def answer_in_words(entry: Mapping[str, Any]) -> str:
     ai, readers = (f"{entry[key]['value']:.3f}" for key in ("ai_dice", "readers_dice"))
     difference = format_estimate(entry["difference_dice"], signed=True)
-    why = ", since the readers began from the AI's mask" if entry["aided"] else ""
+    why = _WHY_UNKNOWN.get(entry["aided"], "")
     if not why and entry["answer"] == "undecided":
         why = " with this many patients"
     return (
@@ -88,8 +97,8 @@ def _answers(agreement: CohortAgreement, options: MetricOptions) -> list[Part]:
     has_both_arms = len({row["aided"] for row in agreement.rows}) > 1
     meaning = f"Yes means that the AI's mean Dice falls short of the readers' by less than {agreement.margin:g}, "
     meaning += "over the whole of its 95% interval."
-    if has_both_arms and not any(one["aided"] for one in entries):
-        meaning += " Readings that began from the AI's mask are left out here."
+    if has_both_arms and all(one["aided"] is False for one in entries):
+        meaning += " Only readings known to be made without the AI's mask are used here."
     return [
         meaning,
         *map(answer_in_words, entries),
@@ -142,7 +151,7 @@ def _figures(agreement: CohortAgreement) -> list[Part]:
     drawn, figures = [row for row in agreement.rows if row["status"] != "both_empty"], list[Part]()
     for name in list(dict.fromkeys(row["name"] for row in drawn))[:MOST_STRUCTURES]:
         own = [row for row in drawn if row["name"] == name]
-        unaided = [row for row in own if not row["aided"]]
+        unaided = [row for row in own if row["aided"] is False]
         by_pair: dict[str, list[Row]] = {}
         for row in unaided or own:
             by_pair.setdefault(_raters(row), []).append(row)
@@ -181,8 +190,8 @@ def _methods(agreement: CohortAgreement, options: MetricOptions, raters: Sequenc
     if summary["ai_within_readers"]:
         sentences.append(
             "In each case, the readers' mean Dice with each other was subtracted from the AI's mean Dice with each "
-            "reader; there, two raters who both drew nothing count as Dice 1. Readings that began from the AI's mask "
-            "were left out wherever others existed. The AI counts as within the readers' disagreement if the interval "
+            "reader; there, two raters who both drew nothing count as Dice 1. Only readings known to be made without "
+            "the AI's mask can decide the question. The AI counts as within the readers' disagreement if the interval "
             f"of the mean difference lies above \N{MINUS SIGN}{agreement.margin:g}, and otherwise as outside it if the "
             f"interval lies below 0. With fewer than {FEWEST_PATIENTS} patients the question is left undecided."
         )
@@ -202,7 +211,7 @@ def agreement_document(
     metrics = metric_columns((METRICS[key] for key in OVERLAP_METRICS), options, pooled=False)
     volumes = [Column("reference_ml", "First volume (ml)", 1), Column("prediction_ml", "Second volume (ml)", 1)]
     columns = [Column("case", "Case"), _STRUCTURE, _RATERS, Column("arm", "From the AI's mask"), *metrics, *volumes]
-    every_case = [_worded(row) | {"arm": "Yes" if row["aided"] else "No"} for row in agreement.rows]
+    every_case = [_worded(row) | {"arm": AIDED_IN_WORDS[row["aided"]].capitalize()} for row in agreement.rows]
     listed = [
         Table(
             "failures", "Cases that could not be compared.", [Column("case", "Case"), Column("cause", "Cause")], failed

@@ -64,6 +64,12 @@ class Table:
     def cells(self) -> list[list[Cell]]:
         return [[_cell(row.get(column.key), column) for column in self.columns] for row in self.rows]
 
+    @property
+    def footnote(self) -> str:
+        """Without the key to intervals, where there is none."""
+        has_intervals = any(cell.interval for row in self.cells for cell in row)
+        return self.note if has_intervals else self.note.replace(INTERVALS, "").strip()
+
     @cached_property
     def files(self) -> dict[str, bytes]:
         """Unrounded, with each interval's ends in columns of their own."""

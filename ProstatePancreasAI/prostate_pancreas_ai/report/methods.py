@@ -7,9 +7,12 @@ from .. import __version__
 from ..cohort.references import ADJUDICATED, AIDED
 from ..cohort.verdicts import CONSENSUS
 from ..core import statistics
+from ..measure.consensus import CONSENSUS_RULE
 from ..tasks.options.compare import MetricOptions
 from .outcome import Made, Outcome
 
+COPY_OF_AI = "copy of the AI's"
+COPY_OF_READER = "copy of a reader's"
 _HOW = {
     "automatic": "the unedited output of {by}",
     "guided": "the unedited output of {by}, within a region that a person gave",
@@ -17,17 +20,27 @@ _HOW = {
     "assisted": "drawn by a person with AI assistance ({by})",
     "blind": "drawn by a reader who had not seen the AI's mask",
     "shown": "drawn by a reader who had been shown the AI's mask",
+    "manual": "declared to be drawn by hand",
+    "semi-automatic": "declared to have begun from the AI's mask",
+    COPY_OF_AI: "all but identical to the AI's mask in one structure or more, and so taken to have begun from it",
+    COPY_OF_READER: "identical to another reader's, and so not taken for independent work",
     "unrecorded": "taken as given, with no record of how {they} made",
     ADJUDICATED: "settled by an adjudicator, from the outlines of readers who had not seen the AI's mask",
     ADJUDICATED + AIDED: "settled by an adjudicator, from outlines of which some or all began from the AI's mask",
     CONSENSUS: "the unadjudicated consensus of readers who had not seen the AI's mask",
     CONSENSUS + AIDED: "the unadjudicated consensus of outlines of which some or all began from the AI's mask",
 }
-LED_BY_AI = ("automatic", "guided", "edited", "shown", ADJUDICATED + AIDED, CONSENSUS + AIDED)
-_CONSENSUS_METHOD = (
-    "The consensus of two readers is what both drew, with the deeper half of what only one drew, and without lesions "
-    "that only one saw; that of three or more is STAPLE."
+LED_BY_AI = (
+    "automatic",
+    "guided",
+    "edited",
+    "shown",
+    "semi-automatic",
+    COPY_OF_AI,
+    ADJUDICATED + AIDED,
+    CONSENSUS + AIDED,
 )
+OF_UNKNOWN_ORIGIN = ("unrecorded", COPY_OF_READER)
 LESION_RULE = "Lesions are 26-connected and matched one to one at an IoU of at least 0.10, as in the PI-CAI challenge."
 
 
@@ -43,8 +56,13 @@ def how_compared(options: MetricOptions, whose: str) -> str:
 
 
 def how_resampled(patients: int) -> str:
-    text = f"Intervals are 95% percentile intervals from {statistics.RESAMPLES} bootstrap resamples of patients."
-    return text if patients > 1 else ""
+    fewest = statistics.FEWEST_FOR_INTERVAL
+    if patients < fewest:
+        return f"No intervals are given, since they take {fewest} or more patients."
+    return (
+        f"Intervals are 95% percentile intervals from {statistics.RESAMPLES} bootstrap resamples of patients. A figure "
+        f"has none if it rests on fewer than {fewest} patients, or on fewer than {fewest} in a group that it compares."
+    )
 
 
 def account_of(subject: str, masks: Iterable[Made]) -> str:
@@ -102,7 +120,7 @@ def how_masks_were_made(sources: Sequence[dict[str, Outcome]]) -> list[str]:
         return []
     sentences = [account_of("reference {mask}", _references(sources))]
     if any(made["kind"].startswith(CONSENSUS) for made in _references(sources)):
-        sentences.append(_CONSENSUS_METHOD)
+        sentences.append(CONSENSUS_RULE)
     for source, outcomes in _by_source(sources).items():
         if usable := [outcome["prediction"] for outcome in outcomes if not outcome["problem"]]:
             sentences.append(

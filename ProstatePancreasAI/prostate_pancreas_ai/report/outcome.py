@@ -9,6 +9,7 @@ from ..cohort.references import ADJUDICATED, AIDED
 from ..cohort.verdicts import CONSENSUS, DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from ..core.errors import InputError
 from ..core.structures import ORGANS
+from ..imaging.authorship import Author
 from ..imaging.reading import read_volume
 from ..imaging.volume import Volume
 from ..measure.origin import Origin
@@ -19,7 +20,7 @@ from ..tasks.compare import Comparison
 
 class Made(TypedDict):
     kind: str
-    """One of Origin's kinds; or, for a reference from a review, blind, shown, adjudicated or consensus."""
+    """One of Origin's kinds, or manual; or, for a reference from a review, blind, shown, adjudicated or consensus."""
     by: list[str]
 
 
@@ -41,6 +42,8 @@ def scan_for(case: Case, comparison: Comparison) -> Volume | None:
 
 
 def _made(origin: Origin) -> Made:
+    if origin.authors == {Author.PERSON}:
+        return Made(kind="manual", by=[])
     return Made(kind=origin.kind, by=[str(maker) for maker in origin.makers])
 
 

@@ -124,7 +124,7 @@ def _worded(entry: Row) -> Row:
 
 def _summaries(results: Results, metrics: list[Metric], options: MetricOptions) -> list[Part]:
     judged, seen = (list(map(_worded, results.summary[key])) for key in ("structures", "seen_structures"))
-    note, pooled = INTERVALS if results.patients > 1 else "", len(results.cases) > 1
+    pooled = len(results.cases) > 1
     headline = [*_WHAT, *_COUNTS, *metric_columns(map(METRICS.__getitem__, _HEADLINE), options, pooled)]
     further = [metric for metric in metrics if metric.pooling and metric.key not in _HEADLINE]
     others, thirds = (
@@ -138,7 +138,7 @@ def _summaries(results: Results, metrics: list[Metric], options: MetricOptions) 
     ]
     flatter = "Scans seen in training. These flatter the model, so the other tables and the figures leave them out."
     return [
-        Table("agreement", "Agreement with the reference.", headline, judged, note),
+        Table("agreement", "Agreement with the reference.", headline, judged, INTERVALS),
         Table("training-scans", flatter, headline, seen),
         Table("further-metrics", "Further metrics.", [*_WHAT, *others], judged),
         Table("thirds", "By third of the gland.", [*_WHAT, *thirds], [row for row in judged if "dice_apex" in row]),

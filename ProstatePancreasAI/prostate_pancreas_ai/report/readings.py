@@ -68,7 +68,7 @@ def _between_arms(readings: Sequence[Reading], of: Callable[[Reading], float | N
         blind, assisted = _mean(values[rows][is_blind[rows]]), _mean(values[rows][~is_blind[rows]])
         return {"blind": blind, "assisted": assisted, "difference": assisted - blind}
 
-    return estimates(figures, [one.patient for one in known])
+    return estimates(figures, [one.patient for one in known], is_blind)
 
 
 def negated(entry: Estimate) -> Estimate:

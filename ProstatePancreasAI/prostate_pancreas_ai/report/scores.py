@@ -1,6 +1,6 @@
 """How well a cohort's scores match its outcomes, for one model or several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core import statistics
 from ..core.classification import Confusion, auc, average_precision, brier_score
-from ..core.statistics import estimates
+from ..core.statistics import Estimate, estimates
 from ..measure import lesions
 from ..measure.detection import froc
 
@@ -69,7 +70,9 @@ class CohortScores:
             "threshold": model.threshold,
             **Confusion.of(truth, scores >= model.threshold)._asdict(),
             **estimates(
-                lambda rows: _figures(truth[rows], scores[rows], model.threshold), [self.patients[one] for one in cases]
+                lambda rows: _figures(truth[rows], scores[rows], model.threshold),
+                [self.patients[one] for one in cases],
+                truth,
             ),
             "worst_case_auc": np.nan_to_num(auc(np.array(list(self.truth.values())), np.array(worst))).item(),
         }
@@ -83,14 +86,22 @@ class CohortScores:
             after = _figures(truth[rows], other[rows], second.threshold)
             return {key: after[key] - before[key] for key in ("auc", "average_precision", "sensitivity", "specificity")}
 
-        found = estimates(differences, [self.patients[case] for case in cases])
+        found = estimates(differences, [self.patients[case] for case in cases], truth)
         return {"first": first.name, "second": second.name, "cases": len(cases), **found}
+
+    def _over_lesions(
+        self, figures: Callable[[np.ndarray], dict[str, float]], model: ModelScores
+    ) -> dict[str, Estimate]:
+        """Only the patients who have a lesion tell how many are found."""
+        found = estimates(figures, [self.patients[case] for case in model.matches])
+        ill = {self.patients[case] for case, match in model.matches.items() if match.hits + match.misses}
+        if len(ill) < statistics.FEWEST_FOR_INTERVAL:
+            return {name: entry | {"low": None, "high": None} for name, entry in found.items()}
+        return found
 
     def _of_lesions(self, model: ModelScores) -> dict[str, Any]:
         matches = list(model.matches.values())
-        found = estimates(
-            lambda rows: _detection([matches[row] for row in rows]), [self.patients[one] for one in model.matches]
-        )
+        found = self._over_lesions(lambda rows: _detection([matches[row] for row in rows]), model)
         return {
             "model": model.name,
             "cases": len(matches),
@@ -105,7 +116,7 @@ class CohortScores:
             before, after = (_detection([model.matches[cases[row]] for row in rows]) for model in (first, second))
             return {key: after[key] - before[key] for key in before}
 
-        found = estimates(differences, [self.patients[case] for case in cases])
+        found = self._over_lesions(differences, first)
         return {"first": first.name, "second": second.name, "cases": len(cases), **found}
 
     @cached_property

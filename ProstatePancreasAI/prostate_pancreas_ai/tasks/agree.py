@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.errors import InputError, private
 from ..core.progress import Progress
+from ..core.structures import title_of
 from ..core.task import task
 from ..imaging.segment_files import read_segmentation, write_segmentation
 from ..imaging.segments import Segmentation
@@ -38,7 +39,17 @@ class Reader(NamedTuple):
 class Agreement:
     rows: list[Row]
     consensus: Segmentation
-    method: str
+    dropped: list[dict[str, Any]]
+    """What some readers drew and the consensus lacks."""
+    method: str = "majority"
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Left out of the consensus, for want of a majority: {title_of(piece['name']).lower()} of "
+            f"{piece['volume_ml']:.2f} ml, drawn by {', '.join(piece['readers'])}."
+            for piece in self.dropped
+        ]
 
     def summary(self) -> dict[str, Any]:
         scores: dict[str, dict[str, list[float]]] = {}
@@ -51,7 +62,14 @@ class Agreement:
             for name, kinds in means.items()
             if kinds.keys() >= {AI_WITH_READER, AMONG_READERS}
         }
-        return {"mean_dice": means, "ai_minus_readers": differences, "consensus": self.method, "pairs": self.rows}
+        return {
+            "mean_dice": means,
+            "ai_minus_readers": differences,
+            "consensus": self.method,
+            "dropped": self.dropped,
+            "notes": self.notes,
+            "pairs": self.rows,
+        }
 
 
 @contextmanager
@@ -111,10 +129,11 @@ def agreement(options: AgreeOptions, progress: Progress) -> Agreement:
     ai = None if options.ai is None else Reader(AI, read_segmentation(options.ai))
     rows = rater_rows(readers, ai, options)
     with _naming(readers[0], readers[-1]):
-        consensus = Reader("consensus", consensus_of([reader.drawn for reader in readers], options.organ))
+        voted = consensus_of([reader.drawn for reader in readers], options.organ)
+    consensus = Reader("consensus", voted.segmentation)
     rows += [row for reader in readers for row in pair_rows("reader with consensus", consensus, reader, options)]
     if ai:
         rows += pair_rows("AI with consensus", consensus, ai, options)
     if options.output:
         write_segmentation(consensus.drawn, Path(options.output))
-    return Agreement(rows, consensus.drawn, "STAPLE" if len(readers) > 2 else "halfway")
+    return Agreement(rows, consensus.drawn, [piece.entry(list(sources)) for piece in voted.dropped])
