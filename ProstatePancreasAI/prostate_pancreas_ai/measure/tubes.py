@@ -13,6 +13,11 @@ _CONTACT_MM = 1.0
 # More than the aorta's radius, so that its axis is found beside any tumor.
 _AROUND_TUMOR_MM = 35
 _SECTIONS_APART_MM = 2.0
+_GAP_STEP_MM = 0.1
+# Of a voxel: outlines that are this far apart may still share faces.
+_BLURRED_GAP = 0.55
+# Beside a single point of contact the gap opens slowly, so the arc that is near is this much wider than what meets.
+_LEAST_TAPER = 1.2
 
 
 def greatest_width_mm(tube: Mask, grid: Grid) -> float | None:
@@ -44,11 +49,34 @@ def _cubes_near(vessel: Mask, tumor: Mask, grid: Grid) -> Grid | None:
     return Grid(tuple(((high - low)[::-1] / step_mm).astype(int) + 1), affine) if (high > low).all() else None
 
 
+def _tangent_degrees(radius_mm: float, gap_mm: float) -> float:
+    """How much of a round wall lies within this gap of a flat surface that touches it at one point."""
+    return float(np.degrees(2 * np.arccos(radius_mm / (radius_mm + gap_mm))))
+
+
+def _arc_of_contact(gaps_mm: np.ndarray, radius_mm: float, voxel_mm: float) -> float:
+    """From each ray's gap between wall and tumor, which is infinite beyond the reach of contact."""
+
+    def arc_within(gap_mm: float) -> float:
+        return 360 * np.count_nonzero(gaps_mm <= gap_mm) / _RAYS
+
+    reach_mm = _CONTACT_MM + voxel_mm / 2
+    meeting = arc_within(_FINE_MM)
+    near = arc_within(reach_mm)
+    barely_meets = meeting <= _tangent_degrees(radius_mm, _BLURRED_GAP * voxel_mm)
+    curves_away = _LEAST_TAPER * meeting <= near <= _tangent_degrees(radius_mm, reach_mm + voxel_mm)
+    if barely_meets and curves_away:
+        return 0.0
+    # The contact ends where the gap grows beyond what it is along the contact.
+    return arc_within(float(np.median(gaps_mm[np.isfinite(gaps_mm)])) + voxel_mm / 2)
+
+
 def _degrees_on_section(
     vessel: Mask, tumor: Mask, grid: Grid, centre: np.ndarray, plane: np.ndarray, reach_mm: float
 ) -> float:
     """Rays run from the centre to the wall, and count where they meet the tumor there."""
-    angles, radii = (np.arange(_RAYS) + 0.5) * 2 * np.pi / _RAYS, np.arange(0, reach_mm, _FINE_MM)
+    angles = (np.arange(_RAYS) + 0.5) * 2 * np.pi / _RAYS
+    radii = np.arange(0, reach_mm, _GAP_STEP_MM)
     directions = np.column_stack([np.cos(angles), np.sin(angles)]) @ plane
     for _ in range(2):
         outside = share_at(vessel, grid, centre + directions[:, None] * radii[:, None]) < 0.5
@@ -58,9 +86,12 @@ def _degrees_on_section(
             return 0.0
         walls = centre + directions * radii[outside.argmax(1)][:, None]
         centre = walls[has_wall].mean(0)
-    beyond = np.linspace(0, _CONTACT_MM + grid.spacing.min() / 2, 6)
-    touches = (share_at(tumor, grid, walls[:, None] + directions[:, None] * beyond[:, None]) >= 0.5).any(1)
-    return 360 * np.count_nonzero(touches & has_wall) / _RAYS
+    voxel_mm = float(grid.spacing.min())
+    beyond = np.arange(0, _CONTACT_MM + voxel_mm / 2 + 1e-6, _GAP_STEP_MM)
+    in_tumor = share_at(tumor, grid, walls[:, None] + directions[:, None] * beyond[:, None]) >= 0.5
+    gaps_mm = np.where(in_tumor.any(1) & has_wall, beyond[in_tumor.argmax(1)], np.inf)
+    radius_mm = float(np.median(np.linalg.norm(walls[has_wall] - centre, axis=1)))
+    return _arc_of_contact(gaps_mm, radius_mm, voxel_mm)
 
 
 def contact_degrees(vessel: Mask, tumor: Mask, grid: Grid) -> float:
