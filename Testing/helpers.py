@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid
@@ -47,6 +48,12 @@ def save(array, path, spacing=(1, 1, 1), origin=(0, 0, 0), like=None):
 
 def load(path):
     return sitk.GetArrayFromImage(sitk.ReadImage(str(path)))
+
+
+def measured(mask, **options):
+    """What `measure` gives, with each structure and lesion also under its name."""
+    summary = api.measure(mask, **options).summary()
+    return summary | {entry["name"]: entry for entry in (*summary["structures"], *summary["lesions"])}
 
 
 def rows_of(table):

@@ -15,18 +15,12 @@ from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels, write_segmentation
 from prostate_pancreas_ai.imaging.volume import Volume
 from prostate_pancreas_ai.measure.dictionary import COLUMNS
-from prostate_pancreas_ai.measure.pancreas import size_class
-from Testing.helpers import box, named, rows_of, save
+from Testing.helpers import box, measured, named, rows_of, save
 from Testing.phantoms import adc_map, ellipsoid, grid_of, points, prostate
 
 T2 = grid_of((64, 50, 54), (0.5, 0.5, 3))
 COARSE = grid_of((64, 50, 54), (1, 1, 3))
 DIFFUSION = grid_of((90, 80, 66), (2, 2, 3))
-
-
-def measured(mask, **options):
-    summary = api.measure(mask, **options).summary()
-    return summary | {one["name"]: one for one in (*summary["structures"], *summary["lesions"])}
 
 
 @given(st.floats(0, 180), st.floats(-25, 25), st.sampled_from([(0.5, 0.5, 3), (0.7, 0.7, 0.7), (0.5, 0.9, 2)]))
@@ -212,66 +206,3 @@ def test_lesions_may_come_in_a_file_of_their_own_on_another_grid(tmp_path):
     )
     found = measured(prostate(COARSE, {}), lesions=tmp_path / "a.nrrd")
     assert [one["sector"] for one in found["lesions"]] == ["left middle PZpl", "right base TZa"]
-
-
-def arch(grid):
-    """Half a ring, 157 mm long and 20 mm thick, that bows forwards from the right to the left; and the angle on it."""
-    at = points(grid) + np.array([0, -25, 0])
-    angle = np.degrees(np.arctan2(-at[..., 1], -at[..., 0]))
-    return (np.hypot(np.hypot(at[..., 0], at[..., 1]) - 50, at[..., 2]) <= 10) & (angle >= 0), angle
-
-
-@pytest.mark.parametrize(("axes", "flips"), [((0, 1, 2), (1, 1, 1)), ((2, 0, 1), (-1, -1, 1))])
-def test_head_body_and_tail_with_their_tumors_fat_and_contrast(axes, flips):
-    grid = grid_of((130, 80, 30), (1.2, 1.2, 2.5), axes=axes, flips=flips)
-    gland, angle = arch(grid)
-    tumors = {f"Tumor {at}": gland & (abs(angle - centre) < 8) for at, centre in enumerate((25, 90, 160), 1)}
-    tumor, fat = np.any(list(tumors.values()), 0), gland & (abs(angle - 140) < 6.6)
-    ct = np.select([tumor, fat, gland], [40, -80, 100], -100).astype(np.int16)
-    found = measured(named({"Pancreas": gland, **tumors}, grid.affine), image=Volume(ct, grid.affine))
-    assert [one["part"] for one in found["lesions"]] == ["head", "body", "tail"]
-    assert found["length_mm"] == approx(50 * np.pi, rel=0.1)
-    shares = [
-        found[f"pancreas_{part}"]["volume_ml"] / found["pancreas"]["volume_ml"] for part in ("head", "body", "tail")
-    ]
-    assert shares == approx([0.42, 0.29, 0.29], abs=0.04)
-    assert (found["pancreas_head"]["hu_mean"], found["Tumor 1"]["hu_mean"]) == (100, 40)
-    assert found["fat_share"] == approx(0.1, abs=0.01)
-    assert found["Tumor 1"]["hu_contrast"] == approx(40 - 82, abs=2)
-
-
-def test_the_mesenteric_vein_sets_the_end_of_the_head():
-    grid = grid_of((130, 80, 30), (1.2, 1.2, 2.5))
-    (gland, _), at = arch(grid), points(grid)
-    vein = np.hypot(at[..., 0] + 5, at[..., 1] + 8) <= 5
-    found = measured(named({"Pancreas": gland, "SMV": vein}, grid.affine))
-    assert found["pancreas_head"]["volume_ml"] == approx(found["pancreas"]["volume_ml"] / 2, rel=0.06)
-
-
-def test_a_real_pancreas_has_its_head_on_the_right_and_its_tail_on_the_left(data):
-    result = api.measure(data / "pancreas_labels3d/msd_001.nii.gz", organ="pancreas").measurements
-    parts = [one for one in result.structures if one.name.startswith("pancreas_")]
-    across = [one.diameters["longest_3d"].middle[0] for one in parts]
-    assert len(parts) == 3 and across == sorted(across)
-    assert sum(one.figures["volume_ml"] for one in parts) == approx(result.structures[1].figures["volume_ml"])
-
-
-def test_size_classes():
-    assert [size_class(mm) for mm in (5, 6, 10, 20.4, 21, 40, 41)] == ["T1a", "T1b", "T1c", "T1c", "T2", "T2", "T3"]
-
-
-@pytest.mark.parametrize("tilt", [0, 40, 90])
-@pytest.mark.parametrize(("degrees", "gap_mm"), [(90, 0), (200, 0), (360, 0), (180, 4)])
-def test_vessel_contact_and_duct_width_hold_however_the_tube_runs(tilt, degrees, gap_mm):
-    grid = grid_of((44, 44, 44), (0.7, 0.7, 1.25))
-    x, y, z = np.moveaxis(points(grid), -1, 0)
-    y, z = (
-        y * np.cos(np.radians(tilt)) - z * np.sin(np.radians(tilt)),
-        y * np.sin(np.radians(tilt)) + z * np.cos(np.radians(tilt)),
-    )
-    radius, angle = np.hypot(x, y), np.degrees(np.arctan2(y, x))
-    tumor = (radius > 4 + gap_mm) & (radius < 12) & (abs(angle) <= degrees / 2) & (abs(z) < 6)
-    masks = {"Tumor": tumor, "SMA": radius <= 4, "Pancreatic duct": np.hypot(x + 17, y) <= 2.5}
-    found = measured(named(masks, grid.affine), organ="pancreas")
-    assert found["Tumor"]["superior_mesenteric_artery_contact_degrees"] == approx(0 if gap_mm else degrees, abs=15)
-    assert found["pancreatic_duct_width_mm"] == approx(5, abs=0.7)

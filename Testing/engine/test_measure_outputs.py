@@ -42,7 +42,7 @@ def test_a_batch_writes_patients_lesions_a_dictionary_and_a_contact_sheet(cohort
     ppai("batch", "measure", cohort, "-o", out, "--no-report", code=2)
     lost, a, b = rows_of(out / "patients.csv")
     assert (lost["status"], lost["Age"], lost["gland_volume_ml"]) == ("failed", "70", "")
-    assert (a["PSA"], a["lesion_count"], b["PSA"], b["psa_density"], b["lesion_count"]) == ("8", "3", "<0.1", "", "0")
+    assert (a["PSA"], a["lesion_count"], b["PSA"], b["psa_density"], b["lesion_count"]) == ("8", "3", "<0.1", "", "")
     assert float(a["psa_density"]) == approx(8 / float(a["gland_volume_ml"]))
     lesions = rows_of(out / "lesions.csv")
     assert [(row["case"], row["Age"], row["side"], row["cohort_side"]) for row in lesions] == [
@@ -64,7 +64,7 @@ def test_a_folder_of_masks_alone_is_a_cohort(tmp_path):
     write_segmentation(prostate(GRID, {}), tmp_path / "masks/b.nii.gz")
     api.batch_measure(tmp_path / "masks", tmp_path / "out", organ="prostate", report=False)
     a, b = rows_of(tmp_path / "out/patients.csv")
-    assert (a["lesion_count"], b["lesion_count"]) == ("3", "0") and a["gland_volume_ml"] == b["gland_volume_ml"]
+    assert (a["lesion_count"], b["lesion_count"]) == ("3", "") and a["gland_volume_ml"] == b["gland_volume_ml"]
 
 
 def test_a_case_that_stands_out_from_its_cohort_is_doubted():

@@ -7,8 +7,9 @@ import prostate_pancreas_ai as ppai
 from ProstatePancreasAILib.scene.measurements import linesOf, tableOf
 from ProstatePancreasAILib.scene.segmentations import addSegmentationNode
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
+from Testing.helpers import named
 from Testing.host.actions import load_dicom, move, nodes, segment_array, shift, slices_off_centre
-from Testing.phantoms import adc_map, grid_of, prostate
+from Testing.phantoms import adc_map, ellipsoid, grid_of, points, prostate
 
 GRID = grid_of((70, 56, 66), (1, 1, 3))
 
@@ -63,6 +64,25 @@ def test_tables_and_lines_are_pythons_under_a_transform_and_follow_edits(host, t
     host.settle()
     assert panel.mask.currentNode() is None and panel.lesions.rowCount == 0
     assert not any(line.GetDisplayVisibility() for line in linesOf(mask))
+
+
+def test_a_tumor_is_not_looked_for_or_awaits_acceptance_for_that_mask_alone(host, tabs):
+    panel = tabs.measure
+    tabs.pages.setCurrentWidget(panel.widget)
+    gland = {"Pancreas": ellipsoid(points(GRID), (30, 15, 15))}
+    by_model = named(gland | {"Tumor": ellipsoid(points(GRID), 7)}, GRID.affine).made_by({"software": "AI"})
+    panel.mask.setCurrentNode(addSegmentationNode(by_model, "AI", surface=False))
+    assert not panel.accepted.visible
+    host.press(panel, panel.runButton)
+    assert panel.result.summary["lesions"][0]["t_size_class"] is None and panel.accepted.visible
+    assert panel.accepted.text in panel.status.text
+    panel.accepted.checked = True
+    host.wait_until(lambda: panel.result.summary["lesions"][0]["t_size_class"] == "T1c")
+
+    panel.mask.setCurrentNode(addSegmentationNode(named(gland, GRID.affine), "Gland", surface=False))
+    assert not panel.accepted.checked
+    host.press(panel, panel.runButton)
+    assert [panel.figures.item(0, column).text() for column in (0, 1)] == ["Lesions", "not looked for"]
 
 
 def test_one_button_takes_a_loaded_study_to_zones_lesions_and_measurements(host, tabs, data):

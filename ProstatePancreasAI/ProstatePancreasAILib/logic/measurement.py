@@ -36,8 +36,12 @@ class MeasurementLogic:
         output: str | None = None,
         radiomics: bool = False,
         overwrite: bool = False,
+        candidate: bool = False,
+        accepted: bool = False,
     ) -> Job:
         """Without a mask, the AI outlines the organ and its lesions first. `output` is a folder for the report.
+
+        `candidate` has the AI draw a pancreas's likeliest tumor. `accepted` says that you have checked such an outline.
 
         The result's node is the mask. Its nodes are the tables "structures" and "lesions", and a list of "lines".
         Measuring a mask again renews these.
@@ -53,6 +57,8 @@ class MeasurementLogic:
                 high_b=exportBeside(highB, folder / "high-b.nrrd", frame),
                 psa=psa,
                 organ=organ,
+                candidate=candidate,
+                accepted=accepted,
                 radiomics=radiomics,
                 report=bool(output),
                 overwrite=overwrite,

@@ -36,7 +36,7 @@ class MeasurePanel(Panel):
     def build(self, form: Form, below: Form) -> None:
         self.result: Result | None = None
         self._followed: Any = None
-        self._measuredWith: tuple[Any, ...] = ()
+        self._measuredWith: dict[str, Any] = {}
         self._isFollowing = False
         self.volume = form.node("Scan", "Volume", VOLUMES, "The axial T2 of the prostate, or an abdominal CT.")
         self.adc = form.node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam, in any unit.", "None")
@@ -47,12 +47,18 @@ class MeasurePanel(Panel):
         self.psa = form.number("PSA (ng/ml)", "Classify.Psa", 0, (0, 9999), 0.1, "Gives the PSA density.", "Not known")
         advanced = form.section("Advanced")
         organs = {"": "By the mask and the scan", "prostate": "Prostate", "pancreas": "Pancreas"}
-        self.organ = advanced.choice("Organ", "Measure.Organ", organs, "For a mask whose segments have no names.")
+        self.organ = advanced.choice("Organ", "Measure.Organ", organs, "For a mask that names neither, or both.")
+        self.candidate = advanced.flag(
+            "Draw the likeliest tumor", "Measure.Candidate", "For a pancreas that you know to have one."
+        )
         self.runButton = form.mainButton("Measure", "Make the tables, which then follow your edits.", self.run)
         self.studyButton = form.mainButton(
-            "Outline and measure", "The AI outlines the organ and its lesions, and measures them.", self.run
+            "Outline and measure", "The AI outlines the organ, and a prostate's lesions, and measures them.", self.run
         )
         self.lesions = form.table([], "Click a lesion to go there. Its table node has every column.")
+        # It is said of one mask, so it is not among the settings that are remembered.
+        self.accepted = form.add("", qt.QCheckBox("I have checked the AI's tumor"), "Only then does it get a T class.")
+        self.accepted.connect("toggled(bool)", self.guard(self.refresh))
         self.structures = form.table([], "Its table node has every column.")
         self.figures = form.table([], "The organ as a whole.")
         self.lesions.connect("cellClicked(int,int)", self.guard(lambda: self.goTo(self.lesions.currentRow())))
@@ -73,9 +79,21 @@ class MeasurePanel(Panel):
         if key == MASK_KEYS[0] and node and self._followed is None:
             self.settings.setNode(_MASK, node)
 
-    def _arguments(self) -> tuple[Any, ...]:
-        selectors = (self.mask, self.volume, self.adc, self.highB)
-        return *(one.currentNode() for one in selectors), self.psa.value or None, self.organ.currentData or None
+    def _arguments(self) -> dict[str, Any]:
+        mask = self.mask.currentNode()
+        return {
+            "mask": mask,
+            "volume": self.volume.currentNode(),
+            "adc": self.adc.currentNode(),
+            "highB": self.highB.currentNode(),
+            "psa": self.psa.value or None,
+            "organ": self.organ.currentData or None,
+            "accepted": self.accepted.checked and mask is not None,
+        }
+
+    def _awaitsAcceptance(self) -> bool:
+        lesions = self.result.summary["lesions"] if self.result else []
+        return any(lesion["longest_3d_mm"] and lesion.get("t_size_class", "") is None for lesion in lesions)
 
     def refresh(self) -> None:
         mask, volume = self.mask.currentNode(), self.volume.currentNode()
@@ -83,7 +101,9 @@ class MeasurePanel(Panel):
             self.forgetResult()
         elif self._followed is not None and self._arguments() != self._measuredWith:
             self.editTimer.start()
-        self.runButton.visible, self.studyButton.visible = bool(mask), not mask
+        self.runButton.visible = bool(mask)
+        self.studyButton.visible = self.candidate.visible = not mask
+        self.accepted.visible = self.accepted.checked or self._awaitsAcceptance()
         isOneExam = None in (examOf(mask), examOf(volume)) or examOf(mask) == examOf(volume)
         needs = [(isOneExam, "The mask was drawn on another exam than the scan.")] if mask else [(volume, NO_SCAN)]
         self.allow(self.studyButton if mask else self.runButton, (False, "Choose a mask, or none for the AI's."))
@@ -94,6 +114,7 @@ class MeasurePanel(Panel):
         super().forgetResult()
         self._follow(None)
         self.result = None
+        self.accepted.checked = False
         showOnlyLines(None)
         for table in (self.lesions, self.structures, self.figures):
             fillTable(table, [])
@@ -126,7 +147,7 @@ class MeasurePanel(Panel):
             return
         self._isFollowing = True
         self._measuredWith = self._arguments()
-        self.watch(self.logic.start(*self._measuredWith), self._showResult)
+        self.watch(self.logic.start(**self._measuredWith), self._showResult)
 
     def report(self, error: Exception) -> None:
         """A dialog must not interrupt someone who is painting."""
@@ -151,14 +172,15 @@ class MeasurePanel(Panel):
 
     def _start(self, output: str | None = None, radiomics: bool = False, overwrite: bool = False) -> None:
         arguments = self._arguments()
-        mask, volume, adc, highB = arguments[:4]
+        mask, volume, adc, highB = (arguments[name] for name in ("mask", "volume", "adc", "highB"))
+        candidate = self.candidate.checked and not mask
 
         def show(result: Result) -> None:
             self._follow(None)
             if volume not in (None, self.volume.currentNode()):
                 self.settings.setNode("Volume", volume)
             self.settings.setNodes(dict.fromkeys((_MASK,) if mask else (*MASK_KEYS, _MASK), result.node))
-            self._measuredWith = (result.node, *arguments[1:])
+            self._measuredWith = arguments | {"mask": result.node}
             self._follow(result.node)
             self._showResult(result)
             if volume and not output:
@@ -166,7 +188,9 @@ class MeasurePanel(Panel):
                 self.goTo(0)
 
         def start() -> Job:
-            return self.logic.start(*arguments, output, radiomics, overwrite)
+            return self.logic.start(
+                **arguments, output=output, radiomics=radiomics, overwrite=overwrite, candidate=candidate
+            )
 
         self._isFollowing = False
         self.withRuntime(self.logic.runtimeFor(radiomics), lambda: self.watch(start(), show))

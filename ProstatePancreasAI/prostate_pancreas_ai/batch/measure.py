@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..cohort.cases import Case, Cohort, image_files
 from ..cohort.organ import organ_for
+from ..cohort.verdicts import DRAWN_COLUMN
 from ..core.errors import InputError
 from ..core.files import read_json, write_json
+from ..core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_LESION_MODEL
 from ..core.ownership import remove_ours
 from ..core.progress import Progress
 from ..core.structures import ORGANS, STRUCTURES
@@ -17,21 +20,22 @@ from ..imaging.segment_files import read_segmentation
 from ..imaging.suffixes import image_suffix, is_mask_name
 from ..measure.dictionary import COLUMNS
 from ..measure.radiomics import load_library
-from ..models.catalogue import find_model
-from ..tasks.classify.prostate import DEFAULT_MODEL
 from ..tasks.measure_files import SETTINGS_NAME, TABLES, write_tables
 from ..tasks.options.measure import MASK_NAME, MeasureOptions
 from .contact_sheet import doubts_of
 from .options import BatchMeasureOptions
-from .records import Record
-from .run import MARKER_NAME, BatchResult, open_batch, run_batch
+from .records import Record, task_in
+from .run import BatchResult, open_batch, run_cohort
 from .tables import cut_off_column, psa_problem
-from .work import TaskWork, behaviour_of
+from .work import TaskWork, behaviour_of, cards_behind
 
 Row = dict[str, Any]
 # The whole table of each structure is in structures.csv.
 _PER_PATIENT = ("volume_ml", "hu_mean", "adc_mean")
-_FILES_TRIED, _MOST_LABELS = 4, 30
+_FILES_TRIED = 4
+_MOST_LABELS = 30
+# Raise it when a figure's definition changes, so that no table mixes the two.
+_RULES = 2
 
 
 @dataclass(frozen=True)
@@ -51,14 +55,18 @@ class MeasureWork(TaskWork):
         # Points have no size, and the true lesions do not belong in an AI's mask that was asked for by name.
         is_drawn = case.lesions and case.lesions.suffix.lower() != ".json" and "mask" in self.sources
         usable = replace(usable, lesions=case.lesions if is_drawn else None)
-        return super().arguments(replace(usable, psa_text="") if psa_problem(case) else usable)
+        arguments = super().arguments(replace(usable, psa_text="") if psa_problem(case) else usable)
+        # A review hands on only the masks that its readers accepted.
+        is_reviewed = source == "mask" and bool(case.columns.get(DRAWN_COLUMN))
+        return arguments | {"accepted": True} if is_reviewed else arguments
 
     def _names(self, case: Case) -> dict[int, str]:
         return dict(self.label_names) if self.source(case) == "mask" else {}
 
     def settings(self, case: Case) -> dict[str, Any]:
         models = self.models if self.source(case) == "ai" else ""
-        return super().settings(case) | {"models": models, "labels": sorted(self._names(case).items())}
+        labels = sorted(self._names(case).items())
+        return super().settings(case) | {"models": models, "labels": labels, "rules": _RULES}
 
     def masks(self, case: Case) -> list[Path]:
         return [self.arguments(case).get("mask") or self.target(case) / MASK_NAME]
@@ -67,7 +75,7 @@ class MeasureWork(TaskWork):
         own: Row = {"output": self.target(case), "overwrite": True, "case": case.id, "label_names": self._names(case)}
         result = self.task(**self.arguments(case) | own).run()
         self.write_preview(case, result.view)
-        summary = result.summary()
+        summary = result.summary() | {"mask_source": self.source(case)}
         # Features and lines stay in the case's folder, so that a large batch holds little.
         summary |= {name: [_figures(one) for one in summary[name]] for name in ("structures", "lesions")}
         return Record(
@@ -94,7 +102,7 @@ def _own_columns(case: Case) -> dict[str, str]:
 
 def _patient_row(case: Case, record: Record, source: str, doubts: list[str]) -> Row:
     identity, result = _identity(case), record.result
-    row = identity | {"status": record.status, "mask_source": source}
+    row = identity | {"status": record.status, "mask_source": result.get("mask_source", source)}
     for one in (one for one in result.get("structures", ()) if one["name"] in STRUCTURES):
         row |= {f"{one['name']}_{name}": one[name] for name in _PER_PATIENT if name in one}
     row |= {name: value for name, value in _figures(result).items() if name != "psa" or not case.psa_text}
@@ -112,7 +120,7 @@ def _write_tables(work: MeasureWork, cases: Sequence[Case], records: Sequence[Re
         tables["patients.csv"].append(_patient_row(case, record, work.source(case), doubts))
         for name in ("structures", "lesions"):
             tables[f"{name}.csv"] += [_identity(case) | one for one in record.result.get(name, ())]
-        if record.status == "ok" and work.arguments(case).get("radiomics"):
+        if record.status == "ok" and record.settings.get("radiomics"):
             radiomics = read_json(work.output(case))["radiomics"]
             tables["radiomics.csv"] += [{"case": case.id} | row for row in radiomics["features"]]
             settings = radiomics["settings"] | {"images": settings.get("images", {}) | radiomics["settings"]["images"]}
@@ -148,10 +156,20 @@ def _sources(cohort: Cohort, wanted: str | None) -> tuple[str, ...]:
     """A cohort is measured on one kind of mask: the AI fills no gaps among a reader's."""
     if wanted:
         return (wanted,)
-    if (cohort.source.parent / MARKER_NAME).is_file() and any(case.prediction for case in cohort.cases):
+    written_by = task_in(cohort.source.parent)
+    if written_by == "segment" or (written_by and any(case.prediction for case in cohort.cases)):
         return ("prediction",)
     given = next((name for name in ("mask", "prediction") if any(getattr(case, name) for case in cohort.cases)), None)
     return (given,) if given else ("mask", "ai")
+
+
+def _unnamed_notes(records: Sequence[Record]) -> list[str]:
+    count = sum(record.status == "ok" and record.result.get("organ") is None for record in records)
+    note = (
+        f"In {count} of {len(records)} masks, nothing names the prostate or the pancreas, so only sizes were measured. "
+        "Say which it is with --organ."
+    )
+    return [note] if count else []
 
 
 @task(BatchMeasureOptions)
@@ -161,14 +179,13 @@ def batch_measure(options: BatchMeasureOptions, progress: Progress) -> BatchResu
     if shared["radiomics"]:
         load_library()
     cohort = open_batch(options, *TABLES, SETTINGS_NAME, cohort=_folder_of_masks(Path(options.cohort).absolute()))
-    cases, sources = cohort.named(options.only), _sources(cohort, options.use)
-    organ, models = shared["organ"] or cohort.organ or None, ""
+    sources = _sources(cohort, options.use)
+    organ = shared["organ"] or cohort.organ or None
+    models = ""
     if "ai" in sources:
         organ = organ_for(cohort, organ, None)
-        names = [ORGANS[organ].default_model, *([DEFAULT_MODEL] if organ == "prostate" else [])]
-        models = behaviour_of(find_model(name).card for name in names)
+        for_lesions = [DEFAULT_LESION_MODEL, DEFAULT_FINDINGS_MODEL] if organ == "prostate" else []
+        models = behaviour_of(cards_behind(ORGANS[organ].default_model, *for_lesions))
     work = MeasureWork(options, MeasureOptions, "", {"organ": organ}, models, sources, cohort.label_names)
-    records = run_batch(work, cases, progress)
-    if len(cases) == len(cohort.cases):
-        _write_tables(work, cases, records)
-    return BatchResult(records, work.folder, {"notes": list(cohort.notes)})
+    result = run_cohort(work, cohort, progress, partial(_write_tables, work))
+    return replace(result, details={"notes": [*result.details["notes"], *_unnamed_notes(result.outcomes)]})

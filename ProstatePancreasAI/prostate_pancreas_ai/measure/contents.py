@@ -8,11 +8,12 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.structures import ORGANS, STRUCTURES, Color, counts_towards, plain_name
+from ..imaging.authorship import Author, segment_origin
 from ..imaging.segments import PIRADS_TAG, PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
 from ..imaging.volume import Grid
-from .anatomy import is_cut_from, is_too_small_for, sample_positions
+from .anatomy import is_too_small_for, sample_positions
 from .lesions import find_lesions
-from .meaning import guess_names, indices_of, is_unnamed, mask_of, organ_of, whole_members, with_keys
+from .meaning import guess_names, indices_of, is_painted_over, is_unnamed, mask_of, organ_of, whole_members, with_keys
 from .overlap import shared_voxels
 
 MAX_LESIONS = 100
@@ -29,6 +30,8 @@ class Region:
     mask: Mask
     color: Color | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    is_draft: bool = False
+    """A model drew it, and nobody has edited it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,20 @@ class Contents:
 
     def drawn(self, key: str) -> Mask:
         return self.segmentation.mask(key)
+
+    @property
+    def lesion_count(self) -> int | None:
+        """Only a mask with a segment for lesions knows it. An empty segment says that there are none."""
+        if not indices_of(self.segmentation, "tumor"):
+            return None
+        return sum(bool(lesion.mask.count) for lesion in self.lesions)
+
+
+def with_lesion_segment(segmentation: Segmentation) -> Segmentation:
+    """For a mask in which lesions were looked for, whether or not it holds any."""
+    if indices_of(segmentation, "tumor"):
+        return segmentation
+    return replace(segmentation, segments=(*segmentation.segments, Segment.known("tumor", Mask.union([]))))
 
 
 def _could_be(organ: str, mask: Mask, grid: Grid) -> bool:
@@ -70,7 +87,9 @@ def _guessed(segmentation: Segmentation, organ: str, is_stated: bool) -> tuple[S
         return replace(segmentation, segments=lesions), [f"Too small for a {organ}, the mask was read as lesions."]
     main = filled if len(filled) == 1 else [one for one in filled if one.value in (1, 2)]
     tissue = replace(segmentation, segments=tuple(main))
-    if main and (is_stated or _could_be(organ, tissue.mask(), grid)):
+    # Among further values, 1 and 2 may well be the liver and a kidney.
+    is_trusted = is_stated and len(main) == len(filled)
+    if main and (is_trusted or _could_be(organ, tissue.mask(), grid)):
         with suppress(InputError):
             named, _ = guess_names(tissue, organ)
             named = with_keys(named, dict.fromkeys(indices_of(named, "organ"), "pancreas"))
@@ -81,18 +100,20 @@ def _guessed(segmentation: Segmentation, organ: str, is_stated: bool) -> tuple[S
     return segmentation, []
 
 
+def _shows_whole(segmentation: Segmentation, organ: str) -> bool:
+    drawn = {counts_towards(segment.key) for segment in segmentation.segments if segment.mask.count}
+    return bool(drawn & {ORGANS[organ].whole, organ}) or drawn >= set(ORGANS[organ].parts)
+
+
 def _whole(segmentation: Segmentation, organ: str) -> Mask | None:
-    drawn = {counts_towards(one.key) for one in segmentation.segments if one.mask.count}
-    if drawn & {ORGANS[organ].whole, organ} or drawn >= set(ORGANS[organ].parts):
-        return mask_of(segmentation, whole_members(segmentation, organ))
-    return None
+    return mask_of(segmentation, whole_members(segmentation, organ)) if _shows_whole(segmentation, organ) else None
 
 
 def _is_lesion_of(organ: str, segment: Segment, whole: Mask) -> bool:
     mask = segment.mask
     if segment.key or not (is_unnamed(segment) or _LESION_WORD.match(plain_name(segment.name))):
         return False
-    is_inside = shared_voxels(mask, whole) >= mask.count / 2 or is_cut_from(mask, whole, axes=1)
+    is_inside = shared_voxels(mask, whole) >= mask.count / 2 or is_painted_over(mask, whole, organ)
     # The urethra and the duct are thin, and run the organ's length.
     is_long = np.max(np.array(mask.voxels.shape) / whole.voxels.shape) > 0.75 and mask.count < 0.08 * whole.count
     return bool(0 < mask.count <= _LARGEST_UNNAMED_LESION[organ] * whole.count and is_inside and not is_long)
@@ -129,16 +150,18 @@ def _structures(segmentation: Segmentation, organ: str | None, whole: Mask | Non
 def _lesions(segmentation: Segmentation) -> list[Region]:
     """Each separate piece is one, unless a model ranked the segment or a reader scored it as a whole."""
     lesions = []
-    for one in (one for one in segmentation.segments if one.key == "tumor"):
-        if not one.mask.count and (PROVENANCE_TAG in one.tags or one.name == STRUCTURES["tumor"].title):
+    for segment in (segment for segment in segmentation.segments if segment.key == "tumor"):
+        if not segment.mask.count and (PROVENANCE_TAG in segment.tags or segment.name == STRUCTURES["tumor"].title):
             continue  # how a model or a review says that there is none
-        pieces = [] if one.tags.keys() & {PROBABILITY_TAG, PIRADS_TAG} else find_lesions(one.mask, segmentation.grid)
+        is_draft = segment_origin(segment, segmentation.grid).author is Author.MODEL
+        lesion = Region(segment.label, segment.mask, tags=dict(segment.tags), is_draft=is_draft)
+        is_scored_whole = segment.tags.keys() & {PROBABILITY_TAG, PIRADS_TAG}
+        pieces = [] if is_scored_whole else find_lesions(segment.mask, segmentation.grid)
         if len(pieces) < 2:
-            lesions.append(Region(one.label, one.mask, tags=dict(one.tags)))
-        else:
-            lesions += [
-                Region(f"{one.label} ({at})", piece.mask, tags=dict(one.tags)) for at, piece in enumerate(pieces, 1)
-            ]
+            lesions.append(lesion)
+            continue
+        for number, piece in enumerate(pieces, 1):
+            lesions.append(replace(lesion, name=f"{lesion.name} ({number})", mask=piece.mask))
     if len(lesions) > MAX_LESIONS:
         raise InputError(
             f"The mask holds {len(lesions)} separate lesions, and the limit is {MAX_LESIONS}. Remove its specks."
@@ -150,11 +173,20 @@ def _lesions(segmentation: Segmentation) -> list[Region]:
     ]
 
 
+def _organ(segmentation: Segmentation, suggested: str | None) -> str | None:
+    """The one that the mask shows. Between two, only the scan decides."""
+    drawn = [organ for organ in ORGANS if _shows_whole(segmentation, organ)]
+    if suggested in drawn:
+        return suggested
+    if len(drawn) > 1:
+        raise InputError(f"The mask holds both the {' and the '.join(drawn)}. Choose one with --organ.")
+    return next(iter(drawn), None) or organ_of(segmentation) or suggested
+
+
 def contents_of(segmentation: Segmentation, stated: str | None, suggested: str | None = None) -> Contents:
     """`suggested` is the organ that suits the scan. What stays in doubt is measured under its own name or value."""
     filled = [one for one in segmentation.segments if one.mask.count]
-    is_drawn = suggested is not None and _whole(segmentation, suggested) is not None
-    organ = stated or (suggested if is_drawn else organ_of(segmentation)) or suggested
+    organ = stated or _organ(segmentation, suggested)
     notes: list[str] = []
     if organ and filled and all(map(is_unnamed, filled)):
         segmentation, notes = _guessed(segmentation, organ, is_stated=stated is not None)

@@ -43,7 +43,12 @@ COLUMNS = {
     "name": Column("Name", "", "The structure, or the lesion's segment. Separate pieces of a segment are numbered"),
     "kind": Column("Kind", "", "structure or lesion"),
     "image": Column("Image", "", "The image that the features are of: image, hu, adc or high_b"),
-    "lesion_count": Column("Lesions", "", "The number of lesions that are not empty"),
+    "lesion_count": Column(
+        "Lesions", "", "The number of lesions. Empty, and not 0, where the mask has no segment for them"
+    ),
+    "uncounted_candidates": Column(
+        "Candidates not counted", "", "How many more the model found, but scored under its threshold"
+    ),
     "volume_ml": Column("Volume", "ml", "The number of voxels times the volume of one", 2),
     "longest_axial_mm": Column(
         "Long axis", "mm", "The longest distance between voxel centres on one axial slice, plus one pixel"
@@ -80,7 +85,7 @@ COLUMNS = {
         "Opposite ADC", ADC_UNIT, "The mean in the same zone on the other side, on the lesion's slices, lesion-free", 0
     ),
     "adc_ratio": Column("ADC ratio", "", "The lesion's mean ADC over adc_opposite_mean", 2),
-    "length_mm": Column("Length", "mm", "Of the pancreas's centre line", 0),
+    "length_mm": Column("Length", "mm", "Of the pancreas's centre line. Empty for a gland that is cut off", 0),
     "parts_by": Column("Parts by", "", "What set the borders of head, body and tail"),
     "fat_share": Column("Fat share", "", "The share of voxels from -190 to -30 HU, without tumor and duct", 3),
     "pancreatic_duct_width_mm": Column("Pancreatic duct", "mm", "The largest circle in the duct on an axial slice"),
@@ -88,7 +93,10 @@ COLUMNS = {
     "part": Column("Part", "", "head, body or tail: the part that holds most of the tumor"),
     "hu_contrast": Column("Contrast", "HU", "The tumor's mean minus that of the gland without tumor and duct", 0),
     "t_size_class": Column(
-        "T by size", "", "TNM 8 by longest_3d_mm: T1a to 5, T1b under 10, T1c to 20, T2 to 40 mm, then T3. Not a stage"
+        "T by size",
+        "",
+        "TNM 8 by longest_3d_mm: T1a to 5, T1b under 10, T1c to 20, T2 to 40 mm, then T3. Not a stage. "
+        "Empty for a model's outline that nobody has edited or accepted",
     ),
 }
 _FEATURE_FAMILIES = {
@@ -127,7 +135,8 @@ for _key in (*ARTERIES, *VEINS):
     COLUMNS[f"{_key}_contact_degrees"] = Column(
         STRUCTURES[_key].title,
         "degrees",
-        "The most of the vessel's circumference within 1 mm of the tumor, across its axis. Over 180 is encasement",
+        "The most of the vessel's circumference that the tumor follows within 1 mm, across its axis. "
+        "A touch at one point is 0. Over 180 is encasement",
         0,
     )
 

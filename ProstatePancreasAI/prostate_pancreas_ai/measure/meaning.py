@@ -51,6 +51,11 @@ def organ_of(*segmentations: Segmentation) -> str | None:
     return max(votes, key=lambda name: votes[name]) if any(votes.values()) else None
 
 
+def is_painted_over(piece: Mask, tissue: Mask, organ: str) -> bool:
+    # The pancreas curves around its neighbours, which the prostate does not.
+    return is_cut_from(piece, tissue, axes=2 if organ == "pancreas" else 1)
+
+
 def whole_members(segmentation: Segmentation, organ: str, also: Indices = ()) -> Indices:
     """The segments that make up the organ: its parts, those in `also`, and whatever was painted over them."""
     members = {*indices_of(segmentation, ORGANS[organ].whole, *ORGANS[organ].parts), *also}
@@ -59,9 +64,7 @@ def whole_members(segmentation: Segmentation, organ: str, also: Indices = ()) ->
         may_be_inside = one.key in (None, "tumor", "urethra", "pancreatic_duct")
         if index in members or not may_be_inside or not 0 < one.mask.count < tissue.count * 2:
             continue
-        # The pancreas curves around its neighbours, which the prostate does not.
-        axes = 2 if organ == "pancreas" else 1
-        if is_cut_from(one.mask, tissue, axes) or (one.key == "tumor" and _replaced_its_edge(one.mask, tissue)):
+        if is_painted_over(one.mask, tissue, organ) or (one.key == "tumor" and _replaced_its_edge(one.mask, tissue)):
             members.add(index)
     return tuple(sorted(members))
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.structures import ARTERIES, STRUCTURES, VEINS, title_of
+from ..core.structures import ARTERIES, ORGANS, STRUCTURES, VEINS, counts_towards, title_of
 from ..imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask
 from ..imaging.volume import Grid, Volume
 from .contents import Contents, Region
 from .intensities import IMAGE_TITLES, STATISTICS, sample
-from .lesions import Lesion
+from .lesions import Lesion, find_lesions
 from .pancreas import Parts, find_parts, size_class
 from .prostate import ELLIPSOID_FACTOR, Gland, Place
 from .sizes import Diameter, longest_3d, longest_axial, short_axis
@@ -20,8 +20,19 @@ from .tubes import contact_degrees, greatest_width_mm
 Figures = dict[str, float | str | None]
 FAT_HU = (-190, -30)
 _FULL_COVERAGE = 0.98
+_SPECK_SHARE = 0.05
 _DIAMETERS = ("longest_axial", "short_axis", "longest_3d")
 _GLAND_DIAMETERS = ("transverse", "anteroposterior", "longitudinal")
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known of a case besides its mask and its images."""
+
+    psa: float | None = None
+    is_cut_off: bool = False
+    is_accepted: bool = False
+    """A person has checked the outlines that a model drew."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +70,18 @@ class Measurements:
         return self.contents.segmentation.grid
 
 
-def _measured(region: Region, grid: Grid, images: Mapping[str, Volume]) -> Measured:
-    mask, diameters = region.mask, {}
-    if mask.count > 1 and (long_axis := longest_axial(mask, grid)):
+def _pools_separate_things(structure: Region, contents: Contents) -> bool:
+    """A line across them would be the diameter of none. An organ is one thing, even with a gap in its mask."""
+    if structure.name in STRUCTURES:
+        return structure.name == "tumor" and (contents.lesion_count or 0) > 1
+    pieces = find_lesions(structure.mask, contents.segmentation.grid)
+    return len(pieces) > 1 and pieces[1].mask.count >= _SPECK_SHARE * pieces[0].mask.count
+
+
+def _measured(region: Region, grid: Grid, images: Mapping[str, Volume], has_diameters: bool = True) -> Measured:
+    mask = region.mask
+    diameters = {}
+    if has_diameters and mask.count > 1 and (long_axis := longest_axial(mask, grid)):
         in_space = max(longest_3d(mask, grid), long_axis, key=lambda one: one.mm)
         found = zip(_DIAMETERS, (long_axis, short_axis(mask, grid, long_axis), in_space), strict=True)
         diameters = {name: one for name, one in found if one}
@@ -90,9 +110,12 @@ def _with(entry: Measured, first: Figures, last: Figures) -> Measured:
     return replace(entry, figures=first | entry.figures | last)
 
 
-def _in_prostate(lesion: Measured, gland: Gland | None, adc: Volume | None) -> Measured:
+def _in_prostate(lesion: Measured, gland: Gland | None, adc: Volume | None, is_cut_off: bool) -> Measured:
     mask = lesion.region.mask
     place = gland.place(mask) if gland else Place()
+    if is_cut_off:
+        # Levels and sectors are shares of the whole gland.
+        place = Place(place.side, place.zone)
     where: Figures = {"side": place.side, "zone": place.zone, "level": place.level, "sector": place.sector}
     more: Figures = {
         "sectors": "; ".join(place.sectors) or None,
@@ -105,8 +128,10 @@ def _in_prostate(lesion: Measured, gland: Gland | None, adc: Volume | None) -> M
     return replace(_with(lesion, where, more), sectors=place.sectors)
 
 
-def _prostate(found: Measurements, images: Mapping[str, Volume], psa: float | None) -> Measurements:
-    whole, notes = found.contents.whole, []
+def _prostate(found: Measurements, images: Mapping[str, Volume], case: Circumstances) -> Measurements:
+    whole = found.contents.whole
+    psa = case.psa
+    notes = []
     gland = Gland(whole, found.contents.segmentation) if whole else None
     diameters = {name: one for name, one in gland.diameters().items() if one} if gland else {}
     ellipsoid_ml = None
@@ -119,9 +144,11 @@ def _prostate(found: Measurements, images: Mapping[str, Volume], psa: float | No
         patient["psa"] = psa
         patient["psa_density"] = psa / (whole.count * found.grid.voxel_ml) if whole else None
         patient["psa_density_ellipsoid"] = psa / ellipsoid_ml if ellipsoid_ml else None
-    lesions = [_in_prostate(one, gland, images.get("adc")) for one in found.lesions]
+    lesions = [_in_prostate(lesion, gland, images.get("adc"), case.is_cut_off) for lesion in found.lesions]
     if not gland:
         notes.append("The mask does not show the whole prostate, so what depends on the gland is left empty.")
+    elif lesions and case.is_cut_off:
+        notes.append("The gland is cut off, so its lesions have no level or sector.")
     elif lesions and not gland.has_zones:
         notes.append("The mask has no zones, so its lesions have no zone, sector or ADC ratio.")
     elif lesions:
@@ -141,10 +168,16 @@ def _without(mask: Mask, other: Mask) -> Mask:
     return Mask.of(mask.voxels & ~other.over(mask.box), mask.box)
 
 
-def _in_pancreas(lesion: Measured, contents: Contents, parts: Parts | None, gland_hu: float | None) -> Measured:
-    mask, grid = lesion.region.mask, contents.segmentation.grid
-    longest_mm, own_hu = lesion.figures["longest_3d_mm"], lesion.figures.get("hu_mean")
-    more: Figures = {"t_size_class": size_class(longest_mm) if isinstance(longest_mm, float) else None}
+def _in_pancreas(
+    lesion: Measured, contents: Contents, parts: Parts | None, gland_hu: float | None, is_accepted: bool
+) -> Measured:
+    mask = lesion.region.mask
+    grid = contents.segmentation.grid
+    longest_mm = lesion.figures["longest_3d_mm"]
+    own_hu = lesion.figures.get("hu_mean")
+    more: Figures = {"t_size_class": None}
+    if isinstance(longest_mm, float) and (is_accepted or not lesion.region.is_draft):
+        more["t_size_class"] = size_class(longest_mm)
     if "hu_mean" in lesion.figures:
         more["hu_contrast"] = own_hu - gland_hu if isinstance(own_hu, float) and gland_hu is not None else None
     for key in (*ARTERIES, *VEINS):
@@ -153,10 +186,10 @@ def _in_pancreas(lesion: Measured, contents: Contents, parts: Parts | None, glan
     return _with(lesion, {"part": parts.of(mask, grid) if parts else None}, more)
 
 
-def _pancreas(found: Measurements, images: Mapping[str, Volume]) -> Measurements:
+def _pancreas(found: Measurements, images: Mapping[str, Volume], case: Circumstances) -> Measurements:
     contents, grid, structures, notes = found.contents, found.grid, list(found.structures), []
     whole, not_gland = contents.whole, contents.segmentation.mask("tumor", "pancreatic_duct")
-    parts = find_parts(whole, contents.segmentation) if whole else None
+    parts = find_parts(whole, contents.segmentation, case.is_cut_off) if whole else None
     patient: Figures = {"length_mm": parts.length_mm if parts else None, "parts_by": parts.basis if parts else None}
     if parts and parts.basis != "drawn":
         for key, mask in ((f"pancreas_{name}", mask) for name, mask in parts.masks.items()):
@@ -172,7 +205,12 @@ def _pancreas(found: Measurements, images: Mapping[str, Volume]) -> Measurements
     for key in ("pancreatic_duct", "bile_duct"):
         if (duct := contents.drawn(key)).count:
             patient[f"{key}_width_mm"] = greatest_width_mm(duct, grid)
-    lesions = [_in_pancreas(one, contents, parts, gland_hu) for one in found.lesions]
+    lesions = [_in_pancreas(lesion, contents, parts, gland_hu, case.is_accepted) for lesion in found.lesions]
+    if not case.is_accepted and any(lesion.is_draft for lesion in contents.lesions):
+        notes.append(
+            "A model's outline has no T class until a person edits or accepts it. "
+            "To accept it, measure the mask with --accepted."
+        )
     return replace(found, structures=structures, lesions=lesions, patient=patient, notes=found.notes + notes)
 
 
@@ -189,14 +227,27 @@ def _coverage_notes(entries: list[Measured], image: str) -> list[str]:
     ]
 
 
-def measure_contents(contents: Contents, images: Mapping[str, Volume], psa: float | None = None) -> Measurements:
+def is_part_of_organ(structure: Measured, organ: str | None) -> bool:
+    if organ is None or structure.name not in STRUCTURES:
+        return False
+    return counts_towards(structure.name) in (ORGANS[organ].whole, *ORGANS[organ].parts, "tumor")
+
+
+def measure_contents(contents: Contents, images: Mapping[str, Volume], case: Circumstances) -> Measurements:
     """`images` are named by the keys of IMAGE_TITLES, and the ADC is in 1e-6 mm²/s."""
     grid = contents.segmentation.grid
-    structures = [_measured(one, grid, images) for one in contents.structures]
-    lesions = [_lesion(one, grid, images) for one in contents.lesions]
-    entries = [one for one in structures if one.name != "tumor"] + lesions
+    structures = [
+        _measured(structure, grid, images, has_diameters=not _pools_separate_things(structure, contents))
+        for structure in contents.structures
+    ]
+    lesions = [_lesion(lesion, grid, images) for lesion in contents.lesions]
+    entries = [structure for structure in structures if structure.name != "tumor"] + lesions
     notes = [*contents.notes, *(note for name in images for note in _coverage_notes(entries, name))]
     found = Measurements(contents, structures, lesions, {}, {}, notes)
     if contents.organ == "prostate":
-        return _prostate(found, images, psa)
-    return _pancreas(found, images) if contents.organ == "pancreas" else found
+        found = _prostate(found, images, case)
+    elif contents.organ == "pancreas":
+        found = _pancreas(found, images, case)
+    # A report has room for only the first few.
+    organ_first = sorted(found.structures, key=lambda structure: not is_part_of_organ(structure, contents.organ))
+    return replace(found, structures=organ_first)

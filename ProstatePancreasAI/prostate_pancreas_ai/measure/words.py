@@ -8,9 +8,11 @@ from .dictionary import COLUMNS
 Summary = Mapping[str, Any]
 _STRUCTURE_COLUMNS = ("name", "volume_ml", "longest_axial_mm", "short_axis_mm", "hu_mean", "image_mean", "adc_mean")
 _LESION_COLUMNS = (
-    *("name", "probability", "pi_rads", "side", "sector", "part", "volume_ml", "longest_axial_mm", "short_axis_mm"),
-    *("adc_mean", "adc_ratio", "capsule_contact_mm", "hu_mean", "hu_contrast", "t_size_class"),
+    *("name", "probability", "pi_rads", "side", "level", "sector", "part", "volume_ml", "longest_axial_mm"),
+    *("short_axis_mm", "adc_mean", "adc_ratio", "capsule_contact_mm", "hu_mean", "hu_contrast"),
+    *("longest_3d_mm", "t_size_class"),
 )
+_IN_LESION_COUNT = ("lesion_count", "uncounted_candidates")
 
 
 def shown_columns(rows: Sequence[Summary], wanted: Sequence[str]) -> list[str]:
@@ -33,18 +35,28 @@ def structure_table(summary: Summary) -> list[list[str]]:
 def lesion_table(summary: Summary) -> list[list[str]]:
     lesions = summary["lesions"]
     # A sector names the side and the level.
-    unwanted = ("side",) if shown_columns(lesions, ["sector"]) else ()
-    names = [name for name in _LESION_COLUMNS if name not in unwanted]
-    return _table(lesions, [*names[:4], "level", *names[4:]] if not unwanted else names)
+    unwanted = ["side", "level"] if shown_columns(lesions, ["sector"]) else []
+    # That diameter is shown for the class that comes from it.
+    if not shown_columns(lesions, ["t_size_class"]):
+        unwanted.append("longest_3d_mm")
+    return _table(lesions, [name for name in _LESION_COLUMNS if name not in unwanted])
+
+
+def _lesion_count(summary: Summary) -> str:
+    count = summary["lesion_count"]
+    if count is None:
+        return "not looked for"
+    uncounted = summary.get("uncounted_candidates")
+    return f"{count} counted, {uncounted} under the threshold" if uncounted else str(count)
 
 
 def patient_figures(summary: Summary) -> list[tuple[str, str]]:
     """Each figure of the whole organ, and each contact with a vessel: its title, and its value with the unit."""
-    pairs = [
-        (column.title, f"{column.text(value)} {column.unit}".strip())
-        for name, value in summary.items()
-        if (column := COLUMNS.get(name)) and isinstance(value, float | int | str)
-    ]
+    pairs = [(COLUMNS["lesion_count"].title, _lesion_count(summary))]
+    for name, value in summary.items():
+        if name in COLUMNS and name not in _IN_LESION_COUNT and isinstance(value, float | int | str):
+            column = COLUMNS[name]
+            pairs.append((column.title, f"{column.text(value)} {column.unit}".strip()))
     for lesion in summary["lesions"]:
         contacts = {name: value for name, value in lesion.items() if name.endswith("_contact_degrees") and value}
         pairs += [

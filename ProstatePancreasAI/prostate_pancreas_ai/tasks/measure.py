@@ -8,14 +8,16 @@ from typing import Any
 from .. import __version__
 from ..core.errors import InputError
 from ..core.progress import Progress, part_of
+from ..core.structures import key_for_name
 from ..core.task import task
 from ..figures.case_view import CaseView
 from ..imaging.alignment import on_grid
-from ..imaging.cut_off import cut_off_notes, cut_sides
+from ..imaging.cut_off import cut_ends, cut_off_notes, cut_sides
 from ..imaging.segments import Segment, Segmentation
 from ..imaging.volume import to_axial
-from ..measure.contents import Contents, contents_of
-from ..measure.measurements import Figures, Measurements, measure_contents
+from ..measure.candidates import UNCOUNTED, uncounted_in
+from ..measure.contents import Contents, contents_of, with_lesion_segment
+from ..measure.measurements import Circumstances, Figures, Measurements, is_part_of_organ, measure_contents
 from ..measure.radiomics import Radiomics, load_library, radiomics_of
 from .measure_files import FILES, write_folder
 from .measure_inputs import Scans, in_units, read_mask, read_scans, suggested_organ, with_lesions
@@ -30,7 +32,7 @@ class MeasureResult:
     measurements: Measurements
     scans: Scans
     cut_off: list[str] | None
-    """None without a scan to check against."""
+    """None without a scan to check against, unless the mask itself shows the cut."""
     notes: list[str]
     made: dict[str, Any] = field(default_factory=dict)
     """Where the AI made the mask: its confidence, scores and models."""
@@ -46,9 +48,11 @@ class MeasureResult:
 
     @property
     def patient(self) -> Figures:
-        count = sum(bool(one.region.mask.count) for one in self.measurements.lesions)
+        counts: Figures = {"lesion_count": self.measurements.contents.lesion_count}
+        if (uncounted := uncounted_in(self.segmentation)) is not None:
+            counts[UNCOUNTED] = uncounted
         scores = {name: value for name, value in self.made.items() if name != "models"}
-        return self.measurements.patient | {"lesion_count": count} | scores
+        return self.measurements.patient | counts | scores
 
     def summary(self) -> dict[str, Any]:
         found, radiomics = self.measurements, self.radiomics
@@ -68,8 +72,10 @@ class MeasureResult:
 
 def _cut_off(contents: Contents, scans: Scans) -> list[str] | None:
     scan = scans.get("image") or scans.get("hu")
-    if not (scan and contents.whole and contents.organ):
+    if not (contents.whole and contents.organ):
         return None
+    if not scan:
+        return cut_ends(contents.whole, contents.segmentation, contents.organ) or None
     scan = to_axial(scan)
     whole = on_grid(replace(contents.segmentation, segments=(Segment("", contents.whole),)), scan.grid).mask()
     return cut_sides(whole, scan, contents.organ)
@@ -77,14 +83,38 @@ def _cut_off(contents: Contents, scans: Scans) -> list[str] | None:
 
 def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Segmentation, dict[str, Any]]:
     if options.mask is not None:
-        return read_mask(options.mask, scans).named(options.label_names or {}), {}
+        legend = options.label_names or {}
+        drawn = read_mask(options.mask, scans).named(legend)
+        has_value_for_lesions = "tumor" in map(key_for_name, legend.values())
+        return with_lesion_segment(drawn) if has_value_for_lesions else drawn, {}
     organ = options.organ or suggested_organ(scans)
     if "image" not in scans or organ is None:
         raise InputError("There is nothing to measure. Give a mask. Or give a T2 or a CT to outline, with --image.")
     from .outline_case import outline_case  # loads the models' runtime
 
-    outlined = outline_case(organ, scans, options.lesions is None, progress)
+    outlined = outline_case(organ, scans, options, progress)
     return replace(outlined.segmentation, notes=tuple(outlined.notes)), outlined.details
+
+
+def _lesion_notes(contents: Contents, options: MeasureOptions) -> list[str]:
+    if uncounted := uncounted_in(contents.segmentation):
+        return [
+            f"Candidates found but not counted, under the threshold: {uncounted}. Classifying the study lists them."
+        ]
+    if contents.lesion_count is None and options.mask is not None:
+        return [
+            "No lesions were looked for: the mask has no segment named Lesion or Tumor. "
+            "An empty one would say that there are none."
+        ]
+    return []
+
+
+def _without_landmarks(found: Measurements, options: MeasureOptions) -> Measurements:
+    """Nobody asked for the features of the neighbours that we drew to divide the organ."""
+    if options.mask is not None:
+        return found
+    own = [structure for structure in found.structures if is_part_of_organ(structure, found.contents.organ)]
+    return replace(found, structures=own)
 
 
 @task(MeasureOptions)
@@ -107,14 +137,15 @@ def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
     if options.lesions is not None:
         lesions = read_mask(options.lesions, scans)
         drawn_on.append(lesions.grid)
-        joined = with_lesions(contents, lesions)
+        joined = with_lesion_segment(with_lesions(contents, lesions))
         contents = replace(contents_of(joined, stated or contents.organ, suggested_organ(scans)), notes=contents.notes)
     scans = in_units(registered(scans, contents, drawn_on), contents)
-    found, sides = measure_contents(contents, scans, options.psa), _cut_off(contents, scans)
-    notes = [*drawn.notes, *(note for scan in scans.values() for note in scan.notes), *found.notes]
-    notes += cut_off_notes(contents.organ or "", sides or [])
+    sides = _cut_off(contents, scans)
+    found = measure_contents(contents, scans, Circumstances(options.psa, bool(sides), options.accepted))
+    notes = [*drawn.notes, *(note for scan in scans.values() for note in scan.notes)]
+    notes += [*cut_off_notes(contents.organ or "", sides or []), *found.notes, *_lesion_notes(contents, options)]
     notes += [] if drawn.mask().count else ["The mask is empty."]
-    radiomics = radiomics_of(found, scans) if options.radiomics else None
+    radiomics = radiomics_of(_without_landmarks(found, options), scans) if options.radiomics else None
     notes += radiomics.notes if radiomics else []
     result = MeasureResult(found, scans, sides, list(dict.fromkeys(notes)), made, radiomics)
     if options.figure is not None:

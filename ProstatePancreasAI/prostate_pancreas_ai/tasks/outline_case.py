@@ -3,10 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import __version__
 from ..core.progress import Progress, part_of
 from ..imaging.segments import Segmentation
+from ..measure.candidates import with_uncounted
+from ..measure.contents import with_lesion_segment
 from .classify.prostate import classify_prostate
 from .measure_inputs import Scans
+from .options.measure import MeasureOptions
 from .outputs import RESEARCH_ONLY
 from .segment import segment
 
@@ -21,33 +25,45 @@ class Outlined:
     notes: list[str]
 
 
-def outline_case(organ: str, scans: Scans, find_lesions: bool, progress: Progress) -> Outlined:
-    organ_result = segment(organ, scans["image"], progress=part_of(progress, 0, 0.5 if organ == "prostate" else 1))
-    drawn, summary, notes = organ_result.segmentation, organ_result.summary(), list(organ_result.notes)
-    details = {"confidence": organ_result.confidence, "models": summary["models"]}
-    if summary.get("score") is not None:
-        details |= {"patient_score": summary["score"], "threshold": summary.get("threshold")}
-    if organ != "prostate" or not find_lesions:
-        return Outlined(drawn, details, notes)
+def _with_prostate_lesions(zones: Outlined, scans: Scans, progress: Progress) -> Outlined:
     if not {"adc", "high_b"} <= scans.keys():
         note = "No lesions were looked for, since that takes an ADC and a high-b image."
-        return Outlined(drawn, details | {"lesion_count": None}, [*notes, note])
+        return replace(zones, notes=[*zones.notes, note])
+    drawn = zones.segmentation
     scores = classify_prostate(
-        t2=scans["image"],
-        adc=scans["adc"],
-        high_b=scans["high_b"],
-        mask=drawn,
-        whole_outlines=True,
-        progress=part_of(progress, 0.5, 1),
+        t2=scans["image"], adc=scans["adc"], high_b=scans["high_b"], mask=drawn, whole_outlines=True, progress=progress
     )
     summary = scores.summary()
-    models = [*details["models"], *filter(None, [summary.get("finder")]), *summary["models"]]
-    details |= {name: summary.get(name) for name in _SCORES} | {"models": models}
     candidates = scores.candidates.segments if scores.candidates else ()
-    lesions = [
-        one for one, row in zip(candidates, summary.get("candidates", []), strict=True) if row["above_threshold"]
-    ]
-    notes += [note for note in summary["notes"] if note != RESEARCH_ONLY]
-    if left_out := len(candidates) - len(lesions):
-        notes.append(f"Candidates under the threshold, which classifying the study lists: {left_out}.")
-    return Outlined(replace(drawn, segments=(*drawn.segments, *lesions)), details, notes)
+    rows = summary.get("candidates", [])
+    counted = tuple(candidate for candidate, row in zip(candidates, rows, strict=True) if row["above_threshold"])
+    models = [*filter(None, [summary.get("finder")]), *summary["models"]]
+    lesions = with_uncounted(
+        with_lesion_segment(Segmentation(drawn.grid, counted)),
+        {"software": f"ProstatePancreasAI {__version__}", "models": models},
+        len(candidates) - len(counted),
+    )
+    details = zones.details | {name: summary.get(name) for name in _SCORES}
+    details["models"] = [*zones.details["models"], *models]
+    notes = [*zones.notes, *(note for note in summary["notes"] if note != RESEARCH_ONLY)]
+    return Outlined(replace(drawn, segments=(*drawn.segments, *lesions.segments)), details, notes)
+
+
+def outline_case(organ: str, scans: Scans, options: MeasureOptions, progress: Progress) -> Outlined:
+    """The pancreas comes with its neighbours, which are the landmarks for its parts."""
+    is_prostate = organ == "prostate"
+    found = segment(
+        organ,
+        scans["image"],
+        neighbours=not is_prostate,
+        candidate=options.candidate,
+        progress=part_of(progress, 0, 0.5 if is_prostate else 1),
+    )
+    summary = found.summary()
+    details = {"confidence": found.confidence, "models": summary["models"]}
+    if summary.get("score") is not None:
+        details |= {"patient_score": summary["score"], "threshold": summary.get("threshold")}
+    outlined = Outlined(found.segmentation, details, list(found.notes))
+    if is_prostate and options.lesions is None:
+        return _with_prostate_lesions(outlined, scans, part_of(progress, 0.5, 1))
+    return outlined

@@ -27,6 +27,8 @@ class MeasureOptions(Options):
     lesions: Annotated[MaskSource | None, reads("lesions that were drawn in a file of their own", "MASK")] = None
     psa: Annotated[float | None, Flag("for the PSA density", "NG_ML", float, per_case=True)] = None
     organ: Annotated[str | None, Flag("default: by the mask's names, or else the scan", choices=ORGAN_NAMES)] = None
+    candidate: Annotated[bool, switch("pancreas, without a mask: also outline the likeliest tumor")] = False
+    accepted: Annotated[bool, switch("you have checked the tumor that a model drew, so give its T class")] = False
     radiomics: Annotated[bool, switch("also compute IBSI features, with the radiomics extra")] = False
     report: Annotated[bool, switch("write the tables without the report and its pictures")] = True
     figure: FigureOut = None
@@ -41,3 +43,7 @@ class MeasureOptions(Options):
         super().__post_init__()
         if self.psa is not None and not 0 <= self.psa < 1e5:
             raise InputError(f"The PSA is {self.psa}. Give it in ng/ml.")
+        if self.candidate and (self.mask is not None or self.lesions is not None):
+            raise InputError("A candidate is drawn only where the AI makes the whole mask. Leave out --candidate.")
+        if self.accepted and self.mask is None and self.lesions is None:
+            raise InputError("Nobody has seen an outline that is yet to be drawn. Leave out --accepted.")
