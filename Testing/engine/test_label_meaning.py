@@ -303,7 +303,7 @@ def test_totalsegmentators_outputs_are_read_by_name(ppai, tmp_path):
     manual = save_nifti(BODY[7][1], tmp_path / "manual.nii.gz")
     for output in (one_file, tmp_path / "organs"):
         drawn = api.read_segmentation(output)
-        assert {one.key for one in drawn.segments} == {None, "pancreas", "aorta", "portal_vein_and_splenic_vein"}
+        assert {one.key for one in drawn.segments} == {"spleen", "pancreas", "aorta", "portal_vein_and_splenic_vein"}
         assert whole_organ(drawn, "pancreas").count == BODY[7][1].sum()
         assert [(one["name"], one["dice"]) for one in ppai("compare", manual, output).structures] == [
             ("pancreas", 1),
