@@ -91,10 +91,12 @@ def test_the_mask_of_a_replaced_scan_is_neither_scored_nor_measured(ppai, projec
         assert "has been replaced" in answer.cases[0]["message"]
 
 
-def test_a_mask_made_on_a_processed_copy_of_the_scan_is_scored(ppai, project, phantom):
+def test_a_mask_made_on_a_processed_copy_is_scored_unless_the_scan_is_another(ppai, project, phantom):
     write_image_file(phantom[0].with_array(phantom[0].array * 2), project / "raw.nrrd", compress=False)
     (project / "raw.csv").write_text("case,image,mask\na,raw.nrrd,cohort/masks/a.seg.nrrd\n")
     assert ppai("batch", "compare", project / "raw.csv", "--predictions", project / "out", "-o", project / "r").ok == 1
+    write_image_file(phantom[0].cropped(np.s_[1:9, 0:50, 0:50]), project / "raw.nrrd", compress=False)
+    ppai("batch", "compare", project / "raw.csv", "--predictions", project / "out", "-o", project / "r", code=2)
 
 
 def test_comparing_one_case_again_keeps_the_cohorts_report(ppai, tmp_path):

@@ -149,7 +149,7 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
         with own_folder(own.output):
             share = part_of(progress, index / len(entries), (index + 1) / len(entries))
             runs.append(_run(own, name, entry, cohort, share))
-        if not runs[-1].result.standing:
+        if runs[-1].result.is_refused:
             return replace(runs[-1].result, outcomes=_worst_records(runs), folder=runs[0].work.folder)
     folder = runs[0].work.folder
     details: dict[str, Any] = {"notes": truth.notes}

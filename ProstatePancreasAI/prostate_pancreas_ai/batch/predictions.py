@@ -48,7 +48,11 @@ def _in_folder(name: str, folder: Path, cases: list[Case]) -> Source:
     if not files and not all(records):  # a model may have declined every case
         raise InputError(f"{private(folder)} holds no file named after a case, such as {cases[0].file_stem}.nii.gz.")
     # A plain label map names no model, but the records of our own batch do.
-    return Source(name, files, seen=seen_by({one for record in records if record for one in record.checksums}))
+    seen = seen_by({one for record in records if record for one in record.checksums})
+    notes = []
+    if released := sum(record is not None and record.inputs is None for record in records):
+        notes.append(f"{name}: masks from before release 0.3.0, whose scans cannot be checked: {released}.")
+    return Source(name, files, seen=seen, notes=notes)
 
 
 def _of_model(

@@ -43,6 +43,10 @@ class BatchResult:
     def failures(self) -> list[dict[str, Any]]:
         return [record.flat() for record in self.outcomes if record.status == "failed"]
 
+    @property
+    def is_refused(self) -> bool:
+        return REFUSED in self.details.get("notes", ())
+
     def summary(self) -> dict[str, Any]:
         counts = Counter(record.status for record in self.outcomes)
         return {

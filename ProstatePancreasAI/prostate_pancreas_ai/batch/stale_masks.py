@@ -10,14 +10,15 @@ from ..cohort.reviews import review_holding
 from ..core.errors import InputError
 from ..core.files import stamp
 from ..core.marks import FileMark
+from ..imaging.reading import read_volume
 from ..imaging.suffixes import image_stem
 from .records import read_record, task_in
 
 
 @lru_cache(maxsize=4)
-def _listed_scans(table: Path, _stamp: str) -> dict[str, Path | None]:
+def _listed_cases(table: Path, _stamp: str) -> dict[str, Case]:
     with suppress(InputError):
-        return {case.file_stem: case.image for case in read_cohort(table).cases}
+        return {case.file_stem: case for case in read_cohort(table).cases}
     return {}
 
 
@@ -29,15 +30,32 @@ def _recorded_scan(case: Case, mask: Path) -> FileMark | None:
     return record.inputs.get("image") if record and record.inputs else None
 
 
+def _lie_on_one_grid(case: Case, listed: Case) -> bool:
+    with suppress(InputError):
+        own, other = (read_volume(one.image or "", "any", one.series).grid for one in (case, listed))
+        return own.matches(other)
+    return False
+
+
 def _is_stale(case: Case, mask: Path) -> bool:
-    """The cohort's own scan may be another file by design, as when the mask is of its bias-corrected copy."""
     recorded = _recorded_scan(case, mask)
     if recorded is None:
         return False
+
+    def is_recorded(scan: Path | None) -> bool | None:
+        """None where it is out of reach."""
+        return FileMark.of(scan, recorded).content == recorded.content if scan and scan.exists() else None
+
+    is_own = is_recorded(case.image)
+    if is_own:
+        return False
     table = mask.parent / "cases.csv"
-    listed = _listed_scans(table, str(stamp(table))).get(image_stem(mask))
-    scans = [scan for scan in (case.image, listed) if scan and scan.exists()]
-    return bool(scans) and all(FileMark.of(scan, recorded).content != recorded.content for scan in scans)
+    listed = _listed_cases(table, str(stamp(table))).get(image_stem(mask), Case(case.id))
+    is_listed = is_recorded(listed.image)
+    if is_own is None:
+        return is_listed is False
+    # The mask may be of a processed copy of the scan, such as a bias-corrected one.
+    return not (is_listed and _lie_on_one_grid(case, listed))
 
 
 def check_masks_are_current(case: Case, inputs: Iterable[Path]) -> None:

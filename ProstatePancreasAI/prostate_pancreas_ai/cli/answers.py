@@ -59,9 +59,10 @@ def batch_answer(result: "BatchResult", lines: list[str]) -> Answer:
         f"{case['case']}: {case['status']}. {case['message']}" for case in data["cases"] if case["status"] != "ok"
     ]
     lines += data.get("notes", [])
+    wrote = "" if result.is_refused else f" Wrote {data.get('report', result.folder)}"
     lines.append(
         f"{data['ok']} done ({data['reused']} from an earlier run), {data['declined']} declined, "
-        f"{data['failed']} failed. Wrote {data.get('report', result.folder)}"
+        f"{data['failed']} failed.{wrote}"
     )
     failed = [case for case in data["cases"] if case["status"] == "failed"]
     if not failed:
