@@ -155,7 +155,7 @@ def test_a_full_disk_keeps_the_old_file_and_leaves_no_part_of_the_new(sound, nam
     """A limit on file size makes writes fail as a full disk does, and needs no rights to mount one."""
     (tmp_path / name).write_bytes(b"earlier work")
     words = ["convert", sound / "good.seg.nrrd", "--image", sound / "series", "-o", tmp_path / name, "--overwrite"]
-    done = run_limited(words, resource.RLIMIT_FSIZE, 1000)
+    done = run_limited([*words, "--made", "manual"], resource.RLIMIT_FSIZE, 1000)
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "Cannot write" in done.stderr
     assert list(tmp_path.iterdir()) == [tmp_path / name] and (tmp_path / name).read_bytes() == b"earlier work"
 

@@ -29,7 +29,7 @@ def _sampled(array: np.ndarray) -> np.ndarray:
 
 
 def _share(values: np.ndarray, low: float, high: float) -> float:
-    return np.count_nonzero((values > low) & (values < high)) / max(values.size, 1)
+    return int(np.count_nonzero((values > low) & (values < high))) / max(values.size, 1)
 
 
 def has_hounsfield_units(array: np.ndarray) -> bool:
