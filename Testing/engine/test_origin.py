@@ -41,6 +41,7 @@ def test_an_outline_at_a_readers_point_is_guided_and_a_readers_own_outline_is_no
     study = data / "prostate_dicom/ProstateX-0002"
     found = api.classify_prostate(study)
     assert set(authors(found.candidates)) == set(authors(found.zones)) == {Author.MODEL}
+    assert "AUC (95% interval) 0.77" not in found.summary()["models"][0]["performance"]
     lesion = found.candidates.segments[0]
     drawn = named({"Lesion 1": lesion.mask.on(found.candidates.grid)}, found.candidates.grid.affine)
     assert authors(api.classify_prostate(study, mask=found.zones, findings=drawn).candidates) == [Author.UNKNOWN]

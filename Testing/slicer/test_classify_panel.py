@@ -47,7 +47,7 @@ def test_a_marked_finding_is_scored_as_from_python_and_lesions_are_outlined(host
     host.press(panel, panel.runButton)
     candidates = slicer.util.getNode("T2 candidates")
     assert candidates.GetSegmentation().GetNumberOfSegments() == panel.table.rowCount > 0
-    assert candidates.GetDisplayNode().GetVisibility() and "prostate-findings: AUC" in panel.status.text
+    assert candidates.GetDisplayNode().GetVisibility() and "prostate-findings: Not measured" in panel.status.text
     assert all(words in panel.model.details.plainText for words in ("prostate-lesions", "trained on simulated data"))
     assert float(panel.table.item(0, 2).text()) > 0
 

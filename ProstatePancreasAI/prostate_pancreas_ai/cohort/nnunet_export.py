@@ -26,6 +26,7 @@ from ..imaging.image_files import write_image_file
 from ..imaging.reading import read_volume
 from ..imaging.resample import resample
 from ..imaging.segments import MAX_LABELS
+from ..imaging.study import read_further
 from ..tasks.options.exchange import ExportNnunetOptions
 from .cases import Case, Cohort, read_cohort
 from .labelled import Labelled, read_case
@@ -141,7 +142,10 @@ def _write_dataset(draft: Path, cohort: Cohort, organ: str, progress: Progress) 
         progress(index / len(cases), f"Case {case.id}")
         labelled, part = read_case(case, cohort, organ), "Tr" if name in training else "Ts"
         scan = labelled.scan
-        channels = [scan.array, *(resample(read_volume(case.others[other]), scan.grid) for other in others)]
+        channels = [
+            scan.array,
+            *(resample(read_further(other, case.others[other], scan), scan.grid) for other in others),
+        ]
         for channel, array in enumerate(channels):
             write_image_file(scan.with_array(array), draft / f"images{part}/{name}_{channel:04}.nii.gz")
         write_image_file(scan.with_array(labels.draft(labelled)), draft / f"labels{part}/{name}.nii.gz")

@@ -43,6 +43,8 @@ from .prostate_tables import feature_rows, lesion_rows, patient_verdicts
 
 DEFAULT_MODEL, DEFAULT_MAPS_MODEL = DEFAULT_FINDINGS_MODEL, "prostate-hbr"
 MAX_FINDINGS = 100
+# The finder's own figures travel beside this.
+_UNMARKED = "Not measured for patients without marked findings."
 _FILES = (
     "probability.nii.gz",
     "occlusion.nii.gz",
@@ -175,11 +177,14 @@ def _scores(pipelines: list[Pipeline], request: Request, prediction: Prediction)
         details |= patient_verdicts(prediction, first.card.plausibility["min_ml"])
     else:
         details["patient_score"] = prediction.score
+    models = [{**pipeline.identities[0], "threshold": pipeline.card.threshold} for pipeline in pipelines]
     if isinstance(first, StudyScorer) and first.scores_findings:
         details["finder"] = first.finder.identities[0]
+        if request.marked is None:
+            models = [model | {"performance": _UNMARKED} for model in models]
     return details | {
         "threshold": first.card.threshold,
-        "models": [{**one.identities[0], "threshold": one.card.threshold} for one in pipelines],
+        "models": models,
         "device": most_telling([one.device for one in pipelines]),
     }
 
