@@ -11,7 +11,7 @@ from prostate_pancreas_ai.core.identifying import identifies
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.review.store import Review
-from Testing.helpers import ROOT, box, contents, rows_of, save
+from Testing.helpers import ROOT, box, contents, named, rows_of, save
 
 CUBE = box((10, 20), (10, 20), (10, 20))
 
@@ -177,6 +177,22 @@ def test_a_patient_has_a_stand_in_that_still_groups_their_cases(ppai, project):
         assert {row["patient"] for row in rows_of(project / "out" / name)} == {"a"}
     ppai("batch", "segment", table, "-o", project / "out", "--identifiers")
     assert {row["patient"] for row in rows_of(project / "out/cases.csv")} == {"MRN4711"}
+
+
+def test_measuring_one_case_again_renews_its_row_and_no_table_names_the_patient(ppai, tmp_path):
+    for name in "abc":
+        write_segmentation(named({"Tumor": CUBE}), tmp_path / f"{name}.seg.nrrd")
+    rows = [f"{case},MRN47{case},Jane Doe,61,{case}.seg.nrrd" for case in "abc"]
+    (tmp_path / "t.csv").write_text("\n".join(["case,PatientID,Patient name,Age,mask", *rows]))
+    words = ("batch", "measure", tmp_path / "t.csv", "--organ", "pancreas", "-o", tmp_path / "out")
+    assert "may identify a patient: Patient name." in ppai(*words).notes[0]
+    write_segmentation(named({"Tumor": box((5, 25), (10, 20), (10, 20))}), tmp_path / "c.seg.nrrd")
+    ppai(*words, "--only", "c", "--refresh")
+    patients = rows_of(tmp_path / "out/patients.csv")
+    assert [(row["Age"], float(row["tumor_volume_ml"])) for row in patients] == [("61", 1), ("61", 1), ("61", 2)]
+    assert not [path for path, data in contents(tmp_path / "out").items() if b"MRN47" in data or b"Jane Doe" in data]
+    assert ppai(*words, "--identifiers").reused == 3
+    assert rows_of(tmp_path / "out/patients.csv")[0]["Patient name"] == "Jane Doe"
 
 
 def test_columns_that_identify_are_told_from_those_that_describe():

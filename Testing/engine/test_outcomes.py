@@ -16,6 +16,7 @@ from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
 from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import PROBABILITY_TAG, Mask
 from prostate_pancreas_ai.measure.reader_lesions import lesion_segment, with_lesions
+from prostate_pancreas_ai.report.scores import CohortScores, ModelScores
 from prostate_pancreas_ai.review.store import Review, Verdict
 from Testing.helpers import box, contents, named, rows_of, save, text_of
 
@@ -136,6 +137,14 @@ def test_the_lesion_finders_training_studies_leave_the_auc_and_the_report_names_
     assert "on the lesions that prostate-lesions (SHA-256" in text_of(tmp_path / "out/report.html")
     performance = rows_of(tmp_path / "out/results.csv")[0]["performance"]
     assert "AUC" not in performance and "prostate-lesions" in performance
+
+
+def test_a_perfect_score_gets_no_interval_of_zero_width():
+    truth = {str(case): case < 8 for case in range(16)}
+    model = ModelScores("m", "m", 0.5, {case: 0.9 if ill else int(case) / 20 for case, ill in truth.items()})
+    (found,) = CohortScores([model], truth, {case: case for case in truth}).summary["outcomes"]
+    assert found["sensitivity"] == {"value": 1, "low": None, "high": None}
+    assert found["specificity"]["low"] < 0.25 < found["specificity"]["high"]
 
 
 def test_scoring_one_case_again_keeps_the_report_of_all(ppai, tmp_path):

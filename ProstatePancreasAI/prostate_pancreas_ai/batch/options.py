@@ -24,7 +24,7 @@ class BatchOptions(Options):
     long_running = True
     tasks: ClassVar[tuple[type[Options], ...]]
     has_contact_sheet: ClassVar[bool] = False
-    repeats_columns: ClassVar[bool] = False
+    repeats_columns: ClassVar[bool] = True
     """Whether its tables hold the cohort's further columns."""
 
     cohort: Annotated[
@@ -85,6 +85,7 @@ class BatchSegmentOptions(BatchOptions):
 
     command = "batch segment"
     function = "batch_segment"
+    repeats_columns = False
     has_contact_sheet = True
 
     organ: OrganOfScans = None
@@ -161,6 +162,7 @@ class BatchClassifyOptions(BatchOptions):
 
     command = "batch classify"
     function = "batch_classify"
+    repeats_columns = False
     has_contact_sheet = True
 
     organ: OrganOfScans = None
@@ -179,7 +181,6 @@ class BatchMeasureOptions(BatchOptions):
 
     command = "batch measure"
     function = "batch_measure"
-    repeats_columns = True
     has_contact_sheet = True
 
     use: Annotated[
@@ -194,3 +195,4 @@ class BatchCorrectBiasOptions(BatchOptions):
 
     command = "batch correct-bias"
     function = "batch_correct_bias"
+    repeats_columns = False

@@ -201,10 +201,3 @@ def run_cohort(work: Work, cohort: Cohort, progress: Progress, write_tables: Wri
     if copies := _earlier_copies(work.folder) - copies_before:
         notes.append(f"Results of another model that were replaced, with a copy in {EARLIER}: {len(copies)}.")
     return BatchResult(records, work.folder, {"notes": notes}, standing)
-
-
-def run_batch(work: Work, cases: Sequence[Case], progress: Progress) -> list[Record]:
-    records = run_cases(work, cases, progress)
-    if not work.batch.only:
-        write_contact_sheet(work.folder, cases, records)
-    return records

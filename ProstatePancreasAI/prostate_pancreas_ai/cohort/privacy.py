@@ -1,6 +1,5 @@
 """A cohort as it may appear in results: without the patients' ids, and without the columns that identify them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,14 +7,17 @@ from ..core.identifying import identifies
 from .cases import Case
 
 
+def _repeats_patient(cases: Sequence[Case], heading: str) -> bool:
+    named = [case for case in cases if case.patient not in ("", case.id)]
+    return bool(named) and all(case.columns.get(heading) == case.patient for case in named)
+
+
 def identifying_columns(cases: Sequence[Case]) -> list[str]:
     """By their headings as typed."""
-    patients = {case.patient.casefold() for case in cases if re.search(r"\w{4}", case.patient)}
-    patients -= {case.id.casefold() for case in cases}
     found = []
     for heading in dict.fromkeys(heading for case in cases for heading in case.columns):
         values = [case.columns.get(heading, "") for case in cases]
-        if identifies(heading, values) or any(value.casefold() in patients for value in values):
+        if identifies(heading, values) or _repeats_patient(cases, heading):
             found.append(heading)
     return found
 

@@ -52,7 +52,9 @@ def _around(masks: Sequence[Mask]) -> Box:
 
 
 def _votes(masks: Sequence[Mask], box: Box) -> np.ndarray:
-    votes: np.ndarray = np.sum([mask.over(box) for mask in masks], axis=0, dtype=np.uint16)
+    votes = np.zeros(masks[0].over(box).shape, np.uint16)
+    for mask in masks:
+        votes += mask.over(box)
     return votes
 
 

@@ -45,6 +45,14 @@ def _detection(matches: Sequence[lesions.LesionMatch]) -> dict[str, float]:
     return {"average_precision": np.nan if precision is None else precision} | found
 
 
+def _without_certainty(found: dict[str, Estimate]) -> dict[str, Estimate]:
+    """If all 8 of 8 are right, so is every resample. That is no interval."""
+    return {
+        name: entry | {"low": None, "high": None} if entry["low"] == entry["high"] else entry
+        for name, entry in found.items()
+    }
+
+
 @dataclass(frozen=True)
 class CohortScores:
     models: Sequence[ModelScores]
@@ -62,6 +70,8 @@ class CohortScores:
         truth, scores = self.arrays(model, cases)
         # A case without a score is given the worst that it could have had.
         worst = [model.scores.get(case, -np.inf if is_positive else np.inf) for case, is_positive in self.truth.items()]
+        patients = [self.patients[case] for case in cases]
+        found = estimates(lambda rows: _figures(truth[rows], scores[rows], model.threshold), patients, truth)
         return {
             "model": model.name,
             "cases": len(cases),
@@ -69,11 +79,7 @@ class CohortScores:
             "not_scored": len(self.truth) - len(cases),
             "threshold": model.threshold,
             **Confusion.of(truth, scores >= model.threshold)._asdict(),
-            **estimates(
-                lambda rows: _figures(truth[rows], scores[rows], model.threshold),
-                [self.patients[one] for one in cases],
-                truth,
-            ),
+            **_without_certainty(found),
             "worst_case_auc": np.nan_to_num(auc(np.array(list(self.truth.values())), np.array(worst))).item(),
         }
 
@@ -97,7 +103,7 @@ class CohortScores:
         ill = {self.patients[case] for case, match in model.matches.items() if match.hits + match.misses}
         if len(ill) < statistics.FEWEST_FOR_INTERVAL:
             return {name: entry | {"low": None, "high": None} for name, entry in found.items()}
-        return found
+        return _without_certainty(found)
 
     def _of_lesions(self, model: ModelScores) -> dict[str, Any]:
         matches = list(model.matches.values())
