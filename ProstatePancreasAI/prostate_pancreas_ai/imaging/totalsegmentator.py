@@ -48,7 +48,8 @@ def with_table_names(labels: Segmentation, path: Path) -> Segmentation:
     """A plain label map, with the names from its own table."""
     table = label_table(path)
     # One organ cut out of such a file is saved as 1 and keeps the table, in which 1 is the spleen.
-    is_cut_out = len(table) > 1 and [one.value for one in labels.segments] == [1] and not key_for_name(table.get(1, ""))
+    holds_only_one = [segment.value for segment in labels.segments] == [1]
+    is_cut_out = len(table) > 1 and holds_only_one and key_for_name(table.get(1, "")) in (None, "spleen")
     return labels if is_cut_out else labels.named(table)
 
 
