@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.structures import Color
 from ..imaging.volume import Grid
 from .canvas import as_label, axes_at, new_figure, render
-from .case_view import LESION_COLOR, SLICES, CaseView
+from .case_view import LESION_COLOR, SLICES, CaseView, Outline, ShownLesion
 from .overlay import edged_text, mark_sides_and_scale
 
 if TYPE_CHECKING:
@@ -56,32 +57,51 @@ def _draw_long_axes(axes: "Axes", view: CaseView, level: int, plane: Grid) -> No
             axes.plot(columns, rows, color="white", linewidth=0.5, marker="+", markersize=3, markeredgewidth=0.5)
 
 
-def _label_lesion(axes: "Axes", text: str, inside: np.ndarray) -> None:
+def _label_lesion(axes: "Axes", text: str, lines: list[np.ndarray]) -> None:
     """Above or below it, on the side away from the organ's middle, so that it covers little."""
-    rows, columns = np.nonzero(inside)
+    columns, rows = np.concatenate(lines).T
     is_low = rows.mean() > _PIXELS / 2
     y = rows.max() + 6 if is_low else rows.min() - 5
     x = np.clip(columns.mean(), 0.16 * _PIXELS, 0.84 * _PIXELS)
     axes.text(x, y, text, ha="center", va="top" if is_low else "bottom", size=7, clip_on=True, **edged_text())
 
 
-def _draw_outlines(axes: "Axes", view: CaseView, level: int, plane: Grid, is_main: bool) -> set[str]:
-    """Returns the titles of those that show. Beside the main scan they are fainter, so that the tissue shows."""
-    shown = set()
-    for one in view.outlines:
-        if (shares := view.shares(one.mask, plane)).max() > 0.5:
-            axes.contour(shares, [0.5], colors=[one.color], linewidths=0.8 if is_main else 0.4)
-            shown.add(one.title)
-    for lesion in view.lesions:
-        if (shares := view.shares(lesion.mask, plane)).max() > 0.5:
-            axes.contour(shares, [0.5], colors=[LESION_COLOR], linewidths=1.0 if is_main else 0.7)
-            is_longest = view.level_of(lesion.long_axis.middle) == level and lesion.mask.count > 1
-            if is_main:
-                size = f": {lesion.long_axis.mm:.0f} mm" if is_longest else ""
-                _label_lesion(axes, f"#{lesion.number}{size}", shares > 0.5)
-    if is_main:
-        _draw_long_axes(axes, view, level, plane)
-    return shown
+def _draw_lines(axes: "Axes", lines: list[np.ndarray], color: Color, width: float) -> None:
+    from matplotlib.collections import LineCollection
+
+    axes.add_collection(LineCollection(lines, colors=[color], linewidths=width, joinstyle="round"), autolim=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _Section:
+    """The outlines that show on one slice, traced once for all the scans."""
+
+    level: int
+    plane: Grid
+    structures: dict[Outline, list[np.ndarray]]
+    lesions: dict[ShownLesion, list[np.ndarray]]
+
+    @classmethod
+    def of(cls, view: CaseView, level: int) -> "_Section":
+        plane = view.plane(level, _PIXELS)
+        structures = {outline: lines for outline in view.outlines if (lines := view.contours(outline.mask, plane))}
+        lesions = {lesion: lines for lesion in view.lesions if (lines := view.contours(lesion.mask, plane))}
+        return cls(level, plane, structures, lesions)
+
+
+def _draw_outlines(axes: "Axes", view: CaseView, section: _Section, is_main: bool) -> None:
+    """Beside the main scan they are fainter, so that the tissue shows."""
+    for outline, lines in section.structures.items():
+        _draw_lines(axes, lines, outline.color, 0.8 if is_main else 0.4)
+    lesion_lines = [line for lines in section.lesions.values() for line in lines]
+    _draw_lines(axes, lesion_lines, LESION_COLOR, 1.0 if is_main else 0.7)
+    if not is_main:
+        return
+    for lesion, lines in section.lesions.items():
+        is_longest = view.level_of(lesion.long_axis.middle) == section.level and lesion.mask.count > 1
+        size = f": {lesion.long_axis.mm:.0f} mm" if is_longest else ""
+        _label_lesion(axes, f"#{lesion.number}{size}", lines)
+    _draw_long_axes(axes, view, section.level, section.plane)
 
 
 def legend_inches(view: CaseView) -> float:
@@ -92,7 +112,9 @@ def draw_panels(figure: "Figure", view: CaseView, panels: Panels, left: float, t
     """Places are in inches from the top left corner. Returns where the legend below them ends."""
     from matplotlib.lines import Line2D
 
-    planes, (rows, columns), shown = [view.plane(level, _PIXELS) for level in panels.levels], panels.shape, set()
+    sections = [_Section.of(view, level) for level in panels.levels]
+    planes = [section.plane for section in sections]
+    rows, columns = panels.shape
     for column, name in enumerate(panels.names):
         for row, picture in enumerate(view.pictures(name, planes)):
             index, plane = row * len(panels.names) + column, planes[row]
@@ -100,13 +122,14 @@ def draw_panels(figure: "Figure", view: CaseView, panels: Panels, left: float, t
             axes = axes_at(figure, left + across, top + down, inches, inches)
             axes.imshow(picture, cmap="gray", vmin=0, vmax=1, interpolation="none")
             axes.autoscale(False)
-            shown |= _draw_outlines(axes, view, panels.levels[row], plane, is_main=not column)
+            _draw_outlines(axes, view, sections[row], is_main=not column)
             mark_sides_and_scale(axes, plane, f"({chr(ord('a') + index)}) {_scan_title(view, name)}")
             height_mm = plane.positions(np.array([0, _PIXELS / 2, _PIXELS / 2]))[2]
             if not column:
                 where = f"z = {round(height_mm)} mm".replace("-", "\N{MINUS SIGN}")
                 axes.text(0.02, 0.03, where, transform=axes.transAxes, size=7, **edged_text())
-    keys: dict[str, Any] = {one.title: one.color for one in view.outlines if one.title in shown}
+    shown = [outline for outline in view.outlines if any(outline in section.structures for section in sections)]
+    keys: dict[str, Any] = {outline.title: outline.color for outline in shown}
     keys |= {"Lesion": LESION_COLOR} if view.lesions else {}
     bottom, width = top + rows * (inches + _GAP_INCHES), columns * (inches + _GAP_INCHES)
     below = axes_at(figure, left, bottom, width, legend_inches(view))

@@ -120,6 +120,13 @@ class CaseView:
             shares[box] = share_at(mask, self.grid, region.positions(np.moveaxis(np.indices(region.shape), 0, -1)))
         return shares[0]
 
+    def contours(self, mask: Mask, plane: Grid) -> list[np.ndarray]:
+        """The mask's outlines on the plane, as rows of (column, row) in its pixels."""
+        from skimage.measure import find_contours
+
+        shares = self.shares(mask, plane)
+        return [line[:, ::-1] for line in find_contours(shares, 0.5)] if shares.max() > 0.5 else []
+
     def pictures(self, name: str | None, planes: list[Grid]) -> list[np.ndarray]:
         """From 0 to 1, in one window for all the planes. Black without a scan."""
         values = np.full((len(planes), *planes[0].shape[1:]), np.nan, np.float32)

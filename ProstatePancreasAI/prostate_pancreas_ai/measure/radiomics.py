@@ -18,7 +18,13 @@ from .sizes import share_at
 
 # The intensity peaks average a sphere of 1 ml.
 _MARGIN_MM = 8
+_PEAK_RADIUS_MM = 6.2
 _LARGEST_ML = 500
+# All of Z-Rad's but the intensity peaks, on which it would spend half of its time.
+_FAMILIES = (
+    *("morphology", "intensity_statistics", "intensity_histogram"),
+    *("glcm", "glrlm", "glszm", "gldzm", "ngtdm", "ngldm"),
+)
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,19 @@ def _interpolated(image: Volume, mask: Mask, grid: Grid, settings: Settings) -> 
     return (values.round() if settings.rounded else values)[scanned], inside[scanned]
 
 
+def _intensity_peaks(values: np.ndarray, inside: np.ndarray, voxel_mm: float) -> dict[str, float]:
+    """IBSI's two: the highest mean of a sphere around the region's brightest voxels, and around any of them."""
+    from scipy.signal import fftconvolve
+
+    reach = int(_PEAK_RADIUS_MM / voxel_mm)
+    sphere = np.linalg.norm(np.indices((2 * reach + 1,) * 3) - reach, axis=0) * voxel_mm <= _PEAK_RADIUS_MM
+    sums = fftconvolve(values, sphere.astype(float), "same")[inside]
+    counts = fftconvolve(np.ones_like(values), sphere.astype(float), "same")[inside]
+    means = sums / counts
+    is_brightest = values[inside] == values[inside].max()
+    return {"loc_peak_loc": means[is_brightest].max(), "loc_peak_glob": means.max()}
+
+
 def features(image: Volume, mask: Mask, grid: Grid, settings: Settings) -> dict[str, float | None]:
     """By IBSI's tags. Empty for a region that is too small: under 27 cubes, or under 3 across."""
     zrad = load_library()
@@ -95,9 +114,10 @@ def features(image: Volume, mask: Mask, grid: Grid, settings: Settings) -> dict[
             if settings.value_range:
                 data = steps.Resegmenter(intensity_range=settings.value_range).apply(data)
             data = steps.TextureDiscretizer(settings.bin_count, settings.bin_width).apply(data)
-            found = zrad.radiomics.Radiomics("3D", "AVER").extract_features(data)
+            found = zrad.radiomics.Radiomics("3D", "AVER").extract_features(data, families=_FAMILIES)
     except (zrad.exceptions.DataStructureError, ValueError):
         return {}
+    found |= _intensity_peaks(values.astype(float), np.isfinite(data.intensity_mask.array), settings.voxel_mm)
     return {name: float(value) if np.isfinite(value) else None for name, value in found.items()}
 
 
@@ -107,13 +127,18 @@ def radiomics_of(found: Measurements, images: Mapping[str, Volume]) -> Radiomics
     regions += [("structure", one) for one in found.structures if one.name != "tumor"]
     rows: list[Figures] = []
     notes = []
+    # Without a tumor, the whole pancreas and the pancreas are the same voxels.
+    done: dict[tuple[str, str, str], dict[str, float | None]] = {}
     for kind, entry in (pair for pair in regions if pair[1].region.mask.count):
         mask = entry.region.mask
         if mask.count * found.grid.voxel_ml > _LARGEST_ML:
             notes.append(f"{entry.name} is over {_LARGEST_ML} ml, the limit for radiomics.")
             continue
         for name, image in images.items():
-            own = features(image, mask, found.grid, SETTINGS[name]) if sample(image, mask, found.grid).is_usable else {}
+            key = (name, mask.fingerprint, str(mask.box))
+            if key not in done and sample(image, mask, found.grid).is_usable:
+                done[key] = features(image, mask, found.grid, SETTINGS[name])
+            own = done.get(key, {})
             rows.append({"name": entry.name, "kind": kind, "image": name, **own})
             if not own:
                 notes.append(f"{entry.name} has too few voxels with a value on the {IMAGE_TITLES[name]} for radiomics.")
