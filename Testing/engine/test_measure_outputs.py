@@ -117,6 +117,7 @@ IBSI_VALUES = {
     "morph_sphericity": 0.843,
     "morph_diam": 13.1,
     "morph_pca_maj_axis": 11.4,
+    "loc_peak_loc": 2.6,
     "loc_peak_glob": 3.1,
     "stat_mean": 2.15,
     "stat_var": 3.05,

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -202,6 +203,23 @@ def test_what_a_reader_accepted_unchanged_in_a_review_has_a_t_class(by_model, tm
     for use, expected in (("mask", "T2"), ("prediction", "")):
         api.batch_measure(tmp_path / "review", tmp_path / use, use=use, report=False)
         assert [row["t_size_class"] for row in rows_of(tmp_path / use / "lesions.csv")] == [expected]
+
+
+def test_our_own_pancreas_has_its_neighbours_as_landmarks_and_no_count_of_tumors(monkeypatch, tmp_path):
+    pytest.importorskip("zrad")
+    masks = with_vessels(ABDOMEN)
+
+    def segment(organ, image, neighbours, candidate, progress):
+        assert neighbours and not candidate
+        drawn = named(masks, ABDOMEN.affine)
+        return SimpleNamespace(segmentation=drawn, confidence=0.8, notes=[], summary=lambda: {"models": []})
+
+    monkeypatch.setattr("prostate_pancreas_ai.tasks.outline_case.segment", segment)
+    scan = Volume(np.random.default_rng(0).integers(-100, 200, ABDOMEN.shape), ABDOMEN.affine, "CT")
+    found = measured(None, output=tmp_path, image=scan, radiomics=True, report=False)
+    assert (found["parts_by"], found["lesion_count"]) == ("portal confluence and aorta", None)
+    assert found["organ"]["volume_ml"] == approx(masks["Pancreas"].sum() * ABDOMEN.voxel_ml)
+    assert [row["name"] for row in rows_of(tmp_path / "radiomics.csv")] == ["organ", "pancreas", *PARTS]
 
 
 def test_a_candidate_is_drawn_only_on_request_and_has_no_t_class(data, by_model):

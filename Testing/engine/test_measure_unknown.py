@@ -21,7 +21,7 @@ NOTHING = box((0, 0))
     [
         ({}, {}, None),
         ({"Tumor": NOTHING}, {}, 0),
-        ({"Lesion 1": NOTHING}, {}, 0),
+        ({"Lesions": NOTHING}, {}, 0),
         ({}, {"lesions": segmentation_of_labels(Volume(NOTHING, np.eye(4)), "none")}, 0),
         ({}, {"label_names": {1: "pancreas", 2: "cancer"}}, 0),
         ({}, {"label_names": {1: "pancreas", 2: "duodenum"}}, None),
@@ -29,7 +29,7 @@ NOTHING = box((0, 0))
 )
 def test_only_a_mask_with_a_place_for_lesions_can_have_none(masks, options, count):
     found = measured(named({"Pancreas": ORGAN, **masks}), **options)
-    assert found["lesion_count"] == count
+    assert (found["lesion_count"], found["lesions"]) == (count, [])
     assert dict(patient_figures(found))["Lesions"] == ("not looked for" if count is None else "0")
 
 

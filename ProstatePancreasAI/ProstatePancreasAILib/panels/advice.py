@@ -7,7 +7,7 @@ from prostate_pancreas_ai.core.advice import fit_advice, sentences
 _CONTROLS = {
     "--roi": "Search in, under Advanced",
     "--candidate": "Draw the likeliest tumor, under Advanced",
-    "--accepted": "I have checked the AI's tumor",
+    "--accepted": 'a tick at "I have checked the AI\'s tumor"',
     "--organ": "Organ, under Advanced",
     "--findings": "Findings",
     "--pair": "Pairing, under Advanced",

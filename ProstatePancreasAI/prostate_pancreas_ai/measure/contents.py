@@ -15,8 +15,10 @@ from .anatomy import is_too_small_for, sample_positions
 from .lesions import find_lesions
 from .meaning import guess_names, indices_of, is_painted_over, is_unnamed, mask_of, organ_of, whole_members, with_keys
 from .overlap import shared_voxels
+from .reader_lesions import with_lesions
 
 MAX_LESIONS = 100
+_PLACEHOLDERS = ("Tumor", "Lesions")
 _LESION_WORD = re.compile(r"(target|roi|voi|pi_?rads|nodule|focus|suspicious|l)(_|\d|$)")
 # A zone takes about a third of the gland.
 _LARGEST_UNNAMED_LESION = {"prostate": 0.3, "pancreas": 1.0}
@@ -58,9 +60,7 @@ class Contents:
 
 def with_lesion_segment(segmentation: Segmentation) -> Segmentation:
     """For a mask in which lesions were looked for, whether or not it holds any."""
-    if indices_of(segmentation, "tumor"):
-        return segmentation
-    return replace(segmentation, segments=(*segmentation.segments, Segment.known("tumor", Mask.union([]))))
+    return with_lesions(segmentation, ())
 
 
 def _could_be(organ: str, mask: Mask, grid: Grid) -> bool:
@@ -151,7 +151,7 @@ def _lesions(segmentation: Segmentation) -> list[Region]:
     """Each separate piece is one, unless a model ranked the segment or a reader scored it as a whole."""
     lesions = []
     for segment in (segment for segment in segmentation.segments if segment.key == "tumor"):
-        if not segment.mask.count and (PROVENANCE_TAG in segment.tags or segment.name == STRUCTURES["tumor"].title):
+        if not segment.mask.count and (PROVENANCE_TAG in segment.tags or segment.name in _PLACEHOLDERS):
             continue  # how a model or a review says that there is none
         is_draft = segment_origin(segment, segmentation.grid).author is Author.MODEL
         lesion = Region(segment.label, segment.mask, tags=dict(segment.tags), is_draft=is_draft)

@@ -209,7 +209,7 @@ def _pancreas(found: Measurements, images: Mapping[str, Volume], case: Circumsta
     if not case.is_accepted and any(lesion.is_draft for lesion in contents.lesions):
         notes.append(
             "A model's outline has no T class until a person edits or accepts it. "
-            "To accept it, measure the mask with --accepted."
+            "To accept it, measure the mask again with --accepted."
         )
     return replace(found, structures=structures, lesions=lesions, patient=patient, notes=found.notes + notes)
 

@@ -81,6 +81,14 @@ def _cut_off(contents: Contents, scans: Scans) -> list[str] | None:
     return cut_sides(whole, scan, contents.organ)
 
 
+def _check_switches(options: MeasureOptions) -> None:
+    has_outlines = options.mask is not None or options.lesions is not None
+    if options.candidate and has_outlines:
+        raise InputError("A candidate is drawn only where the AI makes the whole mask. Leave out --candidate.")
+    if options.accepted and not has_outlines:
+        raise InputError("Nobody has seen an outline that is yet to be drawn. Leave out --accepted.")
+
+
 def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Segmentation, dict[str, Any]]:
     if options.mask is not None:
         legend = options.label_names or {}
@@ -120,6 +128,7 @@ def _without_landmarks(found: Measurements, options: MeasureOptions) -> Measurem
 @task(MeasureOptions)
 def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
     """Sizes, intensities and places, for each structure and lesion. Undefined figures are None."""
+    _check_switches(options)
     check_folder(options.output, FILES, options.overwrite, tuple(options.paths()))
     check_figure(options.figure, options.overwrite)
     if options.radiomics:

@@ -43,7 +43,3 @@ class MeasureOptions(Options):
         super().__post_init__()
         if self.psa is not None and not 0 <= self.psa < 1e5:
             raise InputError(f"The PSA is {self.psa}. Give it in ng/ml.")
-        if self.candidate and (self.mask is not None or self.lesions is not None):
-            raise InputError("A candidate is drawn only where the AI makes the whole mask. Leave out --candidate.")
-        if self.accepted and self.mask is None and self.lesions is None:
-            raise InputError("Nobody has seen an outline that is yet to be drawn. Leave out --accepted.")
