@@ -45,7 +45,7 @@ BASE_PACKAGES = (
 )
 EXTRA_PACKAGES = {
     "torch": (
-        "torch>=2.6",
+        "torch>=2.9",
         "monai>=1.4",
         "onnx>=1.17",
         "transformers>=5",
@@ -53,7 +53,7 @@ EXTRA_PACKAGES = {
         "imbalanced-learn",
         "skl2onnx",
     ),
-    "nnunet": ("torch>=2.6", "nnunetv2>=2.5"),
+    "nnunet": ("torch>=2.9", "nnunetv2>=2.5"),
     "radiomics": ("z-rad>=26.9,<27",),
 }
 EXTERNAL_PYTHON_SETTING, DEVICE_SETTING = "ProstatePancreasAI/ExternalPython", "ProstatePancreasAI/Device"

@@ -26,6 +26,10 @@ _CHECKPOINTS_PER_RUN = 20
 _FREEZE_NORMS_AFTER = 0.75
 
 
+def adamw(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)
+
+
 @dataclass(frozen=True)
 class Lesson:
     """What a recipe hands to the loop."""
@@ -40,6 +44,8 @@ class Lesson:
     warm_up: float = 0.04
     final_rate: float | None = None
     accumulation: int = 1
+    optimiser: Callable[[nn.Module, float], Any] = adamw
+    """Given the network and the weight decay."""
 
 
 def _rate(lesson: Lesson, step: int, steps: int) -> float:
@@ -94,9 +100,11 @@ def _fit_on(
     for module in network.modules():
         if isinstance(module, nn.Conv2d):
             module.to(memory_format=torch.channels_last)
+        elif isinstance(module, nn.Conv3d):
+            module.to(memory_format=torch.channels_last_3d)
     decay = 1 - 1 / max(1.0, 0.04 * steps)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True).eval()
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=lesson.weight_decay, fused=True)
+    optimiser = lesson.optimiser(network, lesson.weight_decay)
     stateful: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
     curve: Curve = []
     if checkpoint and checkpoint.exists():
@@ -119,7 +127,7 @@ def _fit_on(
         if step >= _FREEZE_NORMS_AFTER * steps > 100:
             # Batches hold few patients; finish on the statistics that inference will use.
             for module in network.modules():
-                if isinstance(module, nn.BatchNorm2d):
+                if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
                     module.eval()
         for group in optimiser.param_groups:
             group["lr"] = _rate(lesson, step, steps)
