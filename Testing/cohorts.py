@@ -7,7 +7,7 @@ def small_table(source, path, keep, break_test_rows=False, splits=True):
     rows = [row for row in csv.DictReader(source.read_text().splitlines()) if keep(row)]
     for row in rows:
         folder = source.parent / ("gone" if break_test_rows and row["split"] == "test" else "")
-        row.update({column: folder / row[column] for column in ("image", "mask") if row[column]})
+        row.update({column: folder / row[column] for column in ("image", "mask") if row.get(column)})
         if not splits:
             del row["split"]
     with path.open("w") as stream:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from prostate_pancreas_ai.training.pancreas.tumor_threshold import patient_scores, tumor_inside
 from scipy import ndimage
 
 import prostate_pancreas_ai as api
@@ -28,7 +29,6 @@ from prostate_pancreas_ai.training.pancreas.labelled_windows import hard_windows
 from prostate_pancreas_ai.training.pancreas.meita_scans import scan_score
 from prostate_pancreas_ai.training.pancreas.sources import Material, scan_stack
 from prostate_pancreas_ai.training.pancreas.transplants import donors_of, with_tumor
-from prostate_pancreas_ai.training.pancreas.tumor_threshold import patient_scores, tumor_inside
 from Testing.benchmarks.common import measure, with_interval
 from Testing.helpers import DATA, ROOT
 

@@ -21,9 +21,6 @@ class Outcome:
     dice: float
     confidence: float
     volume_ratio: float
-    errors_shown: float
-    """The share of the wrong voxels that lie on the slices to check."""
-    errors_by_chance: float
 
 
 def outcome(labelled):
@@ -32,14 +29,7 @@ def outcome(labelled):
     except (api.NoConfidentResult, api.InputError):
         return None
     ours, manual = result.segmentation.label_map() > 0, labelled.whole
-    errors, shown = (ours != manual).sum((1, 2)), [one.index for one in result.slices_to_check]
-    return Outcome(
-        dice(ours, manual),
-        result.confidence,
-        ours.sum() / manual.sum(),
-        errors[shown].sum() / errors.sum(),
-        len(shown) / ours.any((1, 2)).sum(),
-    )
+    return Outcome(dice(ours, manual), result.confidence, ours.sum() / manual.sum())
 
 
 def report(title, outcomes):

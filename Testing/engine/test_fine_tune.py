@@ -15,8 +15,8 @@ from prostate_pancreas_ai.imaging.fingerprint import fingerprint
 from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.models.seen import SeenScans
-from prostate_pancreas_ai.networks.linked_unet import LinkedUNet
 from prostate_pancreas_ai.networks.slice_unet import SliceUNet
+from prostate_pancreas_ai.networks.unet3d import UNet3d
 from prostate_pancreas_ai.review.store import Review, Verdict
 from prostate_pancreas_ai.training.evaluation.old_and_new import old_against_new
 from prostate_pancreas_ai.training.fine_tune import with_held_out
@@ -28,9 +28,9 @@ from Testing.helpers import ROOT, box, dice, load, named, reviewed
 @pytest.mark.parametrize(
     ("name", "build", "shape"),
     [
-        ("prostate-zones", lambda: SliceUNet(3, across_slices=True), (1, 3)),
-        ("pancreas-organ/fold-1", LinkedUNet, (3, 2)),
-        ("pancreas-tumor/fold-2", lambda: SliceUNet(2, across_slices=False), (1, 3)),
+        ("prostate-zones", lambda: SliceUNet(3), (1, 3)),
+        ("pancreas-organ", lambda: UNet3d(1, 11), (1, 1, 16)),
+        ("pancreas-tumor", lambda: UNet3d(3, 2, (32, 48, 64)), (1, 3, 16)),
     ],
 )
 def test_the_shipped_weights_read_back_into_torch_give_the_shipped_answers(name, build, shape):
@@ -93,12 +93,13 @@ def test_the_pancreas_is_fine_tuned_from_volumes_in_both_stages_and_its_folder_c
     review = reviewed(tmp_path, {f"copy{at}": (slab, mask) for at in range(4)}, "pancreas")
     card = api.train(None, review.folder, tmp_path / "site", from_model="pancreas-organ", steps=2)
     assert set(card.results["dice"]) == {"organ", "pancreas", "tumor"} and not list(tmp_path.rglob("checkpoint.pt"))
-    used = api.segment("pancreas", slab, model=shutil.move(tmp_path / "site", tmp_path / "moved")).provenance["models"]
+    moved = shutil.move(tmp_path / "site", tmp_path / "moved")
+    used = api.segment("pancreas", slab, model=moved, candidate=True).provenance["models"]
     stored, shipped = (
-        {json.loads(path.read_text())["sha256"] for path in folder.glob("**/fold-?/model.json")}
+        {json.loads(path.read_text())["sha256"] for path in folder.glob("**/model.json")}
         for folder in (tmp_path / "moved", ROOT / "models")
     )
-    assert len(stored) == 4 and stored <= {model["sha256"] for model in used} and not stored & shipped
+    assert len(stored) == 2 and stored <= {model["sha256"] for model in used} and not stored & shipped
 
 
 def test_the_verdict_needs_evidence():

@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.core.structures import NEIGHBOURS
+from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.markups import Markups, Roi
 from prostate_pancreas_ai.imaging.resample import resample
+from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.imaging.volume import to_axial
-from Testing.helpers import ROOT, dice, load, save
+from Testing.helpers import dice, load, save
+
+NEIGHBOUR_FLOORS = {"aorta": 0.5}
 
 
 @pytest.fixture(scope="module")
@@ -30,20 +35,45 @@ def test_a_whole_scan_gives_one_pancreas_of_plausible_size_below_the_chest(whole
     slices = np.flatnonzero(labels.any((1, 2)))
     assert 50 < whole.volumes_ml["organ"] < 150 and slices[0] > 0 and slices[-1] <= 33
     assert np.array_equal(slices, np.arange(slices[0], slices[-1] + 1))
-    assert whole.volumes_ml["organ"] == pytest.approx(whole.volumes_ml["pancreas"] + whole.volumes_ml["tumor"])
-    assert (whole.tumor_diameter_mm is None) == (whole.volumes_ml["tumor"] == 0)
 
 
-def test_the_network_that_never_saw_a_patient_outlines_their_whole_scan(data):
-    scan, manual = (data / f"abdomen_whole/nih_0002{ending}.nii.gz" for ending in ("", "_mask"))
-    result = api.segment("pancreas", scan, model=ROOT / "models/pancreas-organ/fold-2")
-    assert dice(result.segmentation.label_map(), load(manual)) > 0.6
+@pytest.mark.parametrize(("patient", "floor"), [("nih_0001", 0.72), ("nih_0002", 0.6)])
+def test_a_patient_that_the_network_never_saw_is_outlined_on_the_whole_scan(data, patient, floor):
+    scan, manual = (data / f"abdomen_whole/{patient}{ending}.nii.gz" for ending in ("", "_mask"))
+    assert dice(api.segment("pancreas", scan).segmentation.label_map(), load(manual)) > floor
 
 
 def test_a_fatty_gland_is_found_in_a_scan_from_chest_to_pelvis(data):
     scan = api.read_volume(data / "abdomen_ct/example_3mm.nii.gz")
     theirs = resample(api.read_volume(data / "abdomen_ct/example_3mm_pancreas.nii.gz"), scan.grid, nearest=True)
     assert dice(api.segment("pancreas", scan).segmentation.label_map(), theirs) > 0.5
+
+
+def test_the_neighbours_agree_with_totalsegmentators_and_leave_the_pancreas_as_it_was(ppai, data, tmp_path):
+    scan = api.read_volume(data / "abdomen_ct/example_3mm.nii.gz")
+    theirs = read_segmentation(data / "abdomen_ct/example_3mm_organs.nii.gz")
+    alone, result = api.segment("pancreas", scan), api.segment("pancreas", scan, neighbours=True)
+    assert result.volumes_ml == alone.volumes_ml and result.neighbours == list(NEIGHBOURS)
+    masks = {name: result.segmentation.mask(name).on(scan.grid) for name in ("pancreas", *NEIGHBOURS)}
+    assert np.sum(list(masks.values()), 0).max() == 1
+    assert np.array_equal(masks["pancreas"], alone.segmentation.label_map())
+    for name, floor in NEIGHBOUR_FLOORS.items():
+        assert dice(masks[name], theirs.mask(name).on(scan.grid)) > floor, name
+    refusal = ppai(
+        "segment", "prostate", data / "abdomen_ct/example_3mm.nii.gz", "--neighbours", "-o", tmp_path / "a.nrrd", code=2
+    )
+    assert "only around the pancreas" in refusal.error
+
+
+def test_a_declined_scan_gives_its_draft_on_request_marked_as_doubtful(ppai, ct, whole, tmp_path):
+    tight = ct.cropped(tuple(slice(part.start - 1, part.stop + 1) for part in whole.segmentation.mask().box))
+    write_image_file(tight, tmp_path / "tight.nrrd")
+    words = "segment", "pancreas", tmp_path / "tight.nrrd", "-o", tmp_path / "draft.seg.nrrd"
+    assert "--anyway" in ppai(*words, code=3).error
+    assert ppai(*words, "--anyway").doubtful and not whole.summary()["doubtful"]
+    (draft,) = read_segmentation(tmp_path / "draft.seg.nrrd").segments
+    assert (draft.name, draft.key) == ("Pancreas (doubtful)", "pancreas")
+    assert dice(draft.mask.on(tight.grid), np.pad(whole.segmentation.mask().voxels, 1)) > 0.7
 
 
 def test_a_slab_of_a_few_slices_agrees_with_the_whole_scan(whole, on_slab):

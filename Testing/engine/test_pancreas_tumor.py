@@ -1,4 +1,4 @@
-"""A tumor only where there is one, and what the pancreas recipes are built from."""
+"""A tumor only on request, and what the pancreas recipes are built from."""
 
 import json
 
@@ -10,14 +10,15 @@ from scipy import ndimage
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.slices import CtSlice, read_slices
 from prostate_pancreas_ai.core.wording import result_lines
+from prostate_pancreas_ai.imaging.markups import Markups, Point
 from prostate_pancreas_ai.imaging.volume import bounding_box, to_axial
-from prostate_pancreas_ai.networks.linked_unet import LinkedUNet
 from prostate_pancreas_ai.training.export import export_onnx
-from prostate_pancreas_ai.training.pancreas.folds import draw_folds
+from prostate_pancreas_ai.training.pancreas.painting.maps import TissueMap
+from prostate_pancreas_ai.training.pancreas.patient_scores import PatientScores
 from prostate_pancreas_ai.training.pancreas.sources import Material, read_material, scan_stack
+from prostate_pancreas_ai.training.pancreas.sparse_slices import sparse_scans
 from prostate_pancreas_ai.training.pancreas.stacks import CtStack
 from prostate_pancreas_ai.training.pancreas.transplants import Donor, donors_of, with_tumor
-from prostate_pancreas_ai.training.pancreas.tumor_threshold import PatientScores
 from prostate_pancreas_ai.training.run_setup import Setup
 from Testing.cohorts import small_table
 from Testing.helpers import dice, named
@@ -30,30 +31,63 @@ def unseen(data):
     return scan, api.segment("pancreas", scan)
 
 
-def test_a_healthy_gland_gets_no_tumor_and_a_candidate_only_on_request(unseen):
+def test_no_tumor_is_looked_for_unless_asked_and_that_is_not_a_volume_of_zero(unseen):
     scan, result = unseen
     summary = result.summary()
-    assert summary["volumes_ml"]["tumor"] == 0 and summary["score"] < summary["threshold"]
-    assert [line.partition(":")[0] for line in result_lines(summary)[-2:]] == ["pancreas-organ", "pancreas-tumor"]
-    asked = api.segment("pancreas", scan, mask=result.segmentation, candidate=True)
-    assert asked.volumes_ml["tumor"] > 0 and asked.summary()["score"] == pytest.approx(summary["score"], abs=0.02)
-    assert any("only a candidate" in note for note in asked.notes)
+    assert [segment.name for segment in result.segmentation.segments] == ["Pancreas"]
+    assert summary["volumes_ml"].keys() == {"organ", "pancreas"} and "score" not in summary
+    assert "No tumor was looked for." in " ".join(result_lines(summary))
+    assert [model["name"] for model in summary["models"]] == ["pancreas-organ"]
+    unasked = api.segment("pancreas", scan, mask=result.segmentation)
+    assert unasked.volumes_ml == result.volumes_ml and "No tumor was looked for." in " ".join(unasked.notes)
+
+    asked = api.segment("pancreas", scan, candidate=True)
+    assert asked.volumes_ml["tumor"] > 0 and asked.volumes_ml["organ"] == result.volumes_ml["organ"]
+    assert any("no evidence" in note for note in asked.notes)
     meita = api.classify_pancreas(scan, mask=result.segmentation).summary()
     assert meita["score"] < meita["threshold"]
 
 
-def test_real_tumors_laid_into_that_gland_are_found_inside_the_users_own_mask(unseen, data):
+@pytest.fixture(scope="module")
+def with_laid_tumors(unseen, data):
+    """SIMULATED: test patients' tumors in that gland."""
     scan, result = unseen
     material, random = Material(), np.random.default_rng(0)
     material.add_pictures(read_slices(data / "pancreas_crops/crops.csv", lambda row: row.split == "test"))
-    host, scores = scan_stack("host", scan, result.segmentation.label_map()), []
-    for donor in donors_of(material.crops[:7]):
-        ill = with_tumor(random, host, donor)
+    host = scan_stack("host", scan, result.segmentation.label_map())
+    return [with_tumor(random, host, donor) for donor in donors_of(material.crops[:7])]
+
+
+def point_at(stack, voxel):
+    return Markups(points=(Point("", stack.as_scan().grid.positions(np.array(voxel))),))
+
+
+def test_real_tumors_laid_into_that_gland_are_found_inside_the_users_own_mask(with_laid_tumors):
+    likeliest, clicked = [], []
+    for ill in with_laid_tumors:
         own = named({"Pancreas": ill.labels > 0}, ill.as_scan().affine)
-        labels = api.segment("pancreas", ill.as_scan(), mask=own).segmentation.label_map()
-        assert np.array_equal(labels > 0, ill.labels > 0)
-        scores.append(dice(labels == 2, ill.labels == 2))
-    assert np.median(scores) > 0.5
+        point = point_at(ill, ndimage.center_of_mass(ill.labels == 2))
+        for scores, request in ((likeliest, {"candidate": True}), (clicked, {"tumor_at": point})):
+            labels = api.segment("pancreas", ill.as_scan(), mask=own, **request).segmentation.label_map()
+            assert np.array_equal(labels > 0, ill.labels > 0)
+            scores.append(dice(labels == 2, ill.labels == 2))
+    assert np.median(likeliest) > 0.5 and np.median(clicked) > 0.6
+
+
+def test_a_point_says_where_also_just_outside_the_outline_and_is_refused_far_from_it(with_laid_tumors):
+    ill = with_laid_tumors[0]
+    own = named({"Pancreas": ill.labels > 0}, ill.as_scan().affine)
+    voxels = np.argwhere(ill.labels)
+    tip = voxels[voxels[:, 2].argmax()]
+    for voxel in (tip, tip + np.array([0, 0, 4])):
+        labels = api.segment(
+            "pancreas", ill.as_scan(), mask=own, tumor_at=point_at(ill, voxel)
+        ).segmentation.label_map()
+        assert labels[tuple(voxel)] == 2 and labels[ill.labels > 0].all()
+    with pytest.raises(api.InputError, match="mm from the pancreas"):
+        api.segment("pancreas", ill.as_scan(), mask=own, tumor_at=point_at(ill, tip + np.array([0, 0, 40])))
+    with pytest.raises(api.InputError, match="holds 0 points"):
+        api.segment("pancreas", ill.as_scan(), mask=own, tumor_at=Markups())
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -83,28 +117,30 @@ def test_crops_are_stacked_to_within_a_pixel_of_where_they_lay():
     assert [one.max() for one in material.crops[0].labels] == [2, 1, 1]
 
 
-def test_a_slice_hears_from_its_neighbours_only_where_they_are_linked():
-    torch.manual_seed(0)
-    network = LinkedUNet().eval()
-    for mixer in network.mixers:
-        torch.nn.init.normal_(mixer.across.weight, std=0.1)
-    slices = torch.randn(4, 2, 32, 32)
-    slices[:, 1] = torch.tensor([0.0, 1, 0, 0]).view(4, 1, 1)
-    together, alone = (
-        network(slices),
-        torch.cat([network(one[None] * torch.tensor([1, 0]).view(2, 1, 1)) for one in slices]),
-    )
-    assert [torch.allclose(a, b, atol=1e-5) for a, b in zip(together, alone, strict=True)] == [False, False, True, True]
+def test_a_patients_slices_are_stacked_from_the_feet_and_the_levels_between_them_stay_unlabelled():
+    def picture(number):
+        labels = np.zeros((40, 40), np.uint8)
+        labels[10:30, 10:30] = 1
+        return CtSlice("a", np.full((40, 40), float(number)), labels, 1.2, 1.0, number, False, True)
+
+    material = Material()
+    material.add_pictures([picture(100), picture(140)])
+    (stack,) = sparse_scans(material.slices)
+    labelled = np.delete(np.arange(len(stack.hu)), stack.unlabelled_slices)
+    lower, upper = labelled[:3], labelled[-3:]
+    assert len(labelled) == 6 and (upper.mean() - lower.mean()) * stack.slice_mm == pytest.approx(40)
+    assert stack.hu[lower, 20, 20] == pytest.approx(140, abs=1) and stack.hu[upper, 20, 20] == pytest.approx(100, abs=1)
 
 
 def test_a_patient_left_out_is_left_out_of_every_table_and_a_test_patient_is_refused(data, tmp_path):
-    def stack(patient, slices, fold=""):
-        return CtStack(patient, np.zeros((slices, 4, 4)), np.ones((slices, 4, 4), np.uint8), 1, 1, fold=fold)
+    def stack(patient, slices):
+        return CtStack(patient, np.zeros((slices, 4, 4)), np.ones((slices, 4, 4), np.uint8), 1, 1)
 
-    material = Material([stack("a", 3, "1"), stack("b", 3, "2"), stack("c", 3)], [stack(who, 1) for who in "abdefg"])
-    folds = draw_folds(material, Setup(tmp_path, 0, 0.5, False), material.kinds)
-    assert [len(one) for one in folds.values()] == [2, 2] and not set.intersection(*folds.values())
-    assert "a" not in material.without(folds["fold-1"]).patients and "a" in material.without(folds["fold-2"]).patients
+    scans, slices, crops = ([stack(who, 1) for who in patients] for patients in ("abc", "ade", "fghi"))
+    material = Material(scans, slices, crops, [TissueMap(who, np.zeros(1)) for who in "afghi"], {"a"})
+    held_out = material.validation_patients(Setup(tmp_path, 0, 0.5, False))
+    assert len(held_out) == 3 and held_out - set("fghi") == {"a"}
+    assert set(material.without(held_out).patients) == set("abcdefghi") - held_out
 
     table = small_table(
         data / "pancreas_slices/slices.csv", tmp_path / "a.csv", lambda row: row["patient"] == "nih_0004"
@@ -133,6 +169,19 @@ class Brightness(torch.nn.Module):
         return torch.stack([*[0 * inside] * (self.classes - 1), inside], 1)
 
 
+class LinkedBrightness(Brightness):
+    """Its input is slices, each with a channel that says whether it follows the one before."""
+
+    def forward(self, slices):
+        return super().forward(slices[:, :1])
+
+
+def boxes_in_a_body():
+    hu = np.full((24, 120, 160), -1000, np.int16)
+    hu[:, 15:105, 15:145], hu[6:18, 50:65, 55:100], hu[9:15, 53:62, 70:80] = 30, 120, 230
+    return api.Volume(hu, np.diag([2, 2, 3, 1.0]))
+
+
 def released_model(folder, network, **entries):
     axes = {0: "stacks", 1: "slices", 2: "height", 3: "width"}
     export_onnx(network, torch.zeros(2, 1, 16, 16), axes, folder / "model.onnx", False)
@@ -140,7 +189,7 @@ def released_model(folder, network, **entries):
     (folder / "model.json").write_text(json.dumps(usual | entries))
 
 
-def test_a_pancreas_model_that_a_user_trained_with_the_last_release_still_runs(tmp_path):
+def test_a_pancreas_model_that_a_user_trained_with_0_2_0_still_runs(tmp_path):
     limits = {"min_ml": 25, "max_ml": 400, "max_height_mm": 150, "min_confidence": 0.7, "min_trunk_mm": 200}
     released_model(
         tmp_path / "own",
@@ -164,8 +213,41 @@ def test_a_pancreas_model_that_a_user_trained_with_the_last_release_still_runs(t
         threshold=0.3,
         plausibility={"min_ml": 0.3, "min_peak": 0.75},
     )
-    hu = np.full((24, 120, 160), -1000, np.int16)
-    hu[:, 15:105, 15:145], hu[6:18, 50:65, 55:100], hu[9:15, 53:62, 70:80] = 30, 120, 230
-    scan = api.Volume(hu, np.diag([2, 2, 3, 1.0]))
+    scan = boxes_in_a_body()
     labels = api.segment("pancreas", scan, model=tmp_path / "own").segmentation.label_map()
-    assert dice(labels > 0, hu > 100) > 0.9 and dice(labels == 2, hu > 200) > 0.8
+    assert dice(labels > 0, scan.array > 100) > 0.9 and dice(labels == 2, scan.array > 200) > 0.8
+
+
+def test_a_pancreas_model_that_a_user_trained_with_0_3_0_still_runs_with_its_own_tumor_step_or_ours(tmp_path):
+    limits = {"min_ml": 12, "max_ml": 400, "max_height_mm": 150, "min_confidence": 0.5, "min_trunk_mm": 200}
+    organ = {
+        "task": "segmentation",
+        "pipeline": "find-then-outline",
+        "labels": ["background", "pancreas"],
+        "preprocessing": {"hu_window": [-140, 240], "pixel_mm": 1.3, "link_mm": 5.0, "locate_scale": 2.0},
+        "threshold": 0.4,
+        "plausibility": limits | {"confidence_line": [1.685, -0.569]},
+        "training": {"recipe": "pancreas-organ"},
+    }
+    tumor = {
+        "task": "refinement",
+        "pipeline": "gland-contrast",
+        "labels": ["background", "tumor"],
+        "preprocessing": {"pixel_mm": 1.1, "core_ml": 0.3},
+        "threshold": 0.3,
+        "plausibility": {"min_score": 0.9148},
+    }
+    joined = {"weights": "", "ensemble": ["fold-1", "fold-2"]}
+    for fold in joined["ensemble"]:
+        released_model(tmp_path / "own" / fold, LinkedBrightness(2, 0.35, 2.5), **organ)
+        released_model(tmp_path / "own/tumor" / fold, Brightness(2, 1.5, 2.5), **tumor)
+    released_model(tmp_path / "own/tumor", Brightness(2, 0, 0), **tumor | joined)
+    scan = boxes_in_a_body()
+
+    released_model(tmp_path / "own", Brightness(2, 0, 0), **organ | joined, cascade=[".", "tumor"])
+    labels = api.segment("pancreas", scan, model=tmp_path / "own").segmentation.label_map()
+    assert dice(labels > 0, scan.array > 100) > 0.9 and dice(labels == 2, scan.array > 200) > 0.8
+
+    released_model(tmp_path / "own", Brightness(2, 0, 0), **organ | joined, cascade=[".", "pancreas-tumor"])
+    assert np.array_equal(api.segment("pancreas", scan, model=tmp_path / "own").segmentation.label_map(), labels > 0)
+    assert api.segment("pancreas", scan, model=tmp_path / "own", candidate=True).volumes_ml["tumor"] > 0

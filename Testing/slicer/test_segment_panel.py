@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -170,7 +171,7 @@ def test_the_pancreas_is_segmented_inside_an_roi(host, tabs, ct_slab):
     assert len(columns) > 1000 and columns.min() >= 240 and columns.max() <= 300
 
 
-def test_the_users_own_pancreas_is_kept_and_gets_a_score_and_on_request_its_candidate(host, tabs, ct_slab):
+def test_the_users_own_pancreas_is_kept_and_gets_a_tumor_only_in_the_run_that_asks(host, tabs, ct_slab):
     volume, panel = addVolumeNode(ct_slab, "CT"), tabs.segment
     drawn = np.zeros(ct_slab.grid.shape, bool)
     drawn[1:5, 220:245, 240:330] = True
@@ -180,14 +181,16 @@ def test_the_users_own_pancreas_is_kept_and_gets_a_score_and_on_request_its_cand
     assert not panel.mask.visible
     panel.model.choose(ORGANS["pancreas"].default_model)
     panel.mask.setCurrentNode(own)
-    panel.candidate.checked = True
     assert panel.mask.visible and not panel.roi.enabled
-    host.press(panel, panel.runButton)
+    host.press(panel, panel.candidateButton)
     made = panel.exported.currentNode()
     parts = [segment_array(made, one, volume) for one in made.GetSegmentation().GetSegmentIDs()]
     assert made is not own and np.any(parts, axis=0)[drawn].all()
     assert np.array_equal(segment_array(own, "pancreas", volume), drawn)
     assert {"mask": True, "candidate": True}.items() <= provenanceOf(made)["parameters"].items()
+    host.press(panel, panel.runButton)
+    assert panel.exported.currentNode().GetSegmentation().GetSegmentIDs() == ("pancreas",)
+    assert "No tumor was looked for." in panel.status.text
     panel._show(volume, Result(made, {"volumes_ml": {}, "score": 0.22, "threshold": 0.2}))
     assert panel.status.text == "Tumor score of the scan: 0.22, above the threshold of 0.20"
 
@@ -197,19 +200,39 @@ def test_the_users_own_pancreas_is_kept_and_gets_a_score_and_on_request_its_cand
     assert panel.mask.currentNode() is None
 
 
-def test_doubt_is_shown_over_the_scan_and_the_views_go_round_the_slices_to_check(host, tabs, volume):
+def test_doubt_is_shown_over_the_scan(host, tabs, volume):
     warp(volume)
     panel, view = tabs.segment, host.view
     panel.uncertainty.checked = True
     host.press(panel, panel.runButton)
     doubt = slicer.mrmlScene.GetNodeByID(view.GetSliceCompositeNode().GetForegroundVolumeID())
     assert 0.5 < slicer.util.arrayFromVolume(doubt).max() <= 1 and panel.volume.currentNode() is volume
-    wanted = [one["position"] for one in provenanceOf(panel.exported.currentNode())["slices_to_check"]]
-    for position in [*wanted, wanted[0]]:
-        panel.checkButton.click()
-        own = [0.0] * 3
-        volume.TransformPointFromWorld(view.GetSliceNode().GetSliceToRAS().MultiplyPoint([0, 0, 0, 1])[:3], own)
-        assert np.abs(np.multiply(own, [-1, -1, 1]) - position).max() < 1
+
+
+def test_a_click_says_where_the_tumor_is_and_the_neighbours_come_with_it(host, tabs, ct_slab):
+    volume, panel = addVolumeNode(ct_slab, "CT"), tabs.segment
+    host.settle()
+    panel.neighbours.checked = True
+    panel.clickButton.click()
+    (point,) = nodes("MarkupsFiducial")
+    voxels = np.argwhere(ppai.segment("pancreas", ct_slab).segmentation.label_map())
+    voxel = voxels[np.linalg.norm(voxels - np.median(voxels, 0), axis=1).argmin()]
+    point.AddControlPoint(*(ct_slab.grid.positions(voxel) * [-1, -1, 1]))
+    host.wait_until(lambda: panel.job is None)
+    made = panel.exported.currentNode()
+    assert segment_array(made, "tumor", volume)[tuple(voxel)] and segment_array(made, "aorta", volume).any()
+    assert not nodes("MarkupsFiducial")
+
+
+def test_a_declined_pancreas_is_shown_anyway_as_doubtful(host, tabs, ct_slab):
+    addVolumeNode(replace(ct_slab.cropped(np.s_[:, 190:300, 200:340]), modality="CT"), "CT")
+    host.settle()
+    panel = tabs.segment
+    host.press(panel, panel.runButton)
+    assert not nodes("Segmentation") and panel.anywayButton.visible and "Show it anyway" in panel.status.text
+    host.press(panel, panel.anywayButton)
+    assert panel.exported.currentNode().GetSegmentation().GetNthSegment(0).GetName() == "Pancreas (doubtful)"
+    assert "doubtful" in panel.status.text and not panel.anywayButton.visible
 
 
 def test_the_self_test_passes(tabs):

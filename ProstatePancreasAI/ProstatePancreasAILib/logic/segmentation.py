@@ -50,8 +50,14 @@ class SegmentationLogic:
         candidate: bool = False,
         uncertainty: bool = False,
         surface: bool = True,
+        neighbours: bool = False,
+        tumorAt: Any = None,
+        anyway: bool = False,
     ) -> Job:
-        """The job's result holds a new segmentation node. `mask` is the user's own pancreas, to look for a tumor in."""
+        """The job's result holds a new segmentation node.
+
+        `mask` is the user's own pancreas, and `tumorAt` a point list with one point inside a tumor.
+        """
         frame = Frame.of(volume)
 
         def options(folder: Path) -> SegmentOptions:
@@ -64,6 +70,9 @@ class SegmentationLogic:
                 mask=exportSegmentation(mask, folder / "organ.seg.nrrd", frame) if mask else None,
                 threshold=threshold,
                 candidate=candidate,
+                tumor_at=exportMarkups(folder / "tumor.mrk.json", frame, [tumorAt]) if tumorAt else None,
+                neighbours=neighbours,
+                anyway=anyway,
                 correct_bias="hadamard" if correctBias else None,
                 adc=exportBeside(adc, folder / "adc.nrrd", frame),
                 high_b=exportBeside(highB, folder / "high-b.nrrd", frame),

@@ -6,9 +6,10 @@ from prostate_pancreas_ai.core.advice import fit_advice, sentences
 
 _CONTROLS = {
     "--roi": "Search in, under Advanced",
-    "--candidate": "Draw the likeliest tumor, under Advanced",
     "--accepted": 'a tick at "I have checked the AI\'s tumor"',
     "--organ": "Organ, under Advanced",
+    "--candidate": "Likeliest tumor",
+    "--anyway": "Show it anyway",
     "--findings": "Findings",
     "--pair": "Pairing, under Advanced",
     "--restart": "Start over",

@@ -49,7 +49,7 @@ class MeasurePanel(Panel):
         organs = {"": "By the mask and the scan", "prostate": "Prostate", "pancreas": "Pancreas"}
         self.organ = advanced.choice("Organ", "Measure.Organ", organs, "For a mask that names neither, or both.")
         self.candidate = advanced.flag(
-            "Draw the likeliest tumor", "Measure.Candidate", "For a pancreas that you know to have one."
+            "Likeliest tumor", "Measure.Candidate", "For a pancreas that you know to have one."
         )
         self.runButton = form.mainButton("Measure", "Make the tables, which then follow your edits.", self.run)
         self.studyButton = form.mainButton(

@@ -1,4 +1,3 @@
-from collections import deque
 from typing import Any
 
 import qt
@@ -9,11 +8,11 @@ from prostate_pancreas_ai.models.card import ModelCard
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor
-from ..scene.frames import WORLD, Frame
-from ..scene.markups import addMarkupsNode, startPlacing
-from ..scene.views import jumpSlices, openInSegmentEditor, showCase
-from .form import BOXES, MASKS, SEGMENTATIONS, VOLUMES, Form, fillTable
+from ..scene.markups import addMarkupsNode, startPlacing, stopPlacing
+from ..scene.views import openInSegmentEditor, showCase
+from .form import BOXES, MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form, fillTable
 from .model_choice import ModelChoice, offerOf
+from .origin import askHowMade
 from .panel import NO_SCAN, Panel
 from .settings import MASK_KEYS
 
@@ -26,8 +25,8 @@ class SegmentPanel(Panel):
 
     def build(self, form: Form, below: Form) -> None:
         self._card: ModelCard | None = None
-        self._toCheck: deque[dict[str, Any]] = deque()
-        self._frame = WORLD
+        self._request: dict[str, Any] = {}
+        self._point: Any = None
         self._withoutSurface: list[Any] = []
         self.surfaceTimer = qt.QTimer()
         self.surfaceTimer.interval = _SURFACE_DELAY_MS
@@ -48,8 +47,11 @@ class SegmentPanel(Panel):
             "Pancreas mask",
             "Segment.Mask",
             MASKS,
-            "Your own outline of the pancreas. Only the tumor is then looked for, and your mask is not changed.",
+            "Your own outline of the pancreas. Only a tumor or the neighbours are then added, in a new segmentation.",
             "None: let the model draw it",
+        )
+        self.neighbours = self._maskRow.flag(
+            "Also draw the neighbours", "Segment.Neighbours", "The aorta, the veins and the organs around the pancreas."
         )
         self.advanced = advanced = form.section("Advanced")
         self.roi = advanced.node(
@@ -70,25 +72,29 @@ class SegmentPanel(Panel):
         self.uncertainty = advanced.flag(
             "Show where the model is unsure", "Segment.Uncertainty", "As a heat map over the scan."
         )
-        self.candidate = advanced.flag(
-            "Draw the likeliest tumor, whatever its score",
-            "Segment.Candidate",
-            "Otherwise a candidate that scores below the threshold is left out.",
-        )
         self.model.addAdvancedRows(advanced, "A folder with a model.json, nnU-Net's results, or a MONAI bundle.")
         self.runButton = form.mainButton("Segment", "Make a new segmentation. Existing ones are not changed.", self.run)
-        self.editButton, self.checkButton, self.sampleButton = form.buttons(
+        self._tumorRow = form.group()
+        self.candidateButton, self.clickButton = self._tumorRow.buttons(
+            (
+                "Likeliest tumor",
+                "Segment, and outline the likeliest tumor. Only for a scan that you know to hold one.",
+                lambda: self.run(candidate=True),
+            ),
+            ("Click on a tumor", "Segment, and outline the tumor that you click in the middle of.", self.awaitClick),
+        )
+        self.editButton, self.sampleButton = form.buttons(
             ("Edit", "Correct the latest result in the Segment Editor.", self.edit),
-            ("Slice to check", "Go to the next of the slices that the model is least sure of.", self.showSliceToCheck),
             ("Try a sample", "Make a synthetic prostate phantom, and segment it.", self.sample),
         )
         self.offer = form.group()
-        (self.publishedButton,) = self.offer.buttons(
+        self.anywayButton, self.publishedButton = self.offer.buttons(
+            ("Show it anyway", "The model's best draft, marked as doubtful.", self.showAnyway),
             (
                 "Try the MONAI model",
                 "A download, after asking. It has not yet run with its published weights.",
                 self.tryPublished,
-            )
+            ),
         )
         self.offer.widget.visible = False
         self.table = form.table(["Structure", "Volume (ml)"], "As the model drew it, before any editing.")
@@ -110,9 +116,12 @@ class SegmentPanel(Panel):
         self.model.relist()
 
     def forgetResult(self) -> None:
-        super().forgetResult()
+        self._forgetShown()
+        self._dropPoint()
+
+    def _forgetShown(self) -> None:
+        self.status.text = ""
         self.offer.widget.visible = False
-        self._toCheck.clear()
         fillTable(self.table, [])
 
     def _neededSequences(self) -> dict:
@@ -130,23 +139,26 @@ class SegmentPanel(Panel):
         self._card = self.model.describe(self.status.text)
         for name, row in self._rows.items():
             row.widget.visible = name in self._neededSequences()
-        self._maskRow.widget.visible = self.candidate.visible = self._isPancreas()
+        self._maskRow.widget.visible = self._tumorRow.widget.visible = self._isPancreas()
+        self.anywayButton.visible = self._isPancreas() and not self._request.get("anyway")
         self.correctBias.visible = not self._isPancreas()
         self.roi.enabled = not self._ownMask()
-        self.allowMain(
-            self.runButton,
+        needs = (
             (self.volume.currentNode(), "Load a scan first, or try a sample."),
             (self._card, "Choose a usable model."),
             (all(self._neededSequences().values()), "Choose a volume for each sequence."),
         )
+        self.allowMain(self.runButton, *needs)
+        for button in (self.candidateButton, self.clickButton, self.anywayButton):
+            self.allow(button, *needs)
         result = (self.exported.currentNode(), "Segment a scan first.")
         self.allow(self.editButton, result)
-        self.allow(self.checkButton, result, (self._toCheck, "The model names no slice to check."))
         self.allow(self.sampleButton)
         self.allow(self.publishedButton, (self.volume.currentNode(), NO_SCAN))
         self.allow(self.exportButton, result, (self.exportFolder.currentPath, "Choose where to save it."))
 
-    def run(self, download: bool = False) -> None:
+    def run(self, **request: Any) -> None:
+        """`request` holds for this run alone, so that no later scan gets a tumor that nobody asked for."""
         assert self._card
         volume, model, sequences = self.volume.currentNode(), self.model.chosen, self._neededSequences()
         organ, mask = self._card.organ, self._ownMask()
@@ -154,15 +166,18 @@ class SegmentPanel(Panel):
             "threshold": self.threshold.value or None,
             "roi": None if mask else self.roi.currentNode(),
             "mask": mask,
-            "candidate": self.candidate.checked and self._isPancreas(),
+            "neighbours": self.neighbours.checked and self._isPancreas(),
             "correctBias": self.correctBias.checked and not self._isPancreas(),
             "uncertainty": self.uncertainty.checked,
-            "download": download,
             "surface": False,
             "adc": sequences.get("adc"),
             "highB": sequences.get("high_b"),
+            **request,
         }
-        self.forgetResult()
+        self._forgetShown()
+        self._request = request
+        if "tumorAt" not in request:
+            self._dropPoint()
 
         def start() -> None:
             self.watch(self.logic.start(volume, organ, model, **options), lambda result: self._show(volume, result))
@@ -174,7 +189,7 @@ class SegmentPanel(Panel):
         showCase(volume, [result.node], result.nodes.get("uncertainty"))
         fillTable(self.table, [(title_of(key), f"{ml:.1f}") for key, ml in result.summary["volumes_ml"].items()])
         self.showSummary(result.summary | {"volumes_ml": {}})
-        self._toCheck, self._frame = deque(result.summary.get("slices_to_check", ())), Frame.of(volume)
+        self._dropPoint()
         self._withoutSurface.append(result.node)
         self.surfaceTimer.start()
 
@@ -185,12 +200,31 @@ class SegmentPanel(Panel):
             node.CreateClosedSurfaceRepresentation()
         self._withoutSurface.clear()
 
-    def showSliceToCheck(self) -> None:
-        jumpSlices(self._toCheck[0]["position"], self._frame)
-        self._toCheck.rotate(-1)
+    def awaitClick(self) -> None:
+        self._dropPoint()
+        self._point = addMarkupsNode(POINTS[0], "Tumor")
+        self._point.SetSaveWithScene(False)
+        self.settings.addObserver(self._point, self._point.PointPositionDefinedEvent, self._clicked)
+        startPlacing(self._point)
+        self.status.text = "Click in the middle of the tumor."
+
+    def _clicked(self, *_: Any) -> None:
+        self.settings.removeObservers(self._clicked)
+        if self.clickButton.enabled:
+            self.guard(lambda: self.run(tumorAt=self._point))()
+
+    def _dropPoint(self) -> None:
+        self.settings.removeObservers(self._clicked)
+        if self._point and slicer.mrmlScene.IsNodePresent(self._point):
+            stopPlacing(self._point)
+            slicer.mrmlScene.RemoveNode(self._point)
+        self._point = None
+
+    def showAnyway(self) -> None:
+        self.run(**self._request | {"anyway": True})
 
     def agreedToDownload(self) -> None:
-        self.run(download=True)
+        self.run(**self._request | {"download": True})
 
     def sample(self) -> None:
         self.settings.setNode("Volume", self.logic.addSample())
@@ -212,6 +246,7 @@ class SegmentPanel(Panel):
             self.exportFolder.currentPath,
             self.volume.currentNode(),
             self.series.currentPath,
+            askHowMade(self.exported.currentNode()),
         )
         self.withRuntime(
             self.logic.runtime, lambda: self.watch(self.logic.dicom.startExport(*arguments), self.showWritten)
@@ -231,3 +266,4 @@ class SegmentPanel(Panel):
         super().cleanup()
         self.surfaceTimer.stop()
         self.surfaceTimer.disconnect("timeout()")
+        self._dropPoint()

@@ -114,8 +114,7 @@ def segment_work(options: BatchSegmentOptions, organ: str, progress: Progress) -
 def _row(case: Case, record: Record, work: SegmentWork) -> dict[str, Any]:
     prediction = {"prediction": work.as_recorded(record).output(case).name if record.status == "ok" else ""}
     outcome = {"status": record.status, "message": "", "confidence": None} | outcome_columns(record)
-    doubtful = {"slices_to_check": " ".join(str(one["index"]) for one in record.result.get("slices_to_check", ()))}
-    return case_columns(case, work.folder) | prediction | outcome | cut_off_column(record) | doubtful
+    return case_columns(case, work.folder) | prediction | outcome | cut_off_column(record)
 
 
 def _write_cases(work: SegmentWork, cases: list[Case], records: list[Record]) -> None:

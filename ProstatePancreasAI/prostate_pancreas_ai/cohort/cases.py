@@ -152,7 +152,9 @@ def _cohort_of_table(path: Path) -> Cohort:
     kept = ("psa", "study") if all(row.text("image") for row in rows) else ("psa",)
     own_columns = [name for name in rows[0].cells if name and (name in kept or name not in KNOWN_COLUMNS)]
     notes = [f"The files in column {one!r} are not read. Files go in {', '.join(FILE_COLUMNS)}." for one in unused]
-    return Cohort(path, [_case_of_row(row, own_columns) for row in rows], _label_names(path.parent), notes=tuple(notes))
+    return Cohort(
+        path, [_case_of_row(row, own_columns) for row in rows], read_label_names(path.parent), notes=tuple(notes)
+    )
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -242,7 +244,7 @@ def is_our_output(folder: Path) -> bool:
     return is_just_begun or any((folder / name).exists() for name in ("batch.json", "review.json"))
 
 
-def _label_names(folder: Path) -> dict[int, str]:
+def read_label_names(folder: Path) -> dict[int, str]:
     if not (folder / "dataset.json").exists():
         return {}
     labels = read_json(folder / "dataset.json").get("labels", {})
@@ -265,7 +267,7 @@ def read_cohort(source: PathLike) -> Cohort:
         return accepted_cohort(path)
     path = next((path / name for name in ("cases.csv", "cases.xlsx") if (path / name).is_file()), path)
     if path.is_dir():
-        cohort = Cohort(path, _picai_cases(path) or _paired_folders(path) or _loose_scans(path), _label_names(path))
+        cohort = Cohort(path, _picai_cases(path) or _paired_folders(path) or _loose_scans(path), read_label_names(path))
     else:
         cohort = _cohort_of_table(path)
     if not 0 < len(cohort.cases) <= MAX_ROWS:

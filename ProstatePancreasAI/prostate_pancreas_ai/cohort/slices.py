@@ -11,7 +11,8 @@ from ..core.table import Row, check_split_by_patient, read_table
 
 _WHOLE_SLICE_WINDOW = (0.0, 255.0)
 _CROP_WINDOW = (-150.0, 250.0)
-_USUAL_PIXEL_MM, _USUAL_SLICE_MM = 0.85, 2.5
+_USUAL_PIXEL_MM = 0.85
+_WHOLE_SLICE_MM, _CROP_SLICE_MM = 1.0, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class CtSlice:
     pixel_mm: float
     slice_mm: float
     number: float
-    """Its place in its scan."""
+    """Its place in its scan: from the head for a whole slice, from the feet for a crop."""
     is_crop: bool
     shows_fat: bool
 
@@ -56,7 +57,8 @@ def _slice(row: Row) -> CtSlice:
     labels = None if normal_crop else read_picture(row, "mask")
     if labels is not None and (labels.shape != hu.shape or labels.max() > 2):
         raise row.refuse("the mask must have the image's size, with 1 for pancreas and 2 for tumor.")
-    sizes_mm = row.number("pixel_mm", _USUAL_PIXEL_MM), row.number("slice_mm", _USUAL_SLICE_MM)
+    slice_mm = row.number("slice_mm", _CROP_SLICE_MM if crops else _WHOLE_SLICE_MM)
+    sizes_mm = row.number("pixel_mm", _USUAL_PIXEL_MM), slice_mm
     return CtSlice(row.text("patient"), hu, labels, *sizes_mm, row.number("slice", 0), crops, shows_fat=low < 0)
 
 

@@ -101,6 +101,20 @@ ARTERIES = tuple(key for key, structure in STRUCTURES.items() if structure.color
 VEINS = tuple(key for key, structure in STRUCTURES.items() if structure.color == _VEIN)
 
 
+NEIGHBOURS = {
+    "aorta": 3,
+    "inferior_vena_cava": 4,
+    "portal_vein_and_splenic_vein": 5,
+    "duodenum": 6,
+    "stomach": 7,
+    "liver": 8,
+    "spleen": 9,
+    "kidney_left": 10,
+    "kidney_right": 11,
+}
+"""What can be drawn around the pancreas, with each structure's value in a plain label map."""
+
+
 @dataclass(frozen=True)
 class Organ:
     whole: str

@@ -61,9 +61,6 @@ def result_lines(summary: Summary, most_models: int | None = None) -> list[str]:
         if summary.get(key) is not None:
             lines.append(f"{title}: {score_in_words(summary[key], summary.get('threshold'))}")
     lines += [text.format(summary[key]) for key, text in _FIGURES.items() if summary.get(key) is not None]
-    if doubtful := summary.get("slices_to_check"):
-        places = [f"{one['index']} (S {one['position'][2]:.1f} mm)" for one in doubtful]
-        lines.append(f"Slices to check first, counted from 0: {', '.join(places)}")
     for key, title in (("patient", "Network"), ("simple_rule", "Epithelium and lumen rule")):
         if verdict := summary.get(key):
             found = f"positive, largest region {verdict['largest_region_ml']:.1f} ml"

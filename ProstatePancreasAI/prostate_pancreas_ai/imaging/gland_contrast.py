@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from .volume import bounding_box
+from .volume import bounding_box, voxel_distances_mm
 
 _LEAST_LEVEL_HU = 40.0
+_POINT_REACH_MM = 12.0
 
 
 def gland_level(hu: np.ndarray, gland: np.ndarray, pixel_mm: float) -> float:
@@ -20,3 +21,13 @@ def gland_picture(hu: np.ndarray, gland: np.ndarray, level_hu: float) -> np.ndar
     level_hu = max(level_hu, _LEAST_LEVEL_HU)
     relative = np.clip(0.7 + 2.6 * (hu - level_hu) / (level_hu + 40), -1.7, 2)
     return ((relative + 2) * gland - 2).astype(np.float32)
+
+
+def tumor_channels(
+    hu: np.ndarray, gland: np.ndarray, level_hu: float, point: np.ndarray | None, spacing_mm: np.ndarray
+) -> np.ndarray:
+    """The gland's picture, its outline, and the nearness to a marked voxel, which is zero where none was marked."""
+    nearness = np.zeros(hu.shape, np.float32)
+    if point is not None:
+        nearness = 3 * np.exp(-voxel_distances_mm(hu.shape, point, spacing_mm) / _POINT_REACH_MM)
+    return np.stack([gland_picture(hu, gland, level_hu), gland, nearness], dtype=np.float32)

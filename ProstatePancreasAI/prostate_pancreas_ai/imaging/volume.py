@@ -39,6 +39,12 @@ def whole_box(shape: tuple[int, ...]) -> Box:
     return tuple(slice(0, size) for size in shape)
 
 
+def voxel_distances_mm(shape: tuple[int, ...], index: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
+    """From every voxel to a place that is given as a fractional index."""
+    axes = zip(np.ogrid[whole_box(shape)], index, spacing_mm, strict=True)
+    return np.sqrt(sum(((along - at) * step).astype(np.float32) ** 2 for along, at, step in axes))
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     shape: tuple[int, ...]

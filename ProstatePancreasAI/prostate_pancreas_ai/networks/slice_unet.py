@@ -89,21 +89,19 @@ class SliceUNet(nn.Module):
     Height and width are multiples of 16.
     """
 
-    def __init__(self, classes: int, across_slices: bool) -> None:
+    def __init__(self, classes: int) -> None:
         super().__init__()
         self.encoder = ResNetEncoder()
-        self.mixers = nn.ModuleList(SliceMixer(channels) for channels in (128, 256, 96) if across_slices)
+        self.mixers = nn.ModuleList(SliceMixer(channels) for channels in (128, 256, 96))
         self.up = nn.ModuleList([UpStage(256, 128, 96), UpStage(96, 64, 48), UpStage(48, 64, 16)])
         self.head = nn.Conv2d(16, classes, 1)
 
     def forward(self, stacks: Tensor) -> Tensor:
         def mix(index: int, features: Tensor) -> Tensor:
-            return self.mixers[index](features, stacks.shape[1]) if self.mixers else features
+            return self.mixers[index](features, stacks.shape[1])
 
-        below = above = stacks
-        if self.mixers:
-            below = torch.cat([stacks[:, :1], stacks[:, :-1]], 1)
-            above = torch.cat([stacks[:, 1:], stacks[:, -1:]], 1)
+        below = torch.cat([stacks[:, :1], stacks[:, :-1]], 1)
+        above = torch.cat([stacks[:, 1:], stacks[:, -1:]], 1)
         half = self.encoder.stem(torch.stack([below, stacks, above], 2).flatten(0, 1))
         quarter = self.encoder.layer1(functional.max_pool2d(half, 3, 2, 1))
         eighth = mix(0, self.encoder.layer2(quarter))

@@ -34,8 +34,12 @@ class Request:
     """The findings that a reader wants scored."""
     vouched: bool = False
     """The user says that the organ is in the region, so doubt alone is no reason to decline."""
+    anyway: bool = False
+    """Give the best draft, marked as doubtful, where the scan would be declined."""
     candidate: bool = False
-    """Draw the likeliest tumor even if its score is under the threshold."""
+    """The user knows that there is a tumor, and wants the likeliest one drawn."""
+    point: np.ndarray | None = None
+    """An LPS position inside that tumor."""
     whole_outlines: bool = False
     """Outline each lesion to its edge, however much that marks."""
     explain: bool = False
@@ -61,6 +65,8 @@ class Pipeline:
     has_threshold = True
     follows = False
     """It cannot run without `Request.earlier`."""
+    on_request = False
+    """As a stage of a cascade, it runs only for `Request.candidate`."""
     is_ours = True
     cost = 1.0
     """Its time against a cascade's other stages, for the progress bar."""

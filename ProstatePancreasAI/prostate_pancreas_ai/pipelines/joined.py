@@ -53,6 +53,7 @@ class Cascade(_Joined):
         outlining = [index for index, part in enumerate(parts) if part.card.task == "segmentation"]
         self._main = outlining[-1] if outlining else 0
         self.follows = parts[0].follows
+        self.on_request = all(part.on_request for part in parts)
         self.has_threshold, self.is_ours = self.main.has_threshold, self.main.is_ours
 
     @property
@@ -66,6 +67,10 @@ class Cascade(_Joined):
 
     def organ_only(self) -> "Cascade":
         return Cascade(self.card, self.parts[: self._main + 1])
+
+    def unasked(self) -> "Cascade":
+        """Without the stages that run only on request."""
+        return Cascade(self.card, [part for part in self.parts if not part.on_request])
 
     def located(self) -> "Cascade":
         """Without the stages that only find the organ, for when the user has given its place."""
@@ -94,6 +99,7 @@ class Ensemble(_Joined):
         self.judge = judge
         self.has_threshold, self.is_ours = judge.has_threshold, judge.is_ours
         self.follows = any(member.follows for member in members)
+        self.on_request = judge.on_request
 
     def predict(self, request: Request) -> Prediction:
         answers, declined = [], []

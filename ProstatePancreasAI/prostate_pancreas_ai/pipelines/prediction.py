@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 import numpy as np
 
@@ -24,6 +23,8 @@ class Prediction:
     """By structure, once the pipeline has decided. They do not overlap."""
     confidence: float | None = None
     """The Dice that the model expects of itself."""
+    is_doubtful: bool = False
+    """The model would have declined the scan, and the user asked for its draft all the same."""
     score: float | None = None
     """For the scan as a whole: how likely it is to hold a tumor."""
     score_threshold: float | None = None
@@ -93,16 +94,9 @@ class Prediction:
 
     def uncertainty(self) -> Volume:
         """The entropy of the structures and the background, from 0 (sure) to 1 (all equally likely)."""
-        shares = self._shares()
-        entropy = -sum(one * np.log(one.clip(1e-12)) for one in shares) / np.log(len(shares))
+        shares = [share.clip(0, 1) for share in (1 - self.foreground, *self.probabilities.values())]
+        entropy = -sum(share * np.log(share.clip(1e-12)) for share in shares) / np.log(len(shares))
         return Volume(entropy.clip(0, 1).astype(np.float32), self.region.affine)
-
-    def chance_of_error(self) -> Volume:
-        """The probability that a voxel's likeliest label is not its true one."""
-        return Volume(1 - reduce(np.maximum, self._shares()), self.region.affine)
-
-    def _shares(self) -> list[np.ndarray]:
-        return [one.clip(0, 1) for one in (1 - self.foreground, *self.probabilities.values())]
 
     def label_map(self, values: Mapping[str, int]) -> np.ndarray:
         """The masks over the whole grid, each with its value."""

@@ -16,6 +16,8 @@ PIPELINES = {
     "locate-then-refine": "prostate_zones.LocateThenRefine",
     "whole-volume": "prostate_vit.WholeVolume",
     "gland-window": "prostate_vit.GlandWindow",
+    "coarse-to-fine": "pancreas.coarse_to_fine.CoarseToFine",
+    "likeliest-tumor": "pancreas.likeliest_tumor.LikeliestTumor",
     "find-then-outline": "pancreas.find_then_outline.FindThenOutline",
     "gland-contrast": "pancreas.gland_tumor.GlandTumor",
     "slice-search": "pancreas.slice_search.SliceSearch",

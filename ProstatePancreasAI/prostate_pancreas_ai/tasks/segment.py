@@ -1,7 +1,7 @@
 """Segment one scan. The panel, the command and the Python API all come here."""
 
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +11,22 @@ from .. import __version__
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike, check_output
 from ..core.progress import Progress, part_of
-from ..core.structures import ORGANS
+from ..core.structures import NEIGHBOURS, ORGANS
 from ..core.task import task
 from ..imaging.cut_off import cut_off_notes, cut_sides
 from ..imaging.image_files import write_image_file
 from ..imaging.markups import Markups, read_markups
 from ..imaging.mask_output import MaskOutput
 from ..imaging.reading import read_volume
-from ..imaging.segments import Segmentation
+from ..imaging.segments import Mask, Segment, Segmentation
 from ..imaging.study import read_further
 from ..imaging.suffixes import check_image_output
 from ..imaging.suitability import check_looks_like_t2, check_scan
 from ..imaging.volume import AxialView, Volume, to_axial
-from ..measure.doubt import DoubtfulSlice, doubtful_slices
 from ..measure.sizes import longest_axial_diameter_mm
 from ..models.seen import SeenScans
 from ..pipelines.base import Pipeline, Request
+from ..pipelines.joined import Cascade
 from ..pipelines.prediction import Prediction
 from ..pipelines.registry import open_segmenter, refiners_of
 from .given_mask import given_organ
@@ -34,6 +34,7 @@ from .options.segment import SegmentOptions
 from .pictures import check_figure, view_of, write_figure
 
 _AROUND_MASK_MM = 20
+_NO_TUMOR_SOUGHT = "No tumor was looked for. If you know of one, use --candidate."
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class SegmentationResult:
     tumor_diameter_mm: float | None = None
     cut_off: list[str] = field(default_factory=list)
     """The patient's sides at which the organ runs into the edge of the scan."""
-    slices_to_check: list[DoubtfulSlice] = field(default_factory=list)
-    """The axial slices on which the model expects the most errors, the worst first."""
+    neighbours: list[str] = field(default_factory=list)
+    """The structures that were drawn around the organ."""
 
     def uncertainty(self) -> Volume:
         """On the scan's own grid, from 0 (sure) to 1 (every structure and the background equally likely)."""
@@ -68,7 +69,8 @@ class SegmentationResult:
             "confidence": self.confidence,
             **(score if self.prediction.score is not None else {}),
             "cut_off": self.cut_off,
-            "slices_to_check": [asdict(one) for one in self.slices_to_check],
+            "doubtful": self.prediction.is_doubtful,
+            **({"neighbours": self.neighbours} if self.neighbours else {}),
             "notes": self.notes,
             **self.provenance,
         }
@@ -79,6 +81,30 @@ def _search_region(roi: PathLike | Markups, scan: Volume) -> Volume:
     if len(boxes) != 1:
         raise InputError(f"The ROI file holds {len(boxes)} boxes. Save one Markups ROI.")
     return boxes[0].mask(scan.grid)
+
+
+def _tumor_point(source: PathLike | Markups) -> np.ndarray:
+    points = read_markups(source).points
+    if len(points) != 1:
+        raise InputError(f"The list holds {len(points)} points. Give one, in the middle of the tumor.")
+    return points[0].position
+
+
+def _open(options: SegmentOptions) -> Pipeline:
+    """The stages that these options ask for."""
+    if options.mask is not None and options.roi is not None:
+        raise InputError("A mask of the organ leaves nothing to search for in an ROI. Give one or the other.")
+    if options.neighbours and options.organ != "pancreas":
+        raise InputError("Neighbours are drawn only around the pancreas. Leave out --neighbours.")
+    pipeline = open_segmenter(options.organ, options.model, located=options.roi is not None)
+    name = pipeline.card.name
+    if options.wants_tumor and "tumor" not in pipeline.structures:
+        raise InputError(f"{name} draws no tumor, so it has no candidate to show.")
+    if options.tumor_at is not None and not any(leaf.on_request for leaf in pipeline.leaves):
+        raise InputError(f"The tumor step of {name} takes no point. Leave it out, or choose the default model.")
+    if options.mask is not None:
+        return refiners_of(pipeline)
+    return pipeline.unasked() if isinstance(pipeline, Cascade) and not options.wants_tumor else pipeline
 
 
 def _threshold(pipeline: Pipeline, given: float | None) -> float:
@@ -110,6 +136,8 @@ def _further_scans(pipeline: Pipeline, offered: dict[str, PathLike | Volume | No
 
 def _predict(pipeline: Pipeline, request: Request) -> Prediction:
     card = pipeline.card
+    if pipeline.on_request and request.earlier is not None and not request.candidate:
+        return request.earlier
     try:
         prediction = pipeline.run(request)
         if request.region is not None:
@@ -126,27 +154,58 @@ def _predict(pipeline: Pipeline, request: Request) -> Prediction:
     return prediction
 
 
+def _as_stored(masks: dict[str, Mask], values: dict[str, int], volume: Volume) -> tuple[Segment, ...]:
+    """From the axial order to the scan's own."""
+    view = AxialView(volume.grid)
+    labels = np.zeros(view.grid.shape, np.uint8)
+    for name, mask in masks.items():
+        labels[mask.box][mask.voxels] = values[name]
+    return Segmentation.from_label_map(view.undo(labels), volume.grid, values).segments
+
+
+def _neighbours(request: Request, gland: Mask) -> tuple[dict[str, Mask], dict[str, str]]:
+    """Those that the scan shows, and the model that drew them. That is ours, whoever outlined the gland."""
+    from ..pipelines.pancreas.neighbours import find_neighbours
+
+    pipeline = open_segmenter("pancreas").main
+    masks = find_neighbours(pipeline, request, gland)
+    return {name: mask for name, mask in masks.items() if mask.count}, pipeline.identities[0]
+
+
 def _result(
-    organ: str, volume: Volume, prediction: Prediction, values: dict[str, int], provenance: dict[str, Any]
+    organ: str,
+    volume: Volume,
+    prediction: Prediction,
+    values: dict[str, int],
+    neighbours: dict[str, Mask],
+    provenance: dict[str, Any],
 ) -> SegmentationResult:
-    labels = AxialView(volume.grid).undo(prediction.label_map(values))
-    segmentation = Segmentation.from_label_map(labels, volume.grid, values).made_by(provenance)
+    masks = {name: prediction.mask(name) for name in prediction.masks}
+    segments = _as_stored(masks | neighbours, values | {name: NEIGHBOURS[name] for name in neighbours}, volume)
+    if prediction.is_doubtful:
+        segments = (replace(segments[0], name=f"{segments[0].name} (doubtful)"), *segments[1:])
+    segmentation = Segmentation(volume.grid, segments).made_by(provenance)
     voxel_ml = volume.grid.voxel_ml
-    volumes = {ORGANS[organ].whole: segmentation.mask().count * voxel_ml}
+    volumes = {ORGANS[organ].whole: prediction.mask().count * voxel_ml}
     volumes |= {part: segmentation.mask(part).count * voxel_ml for part in values if part not in volumes}
     diameter = longest_axial_diameter_mm(segmentation.mask("tumor"), volume.grid) if volumes.get("tumor") else None
-    whole = prediction.mask()
-    doubtful = doubtful_slices(prediction.chance_of_error(), len(whole.voxels), volume.grid)
-    sides = cut_sides(whole, to_axial(volume), organ)
+    sides = cut_sides(prediction.mask(), to_axial(volume), organ)
     notes = [*prediction.notes, *cut_off_notes(organ, sides)]
+    if "tumor" in ORGANS[organ].parts and "tumor" not in values:
+        notes.append(_NO_TUMOR_SOUGHT)
     return SegmentationResult(
-        segmentation, volumes, prediction.confidence, notes, provenance, prediction, diameter, sides, doubtful
+        segmentation, volumes, prediction.confidence, notes, provenance, prediction, diameter, sides, list(neighbours)
     )
 
 
 def _provenance(options: SegmentOptions, pipeline: Pipeline, threshold: float, volume: Volume) -> dict[str, Any]:
     parameters = {"threshold": threshold, "roi": options.roi is not None, "correct_bias": options.correct_bias}
-    switches = {"mask": options.mask is not None, "candidate": options.candidate}
+    switches = {
+        "mask": options.mask is not None,
+        "candidate": options.wants_tumor,
+        "tumor_at": options.tumor_at is not None,
+        "anyway": options.anyway,
+    }
     seen = SeenScans.by(*(leaf.card for leaf in pipeline.leaves))
     return {
         "software": f"ProstatePancreasAI {__version__}",
@@ -161,17 +220,14 @@ def _provenance(options: SegmentOptions, pipeline: Pipeline, threshold: float, v
 def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
     """Segment "prostate" or "pancreas". Raises InputError, or NoConfidentResult rather than give a doubtful mask.
 
-    With `mask`, the organ is the user's, and only the tumor is looked for.
+    With `mask`, the organ is the user's, and the models add only what else is asked for.
     """
     organ, modality = options.organ, ORGANS[options.organ].modality
-    if options.mask is not None and options.roi is not None:
-        raise InputError("A mask of the organ leaves nothing to search for in an ROI. Give one or the other.")
-    pipeline = open_segmenter(organ, options.model, located=options.roi is not None)
-    values = pipeline.structures
-    if options.candidate and "tumor" not in values:
-        raise InputError(f"{pipeline.card.name} draws no tumor, so it has no candidate to show.")
-    if options.mask is not None:
-        pipeline = refiners_of(pipeline)
+    pipeline = _open(options)
+    values = pipeline.structures if options.mask is None else open_segmenter(organ, options.model).structures
+    if pipeline.on_request and not options.wants_tumor:
+        del values["tumor"]
+    point = None if options.tumor_at is None else _tumor_point(options.tumor_at)
     target = None
     if options.output is not None:
         target = MaskOutput(Path(options.output), options.overwrite, options.image, modality, options.series)
@@ -202,15 +258,22 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
         region,
         earlier,
         threshold,
-        candidate=options.candidate,
+        anyway=options.anyway,
+        candidate=options.wants_tumor,
+        point=point,
         stored=volume.grid,
-        progress=part_of(progress, 0.1, 0.95),
+        progress=part_of(progress, 0.1, 0.4 if options.neighbours else 0.95),
     )
     prediction = _predict(pipeline, request).noting(*volume.notes, *(note for one in others for note in one.notes))
     if "t2" in first_input.lower():
         check_looks_like_t2(to_axial(volume), prediction.mask())
 
-    result = _result(organ, volume, prediction, values, _provenance(options, pipeline, threshold, volume))
+    provenance = _provenance(options, pipeline, threshold, volume)
+    neighbours: dict[str, Mask] = {}
+    if options.neighbours:
+        neighbours, model = _neighbours(replace(request, progress=part_of(progress, 0.4, 0.95)), prediction.mask())
+        provenance["models"] += [] if model in provenance["models"] else [model]
+    result = _result(organ, volume, prediction, values, neighbours, provenance)
     if options.uncertainty is not None:
         write_image_file(result.uncertainty(), Path(options.uncertainty))
     if target:

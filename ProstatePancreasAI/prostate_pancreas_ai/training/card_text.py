@@ -37,6 +37,7 @@ def _data_sentences(about: About, groups: dict[Collection | None, set[str]], val
     sources = [
         f"{counted(len(patients - set(validation)), 'patient')} of {one.credit if one else 'a private cohort'}"
         for one, patients in groups.items()
+        if patients - set(validation)
     ]
     sentences = [about.data.format(data=", and ".join(sources))]
     if validation:

@@ -1,7 +1,7 @@
 """Whose scans a model learned from. Public data is known by its content, so no other cohort can get its credit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -56,6 +56,13 @@ DECATHLON = Collection(
 )
 HCC_TACE = Collection("HCC-TACE-Seg", "CC BY 4.0", "Moawad et al. 2021")
 LIVER_METASTASES = Collection("Colorectal-Liver-Metastases", "CC BY 4.0", "Simpson et al. 2023, doi:10.7937/QXK2-QG03")
+KITS = Collection("C4KC-KiTS", "CC BY 3.0", "Heller et al. 2019, doi:10.7937/TCIA.2019.IX49E8NX")
+DECATHLON_MAPS = replace(
+    DECATHLON,
+    title="the label maps of the Medical Segmentation Decathlon Task07 and FLARE22",
+    citation=f"{DECATHLON.citation}, Ma et al., zenodo 7860267",
+)
+TOTALSEG_MAPS = Collection("the label maps of TotalSegmentator's data set", "CC BY 4.0", "Wasserthal et al. 2023")
 CBCT_SEG = Collection("Pancreatic-CT-CBCT-SEG", "CC BY 4.0", "Hong et al. 2021, doi:10.7937/TCIA.ESHQ-4D90")
 
 
@@ -76,6 +83,8 @@ _TABLES = (
     PublicTable("pancreas_slices/slices.csv", "5d548a1fbc6de554", {"": NIH}),
     PublicTable("pancreas_crops/crops.csv", "5acb6f1902a8b292", {"nih": NIH, "": DECATHLON}),
     PublicTable("abdomen_whole/cases.csv", "2d2970b608ec61a5", {"nih": NIH, "hcc": HCC_TACE, "": LIVER_METASTASES}),
+    PublicTable("abdomen_kits/cases.csv", "0834870cec724a9c", {"": KITS}),
+    PublicTable("abdomen_labels/maps.csv", "416fee172cdca2ba", {"msd": DECATHLON_MAPS, "": TOTALSEG_MAPS}),
 )
 _SCANS_WITHOUT_A_TABLE = {"8b720c6b00754867": PROSTATEX, "8dd51db9737b008d": PROSTATEX, "a38bdcacf580c057": CBCT_SEG}
 

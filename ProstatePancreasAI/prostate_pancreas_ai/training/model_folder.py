@@ -102,7 +102,7 @@ def _clear(folder: Path) -> None:
 
 
 def discard_unfinished(folder: Path) -> None:
-    # A second stage has networks of its own.
+    # Release 0.3.0 gave a second stage networks of its own.
     for place in ("", "*/", f"{SECOND_STAGE}/*/"):
         for checkpoint in folder.glob(place + CHECKPOINT_NAME):
             remove_ours(checkpoint)

@@ -63,8 +63,8 @@ def _transformer(title: str, backbone: str, whole_slices: bool = False) -> Recip
 RECIPES = {
     "prostate-zones": Recipe("prostate.zones", 5000, fine_tuning=FineTuning(600, 8e-4), takes_networks=True),
     "prostate-vit": Recipe("prostate.vit"),
-    "pancreas-organ": Recipe("pancreas.organ", 9000, "pancreas.organ_figures", FineTuning(300, 5e-4)),
-    "pancreas-tumor": Recipe("pancreas.tumor", 2200, "pancreas.tumor_figures", FineTuning(200, 3e-4)),
+    "pancreas-organ": Recipe("pancreas.organ", 24000, "pancreas.organ_figures", FineTuning(300, 5e-4)),
+    "pancreas-tumor": Recipe("pancreas.tumor", 6000, "pancreas.tumor_figures", FineTuning(200, 3e-4)),
     "hadamard-bias": Recipe("hadamard_bias", 5000, "evaluation.bias"),
     "tissue-autoencoder": Recipe("tissue_autoencoder", 10000, "evaluation.tissue_signals", needs_data=False),
     "prostate-findings": _patches("Features and model chosen in nested folds", "lesion", "chosen"),

@@ -1,33 +1,33 @@
-"""Find the pancreas on a coarse view of the whole scan, then outline it there with context across slices."""
+"""The pancreas by linked slices, on a coarse view and then on fine ones. Models trained by 0.3.0 run this way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
-from ...imaging.intensity import window
 from ...imaging.resample import Lattice
-from ...imaging.segments import box_shape
 from ...imaging.volume import bounding_box, whole_box
 from ..base import Pipeline, Request
 from ..masks import expected_dice
 from ..prediction import Prediction
 from .search import (
+    FAINTEST,
     SLAB_MM,
     Limits,
     across_slices,
-    check_size,
-    declined,
+    agreement,
+    around_organ,
+    judged,
+    moved,
     network_lattice,
+    nothing_found,
     one_organ,
     search_extent,
-    slab_of,
+    windowed,
 )
 
-_AIR_HU, _BONE_HU = -200, 400
-_PIXELS_PER_RUN, _HALO_SLICES, _VOXELS_PER_SLAB = 700_000, 3, 4_000_000
+_PIXELS_PER_RUN, _HALO_SLICES = 700_000, 3
 _FINE_SLICE_MM, _COARSE_SLICE_MM = 2.5, 5.0
-_FAINTEST = 0.1
 _MARGIN_MM, _LEAST_VIEW_MM = np.array([18, 30, 36]), np.array([0, 140, 200])
 _ZOOMS = (0.9, 1.12)
 _CLOSE_LINK = 0.7
@@ -51,34 +51,6 @@ def _slice_count(size: float, slice_mm: float, wanted_mm: float) -> int:
     return max(round(size if slice_mm >= 0.7 * wanted_mm else size * slice_mm / wanted_mm), 1)
 
 
-def _pictures(hu: np.ndarray, lattice: Lattice, settings: Settings) -> np.ndarray:
-    """In slabs, so that a scan of any length needs little memory."""
-    # Three slices in each sample leave little noise, so more are not read.
-    stride = max(int(lattice.step[0] / 2.5), 1)
-    hu, scale = hu[::stride], np.array([stride, 1, 1])
-    lattice = Lattice(lattice.start / scale, lattice.step / scale, lattice.shape)
-    pictures = np.empty(lattice.shape, np.float32)
-    count = max(int(_VOXELS_PER_SLAB / hu[0].size / lattice.step[0]), 1)
-    for first in range(0, len(pictures), count):
-        slab = slab_of(lattice, first, count)
-        # Skipping slices may have dropped the last ones.
-        slab.start[0] -= max(slab.start[0] + slab.step[0] * (slab.shape[0] - 1) - len(hu) + 0.6, 0)
-        near = slab.reach(hu.shape)
-        inside = Lattice(slab.start - [part.start for part in near], slab.step, slab.shape)
-        above_air = np.clip(hu[near], _AIR_HU, _BONE_HU, dtype=np.float32) - _AIR_HU
-        pictures[first : first + count] = window(inside.sample(above_air) + _AIR_HU, *settings.hu_window)
-    return pictures
-
-
-def _moved(values: np.ndarray, source: Lattice, target: Lattice) -> np.ndarray:
-    relative = Lattice((source.start - target.start) / target.step, source.step / target.step, source.shape)
-    return relative.paste(values, whole_box(target.shape))
-
-
-def _agreement(first: np.ndarray, second: np.ndarray) -> float:
-    return float(2 * np.minimum(first, second).sum() / max(first.sum() + second.sum(), 1e-9))
-
-
 class FindThenOutline(Pipeline):
     """`predict` leaves the network's own certainty in `confidence`, and `decide` turns it into an expected Dice."""
 
@@ -96,7 +68,7 @@ class FindThenOutline(Pipeline):
         return np.concatenate(parts)
 
     def _probability(self, request: Request, lattice: Lattice, link_mm: float) -> np.ndarray:
-        pictures = _pictures(request.scan.array, lattice, self.card.settings(Settings))
+        pictures = windowed(request.scan.array, lattice, self.card.settings(Settings).hu_window)
         slice_mm = lattice.step[0] * request.scan.grid.spacing[0]
         runs = min(max(round(link_mm / slice_mm), 1), len(pictures))
         probability = np.empty_like(pictures)
@@ -108,8 +80,8 @@ class FindThenOutline(Pipeline):
 
     def _close_view(self, request: Request, wide: Lattice, coarse: np.ndarray, is_slab: bool) -> Lattice:
         grid, settings = request.scan.grid, self.card.settings(Settings)
-        if coarse.max() < _FAINTEST:
-            raise declined("nothing in the scan looks like one", request)
+        if coarse.max() < FAINTEST:
+            raise nothing_found(request)
         found = one_organ(coarse, 0.3 * coarse.max(), wide.step * grid.spacing, is_slab)
         centre, size = wide.extent(bounding_box(found) or ())
         size = np.maximum(size * grid.spacing + 2 * _MARGIN_MM, _LEAST_VIEW_MM) / grid.spacing
@@ -133,26 +105,12 @@ class FindThenOutline(Pipeline):
         for index, zoom in enumerate(_ZOOMS):
             request.progress(0.3 + 0.7 * index / len(_ZOOMS), "Outlining the pancreas")
             view = network_lattice(centre, size * [1, 0.95, 0.95], close.shape[0], close.step[1:] * zoom)
-            fine += _moved(self._probability(request, view, _CLOSE_LINK * settings.link_mm), view, close) / len(_ZOOMS)
+            fine += moved(self._probability(request, view, _CLOSE_LINK * settings.link_mm), view, close) / len(_ZOOMS)
 
-        # Well under the threshold, so that another member of an ensemble can still carry a doubtful part.
-        organ = one_organ(fine, 0.6 * min(self.threshold(request), 0.5), close.step * grid.spacing, is_slab)
-        if not organ.any():
-            raise declined("nothing in the scan looks like one", request)
-        nearby = ndimage.binary_dilation(organ, iterations=3)
-        certainty = (expected_dice(fine, nearby & (fine > 0.5)) + _agreement(fine, _moved(coarse, wide, close))) / 2
-        kept = bounding_box(nearby) or ()
-        box = Lattice.around(close.extent(kept)[0], close.step, box_shape(kept)).reach(grid.shape)
+        nearby, box = around_organ(fine, close, request, self.threshold(request), is_slab)
+        certainty = (expected_dice(fine, nearby & (fine > 0.5)) + agreement(fine, moved(coarse, wide, close))) / 2
         return Prediction(grid, box, {"pancreas": close.paste(fine * nearby, box)}, confidence=certainty)
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
-        settings, grid, probability = self.card.settings(Settings), prediction.grid, prediction.foreground
-        is_slab = grid.shape[0] * grid.spacing[0] < SLAB_MM
-        mask = one_organ(probability, self.threshold(request), grid.spacing, is_slab)
-        check_size(mask, prediction.box, request, settings)
-        # Members that are each sure, but of different things, leave a doubtful mean.
-        certainty = min(prediction.confidence or 0, expected_dice(probability, probability > 0.5))
-        confidence = float(np.clip(np.polyval(settings.confidence_line, certainty), 0, 1))
-        if confidence < settings.min_confidence and not request.vouched:
-            raise declined(f"the model expects a Dice of only {confidence:.2f}", request)
-        return replace(prediction, masks={"pancreas": mask}, confidence=confidence)
+        settings = self.card.settings(Settings)
+        return judged(prediction, request, settings, self.threshold(request), settings.confidence_line)

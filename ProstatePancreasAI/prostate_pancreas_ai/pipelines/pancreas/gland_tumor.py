@@ -1,4 +1,4 @@
-"""Look for a tumor inside the pancreas's outline, and draw it only if the scan's score says that there is one."""
+"""A tumor inside the pancreas, slice by slice, drawn if its score is high. Models trained by 0.3.0 run this way."""
 
 from dataclasses import dataclass, replace
 
@@ -14,11 +14,10 @@ from ...models.runner import class_probabilities
 from ..base import Pipeline, Request
 from ..masks import components
 from ..prediction import Prediction
+from .search import with_contrast_note
 
 _SLICES_PER_RUN, _SLICE_MM, _SMOOTHING_MM = 24, 2.5, 2.0
 _MIRRORS = ((), (1,), (2,), (1, 2))
-_UNENHANCED_HU = 55
-_UNENHANCED = "The gland takes up little or no contrast agent, and on such a scan most tumors cannot be seen."
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class GlandTumor(Pipeline):
         tumor[box] = gland * lattice.paste(weighted / np.maximum(weight, 1e-3), whole_box(hu.shape))
         probabilities = {"pancreas": organ.foreground * (1 - tumor), "tumor": organ.foreground * tumor}
         scored = replace(organ, probabilities=probabilities, masks={})
-        return scored.noting(_UNENHANCED) if level_hu < _UNENHANCED_HU else scored
+        return with_contrast_note(scored, level_hu)
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         assert request.earlier is not None

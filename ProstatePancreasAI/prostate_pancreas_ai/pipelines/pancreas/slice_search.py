@@ -19,11 +19,12 @@ from .search import (
     SLAB_MM,
     Limits,
     across_slices,
-    check_size,
-    declined,
+    doubted,
     network_lattice,
+    nothing_found,
     one_organ,
     search_extent,
+    size_doubt,
     slab_of,
 )
 
@@ -90,7 +91,7 @@ class SliceSearch(Pipeline):
         rough *= permitted(search)
         seed = bounding_box(strongest_component(rough, 0.4))
         if seed is None:
-            raise declined("nothing in the scan looks like one", request)
+            raise nothing_found(request)
         # The first look may have caught only the head or the tail; the second covers where the rest can be.
         reach = np.ceil(np.array([21, CONTEXT_MM, 2 * CONTEXT_MM]) / sample_mm).astype(int)
         around = tuple(
@@ -102,7 +103,7 @@ class SliceSearch(Pipeline):
         probability = across_slices(views.mean(0), sample_mm[0]) * permitted(close)
         organ = one_organ(probability, threshold, sample_mm, is_slab=size[0] * spacing[0] < SLAB_MM)
         if not organ.any():
-            raise declined("nothing in the scan looks like one", request)
+            raise nothing_found(request)
         nearby = ndimage.binary_dilation(organ, iterations=3)
         kept = bounding_box(nearby) or ()
         box = Lattice.around(close.extent(kept)[0], close.step, box_shape(kept)).reach(hu.shape)
@@ -112,12 +113,10 @@ class SliceSearch(Pipeline):
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         scan, settings = request.scan, self.card.settings(Settings)
         mask = prediction.foreground > self.threshold(request)
-        check_size(mask, prediction.box, request, settings)
-        if request.vouched:
-            return replace(prediction, masks={"pancreas": mask})
-        if (density := float(np.median(scan.array[prediction.box][mask]))) < settings.min_mean_hu:
-            reason = f"the best candidate measures {density:.0f} HU, darker than the glands that the model knows"
-            raise declined(reason, request)
-        if (prediction.confidence or 0) < settings.min_confidence:
-            raise declined(f"the model's confidence is only {prediction.confidence:.2f}", request)
-        return replace(prediction, masks={"pancreas": mask})
+        doubt = size_doubt(mask, prediction.box, request, settings)
+        if doubt is None and not request.vouched:
+            if (density := float(np.median(scan.array[prediction.box][mask]))) < settings.min_mean_hu:
+                doubt = f"the best candidate measures {density:.0f} HU, darker than the glands that the model knows"
+            elif (prediction.confidence or 0) < settings.min_confidence:
+                doubt = f"the model's confidence is only {prediction.confidence:.2f}"
+        return doubted(replace(prediction, masks={"pancreas": mask}), doubt, request)

@@ -37,14 +37,16 @@ class SegmentOptions(Options):
     _: KW_ONLY
     model: Model = None
     roi: Annotated[MarkupsSource | None, reads("search only inside this Markups ROI", "BOX.mrk.json")] = None
-    mask: Annotated[MaskSource | None, reads("pancreas: your own organ mask, in which to look for a tumor")] = None
+    mask: Annotated[MaskSource | None, reads("pancreas: your own mask, to add a tumor or neighbours to")] = None
     threshold: Annotated[
         float | None, Flag("the probability at the organ's edge; lower gives larger masks", parse=float)
     ] = None
-    candidate: Annotated[
-        bool, switch("pancreas: draw the likeliest tumor even if its score is under the threshold")
-    ] = False
+    candidate: Annotated[bool, switch("pancreas: you know that there is a tumor; outline the likeliest one")] = False
+    tumor_at: Annotated[
+        MarkupsSource | None, reads("pancreas: outline the tumor at this Markups point", "POINT.mrk.json")
+    ] = None
     neighbours: Annotated[bool, switch("pancreas: also draw the vessels and organs around it")] = False
+    anyway: Annotated[bool, switch("pancreas: give a draft, marked as doubtful, of a scan that is declined")] = False
     correct_bias: Annotated[
         str | None, Flag("correct an MRI first (default hadamard)", choices=BIAS_METHODS, bare="hadamard")
     ] = None
@@ -55,3 +57,7 @@ class SegmentOptions(Options):
     download: Download = False
     series: Series = None
     overwrite: Overwrite = False
+
+    @property
+    def wants_tumor(self) -> bool:
+        return self.candidate or self.tumor_at is not None

@@ -54,11 +54,12 @@ def _usual_masks(atlas: dict[str, np.ndarray], labelled: Labelled) -> Prediction
     return Prediction(grid, box, masks={part: inside & (likeliest == index) for index, part in enumerate(shares)})
 
 
-def _as_users_get_it(model: Entry, case: Case, inputs: list[str]) -> Prediction | None:
+def _as_users_get_it(model: Entry, case: Case, inputs: list[str], candidate: bool) -> Prediction | None:
     assert case.image
     others: dict[str, Any] = {name: case.others.get(name) for name in inputs if name in ("adc", "high_b")}
+    others |= {"model": model.key, "series": case.series, "candidate": candidate}
     try:
-        return segment(model.card.organ, case.image, model=model.key, series=case.series, **others).prediction
+        return segment(model.card.organ, case.image, **others).prediction
     except NoConfidentResult:
         return None
     except InputError as error:
@@ -73,12 +74,15 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
         )
     organ, cohort, cases = model.card.organ, selection.cohort(), selection.cases()
     pipeline, atlas = open_segmenter(organ, model.key), _atlas(cohort, organ)
+    draws_on_request = any(leaf.on_request for leaf in pipeline.leaves)
     scores, baseline, declined = Scores(), DiceTally(), []
     notes = [*cohort.notes, *([_PREDICTIONS_NOTE] if any(case.prediction for case in cases) else [])]
     for index, case in enumerate(cases):
         progress(index / len(cases), f"Scoring {model.card.name} on case {case.id}")
         labelled = read_case(case, cohort, organ)
-        prediction = _as_users_get_it(model, case, pipeline.main.card.inputs)
+        # A step that runs only on request is scored as its user would use it: where there is a tumor.
+        candidate = draws_on_request and bool(np.any(labelled.parts.get("tumor", False)))
+        prediction = _as_users_get_it(model, case, pipeline.main.card.inputs, candidate)
         notes += labelled.notes
         if prediction is None:
             declined.append(case.id)

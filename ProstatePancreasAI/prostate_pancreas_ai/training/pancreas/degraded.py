@@ -9,15 +9,10 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from ...imaging.resample import resize
-from .protocols import change_phase, make_fatty
-from .stacks import CtStack, View
-
-
-def _view(stack: CtStack) -> View:
-    hu, organ, tumor = (
-        torch.from_numpy(one.astype(np.float32)) for one in (stack.hu, stack.labels > 0, stack.labels == 2)
-    )
-    return View(hu, organ, tumor, stack.pixel_mm, stack.slice_mm)
+from ..volumes.patches import PatchGrid
+from ..volumes.samples import Sample
+from .ct_augmentation import fatty_gland, little_fat, other_phase, other_scanner
+from .stacks import CtStack
 
 
 def thickened(stack: CtStack, slice_mm: float) -> CtStack:
@@ -31,35 +26,18 @@ def noisy(random: Generator, stack: CtStack, deviation_hu: float) -> CtStack:
     return replace(stack, hu=stack.hu + noise * (deviation_hu / noise.std()))
 
 
-def fatty(random: Generator, stack: CtStack) -> CtStack:
-    view = _view(stack)
-    make_fatty(random, view)
-    return replace(stack, hu=view.hu.numpy())
-
-
-def unenhanced(random: Generator, stack: CtStack) -> CtStack:
-    view = _view(stack)
-    change_phase(random, view, least_uptake=0.08, most_uptake=0.15)
-    return replace(stack, hu=view.hu.numpy())
-
-
-def crowded(stack: CtStack) -> CtStack:
-    """As with ascites, or in a patient without fat: the planes between the organs fill with fluid."""
-    return replace(stack, hu=np.where((stack.hu > -150) & (stack.hu < 20), 20 + (stack.hu - 20) / 5, stack.hu))
-
-
 def worse_scans(random: Generator, stack: CtStack) -> Iterator[CtStack]:
-    """From mildly to badly degraded."""
-    thick = thickened(stack, 5)
-    yield noisy(random, thick, 25)
-    yield fatty(random, thick)
-    yield noisy(random, unenhanced(random, thick), 15)
-    yield noisy(random, crowded(unenhanced(random, thickened(stack, 8))), 20)
+    for thick in (thickened(stack, 3), thickened(stack, 5)):
+        for changes in ((), (other_phase,), (fatty_gland, other_phase), (little_fat, other_phase)):
+            sample = Sample(torch.tensor(thick.hu[None], dtype=torch.float32), thick.labels, np.ones(2, bool))
+            for augmentation in (*changes, other_scanner):
+                augmentation(random, sample, PatchGrid(thick.hu.shape, tuple(thick.spacing_mm)))
+            yield replace(thick, hu=sample.image[0].numpy())
 
 
 def loosely_outlined(random: Generator, stack: CtStack) -> CtStack:
     """The gland's mask as a model might draw it, straying by some millimetres into its neighbours."""
-    sigma = 4 / np.array([stack.slice_mm, stack.pixel_mm, stack.pixel_mm])
+    sigma = 4 / stack.spacing_mm
     reach = ndimage.gaussian_filter((stack.labels > 0).astype(np.float32), sigma, mode="nearest")
     level = 0.4 + 0.25 * resize(random.standard_normal((4, 10, 10)), stack.hu.shape)
     return replace(stack, labels=np.maximum(stack.labels, reach > level.clip(0.1, 0.6)))

@@ -96,9 +96,7 @@ def _with_laid_tumors(healthy: list[CtStack], donors: list[Donor], seed: int) ->
 
 
 def _validation_patients(material: Material, setup: Setup) -> set[str]:
-    held_out = material.named_validation or set().union(
-        *(setup.validation_patients(one.patient for one in kind) for kind in material.kinds if kind)
-    )
+    held_out = material.validation_patients(setup)
     if not held_out:
         raise InputError("MEITA chooses its thresholds on validation patients. Give a validation fraction above 0.")
     return held_out

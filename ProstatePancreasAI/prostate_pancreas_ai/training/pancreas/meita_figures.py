@@ -22,8 +22,8 @@ from ..evaluation.classifier import auc_estimate, classifier_report
 from ..evaluation.selection import Selection
 from .labelled_windows import mark_by_patient, paired_windows
 from .meita_scans import scan_score
+from .patient_scores import patient_scores
 from .sources import selected_pictures
-from .tumor_threshold import patient_scores
 
 
 def _noise_statistics(crop: CtSlice) -> list[float]:

@@ -16,9 +16,9 @@ from ...models.card import ModelCard
 from ...pipelines.base import Pipeline, Request
 from ...pipelines.meita import Settings
 from ...pipelines.registry import open_pipeline
+from .patient_scores import PatientScores, patient_scores
 from .sources import Material
 from .stacks import CtStack
-from .tumor_threshold import PatientScores, patient_scores
 
 
 def scan_score(pipeline: Pipeline, stack: CtStack) -> float:

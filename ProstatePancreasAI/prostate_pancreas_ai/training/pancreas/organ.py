@@ -1,32 +1,37 @@
-"""The pancreas on whole scans: two networks, each with its own patients left out to fit the confidence on."""
+"""The pancreas and its neighbours in 3D, from painted CT, whole scans and sparsely labelled ones."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from ...core.errors import InputError, private
+from ...core.structures import NEIGHBOURS
+from ...imaging.intensity import window
 from ...models.card import ITSELF, ModelCard
-from ...networks.linked_unet import LinkedUNet
-from ..loop import Lesson
-from ..losses import parts_and_whole_loss
+from ..losses import UNKNOWN
 from ..plan import Plan
-from ..run_setup import RESNET_START, About, Setup
-from .folds import check_same_design, draw_folds, joined, own_draws
-from .organ_batches import OrganBatches
+from ..run_setup import About, Setup
+from ..volumes.patches import Deformation, PatchGrid
+from ..volumes.recipe import FREE_AXES, Batches, lesson_for
+from ..volumes.samples import LabelledVolume, Scans, Source
+from .ct_augmentation import FOR_PAINTED, FOR_REAL, Augmented
 from .organ_confidence import fit_confidence
-from .sources import Material, listed_scans, read_material
-from .stacks import by_patient
-from .transplants import Grafts, donors_of
+from .painting.painter import PaintedCt, anatomies
+from .sources import Material, check_same_design, listed_scans, read_material
+from .sparse_slices import sparse_scans
+from .stacks import CtStack
 
 CARD = ModelCard(
     name="",
-    description="The pancreas on CT",
+    description="The pancreas on CT, and the vessels and organs around it",
     task="segmentation",
     organ="pancreas",
-    pipeline="find-then-outline",
+    pipeline="coarse-to-fine",
     inputs=["abdominal CT"],
-    labels=["background", "pancreas"],
-    preprocessing={"hu_window": [-140, 240], "pixel_mm": 1.3, "link_mm": 5.0, "locate_scale": 2.0},
-    threshold=0.4,
+    labels=["background", "pancreas", *NEIGHBOURS],
+    preprocessing={"hu_window": [-125, 275], "spacing_mm": [2.5, 1.5, 1.5], "locate_scale": 2.0},
+    threshold=0.5,
     plausibility={
         "min_ml": 12,
         "max_ml": 400,
@@ -35,48 +40,60 @@ CARD = ModelCard(
         "min_trunk_mm": 200,
         "confidence_line": [1, 0],
     },
+    cascade=[ITSELF, "pancreas-tumor"],
 )
 ABOUT = About(
-    data="{data}. Tumors were laid into them, and fatty and unenhanced glands were simulated.",
-    pretrained=RESNET_START,
+    data="{data}. Label maps without a scan were painted into simulated CT.",
     scans=listed_scans,
     limits=(
         "It can take in the duodenum where that touches the head, and the veins on a scan without venous contrast.",
         "It has not been tried after pancreatic surgery, in acute pancreatitis, or on children.",
     ),
 )
+_PATCH = (32, 64, 96)
+_COARSE_SHARE = 0.18
+_PAINTED_SHARE, _WHOLE_SHARE, _SPARSE_SHARE = 0.58, 0.27, 0.15
 
 
-def _member(name: str, own: Material, left_out: set[str], setup: Setup) -> Plan:
-    if not any(one.labels.any() for one in (*own.scans, *own.slices)):
-        raise InputError(
-            f"{private(setup.data)} holds no whole scan or whole slice with a pancreas mask to learn from."
-        )
-    batches = OrganBatches(
-        by_patient(own.scans),
-        by_patient(own.slices),
-        Grafts(own.crops),
-        donors_of([*own.crops, *own.scans]),
-        **CARD.preprocessing,
-    )
-    network = LinkedUNet()
-    if setup.pretrained:
-        network.encoder.load_pretrained()
-    lesson = Lesson(network, own_draws(batches, name), parts_and_whole_loss, 1.5e-3)
-    return Plan(lesson, CARD, own.patients, {0: "slices", 2: "height", 3: "width"}, left_out)
+def _labelled(stack: CtStack) -> LabelledVolume:
+    labels = np.zeros(stack.labels.shape, np.uint8)
+    for name, mask in stack.neighbours.items():
+        labels[mask.box][mask.voxels] = CARD.labels.index(name)
+    labels[stack.labels > 0] = CARD.labels.index("pancreas")
+    labels[list(stack.unlabelled_slices)] = UNKNOWN
+    outlined = np.isin(CARD.labels, ["pancreas", *stack.neighbours])
+    return LabelledVolume(stack.patient, stack.hu[None], labels, stack.spacing_mm, outlined)
+
+
+def _sources(material: Material, seed: int) -> Iterator[tuple[Source, float]]:
+    if material.maps:
+        bodies = anatomies(np.random.default_rng(seed), [tissue_map.tissues for tissue_map in material.maps])
+        yield Augmented(PaintedCt(bodies, CARD.labels), FOR_PAINTED), _PAINTED_SHARE
+    if material.scans:
+        scans = Scans(list(map(_labelled, material.scans)), Deformation(bend_mm=4))
+        yield Augmented(scans, FOR_REAL), _WHOLE_SHARE
+    if material.slices:
+        # Tilting would show the steps between the slices.
+        sparse = Scans(list(map(_labelled, sparse_scans(material.slices))), Deformation(turn_degrees=(9, 2, 2)))
+        yield Augmented(sparse, FOR_REAL), _SPARSE_SHARE
 
 
 def plan(setup: Setup) -> Plan:
     setup.allow(also=True)
     check_same_design(setup, CARD)
     material = read_material(setup)
-    folds = draw_folds(material, setup, [material.scans])
-    never_trained = set.intersection(*folds.values())
-    return Plan(
-        None,
-        replace(joined(CARD), cascade=[ITSELF, "pancreas-tumor"]),
-        material.without(never_trained).patients,
-        validation=never_trained,
-        parts={name: _member(name, material.without(own), own, setup) for name, own in folds.items()},
-        tune=partial(fit_confidence, material, folds),
+    held_out = material.named_validation or setup.validation_patients(scan.patient for scan in material.scans)
+    own = material.without(held_out)
+    if not any(stack.labels.any() for stack in (*own.scans, *own.slices)):
+        raise InputError(
+            f"{private(setup.data)} holds no whole scan or whole slice with a pancreas mask to learn from."
+        )
+    settings = CARD.preprocessing
+    fine = PatchGrid(_PATCH, tuple(settings["spacing_mm"]))
+    batches = Batches(
+        list(_sources(own, setup.seed)),
+        [(fine, 1 - _COARSE_SHARE), (fine.coarser(settings["locate_scale"]), _COARSE_SHARE)],
+        lambda hu: window(hu, *settings["hu_window"]),
     )
+    lesson = lesson_for(batches, 1, len(CARD.labels))
+    return Plan(lesson, CARD, own.patients, FREE_AXES, held_out, tune=partial(fit_confidence, material.of(held_out)))

@@ -1,6 +1,6 @@
-"""Fit the organ's confidence to the Dice that each member really scores on the patients that it left out."""
+"""Fit the organ's confidence to the Dice that it really scores on the patients who were left out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,56 +10,47 @@ from ...core.progress import Progress
 from ...core.wording import counted
 from ...measure.overlap import dice
 from ...models.card import ModelCard
-from ...pipelines.base import Request
+from ...pipelines.base import Pipeline, Request
 from ...pipelines.registry import pipeline_class
 from .degraded import worse_scans
-from .folds import Folds
 from .sources import Material
 from .stacks import CtStack
 
 _FEWEST_TRIALS = 8
+_LEAST_SLOPE = 1.0
+"""A few patients cannot show how far Dice falls where the network is lost, so it falls at least as its certainty."""
 
 
-@dataclass(frozen=True)
-class Trial:
-    patient: str
-    is_simulated: bool
-    dice: float
-    certainty: float | None
-    """None where the scan was declined."""
-
-
-def _trial(member: Path, stack: CtStack, is_simulated: bool) -> Trial:
-    card, scan = ModelCard.read(member), stack.as_scan()
-    card = replace(card, plausibility=card.plausibility | {"confidence_line": [1, 0]})
+def _certainty_and_dice(pipeline: Pipeline, stack: CtStack) -> tuple[float, float]:
+    scan = stack.as_scan()
     try:
-        found = pipeline_class(card)(card, member).run(Request([scan], vouched=True))
+        found = pipeline.run(Request([scan], anyway=True))
     except NoConfidentResult:
-        return Trial(stack.patient, is_simulated, 0.0, None)
-    return Trial(stack.patient, is_simulated, dice(stack.labels > 0, found.mask().on(scan.grid)) or 0, found.confidence)
+        return 0.0, 0.0
+    return found.confidence or 0.0, dice(stack.labels > 0, found.mask().on(scan.grid)) or 0.0
 
 
-def fit_confidence(material: Material, folds: Folds, folder: Path, progress: Progress) -> ModelCard:
+def fit_confidence(validation: Material, folder: Path, progress: Progress) -> ModelCard:
     card, random = ModelCard.read(folder), np.random.default_rng(0)
-    left_out = [(name, one) for name, patients in folds.items() for one in material.of(patients).scans]
-    trials = []
-    for done, (name, stack) in enumerate(left_out):
-        progress(done / len(left_out), "Fitting the confidence on the patients who were left out")
-        trials.append(_trial(folder / name, stack, is_simulated=False))
-        trials += [_trial(folder / name, worse, is_simulated=True) for worse in worse_scans(random, stack)]
-    answered = np.array([(one.certainty, one.dice) for one in trials if one.certainty is not None])
-    if len(answered) < _FEWEST_TRIALS:
+    unfitted = replace(card, plausibility=card.plausibility | {"confidence_line": [1, 0]})
+    pipeline = pipeline_class(card)(unfitted, folder)
+    real, simulated = [], []
+    for done, stack in enumerate(validation.scans):
+        progress(done / len(validation.scans), "Fitting the confidence on the patients who were left out")
+        real.append(_certainty_and_dice(pipeline, stack))
+        simulated += [_certainty_and_dice(pipeline, worse) for worse in worse_scans(random, stack)]
+    if len(real) + len(simulated) < _FEWEST_TRIALS:
         return card
-    certainty, scores = answered.T
-    slope = max(np.polyfit(certainty, scores, 1)[0], 0.5)
-    line = [round(float(slope), 3), round(float(scores.mean() - slope * certainty.mean()), 3)]
-    real = [one.dice for one in trials if not one.is_simulated]
-    patients = counted(len({one.patient for one in trials}), "patient")
+    certainties, scores = np.transpose(real + simulated)
+    slope = max(np.polyfit(certainties, scores, 1)[0], _LEAST_SLOPE)
+    line = [round(float(slope), 3), round(float(scores.mean() - slope * certainties.mean()), 3)]
+    of_real = scores[: len(real)]
+    patients = counted(len({stack.patient for stack in validation.scans}), "validation patient")
     how = (
-        f"Each of its two networks left out patients of its own. On {counted(len(real), 'whole scan')} of those "
-        f"{patients}, that network alone had a mean Dice of {np.mean(real):.2f} ({min(real):.2f} to {max(real):.2f}). "
-        f"The confidence is a line fitted to Dice on those scans and on {len(trials) - len(real)} simulated worse "
-        f"ones, which it misses by {np.abs(np.polyval(line, certainty) - scores).mean():.2f} on average."
+        f"On {counted(len(real), 'whole scan')} of {patients}, its mean Dice is {of_real.mean():.2f} "
+        f"({of_real.min():.2f} to {of_real.max():.2f}). The confidence is a line fitted to Dice on those scans and on "
+        f"{len(simulated)} simulated worse ones, which it misses by "
+        f"{np.abs(np.polyval(line, certainties) - scores).mean():.2f} on average."
     )
     plausibility = card.plausibility | {"confidence_line": line}
     return replace(card, plausibility=plausibility, training=card.training | {"thresholds": how})

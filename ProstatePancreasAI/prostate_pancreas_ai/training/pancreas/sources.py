@@ -1,4 +1,4 @@
-"""Whatever a pancreas recipe is given, as stacks: cohorts of scans, tables of slices and tables of crops."""
+"""Whatever a pancreas recipe is given, as stacks: cohorts of scans, and tables of slices, crops and label maps."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -8,25 +8,30 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-import torch
 from scipy import ndimage, signal
 from skimage.morphology import convex_hull_image
 
-from ...cohort.cases import Cohort, read_cohort
+from ...cohort.cases import Case, Cohort, read_cohort
 from ...cohort.labelled import read_case
 from ...cohort.slices import CtSlice, is_slice_table, read_slices
 from ...core.errors import InputError, private
+from ...core.structures import NEIGHBOURS
 from ...imaging.fingerprint import fingerprint
 from ...imaging.reading import read_volume
-from ...imaging.resample import resize
+from ...imaging.resample import resample, resize
+from ...imaging.segment_files import read_segmentation
+from ...imaging.segments import Mask
 from ...imaging.volume import Volume, bounding_box, to_axial
+from ...models.card import ModelCard
 from ..evaluation.selection import Selection
-from ..run_setup import Setup
+from ..run_setup import NothingToLearn, Setup
 from ..scans import Scan, list_scans
-from .protocols import refill_fat
+from .painting.maps import TissueMap, is_map_table, listed_maps, read_maps
 from .stacks import AIR_HU, CtStack
 
-_BRIGHTEST_HU = 400
+_BRIGHTEST_HU, _BLACK_HU, _FAT_HU = 400, 6, -100.0
+_LONE_SLICE_MM = 2.5
+"""A lone slice stands for a slab of the usual thickness."""
 _FINEST_MM = np.array([2.0, 1.0, 1.0])
 """Finer scans are averaged to this, which is all that the networks see, so that a cohort fits in memory."""
 _FREE_SLICES = re.compile(r"(.*)@(\d+-\d+(?:,\d+-\d+)*)")
@@ -39,6 +44,7 @@ class Material:
     """Each a lone whole slice."""
     crops: list[CtStack] = field(default_factory=list)
     """Each one patient's crops, with nothing around them."""
+    maps: list[TissueMap] = field(default_factory=list)
     named_validation: set[str] = field(default_factory=set)
     """The patients of val rows."""
 
@@ -52,21 +58,31 @@ class Material:
 
     @property
     def patients(self) -> list[str]:
-        return sorted({one.patient for one in self.everything})
+        return sorted({stack.patient for stack in self.everything} | {own.patient for own in self.maps})
 
     def where(self, keep: Callable[[CtStack], bool]) -> "Material":
         scans, slices, crops = (list(filter(keep, kind)) for kind in self.kinds)
-        return Material(scans, slices, crops, self.named_validation)
+        return replace(self, scans=scans, slices=slices, crops=crops)
 
     def of(self, patients: Collection[str]) -> "Material":
-        return self.where(lambda one: one.patient in patients)
+        maps = [own for own in self.maps if own.patient in patients]
+        return replace(self.where(lambda stack: stack.patient in patients), maps=maps)
 
     def without(self, patients: Collection[str]) -> "Material":
-        return self.where(lambda one: one.patient not in patients)
+        return self.of(set(self.patients) - set(patients))
+
+    def validation_patients(self, setup: Setup) -> set[str]:
+        """Of scans, slices and crops each: the patients of val rows, or a share where it has none."""
+        held_out = set(self.named_validation)
+        for kind in filter(None, self.kinds):
+            patients = {stack.patient for stack in kind}
+            if not patients & self.named_validation:
+                held_out |= setup.validation_patients(patients)
+        return held_out
 
     def telling_of_tumor(self) -> "Material":
         """What shows a gland, and says whether it holds a tumor."""
-        return self.where(lambda one: one.knows_tumor and len(one.organ_voxels) > 0)
+        return self.where(lambda one: one.knows_tumor and bool(one.labels.any()))
 
     def ill_and_healthy(self) -> tuple["Material", "Material"]:
         return self.where(lambda one: one.has_tumor), self.where(lambda one: not one.has_tumor)
@@ -78,8 +94,8 @@ class Material:
         self.crops += [_stacked_crops(list(own)) for _, own in crops]
 
 
-def scan_stack(patient: str, scan: Volume, labels: np.ndarray) -> CtStack:
-    """`scan` is axial."""
+def scan_stack(patient: str, scan: Volume, labels: np.ndarray, neighbours: np.ndarray | None = None) -> CtStack:
+    """`scan` is axial. `neighbours` is a label map with our values for them."""
     _, rows, columns = bounding_box(scan.array[::4] > AIR_HU + 50, 2) or scan.grid.box
     hu, labels = scan.array[:, rows, columns].clip(AIR_HU, _BRIGHTEST_HU), labels[:, rows, columns]
     spacing = np.maximum(scan.grid.spacing, _FINEST_MM)
@@ -88,7 +104,13 @@ def scan_stack(patient: str, scan: Volume, labels: np.ndarray) -> CtStack:
     if shape != hu.shape:
         hu = resize(hu, shape)
         labels = (resize(labels > 0, shape) > 0.5).astype(np.uint8) + (resize(labels == 2, shape) > 0.5)
-    return CtStack(patient, hu.astype(np.int16), labels.copy(), float(spacing[1]), float(spacing[0]))
+    stack = CtStack(patient, hu.astype(np.int16), labels.copy(), float(spacing[1]), float(spacing[0]))
+    if neighbours is None:
+        return stack
+    neighbours = neighbours[:, rows, columns]
+    neighbours = ndimage.zoom(neighbours, np.divide(shape, neighbours.shape), order=0, mode="nearest", grid_mode=True)
+    masks = {name: Mask.of(neighbours == value) for name, value in NEIGHBOURS.items()}
+    return replace(stack, neighbours={name: mask for name, mask in masks.items() if mask.count})
 
 
 def _body(hu: np.ndarray) -> np.ndarray:
@@ -96,14 +118,20 @@ def _body(hu: np.ndarray) -> np.ndarray:
     return resize(ndimage.binary_dilation(convex_hull_image(solid), iterations=6), hu.shape) > 0.5
 
 
+def _with_fat(hu: np.ndarray) -> np.ndarray:
+    """Pictures clipped at 0 HU have lost their fat. What is black becomes fat again, with soft edges."""
+    is_black = hu < _BLACK_HU
+    depth = (ndimage.gaussian_filter(is_black.astype(np.float32), 1.1) - 0.3) / 0.65
+    return hu + _FAT_HU * depth.clip(0, 1) * is_black
+
+
 def _lone_slice(picture: CtSlice) -> CtStack:
     assert picture.labels is not None
-    hu = picture.hu[None]
-    if not picture.shows_fat:
-        hu = refill_fat(torch.from_numpy(hu), 1.1).numpy()
+    hu = picture.hu if picture.shows_fat else _with_fat(picture.hu)
     # Every lone slice holds pancreas, so their table and their grey background must not give the answer away.
     hu = np.where(_body(picture.hu) | (picture.labels > 0), hu.clip(AIR_HU, _BRIGHTEST_HU), AIR_HU)
-    return CtStack(picture.patient, hu.astype(np.int16), picture.labels[None], picture.pixel_mm, picture.slice_mm)
+    stack = CtStack(picture.patient, hu[None].astype(np.int16), picture.labels[None], picture.pixel_mm, _LONE_SLICE_MM)
+    return replace(stack, height_mm=-picture.number * picture.slice_mm)
 
 
 def _stacked_crops(crops: list[CtSlice]) -> CtStack:
@@ -134,13 +162,21 @@ def _free_slices(scan_path: str, ranges: str) -> Iterator[CtStack]:
         yield replace(stack, knows_tumor=False)
 
 
+def _neighbours(case: Case, cohort: Cohort, scan: Volume) -> np.ndarray | None:
+    assert case.mask
+    drawn = read_segmentation(case.mask, scan.grid).named(cohort.label_names)
+    segments = [replace(own, value=NEIGHBOURS[own.key]) for own in drawn.segments if own.key in NEIGHBOURS]
+    if not segments:
+        return None
+    return resample(Volume(replace(drawn, segments=tuple(segments)).label_map(), drawn.grid.affine), scan.grid, True)
+
+
 def _add_cohort(material: Material, cohort: Cohort) -> None:
-    has_validation = any(case.split == "val" for case in cohort.cases)
-    for case in (*cohort.rows("train"), *(cohort.rows("val") if has_validation else ())):
+    splits = {case.split or "train" for case in cohort.cases} & {"train", "val"} or {"train"}
+    for case in (case for split in sorted(splits) for case in cohort.rows(split)):
         labelled = read_case(case, cohort, "pancreas")
-        stack = scan_stack(case.person, labelled.scan, labelled.label_map())
-        fold = next((text for heading, text in case.columns.items() if heading.strip().lower() == "fold"), "")
-        material.scans.append(replace(stack, knows_tumor=bool(labelled.parts), fold=fold))
+        stack = scan_stack(case.person, labelled.scan, labelled.label_map(), _neighbours(case, cohort, labelled.scan))
+        material.scans.append(replace(stack, knows_tumor=bool(labelled.parts)))
         if case.split == "val":
             material.named_validation.add(case.person)
 
@@ -155,6 +191,8 @@ def read_material(setup: Setup) -> Material:
             _add_cohort(material, source)
         elif free := _FREE_SLICES.fullmatch(str(source)):
             material.scans += _free_slices(*free.groups())
+        elif source in setup.also and is_map_table(Path(source)):
+            material.maps += read_maps(Path(source))
         elif is_slice_table(Path(source)):
             material.add_pictures(read_slices(Path(source), lambda row: row.split in ("train", "val", "")))
         else:
@@ -163,6 +201,14 @@ def read_material(setup: Setup) -> Material:
     if twice := tested & set(material.patients):
         raise InputError(f"Patient {min(twice)} is trained on in one table and held out in another. Choose one.")
     return material
+
+
+def check_same_design(setup: Setup, card: ModelCard) -> None:
+    if setup.base and setup.base.card.pipeline != card.pipeline:
+        raise NothingToLearn(
+            f"{setup.base.card.name} still runs, but its network is not the one that this release trains. "
+            "Start from the shipped model, with the same cohort."
+        )
 
 
 def selected_pictures(selection: Selection) -> Material:
@@ -184,6 +230,8 @@ def listed_scans(setup: Setup, organ: str) -> list[Scan]:
         elif free := _FREE_SLICES.fullmatch(str(source)):
             path = Path(free[1])
             scans.append(Scan(path.name, "train", path, partial(_fingerprint_of, path)))
+        elif source in setup.also and is_map_table(Path(source)):
+            scans += listed_maps(Path(source))
         else:
             scans += [one for one in list_scans(Path(source), organ) if one.mask]
     return scans

@@ -1,4 +1,4 @@
-"""Real tumors and real glands, laid into other patients' scans. Whatever this makes is SIMULATED."""
+"""Real tumors, laid into other patients' scans. Whatever this makes is SIMULATED."""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +6,6 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from ...imaging.resample import resize
 from ...imaging.volume import bounding_box
 from .stacks import CtStack
 
@@ -34,7 +33,7 @@ class Donor:
         tumor = stack.labels[box][holds] == 2
         nearest = ndimage.distance_transform_edt(~tumor, (100, 1, 1), return_distances=False, return_indices=True)
         hu = stack.hu[box][holds][tuple(nearest)].astype(np.float32)
-        return cls(hu, tumor, np.array([stack.slice_mm, stack.pixel_mm, stack.pixel_mm]), gland_hu)
+        return cls(hu, tumor, stack.spacing_mm, gland_hu)
 
 
 def donors_of(stacks: list[CtStack]) -> list[Donor]:
@@ -85,44 +84,6 @@ def lay_tumor(
 def with_tumor(random: Generator, stack: CtStack, donor: Donor) -> CtStack:
     """A copy of a tumor-free stack, with the donor's tumor somewhere in its gland."""
     hu, organ = stack.hu.copy(), stack.labels > 0
-    spacing = np.array([stack.slice_mm, stack.pixel_mm, stack.pixel_mm])
+    spacing = stack.spacing_mm
     share = lay_tumor(random, hu, organ, spacing, donor, thick_spot(random, organ))
     return replace(stack, hu=hu, labels=np.where(share > 0.5, 2, stack.labels))
-
-
-def _outline(mask: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """Shape and size as a vector, in which near means alike."""
-    return np.concatenate([resize(mask, (8, 8)).ravel(), 6 * np.log(np.array(mask.shape) * pixel_mm)])
-
-
-class Grafts:
-    """Lays another patient's pancreas, with its tumor, where a slice's own had much the same outline."""
-
-    def __init__(self, stacks: list[CtStack]) -> None:
-        self._crops = [
-            (hu[box], labels[box], stack.pixel_mm)
-            for stack in stacks
-            for hu, labels in zip(stack.hu, stack.labels, strict=True)
-            if (box := bounding_box(labels))
-        ]
-        self._outlines = np.array([_outline(labels > 0, pixel_mm) for _, labels, pixel_mm in self._crops])
-
-    def __bool__(self) -> bool:
-        return bool(self._crops)
-
-    def laid_into(self, random: Generator, lone: CtStack) -> CtStack:
-        hu, labels = lone.hu[0].astype(np.float32), lone.labels[0].copy()
-        box = bounding_box(labels)
-        if box is None:
-            return lone
-        distances = np.square(self._outlines - _outline(labels[box] > 0, lone.pixel_mm)).sum(1)
-        crop, crop_labels, _ = self._crops[random.choice(np.argsort(distances)[:40])]
-        shape = labels[box].shape
-        donor, healthy = resize(crop, shape), crop[crop_labels == 1]
-        if healthy.size > _LEAST_GLAND_PIXELS:
-            gain = np.clip(hu[labels > 0].mean() / max(healthy.mean(), 20), 0.6, 1.6) ** random.random()
-            donor = np.where(donor > 0, donor * gain, donor)
-        ramps = [np.minimum(np.minimum(np.arange(size), np.arange(size)[::-1]) / 4 + 0.25, 1) for size in shape]
-        hu[box] += np.outer(*ramps) * (donor - hu[box])
-        labels[box] = (resize(crop_labels > 0, shape) > 0.5).astype(np.uint8) + (resize(crop_labels == 2, shape) > 0.5)
-        return CtStack(lone.patient, hu[None], labels[None], lone.pixel_mm, lone.slice_mm)

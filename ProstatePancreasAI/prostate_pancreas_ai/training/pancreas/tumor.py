@@ -1,93 +1,85 @@
-"""The tumor inside the pancreas's outline, learned beside healthy glands so that it can say "none"."""
+"""The tumor inside the pancreas's outline, in 3D, with or without a point that marks it."""
 
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 
-from torch import Tensor
-from torch.nn import functional
+import numpy as np
+from torch import nn
 
 from ...core.errors import private
+from ...measure.overlap import dice
 from ...models.card import ModelCard
-from ...networks.slice_unet import SliceUNet
-from ..loop import Lesson
-from ..losses import parts_and_whole_loss
-from ..plan import Plan
-from ..run_setup import RESNET_START, About, NothingToLearn, Setup
-from .degraded import thickened
-from .folds import check_same_design, draw_folds, joined, own_draws
-from .sources import Material, listed_scans, read_material
-from .stacks import CtStack, by_patient
+from ...pipelines.registry import pipeline_on
+from ..plan import Plan, TorchModel
+from ..run_setup import About, NothingToLearn, Setup
+from ..volumes.patches import Deformation, PatchGrid
+from ..volumes.recipe import FREE_AXES, Batches, lesson_for
+from ..volumes.samples import Scans, Source, target_voxels
+from .painting.painter import Anatomy, PaintedCt
+from .painting.tissues import Tissue
+from .sources import Material, check_same_design, listed_scans, read_material
+from .sparse_slices import sparse_scans
 from .transplants import donors_of
-from .tumor_batches import Gland, TumorBatches
-from .tumor_threshold import fit_threshold
+from .tumor_figures import tumor_inside
+from .tumor_samples import CLASSES, AsNetworkInput, LaidTumors, PaintedTumors, gland_volume
 
 CARD = ModelCard(
     name="",
-    description="Tumor or cyst inside the pancreas on CT",
+    description="The likeliest tumor or cyst inside the pancreas on CT, or the one at a point",
     task="refinement",
     organ="pancreas",
-    pipeline="gland-contrast",
+    pipeline="likeliest-tumor",
     inputs=["contrast-enhanced abdominal CT", "pancreas mask"],
-    labels=["background", "tumor"],
-    preprocessing={"pixel_mm": 1.1, "core_ml": 0.3},
-    threshold=0.3,
-    plausibility={"min_score": 0.9},
+    labels=CLASSES,
+    preprocessing={"spacing_mm": [2.5, 1.0, 1.0]},
+    threshold=0.4,
 )
 ABOUT = About(
-    data="{data}. Real tumors were also laid into the tumor-free glands.",
-    pretrained=RESNET_START,
+    data="{data}. Real tumors were also laid into tumor-free glands, and label maps were painted into simulated CT.",
     scans=listed_scans,
     limits=(
-        "A scan without a drawn tumor may still hold one, above all a small one or one as dense as the gland.",
-        "It draws one tumor, only inside the organ's mask, and does not tell a cyst from a solid mass.",
+        "It always draws a tumor, also in a healthy gland, so it cannot say whether there is one.",
+        "It draws one tumor, inside the organ's mask, and does not tell a cyst from a solid mass.",
     ),
 )
-_THICK_MM = 5
+WIDTHS = (32, 48, 64)
+CHANNELS = 3
+_PATCH, _BATCH = (16, 56, 56), 6
+_REAL_SHARE, _LAID_SHARE, _PAINTED_SHARE = 0.6, 0.25, 0.15
+_DEFORMATION = Deformation(turn_degrees=(50, 3, 3), zoom=0.14, bend_mm=1.2)
 
 
-def _loss(logits: Tensor, labels: Tensor) -> Tensor:
-    probability, tumor = logits.softmax(1)[:, 1], labels[:, 0]
-    # Dice for each picture, so that small tumors count as much as large ones.
-    each = 1 - 2 * (probability * tumor).sum((1, 2)) / (probability.sum((1, 2)) + tumor.sum((1, 2)) + 1)
-    # One sure spot in a healthy gland is a false tumor, however few its pixels.
-    surest = (logits[:, 1] - logits[:, 0]).flatten(1).topk(48).values.mean(1)
-    false = functional.softplus(surest) * ~tumor.any((1, 2))
-    return parts_and_whole_loss(logits, labels) + 0.6 * (each * tumor.any((1, 2))).mean() + 0.15 * false.mean()
+def _around_tumor(tissues: np.ndarray) -> Anatomy:
+    padded = np.pad(tissues, 8)
+    return replace(Anatomy.of(padded), targets=target_voxels(padded == Tissue.TUMOR))
 
 
-def _glands(stacks: list[CtStack]) -> list[Gland]:
-    return [Gland.of(own) for own in by_patient(stacks)]
-
-
-def _member(name: str, own: Material, left_out: set[str], setup: Setup) -> Plan:
-    ill, healthy = own.ill_and_healthy()
-    with_tumor = ill.everything
-    if not with_tumor:
-        raise NothingToLearn(f"{private(setup.data)} needs training scans or crops with a tumor mask.")
-    batches = TumorBatches(
-        _glands(with_tumor),
-        _glands([*healthy.scans, *(thickened(one, _THICK_MM) for one in healthy.scans), *healthy.crops]),
-        _glands(healthy.slices),
-        donors_of(with_tumor),
-        CARD.preprocessing["pixel_mm"],
-    )
-    network = SliceUNet(len(CARD.labels), across_slices=False)
-    if setup.pretrained:
-        network.encoder.load_pretrained()
-    lesson = Lesson(network, own_draws(batches, name), _loss, 1e-3)
-    return Plan(lesson, CARD, own.patients, {0: "stacks", 1: "slices", 2: "height", 3: "width"}, left_out)
+def _sources(material: Material) -> Iterator[tuple[Source, float]]:
+    ill, healthy = material.ill_and_healthy()
+    yield Scans(list(map(gland_volume, ill.everything)), _DEFORMATION), _REAL_SHARE
+    if hosts := [*healthy.scans, *healthy.crops, *sparse_scans(healthy.slices)]:
+        glands = Scans(list(map(gland_volume, hosts)), _DEFORMATION)
+        yield LaidTumors(glands, donors_of(ill.everything)), _LAID_SHARE
+    if bodies := [_around_tumor(own.tissues) for own in material.maps if (own.tissues == Tissue.TUMOR).any()]:
+        yield PaintedTumors(PaintedCt(bodies, [*CLASSES, "pancreas"], tumor_chance=1)), _PAINTED_SHARE
 
 
 def plan(setup: Setup) -> Plan:
     setup.allow(also=True)
     check_same_design(setup, CARD)
     material = read_material(setup).telling_of_tumor()
-    folds = draw_folds(material, setup, material.kinds)
-    never_trained = set.intersection(*folds.values())
-    return Plan(
-        None,
-        joined(CARD),
-        material.without(never_trained).patients,
-        validation=never_trained,
-        parts={name: _member(name, material.without(own), own, setup) for name, own in folds.items()},
-        tune=partial(fit_threshold, material, folds),
-    )
+    with_tumor = material.ill_and_healthy()[0]
+    held_out = with_tumor.validation_patients(setup)
+    own, validation = material.without(held_out), with_tumor.of(held_out).everything
+    if not with_tumor.without(held_out).everything:
+        raise NothingToLearn(f"{private(setup.data)} needs training scans or crops with a tumor mask.")
+
+    def validate(network: nn.Module) -> float:
+        pipeline = pipeline_on(TorchModel(network, CARD))
+        scores = [dice(stack.labels == 2, tumor_inside(pipeline, stack)) or 0.0 for stack in validation]
+        return float(np.mean(scores))
+
+    sources = [(AsNetworkInput(source), share) for source, share in _sources(own)]
+    batches = Batches(sources, [(PatchGrid(_PATCH, tuple(CARD.preprocessing["spacing_mm"])), 1)], np.asarray, _BATCH)
+    lesson = replace(lesson_for(batches, CHANNELS, len(CLASSES), WIDTHS), validate=validate if validation else None)
+    return Plan(lesson, CARD, own.patients, FREE_AXES, held_out)

@@ -91,7 +91,7 @@ def _lesson(card: ModelCard, setup: Setup, taught: list[tuple[Member, Example]],
         pixels, labels = (torch.stack(part) for part in zip(*stacks, strict=True))
         return pixels, labels if card.labels == CARD.labels else labels.clamp_max(1)
 
-    network = SliceUNet(len(card.labels), across_slices=True)
+    network = SliceUNet(len(card.labels))
     if setup.pretrained:
         network.encoder.load_pretrained()
     if setup.base:

@@ -1,24 +1,17 @@
-"""Set the score at which a scan is said to hold a tumor, on patients who were left out of training."""
+"""The scores of patients who were left out of training, and the threshold that they suggest."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
-from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
 from ...core.errors import InputError, NoConfidentResult
-from ...core.progress import Progress
 from ...core.structures import ORGANS
-from ...imaging.segments import Mask
-from ...models.card import ModelCard
-from ...pipelines.base import Pipeline, Request
-from ...pipelines.prediction import Prediction
+from ...pipelines.base import Request
 from ...pipelines.registry import open_pipeline
 from .degraded import noisy, thickened
-from .folds import Folds
 from .sources import Material
 from .stacks import CtStack, by_patient
 
@@ -30,9 +23,6 @@ _SPARED = 0.975
 class PatientScores:
     with_tumor: list[float]
     tumor_free: list[float]
-
-    def __add__(self, other: "PatientScores") -> "PatientScores":
-        return PatientScores(self.with_tumor + other.with_tumor, self.tumor_free + other.tumor_free)
 
     @property
     def are_enough(self) -> bool:
@@ -53,23 +43,13 @@ class PatientScores:
         )
 
 
-def tumor_inside(pipeline: Pipeline, stack: CtStack) -> Prediction:
-    """As `segment --mask` runs, with the stack's own outline of the whole organ."""
-    scan = stack.as_scan()
-    organ = Prediction.certain(scan.grid, {"pancreas": Mask.of(stack.labels > 0)}, margin_mm=5)
-    return pipeline.run(Request([scan], earlier=organ))
-
-
 def _as_users_have_it(random: Generator, stack: CtStack) -> Iterator[CtStack]:
-    """A tumor-free scan must also be spared under the default model's outline, and with thicker, noisier slices.
-
-    Each of that model's networks outlines it alone, since one of them may never have seen this patient.
-    """
+    """A tumor-free scan must also be spared under the default model's outline, and with thicker, noisier slices."""
     yield stack
     if stack.has_tumor or len(stack.hu) == 1:
         return
-    networks = open_pipeline(ORGANS["pancreas"].default_model).main.leaves
-    for version, network in product((stack, noisy(random, thickened(stack, 5), 10)), networks):
+    network = open_pipeline(ORGANS["pancreas"].default_model).main
+    for version in (stack, noisy(random, thickened(stack, 5), 10)):
         scan = version.as_scan()
         with suppress(InputError, NoConfidentResult):
             outline = network.run(Request([scan])).mask().on(scan.grid)
@@ -85,23 +65,3 @@ def patient_scores(material: Material, score: Callable[[CtStack], float]) -> Pat
         highest = max([*whole, *([float(np.mean(sorted(lone)[-2:]))] if lone else [])])
         (scores.with_tumor if any(one.has_tumor for one in stacks) else scores.tumor_free).append(highest)
     return scores
-
-
-def _member_scores(member: Path, material: Material) -> PatientScores:
-    pipeline = open_pipeline(member)
-    return patient_scores(material, lambda stack: tumor_inside(pipeline, stack).score or 0.0)
-
-
-def fit_threshold(material: Material, folds: Folds, folder: Path, progress: Progress) -> ModelCard:
-    progress(0.0, "Setting the threshold on the patients who were left out")
-    card, scores = ModelCard.read(folder), PatientScores([], [])
-    for name, patients in folds.items():
-        scores += _member_scores(folder / name, material.of(patients))
-    if not scores.are_enough:
-        return card
-    threshold = round(scores.threshold, 4)
-    return replace(
-        card,
-        plausibility=card.plausibility | {"min_score": threshold},
-        training=card.training | {"thresholds": scores.sentence(threshold)},
-    )

@@ -1,0 +1,60 @@
+"""The vessels and organs around the pancreas, from the further outputs of the network that outlines it."""
+
+import numpy as np
+
+from ...core.structures import NEIGHBOURS
+from ...imaging.resample import Lattice
+from ...imaging.segments import Mask, box_shape
+from ...imaging.volume import bounding_box
+from ..base import Pipeline, Request
+from ..masks import sizeable_pieces
+from ..volumes import slab_probabilities
+from .coarse_to_fine import Settings, lattice_within
+from .search import moved, trunk, windowed
+
+_BELOW_MM, _ABOVE_MM = 180, 260
+"""From the gland's middle: past the aorta's fork, and to its arch."""
+_THIN = ("aorta", "inferior_vena_cava", "portal_vein_and_splenic_vein", "duodenum")
+_CERTAIN = 255
+
+
+def _outline(levels: np.ndarray, lattice: Lattice, shape: tuple[int, ...]) -> Mask:
+    is_likely = levels > _CERTAIN / 2
+    around = bounding_box(is_likely)
+    if around is None:
+        return Mask.union([])
+    is_kept = np.zeros_like(is_likely)
+    is_kept[around] = sizeable_pieces(is_likely[around])
+    kept = bounding_box(is_kept, 1) or ()
+    part = Lattice.around(lattice.extent(kept)[0], lattice.step, box_shape(kept))
+    box = part.reach(shape)
+    return Mask.of(part.paste(levels[kept] * (is_kept == is_likely)[kept], box) > _CERTAIN / 2, box)
+
+
+def _levels(pipeline: Pipeline, request: Request, lattice: Lattice) -> np.ndarray:
+    """Each neighbour's probability, in a byte."""
+    hu = windowed(request.scan.array, lattice, pipeline.card.settings(Settings).hu_window)
+    wanted = [pipeline.card.labels.index(name) for name in NEIGHBOURS]
+    slabs = slab_probabilities(pipeline.model, hu[None])
+    return np.concatenate([(_CERTAIN * slab[wanted]).astype(np.uint8) for slab in slabs], 1)
+
+
+def find_neighbours(pipeline: Pipeline, request: Request, gland: Mask) -> dict[str, Mask]:
+    """On the scan's grid. They overlap neither each other nor the gland. One that the scan does not show is empty."""
+    grid, settings = request.scan.grid, pipeline.card.settings(Settings)
+    request.progress(0.0, "Outlining the neighbours")
+    centre, size = trunk(request)
+    size[0] = (_BELOW_MM + _ABOVE_MM) / grid.spacing[0]
+    centre[0] = (gland.box[0].start + gland.box[0].stop + (_ABOVE_MM - _BELOW_MM) / grid.spacing[0]) / 2
+    fine, coarse = (
+        lattice_within(request, centre, size, scale * np.array(settings.spacing_mm))
+        for scale in (1, settings.locate_scale)
+    )
+    masks = {}
+    views = _levels(pipeline, request, fine), _levels(pipeline, request, coarse)
+    for name, close, wide in zip(NEIGHBOURS, *views, strict=True):
+        # The wide view knows better which organ it is, but loses what is thin.
+        levels = close if name in _THIN else (close + moved(wide, coarse, fine)) / 2
+        mask = _outline(levels, fine, grid.shape)
+        masks[name] = Mask.of(mask.voxels & ~gland.over(mask.box), mask.box)
+    return masks
