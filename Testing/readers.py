@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import Mask, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid, Volume
 from prostate_pancreas_ai.measure.reader_lesions import lesion_segment, with_lesions
-from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
 
 GRID = Grid((14, 36, 36), np.diag([1.5, 1.5, 3.0, 1]))
 _POSITIONS = GRID.positions(np.moveaxis(np.indices(GRID.shape), 0, -1))

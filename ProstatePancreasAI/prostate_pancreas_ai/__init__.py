@@ -4,6 +4,8 @@ Names load on first use, so that importing the package costs nothing and needs o
 """
 
 import importlib
+import sys
+from types import ModuleType
 from typing import Any
 
 from .core import no_telemetry  # noqa: F401
@@ -15,17 +17,17 @@ _HOMES = {
     "NoConfidentResult": "core.errors",
     "Volume": "imaging.volume",
     "read_volume": "imaging.reading",
-    "read_segmentation": "imaging.segment_files",
+    "read_segmentation": "imaging.formats.segment_files",
     "list_models": "models.catalogue",
     "on_device": "models.device",
     "run_demo": "demo.run",
     "convert": "tasks.convert",
-    "export_nnunet": "cohort.nnunet_export",
+    "export_nnunet": "batch.nnunet_export",
     "segment": "tasks.segment",
     "assist": "tasks.assist",
     "measure": "tasks.measure",
-    "compare": "report.pair",
-    "agreement": "tasks.agree",
+    "compare": "tasks.compare",
+    "agreement": "review.agreement.one_case",
     "classify_pancreas": "tasks.classify.pancreas",
     "classify_prostate": "tasks.classify.prostate",
     "correct_bias": "tasks.correct_bias",
@@ -36,10 +38,10 @@ _HOMES = {
     "batch_measure": "batch.measure",
     "batch_compare": "batch.compare",
     "batch_classify": "batch.classify",
-    "batch_agree": "batch.agree",
-    "start_review": "review.start",
-    "adjudicate": "review.adjudication",
-    "review_masks": "review.masks",
+    "batch_agree": "review.agreement.batch",
+    "start_review": "review.workflow.start",
+    "adjudicate": "review.workflow.adjudication",
+    "review_masks": "review.workflow.masks",
     "train": "training.train",
     "evaluate": "training.evaluation.evaluate",
 }
@@ -50,3 +52,13 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Python binds each folder that it imports to its name here, and `measure` must stay the function.
+        if name not in _HOMES or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -15,7 +15,7 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.cohort.slices import read_slices
-from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, Roi
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.volume import bounding_box
 from prostate_pancreas_ai.models.hub import SAM

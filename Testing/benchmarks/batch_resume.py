@@ -11,7 +11,7 @@ from pathlib import Path
 
 import prostate_pancreas_ai as ppai
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 
 
 def timed(title: str, project: Path) -> None:

@@ -7,8 +7,8 @@ A model's own summary stands between `<!-- the card of MODEL -->` and `<!-- end 
 import re
 from functools import partial
 
+from prostate_pancreas_ai.anatomy.structures import STRUCTURES
 from prostate_pancreas_ai.core.statistics import format_estimate
-from prostate_pancreas_ai.core.structures import STRUCTURES
 from prostate_pancreas_ai.measure.metrics import METRICS
 from prostate_pancreas_ai.models.catalogue import shipped_models
 from Testing.helpers import ROOT

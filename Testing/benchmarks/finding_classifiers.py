@@ -10,9 +10,9 @@ from prostate_pancreas_ai.core.statistics import format_estimate
 from prostate_pancreas_ai.core.table import write_table
 from prostate_pancreas_ai.training.evaluation.classifier import METRICS, draw_classifier_curves
 from prostate_pancreas_ai.training.evaluation.findings import findings_report
-from prostate_pancreas_ai.training.findings.samples import read_samples
-from prostate_pancreas_ai.training.patch_classifiers import PatchRun, out_of_fold
-from prostate_pancreas_ai.training.recipes import RECIPES
+from prostate_pancreas_ai.training.recipes.findings.patch_classifiers import PatchRun, out_of_fold
+from prostate_pancreas_ai.training.recipes.findings.samples import read_samples
+from prostate_pancreas_ai.training.recipes.registry import RECIPES
 from Testing.helpers import DATA
 
 samples = read_samples(DATA / "prostate_findings/findings.csv")

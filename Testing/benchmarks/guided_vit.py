@@ -12,7 +12,7 @@ import numpy as np
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.core.progress import silent
 from prostate_pancreas_ai.core.table import write_table
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.study import SEQUENCES
 from prostate_pancreas_ai.measure.overlap import dice
@@ -21,11 +21,11 @@ from prostate_pancreas_ai.pipelines.findings.scales import on_tissue_scale
 from prostate_pancreas_ai.pipelines.lesions.tissue import tissue_of, working_grid
 from prostate_pancreas_ai.tasks.classify.exam import read_exam
 from prostate_pancreas_ai.training.evaluation.classifier import roc_auc
-from prostate_pancreas_ai.training.findings.samples import Sample, read_samples
-from prostate_pancreas_ai.training.lesions.lesson import Example
-from prostate_pancreas_ai.training.lesions.simulation import look_of, with_lesions
-from prostate_pancreas_ai.training.patch_classifiers import PatchRun, out_of_fold
-from prostate_pancreas_ai.training.recipes import RECIPES
+from prostate_pancreas_ai.training.recipes.findings.patch_classifiers import PatchRun, out_of_fold
+from prostate_pancreas_ai.training.recipes.findings.samples import Sample, read_samples
+from prostate_pancreas_ai.training.recipes.lesions.finder import Example
+from prostate_pancreas_ai.training.recipes.lesions.simulation import look_of, with_lesions
+from prostate_pancreas_ai.training.recipes.registry import RECIPES
 from Testing.benchmarks.common import with_interval
 from Testing.helpers import DATA
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from Testing.benchmarks.common import measure
 from Testing.helpers import BIN, DATA
 from Testing.taps import taps_command

@@ -6,7 +6,7 @@ The shipped finder has seen these glands, though not their findings. Its card ha
 import numpy as np
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.markups import Markups, Point
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
 from prostate_pancreas_ai.imaging.study import SEQUENCES, read_study
 from prostate_pancreas_ai.measure.detection import distance_mm
 from Testing.framing import FRAMINGS

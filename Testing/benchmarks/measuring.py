@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import median
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from Testing.benchmarks.common import measure, timed
 from Testing.helpers import BIN
 from Testing.phantoms import adc_map, grid_of, prostate

@@ -16,7 +16,7 @@ from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.core.statistics import bootstrap, format_estimate, interval
 from prostate_pancreas_ai.core.table import write_table
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.resample import resample
 from Testing.benchmarks.common import measure, with_interval
 from Testing.helpers import BIN, DATA

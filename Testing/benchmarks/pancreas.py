@@ -16,7 +16,7 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.slices import read_slices
 from prostate_pancreas_ai.core.statistics import format_estimate
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.volume import bounding_box, to_axial
 from prostate_pancreas_ai.measure.lesions import MIN_IOU
@@ -25,10 +25,10 @@ from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.pipelines import meita
 from prostate_pancreas_ai.pipelines.registry import open_pipeline
 from prostate_pancreas_ai.training.evaluation.classifier import auc_estimate
-from prostate_pancreas_ai.training.pancreas.labelled_windows import hard_windows, mark_by_patient
-from prostate_pancreas_ai.training.pancreas.meita_scans import scan_score
-from prostate_pancreas_ai.training.pancreas.sources import Material, scan_stack
-from prostate_pancreas_ai.training.pancreas.transplants import donors_of, with_tumor
+from prostate_pancreas_ai.training.recipes.pancreas.labelled_windows import hard_windows, mark_by_patient
+from prostate_pancreas_ai.training.recipes.pancreas.meita_scans import scan_score
+from prostate_pancreas_ai.training.recipes.pancreas.sources import CtDataset, scan_stack
+from prostate_pancreas_ai.training.recipes.pancreas.transplants import donors_of, with_tumor
 from Testing.benchmarks.common import measure, with_interval
 from Testing.helpers import DATA, ROOT
 
@@ -109,9 +109,9 @@ def whole_test_scans():
 
 
 def pictures_of_test_rows(table):
-    material = Material()
-    material.add_pictures(read_slices(DATA / table, lambda row: row.split == "test"))
-    return material
+    dataset = CtDataset()
+    dataset.add_pictures(read_slices(DATA / table, lambda row: row.split == "test"))
+    return dataset
 
 
 def healthy():

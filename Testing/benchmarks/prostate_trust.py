@@ -11,7 +11,7 @@ from scipy import stats
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
-from prostate_pancreas_ai.training.prostate.degraded import DEGRADATIONS
+from prostate_pancreas_ai.training.recipes.prostate.degraded import DEGRADATIONS
 from Testing.benchmarks.common import with_interval
 from Testing.helpers import DATA, dice
 

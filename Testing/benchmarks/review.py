@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
 from Testing.benchmarks.common import timed
 from Testing.helpers import DATA, ROOT
 from Testing.host.application import Host

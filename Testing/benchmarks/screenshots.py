@@ -8,7 +8,7 @@ from pathlib import Path
 import slicer
 
 from prostate_pancreas_ai import read_segmentation
-from prostate_pancreas_ai.review.store import Verdict
+from prostate_pancreas_ai.review.workflow.store import Verdict
 from Testing.helpers import DATA, ROOT
 from Testing.host.actions import load_dicom
 from Testing.host.application import Host

@@ -9,11 +9,11 @@ import surface_distance
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
-from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, write_markups
+from prostate_pancreas_ai.imaging.formats.segment_files import segmentation_of_labels
 from prostate_pancreas_ai.pipelines.hybrid.signal import MAPS
-from prostate_pancreas_ai.training.hybrid.simulated import simulate_case
+from prostate_pancreas_ai.training.recipes.hybrid.simulated import simulate_case
 from Testing.benchmarks.common import measure, timed
 from Testing.helpers import BIN, DATA
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from Testing.benchmarks.common import measure
 from Testing.bundles import whole_body
 from Testing.helpers import BIN, DATA

@@ -16,7 +16,7 @@ import numpy as np
 import slicer
 
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 
 LONGEST_STEP_SECONDS = 1800
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi, write_markups
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, Roi, write_markups
 from prostate_pancreas_ai.pipelines.prompted.proposals import organ_in_box
 from prostate_pancreas_ai.tasks.assist import AssistSession
 from Testing.helpers import box, dice, load, named, save

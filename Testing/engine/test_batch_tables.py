@@ -8,9 +8,9 @@ import pytest
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.core.identifying import identifies
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
-from prostate_pancreas_ai.review.store import Review
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
+from prostate_pancreas_ai.review.workflow.store import Review
 from Testing.helpers import ROOT, box, contents, named, rows_of, save
 
 CUBE = box((10, 20), (10, 20), (10, 20))

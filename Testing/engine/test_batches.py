@@ -10,8 +10,8 @@ import pytest
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.core.errors import describe_publicly, private
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.study import read_study
 from Testing.dicom_files import copy_series
 from Testing.helpers import box, contents, engine_messages, rows_of, save

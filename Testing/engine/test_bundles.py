@@ -8,7 +8,7 @@ from monai import transforms
 from monai.inferers import sliding_window_inference
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.models.hub import SAM, DownloadNeeded, HubModel
 from prostate_pancreas_ai.pipelines.registry import open_pipeline, open_segmenter

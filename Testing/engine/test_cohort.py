@@ -10,8 +10,8 @@ import pytest
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.batch.workers import run_all
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from Testing.helpers import box, named, rows_of, save
 
 CUBE = box((10, 20), (10, 20), (10, 20))

@@ -8,7 +8,7 @@ from picai_eval.eval import evaluate_case
 from scipy import ndimage
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid
 from prostate_pancreas_ai.measure.lesions import average_precision, find_lesions, match_lesions

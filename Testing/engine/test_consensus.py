@@ -5,7 +5,7 @@ import pytest
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.segments import PIRADS_TAG
-from prostate_pancreas_ai.measure.consensus import consensus_of
+from prostate_pancreas_ai.review.stored.consensus import consensus_of
 from Testing.helpers import dice, load, save
 from Testing.readers import GRID, ball, outline
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.markups import Markups, Point
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
 from prostate_pancreas_ai.training import loop
 
 FELL_BACK = "CPU, because the GPU failed"
@@ -25,7 +25,7 @@ def line():
         return inputs, inputs.sum(1, keepdim=True)
 
     torch.manual_seed(0)
-    return loop.Lesson(
+    return loop.TrainingSpec(
         torch.nn.Linear(2, 1), batch, lambda answer, wanted: (answer.float() - wanted).square().mean(), 0.1
     )
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from skimage.measure import points_in_poly
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.contours import _fill
+from prostate_pancreas_ai.imaging.dicom.contours import _fill
+from prostate_pancreas_ai.imaging.formats.segment_files import read_onto, write_segmentation
 from prostate_pancreas_ai.imaging.resample import resample
-from prostate_pancreas_ai.imaging.segment_files import read_onto, write_segmentation
 from Testing.dicom_files import copy_series, needs_seg_writer, write_rtstruct
 from Testing.helpers import BIN, box, dice, load, named, read_dicom, save
 

@@ -13,8 +13,8 @@ from pydicom import uid
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.core.errors import describe_publicly
-from prostate_pancreas_ai.imaging.dicom_tags import acquisition_of_file
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.dicom.tags import acquisition_of_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.resample import resample
 from Testing.dicom_files import (
     by_dcm2niix,

@@ -11,11 +11,11 @@ import SimpleITK as sitk
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.fingerprint import fingerprint
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.measure.metrics import METRICS
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.models.seen import SeenScans
-from prostate_pancreas_ai.training.pancreas.sources import read_material
+from prostate_pancreas_ai.training.recipes.pancreas.sources import read_dataset
 from prostate_pancreas_ai.training.run_setup import Setup
 from Testing.cohorts import small_table
 from Testing.helpers import ROOT, dice, load
@@ -132,5 +132,5 @@ def test_a_pancreas_mask_without_a_tumor_label_is_the_whole_organ_and_no_proof_o
     write_image_file(slab, tmp_path / "a.nrrd")
     write_image_file(slab.with_array(organ), tmp_path / "a_mask.nrrd")
     assert api.evaluate("pancreas-organ", tmp_path)["dice"].keys() == {"organ"}
-    material = read_material(Setup(tmp_path, 0, 0, False))
-    assert material.scans and not material.telling_of_tumor().scans
+    dataset = read_dataset(Setup(tmp_path, 0, 0, False))
+    assert dataset.scans and not dataset.telling_of_tumor().scans

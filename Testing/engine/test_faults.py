@@ -19,8 +19,8 @@ import SimpleITK as sitk
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cli import main
 from prostate_pancreas_ai.core.errors import describe
-from prostate_pancreas_ai.imaging.markups import Markups, Roi, write_markups
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Roi, write_markups
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from Testing.dicom_files import copy_series, write_rtstruct
 from Testing.helpers import BIN, ROOT, box, contents, named, read_dicom, reviewed, save
 
@@ -146,7 +146,7 @@ def test_too_many_rows_and_files_are_refused(ppai, sound, tmp_path, monkeypatch)
     assert (
         "more than 200,000 rows" in ppai("batch", "segment", tmp_path / "a.csv", "-o", tmp_path / "out", code=2).error
     )
-    monkeypatch.setattr("prostate_pancreas_ai.imaging.dicom_files.MAX_FILES", 3)
+    monkeypatch.setattr("prostate_pancreas_ai.imaging.dicom.files.MAX_FILES", 3)
     assert "more than 3 files" in ppai("segment", "prostate", sound / "series", "-o", tmp_path / "a.nrrd", code=2).error
 
 

@@ -7,15 +7,15 @@ import SimpleITK as sitk
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.enhancement import apply_steps
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, write_markups
 from prostate_pancreas_ai.imaging.study import read_study
 from prostate_pancreas_ai.measure.overlap import dice
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.pipelines.findings.patches import PatchCutter
-from prostate_pancreas_ai.training.findings.learning import Fitted, cross_validate
-from prostate_pancreas_ai.training.findings.samples import read_samples
-from prostate_pancreas_ai.training.prostate.vit import bce_and_dice
+from prostate_pancreas_ai.training.recipes.findings.learning import Fitted, cross_validate
+from prostate_pancreas_ai.training.recipes.findings.samples import read_samples
+from prostate_pancreas_ai.training.recipes.prostate.vit import bce_and_dice
 from Testing.helpers import geometry, named, read_dicom, without_torch
 
 CANCER, OPPOSITE = np.array([25.746, 31.871, -38.511]), np.array([45.0, 30.0, -38.0])

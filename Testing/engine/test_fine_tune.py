@@ -12,12 +12,12 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from prostate_pancreas_ai.imaging.fingerprint import fingerprint
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.models.seen import SeenScans
 from prostate_pancreas_ai.networks.slice_unet import SliceUNet
 from prostate_pancreas_ai.networks.unet3d import UNet3d
-from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
 from prostate_pancreas_ai.training.evaluation.old_and_new import old_against_new
 from prostate_pancreas_ai.training.fine_tune import with_held_out
 from prostate_pancreas_ai.training.onnx_weights import load_onnx_weights

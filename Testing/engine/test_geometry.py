@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from prostate_pancreas_ai.imaging.markups import Roi
+from prostate_pancreas_ai.imaging.formats.markups import Roi
 from prostate_pancreas_ai.imaging.resample import Lattice, resample
 from prostate_pancreas_ai.imaging.segments import Mask
 from prostate_pancreas_ai.imaging.volume import AxialView, Grid, Volume, to_axial

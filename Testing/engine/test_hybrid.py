@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.core.structures import ORGANS
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.anatomy.structures import ORGANS
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Segmentation
 from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.pipelines.hybrid.patches import Settings, prepare, stage_one_of
 from prostate_pancreas_ai.pipelines.hybrid.signal import MAPS
-from prostate_pancreas_ai.training.hybrid.simulated import simulate_case
+from prostate_pancreas_ai.training.recipes.hybrid.simulated import simulate_case
 from Testing.helpers import dice, load, save
 
 PUBLISHED = [(b, echo) for echo in (57, 70, 150, 200) for b in (1500, 0, 150, 1000)]

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 
 from prostate_pancreas_ai import InputError, Volume, read_segmentation, read_volume
 from prostate_pancreas_ai.imaging.diffusion import read_adc
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from Testing.helpers import read_dicom, save
 
 VALUES = np.random.default_rng(0).integers(0, 999, (12, 40, 40)).astype(np.int16)
@@ -65,7 +65,7 @@ def test_a_nifti_is_read_by_its_content_and_never_from_its_namesake(tmp_path):
 
 def test_on_windows_itk_is_given_only_ascii_names(tmp_path, monkeypatch):
     names, write, name_file = [], sitk.WriteImage, sitk.ImageFileReader.SetFileName
-    monkeypatch.setattr("prostate_pancreas_ai.imaging.itk.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("prostate_pancreas_ai.imaging.formats.itk.sys", SimpleNamespace(platform="win32"))
     monkeypatch.setattr(sitk, "WriteImage", lambda image, name, *more: (names.append(name), write(image, name, *more)))
     monkeypatch.setattr(sitk.ImageFileReader, "SetFileName", lambda it, name: (names.append(name), name_file(it, name)))
     write_image_file(Volume(VALUES, np.eye(4)), tmp_path / "Müller/病人.nrrd")

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.anatomy.structures import key_for_name
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
-from prostate_pancreas_ai.core.structures import key_for_name
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels, write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import segmentation_of_labels, write_segmentation
 from prostate_pancreas_ai.imaging.volume import Grid, bounding_box, to_axial
 from prostate_pancreas_ai.measure.meaning import findings_in, named_if_clear, organ_in, whole_organ
 from prostate_pancreas_ai.measure.placement import check_on_scan

@@ -11,15 +11,15 @@ from scipy import ndimage
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import Case, Cohort, read_cohort
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.markups import Markups, Point
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.registration import translated
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.study import SEQUENCES, read_study
 from prostate_pancreas_ai.imaging.volume import Grid
 from prostate_pancreas_ai.measure.detection import distance_mm
 from prostate_pancreas_ai.pipelines.lesions.outlines import outline_peaks, within_volume
-from prostate_pancreas_ai.training.lesions.studies import read_labelled_study
+from prostate_pancreas_ai.training.recipes.lesions.studies import read_labelled_study
 from Testing.framing import FRAMINGS
 from Testing.helpers import ROOT, geometry, load, named, read_dicom
 

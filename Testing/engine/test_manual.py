@@ -10,9 +10,9 @@ import pytest
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cli import main
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi, write_markups
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, Roi, write_markups
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.study import read_study
 from prostate_pancreas_ai.pipelines.hybrid.signal import PUBLISHED_PROTOCOL
 from Testing.helpers import ROOT, box, named, reviewed

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels, write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import segmentation_of_labels, write_segmentation
 from prostate_pancreas_ai.imaging.volume import Volume
 from prostate_pancreas_ai.measure.dictionary import COLUMNS
 from Testing.helpers import box, measured, named, rows_of, save

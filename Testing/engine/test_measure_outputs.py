@@ -11,8 +11,8 @@ from pytest import approx
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.batch.contact_sheet import doubts_of
 from prostate_pancreas_ai.batch.records import Record
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import Mask
 from prostate_pancreas_ai.imaging.volume import Volume
 from prostate_pancreas_ai.measure.radiomics import Settings, features

@@ -10,12 +10,12 @@ import SimpleITK as sitk
 from pytest import approx
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.segment_files import read_segmentation, write_segmentation
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation, write_segmentation
 from prostate_pancreas_ai.imaging.volume import Volume
 from prostate_pancreas_ai.measure.contents import contents_of
 from prostate_pancreas_ai.measure.pancreas import size_class
 from prostate_pancreas_ai.measure.words import lesion_table
-from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
 from Testing.helpers import measured, named, rows_of, save
 from Testing.phantoms import ellipsoid, grid_of, points
 
@@ -62,7 +62,7 @@ def test_a_real_pancreas_has_its_head_on_the_right_and_its_tail_on_the_left(data
     parts = [one for one in result.structures if one.name.startswith("pancreas_")]
     across = [one.diameters["longest_3d"].middle[0] for one in parts]
     assert len(parts) == 3 and across == sorted(across)
-    assert sum(one.figures["volume_ml"] for one in parts) == approx(result.structures[1].figures["volume_ml"])
+    assert sum(one.metrics["volume_ml"] for one in parts) == approx(result.structures[1].metrics["volume_ml"])
 
 
 def test_size_classes():

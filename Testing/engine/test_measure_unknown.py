@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels
+from prostate_pancreas_ai.imaging.formats.segment_files import segmentation_of_labels
 from prostate_pancreas_ai.imaging.volume import Volume
-from prostate_pancreas_ai.measure.words import patient_figures
+from prostate_pancreas_ai.measure.words import patient_metrics
 from Testing.helpers import box, measured, named, rows_of
 from Testing.phantoms import adc_map, grid_of, prostate
 
@@ -30,7 +30,7 @@ NOTHING = box((0, 0))
 def test_only_a_mask_with_a_place_for_lesions_can_have_none(masks, options, count):
     found = measured(named({"Pancreas": ORGAN, **masks}), **options)
     assert (found["lesion_count"], found["lesions"]) == (count, [])
-    assert dict(patient_figures(found))["Lesions"] == ("not looked for" if count is None else "0")
+    assert dict(patient_metrics(found))["Lesions"] == ("not looked for" if count is None else "0")
 
 
 def test_unnamed_values_have_no_count_of_lesions_until_the_organ_is_given(data, tmp_path):
@@ -57,7 +57,7 @@ def test_candidates_under_the_threshold_are_told_and_the_mask_remembers_them(dat
     assert listed and not any(candidate["above_threshold"] for candidate in listed)
     assert rows_of(tmp_path / "patients.csv")[0]["uncounted_candidates"] == str(len(listed))
     for summary in (first, api.measure(tmp_path / "segmentation.seg.nrrd").summary()):
-        assert dict(patient_figures(summary))["Lesions"] == f"0 counted, {len(listed)} under the threshold"
+        assert dict(patient_metrics(summary))["Lesions"] == f"0 counted, {len(listed)} under the threshold"
 
 
 def test_no_diameter_runs_across_separate_lesions():

@@ -8,15 +8,19 @@ from scipy import ndimage
 from sklearn import metrics
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.networks.meita import Meita
 from prostate_pancreas_ai.pipelines.meita import Settings, network_channels, preprocessing_steps
 from prostate_pancreas_ai.training.evaluation.classifier import classifier_report
-from prostate_pancreas_ai.training.pancreas import meita
-from prostate_pancreas_ai.training.pancreas.feature_selection import FeatureStatistics, Thresholds, mutual_information
-from prostate_pancreas_ai.training.pancreas.labelled_windows import Windows, mark, paired_windows
-from prostate_pancreas_ai.training.pancreas.meita_head import fit_head
+from prostate_pancreas_ai.training.recipes.pancreas import meita
+from prostate_pancreas_ai.training.recipes.pancreas.feature_selection import (
+    FeatureStatistics,
+    Thresholds,
+    mutual_information,
+)
+from prostate_pancreas_ai.training.recipes.pancreas.labelled_windows import Windows, mark, paired_windows
+from prostate_pancreas_ai.training.recipes.pancreas.meita_head import fit_head
 from Testing.helpers import box, geometry, load, save
 
 

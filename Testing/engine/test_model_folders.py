@@ -9,7 +9,7 @@ import torch
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.core.locks import locked
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from Testing.cohorts import small_table, visible_files
 from Testing.helpers import ROOT
 

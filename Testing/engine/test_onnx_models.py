@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.markups import Markups, Roi
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Roi
 from prostate_pancreas_ai.imaging.volume import Grid, turned_grid
 from prostate_pancreas_ai.models.meanings import output_values
 from Testing.helpers import box, dice, load, save

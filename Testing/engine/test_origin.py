@@ -9,7 +9,7 @@ import pytest
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.alignment import on_lattice
 from prostate_pancreas_ai.imaging.authorship import Author, segment_origin
-from prostate_pancreas_ai.imaging.markups import Markups, Point
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
 from prostate_pancreas_ai.imaging.segments import Mask
 from prostate_pancreas_ai.imaging.volume import Grid
 from prostate_pancreas_ai.measure.origin import origin_of

@@ -12,12 +12,12 @@ from prostate_pancreas_ai.batch.classify import ClassifyWork
 from prostate_pancreas_ai.batch.records import Record
 from prostate_pancreas_ai.core.errors import NoConfidentResult
 from prostate_pancreas_ai.core.files import write_json
-from prostate_pancreas_ai.imaging.markups import Markups, Point, write_markups
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, write_markups
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import PROBABILITY_TAG, Mask
 from prostate_pancreas_ai.measure.reader_lesions import lesion_segment, with_lesions
 from prostate_pancreas_ai.report.scores import CohortScores, ModelScores
-from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
 from Testing.helpers import box, contents, named, rows_of, save, text_of
 
 CASES = 16

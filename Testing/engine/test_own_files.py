@@ -10,8 +10,8 @@ from filelock import FileLock
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.core.files import draft_folder, write_text
 from prostate_pancreas_ai.core.ownership import is_ours, move_in, own_folder, remove_ours
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.tasks.outputs import check_folder, finish_folder
 from Testing.helpers import box, contents, killed_at_step, save
 

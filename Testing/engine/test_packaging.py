@@ -131,3 +131,13 @@ def test_every_shipped_model_is_whole_measured_credited_and_within_the_budget():
         assert card.sha256 or not card.weights or "Not yet run with the published weights" in card.performance
         assert card.results["summary"] and card.licence and card.limits and "doi:" in card.training_data, card.name
     assert sum(path.stat().st_size for path in (ROOT / "models").rglob("*")) < 60e6
+
+
+def test_measure_stays_the_function_after_its_folder_is_imported():
+    import inspect
+
+    import prostate_pancreas_ai as ppai
+    from prostate_pancreas_ai.measure import overlap  # noqa: F401
+
+    assert inspect.isfunction(ppai.measure)
+    assert "mask" in inspect.signature(ppai.measure).parameters

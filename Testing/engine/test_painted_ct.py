@@ -7,11 +7,11 @@ import pytest
 from scipy import ndimage
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.training.pancreas.organ import CARD
-from prostate_pancreas_ai.training.pancreas.painting.borrowing import completed
-from prostate_pancreas_ai.training.pancreas.painting.maps import listed_maps, read_maps
-from prostate_pancreas_ai.training.pancreas.painting.painter import PaintedCt, anatomies
-from prostate_pancreas_ai.training.pancreas.painting.tissues import GLAND, SPACING_MM, Tissue, any_of
+from prostate_pancreas_ai.training.recipes.pancreas.organ import CARD
+from prostate_pancreas_ai.training.recipes.pancreas.painting.borrowing import completed
+from prostate_pancreas_ai.training.recipes.pancreas.painting.maps import listed_maps, read_maps
+from prostate_pancreas_ai.training.recipes.pancreas.painting.painter import PaintedCt, anatomies
+from prostate_pancreas_ai.training.recipes.pancreas.painting.tissues import GLAND, SPACING_MM, Tissue, any_of
 from prostate_pancreas_ai.training.volumes.patches import PatchGrid
 from Testing.cohorts import small_table
 from Testing.helpers import load

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.core.structures import NEIGHBOURS
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.markups import Markups, Roi
+from prostate_pancreas_ai.anatomy.structures import NEIGHBOURS
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Roi
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.imaging.resample import resample
-from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.imaging.volume import to_axial
 from Testing.helpers import dice, load, save
 

@@ -9,16 +9,16 @@ from scipy import ndimage
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.slices import CtSlice, read_slices
-from prostate_pancreas_ai.core.wording import result_lines
-from prostate_pancreas_ai.imaging.markups import Markups, Point
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
 from prostate_pancreas_ai.imaging.volume import bounding_box, to_axial
+from prostate_pancreas_ai.tasks.wording import result_lines
 from prostate_pancreas_ai.training.export import export_onnx
-from prostate_pancreas_ai.training.pancreas.painting.maps import TissueMap
-from prostate_pancreas_ai.training.pancreas.patient_scores import PatientScores
-from prostate_pancreas_ai.training.pancreas.sources import Material, read_material, scan_stack
-from prostate_pancreas_ai.training.pancreas.sparse_slices import sparse_scans
-from prostate_pancreas_ai.training.pancreas.stacks import CtStack
-from prostate_pancreas_ai.training.pancreas.transplants import Donor, donors_of, with_tumor
+from prostate_pancreas_ai.training.recipes.pancreas.painting.maps import TissueMap
+from prostate_pancreas_ai.training.recipes.pancreas.patient_scores import PatientScores
+from prostate_pancreas_ai.training.recipes.pancreas.sources import CtDataset, read_dataset, scan_stack
+from prostate_pancreas_ai.training.recipes.pancreas.sparse_slices import sparse_scans
+from prostate_pancreas_ai.training.recipes.pancreas.stacks import CtStack
+from prostate_pancreas_ai.training.recipes.pancreas.transplants import Donor, donors_of, with_tumor
 from prostate_pancreas_ai.training.run_setup import Setup
 from Testing.cohorts import small_table
 from Testing.helpers import dice, named
@@ -52,10 +52,10 @@ def test_no_tumor_is_looked_for_unless_asked_and_that_is_not_a_volume_of_zero(un
 def with_laid_tumors(unseen, data):
     """SIMULATED: test patients' tumors in that gland."""
     scan, result = unseen
-    material, random = Material(), np.random.default_rng(0)
-    material.add_pictures(read_slices(data / "pancreas_crops/crops.csv", lambda row: row.split == "test"))
+    dataset, random = CtDataset(), np.random.default_rng(0)
+    dataset.add_pictures(read_slices(data / "pancreas_crops/crops.csv", lambda row: row.split == "test"))
     host = scan_stack("host", scan, result.segmentation.label_map())
-    return [with_tumor(random, host, donor) for donor in donors_of(material.crops[:7])]
+    return [with_tumor(random, host, donor) for donor in donors_of(dataset.crops[:7])]
 
 
 def point_at(stack, voxel):
@@ -107,14 +107,14 @@ def test_crops_are_stacked_to_within_a_pixel_of_where_they_lay():
     whole = np.zeros((3, 40, 60), np.uint8)
     whole[:, 10:25, 20:45], whole[0, 5:10, 22:26], whole[2, 12:20, 45:48] = 1, 1, 2
     crops = [labels[bounding_box(labels)] for labels in whole]
-    material = Material()
-    material.add_pictures([CtSlice("a", one * 50.0, one, 1, 2, 9 - at, True, True) for at, one in enumerate(crops)])
+    dataset = CtDataset()
+    dataset.add_pictures([CtSlice("a", one * 50.0, one, 1, 2, 9 - at, True, True) for at, one in enumerate(crops)])
     stacked, true = (
         np.array([ndimage.center_of_mass(one > 0) for one in labels])
-        for labels in (material.crops[0].labels, whole[::-1])
+        for labels in (dataset.crops[0].labels, whole[::-1])
     )
     assert stacked - stacked[1] == pytest.approx(true - true[1], abs=1.01)
-    assert [one.max() for one in material.crops[0].labels] == [2, 1, 1]
+    assert [one.max() for one in dataset.crops[0].labels] == [2, 1, 1]
 
 
 def test_a_patients_slices_are_stacked_from_the_feet_and_the_levels_between_them_stay_unlabelled():
@@ -123,9 +123,9 @@ def test_a_patients_slices_are_stacked_from_the_feet_and_the_levels_between_them
         labels[10:30, 10:30] = 1
         return CtSlice("a", np.full((40, 40), float(number)), labels, 1.2, 1.0, number, False, True)
 
-    material = Material()
-    material.add_pictures([picture(100), picture(140)])
-    (stack,) = sparse_scans(material.slices)
+    dataset = CtDataset()
+    dataset.add_pictures([picture(100), picture(140)])
+    (stack,) = sparse_scans(dataset.slices)
     labelled = np.delete(np.arange(len(stack.hu)), stack.unlabelled_slices)
     lower, upper = labelled[:3], labelled[-3:]
     assert len(labelled) == 6 and (upper.mean() - lower.mean()) * stack.slice_mm == pytest.approx(40)
@@ -137,17 +137,17 @@ def test_a_patient_left_out_is_left_out_of_every_table_and_a_test_patient_is_ref
         return CtStack(patient, np.zeros((slices, 4, 4)), np.ones((slices, 4, 4), np.uint8), 1, 1)
 
     scans, slices, crops = ([stack(who, 1) for who in patients] for patients in ("abc", "ade", "fghi"))
-    material = Material(scans, slices, crops, [TissueMap(who, np.zeros(1)) for who in "afghi"], {"a"})
-    held_out = material.validation_patients(Setup(tmp_path, 0, 0.5, False))
+    dataset = CtDataset(scans, slices, crops, [TissueMap(who, np.zeros(1)) for who in "afghi"], {"a"})
+    held_out = dataset.validation_patients(Setup(tmp_path, 0, 0.5, False))
     assert len(held_out) == 3 and held_out - set("fghi") == {"a"}
-    assert set(material.without(held_out).patients) == set("abcdefghi") - held_out
+    assert set(dataset.without(held_out).patients) == set("abcdefghi") - held_out
 
     table = small_table(
         data / "pancreas_slices/slices.csv", tmp_path / "a.csv", lambda row: row["patient"] == "nih_0004"
     )
     (tmp_path / "b.csv").write_text(table.read_text().replace(",test", ",train"))
     with pytest.raises(api.InputError, match="nih_0004 is trained on in one table and held out in another"):
-        read_material(Setup(table, 0, 0, False, (str(tmp_path / "b.csv"),)))
+        read_dataset(Setup(table, 0, 0, False, (str(tmp_path / "b.csv"),)))
 
 
 def test_the_threshold_lies_between_the_tumor_free_and_the_next_tumor():

@@ -6,8 +6,8 @@ from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from prostate_pancreas_ai.pipelines.prostate_confidence import Doubts
-from prostate_pancreas_ai.training.prostate.confidence import Trial, fit_to
-from prostate_pancreas_ai.training.prostate.degraded import DEGRADATIONS
+from prostate_pancreas_ai.training.recipes.prostate.confidence import Trial, fit_to
+from prostate_pancreas_ai.training.recipes.prostate.degraded import DEGRADATIONS
 from Testing.helpers import dice
 
 

@@ -13,15 +13,15 @@ from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.cohort.protocol import Protocol
-from prostate_pancreas_ai.cohort.references import Team
 from prostate_pancreas_ai.core.reliability import icc
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.measure.reader_lesions import highest_pirads
-from prostate_pancreas_ai.report.readings import Readings
-from prostate_pancreas_ai.review.adjudication import Adjudication
-from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.review.readings.summary import Readings
+from prostate_pancreas_ai.review.stored.protocol import Protocol
+from prostate_pancreas_ai.review.stored.references import Team
+from prostate_pancreas_ai.review.workflow.adjudication import Adjudication
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
 from Testing.helpers import ROOT, box, contents, dice, killed_at_step, rows_of, save, text_of
 from Testing.readers import GRID, ball, empty_study, outline, simulated_study
 
@@ -34,7 +34,7 @@ def quick_reports():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 60)
         patch.setattr("prostate_pancreas_ai.core.statistics.FEWEST_FOR_INTERVAL", 2)
-        patch.setattr("prostate_pancreas_ai.report.agreement.FEWEST_PATIENTS", 3)
+        patch.setattr("prostate_pancreas_ai.review.agreement.summary.FEWEST_PATIENTS", 3)
         patch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
         patch.setattr("prostate_pancreas_ai.report.page.overlay", lambda *given, kind: kind.encode())
         yield
@@ -338,11 +338,11 @@ def test_of_two_who_start_a_review_at_once_the_first_protocol_stands(tmp_path, m
     empty_study(tmp_path, 1)
 
     def while_the_other_starts(source):
-        monkeypatch.setattr("prostate_pancreas_ai.review.start.read_cohort", read_cohort)
+        monkeypatch.setattr("prostate_pancreas_ai.review.workflow.start.read_cohort", read_cohort)
         api.start_review(source, tmp_path / "new", organ="prostate", seed=1)
         return read_cohort(source)
 
-    monkeypatch.setattr("prostate_pancreas_ai.review.start.read_cohort", while_the_other_starts)
+    monkeypatch.setattr("prostate_pancreas_ai.review.workflow.start.read_cohort", while_the_other_starts)
     with pytest.raises(api.InputError, match="already"):
         api.start_review(tmp_path / "cases.csv", tmp_path / "new", organ="prostate", seed=2)
     assert Review(tmp_path / "new", "Ann").protocol.seed == 1

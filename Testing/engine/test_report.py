@@ -16,17 +16,17 @@ from hypothesis import strategies as st
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.core.statistics import format_estimate, format_number, format_p
-from prostate_pancreas_ai.core.wording import result_lines, scored_rows
 from prostate_pancreas_ai.figures.charts import Chart, draw_charts
 from prostate_pancreas_ai.figures.overlay import plane_around
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import FINGERPRINT_TAG, Mask
 from prostate_pancreas_ai.imaging.volume import Grid, Volume
 from prostate_pancreas_ai.measure.metrics import METRICS, Metric
 from prostate_pancreas_ai.measure.origin import origin_of
 from prostate_pancreas_ai.models.catalogue import find_model
-from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.tasks.wording import result_lines, scored_rows
 from Testing.helpers import box, named, save, text_of
 
 CUBE, MOVED = box((5, 15), (5, 15), (5, 15)), box((5, 15), (5, 15), (10, 20))

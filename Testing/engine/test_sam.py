@@ -5,7 +5,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, Roi
 from prostate_pancreas_ai.models.sam import GRAPHS, Sam
 from prostate_pancreas_ai.networks.sam import graph_files
 from prostate_pancreas_ai.tasks.assist import AssistSession

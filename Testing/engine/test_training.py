@@ -11,11 +11,11 @@ from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.labelled import read_case
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.pipelines.registry import open_pipeline
-from prostate_pancreas_ai.training import tissue_autoencoder
-from prostate_pancreas_ai.training.loop import Lesson, fit
+from prostate_pancreas_ai.training.loop import TrainingSpec, fit
 from prostate_pancreas_ai.training.losses import ANY_PART, parts_and_whole_loss
 from prostate_pancreas_ai.training.plan import Plan
-from prostate_pancreas_ai.training.prostate import zones as prostate_zones
+from prostate_pancreas_ai.training.recipes.hybrid import tissue_autoencoder
+from prostate_pancreas_ai.training.recipes.prostate import zones as prostate_zones
 from prostate_pancreas_ai.training.run_setup import Setup
 from prostate_pancreas_ai.training.validation import LabelledExam, mean_dice, threshold_chooser
 from Testing.cohorts import small_table, visible_files
@@ -27,14 +27,14 @@ def test_the_loop_learns(tmp_path):
         inputs = torch.from_numpy(random.standard_normal((32, 2), np.float32))
         return inputs, inputs @ torch.tensor([[2.0], [-1.0]])
 
-    lesson = Lesson(
+    spec = TrainingSpec(
         torch.nn.Linear(2, 1),
         batch,
         lambda answer, wanted: (answer.float() - wanted).square().mean(),
         0.1,
         weight_decay=0,
     )
-    network, curve = fit(lesson, 200, 0, tmp_path / "checkpoint.pt", "run", lambda *_: None)
+    network, curve = fit(spec, 200, 0, tmp_path / "checkpoint.pt", "run", lambda *_: None)
     assert (
         network.weight.detach().numpy()[0] == pytest.approx([2, -1], abs=0.05)
         and curve[-1]["loss"] < 0.01 * curve[0]["loss"]
@@ -141,7 +141,7 @@ def test_two_cohorts_train_together_and_a_whole_gland_is_never_taught_as_a_zone(
     zones = small_table(data / "prostate_t2/cases.csv", tmp_path / "a.csv", lambda row: row["case"] == "Case00")
     whole = small_table(data / "prostate_sites/cases.csv", tmp_path / "b.csv", lambda row: row["case"] == "ucl_26")
     plan = prostate_zones.plan(Setup(zones, 0, 0, False, also=(str(whole),)))
-    stacks = [stack for seed in range(2) for stack in plan.lesson.batch(np.random.default_rng(seed))[1]]
+    stacks = [stack for seed in range(2) for stack in plan.spec.batch(np.random.default_rng(seed))[1]]
     kinds = {frozenset(stack.unique().tolist()) - {0} for stack in stacks}
     assert len(plan.card.labels) == 3 and frozenset({ANY_PART}) in kinds and frozenset({1, 2}) in kinds
     assert all(kind == {ANY_PART} for kind in kinds if ANY_PART in kind)
@@ -160,15 +160,17 @@ def test_thresholds_are_chosen_by_the_dice_that_users_would_get_on_the_validatio
 
 def test_a_model_of_several_networks_is_trained_tuned_and_replaced_as_one_folder(tmp_path, monkeypatch):
     def plan(setup):
-        def lesson():
-            return Lesson(torch.nn.Linear(2, 1), lambda _: (torch.ones(4, 2),), lambda out: out.square().mean(), 0.1)
+        def spec():
+            return TrainingSpec(
+                torch.nn.Linear(2, 1), lambda _: (torch.ones(4, 2),), lambda out: out.square().mean(), 0.1
+            )
 
         def tune(folder, progress):
             assert all((folder / name / "model.onnx").is_file() for name in names)
             return replace(ModelCard.read(folder), threshold=0.25)
 
         names = setup.without
-        parts = {name: Plan(lesson(), tissue_autoencoder.CARD, [], {0: "voxels"}) for name in names}
+        parts = {name: Plan(spec(), tissue_autoencoder.CARD, [], {0: "voxels"}) for name in names}
         return Plan(
             None, replace(tissue_autoencoder.CARD, weights="", ensemble=list(names)), [], parts=parts, tune=tune
         )

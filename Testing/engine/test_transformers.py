@@ -11,15 +11,15 @@ import transformers
 from safetensors.numpy import load_file
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.study import read_study
 from prostate_pancreas_ai.models.hub import BACKBONES
 from prostate_pancreas_ai.networks.backbones import Backbone, as_pictures
 from prostate_pancreas_ai.pipelines.findings.patches import Patch
 from prostate_pancreas_ai.pipelines.findings.scorers import feature_table
-from prostate_pancreas_ai.training.findings.learning import augmented
-from prostate_pancreas_ai.training.findings.samples import read_samples
-from prostate_pancreas_ai.training.patch_classifiers import PatchRun
+from prostate_pancreas_ai.training.recipes.findings.learning import augmented
+from prostate_pancreas_ai.training.recipes.findings.patch_classifiers import PatchRun
+from prostate_pancreas_ai.training.recipes.findings.samples import read_samples
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +49,8 @@ def test_only_the_transformers_copies_are_flipped_vertically():
 
 def test_unfreezing_saves_small_adapters_and_the_saved_model_scores_the_same(findings, tmp_path, monkeypatch):
     losses = count(step=-1)
-    monkeypatch.setattr("prostate_pancreas_ai.training.findings.transformers.log_loss", lambda *_: next(losses))
-    monkeypatch.setattr("prostate_pancreas_ai.training.findings.transformers._HEAD_ROUNDS", 1)
+    monkeypatch.setattr("prostate_pancreas_ai.training.recipes.findings.transformers.log_loss", lambda *_: next(losses))
+    monkeypatch.setattr("prostate_pancreas_ai.training.recipes.findings.transformers._HEAD_ROUNDS", 1)
     by_patient = {one.patient: one for one in findings}.values()
     samples = [one for label in (0, 1) for one in [one for one in by_patient if one.label == label][:4]]
     run = PatchRun("findings-swin", 8, 0, without=("augmentation",), unfreeze=1)

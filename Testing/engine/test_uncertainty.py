@@ -3,7 +3,7 @@ import SimpleITK as sitk
 from scipy import stats
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from Testing.helpers import geometry, load
 
 

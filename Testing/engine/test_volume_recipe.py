@@ -17,7 +17,7 @@ from prostate_pancreas_ai.training.volumes import patches
 from prostate_pancreas_ai.training.volumes.filters import blurred
 from prostate_pancreas_ai.training.volumes.loss import partial_label_loss
 from prostate_pancreas_ai.training.volumes.patches import Deformation, PatchGrid
-from prostate_pancreas_ai.training.volumes.recipe import Batches, lesson_for
+from prostate_pancreas_ai.training.volumes.recipe import Batches, training_spec
 from prostate_pancreas_ai.training.volumes.samples import LabelledVolume, Scans
 from Testing.helpers import dice
 
@@ -81,14 +81,16 @@ def two_balls(seed, outlined=(True, True, True)):
     return LabelledVolume(str(seed), image[None].astype(np.float32), labels, np.full(3, 2.0), np.array(outlined))
 
 
-def small_lesson():
+def small_spec():
     torch.manual_seed(0)
     scans = [two_balls(seed, (True, seed % 2 == 0, seed % 2 == 1)) for seed in range(6)]
-    return lesson_for(Batches([(Scans(scans, Deformation(bend_mm=1)), 1)], [(GRID, 1)], np.asarray), 1, 3, (16, 16, 16))
+    return training_spec(
+        Batches([(Scans(scans, Deformation(bend_mm=1)), 1)], [(GRID, 1)], np.asarray), 1, 3, (16, 16, 16)
+    )
 
 
 def test_two_structures_are_learned_from_scans_that_each_outline_only_one():
-    network, _ = fit(small_lesson(), 300, 0, None, "", silent)
+    network, _ = fit(small_spec(), 300, 0, None, "", silent)
     unseen = two_balls(99)
     (probabilities,) = volumes.slab_probabilities(TorchModel(network, CARD), unseen.image)
     scores = [dice(probabilities.argmax(0) == value, unseen.labels == value) for value in (1, 2)]
@@ -101,10 +103,10 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit(small_lesson(), 6, 0, tmp_path / "checkpoint.pt", "", interrupt)
-    resumed, unbroken = (fit(small_lesson(), 6, 0, path, "", silent)[0] for path in (tmp_path / "checkpoint.pt", None))
+        fit(small_spec(), 6, 0, tmp_path / "checkpoint.pt", "", interrupt)
+    resumed, unbroken = (fit(small_spec(), 6, 0, path, "", silent)[0] for path in (tmp_path / "checkpoint.pt", None))
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict())
-    assert not torch.equal(resumed.middle[0][0].weight, small_lesson().network.middle[0][0].weight)
+    assert not torch.equal(resumed.middle[0][0].weight, small_spec().network.middle[0][0].weight)
 
 
 @pytest.mark.parametrize("slices", [1, 47, 131])

@@ -9,9 +9,9 @@ from scipy import ndimage
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.acquisition import Acquisition
-from prostate_pancreas_ai.imaging.appearance import appearance
-from prostate_pancreas_ai.imaging.cut_off import cut_sides
-from prostate_pancreas_ai.imaging.markups import Markups, Point
+from prostate_pancreas_ai.imaging.checks.appearance import appearance
+from prostate_pancreas_ai.imaging.checks.cut_off import cut_sides
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.segments import Mask
 from prostate_pancreas_ai.imaging.volume import to_axial

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 from prostate_pancreas_ai.cohort.review import Review, Verdict
+from prostate_pancreas_ai.imaging.image_files import write_image_file
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
-from prostate_pancreas_ai.imaging.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Mask
 
 

@@ -3,8 +3,8 @@ import pytest
 import slicer
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.imaging.markups import Markups, Point
-from prostate_pancreas_ai.training.hybrid.simulated import simulate_case
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
+from prostate_pancreas_ai.training.recipes.hybrid.simulated import simulate_case
 from ProstatePancreasAILib.panels.model_choice import withoutIntervals
 from ProstatePancreasAILib.scene.provenance import provenanceOf
 from ProstatePancreasAILib.scene.volumes import addVolumeNode

@@ -4,8 +4,8 @@ import slicer
 import vtk
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.imaging.markups import read_markups
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.markups import read_markups
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from ProstatePancreasAILib.logic import ComparisonLogic
 from ProstatePancreasAILib.scene.frames import WORLD
 from ProstatePancreasAILib.scene.markups import markupsFromNodes

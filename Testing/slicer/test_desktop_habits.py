@@ -9,7 +9,7 @@ import slicer
 from PySide6 import QtWidgets
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from ProstatePancreasAILib.logic import Runtime
 from ProstatePancreasAILib.panels.advice import forPanel
 from ProstatePancreasAILib.scene.layouts import SIDE_BY_SIDE, VIEW_NAMES

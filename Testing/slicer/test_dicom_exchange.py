@@ -6,7 +6,7 @@ import pytest
 import slicer
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.imaging.segment_files import read_onto
+from prostate_pancreas_ai.imaging.formats.segment_files import read_onto
 from ProstatePancreasAILib.logic import ReviewLogic
 from ProstatePancreasAILib.scene.frames import WORLD
 from ProstatePancreasAILib.scene.volumes import addVolumeNode, volumeFromNode

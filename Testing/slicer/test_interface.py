@@ -4,7 +4,7 @@ import shutil
 import slicer
 from PySide6 import QtWidgets
 
-from prostate_pancreas_ai.core.structures import STRUCTURES
+from prostate_pancreas_ai.anatomy.structures import STRUCTURES
 from Testing.desktop.checklist import Checklist
 from Testing.helpers import ROOT
 from Testing.host.actions import draw, nodes

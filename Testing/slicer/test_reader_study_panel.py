@@ -9,12 +9,12 @@ import slicer
 
 import prostate_pancreas_ai as ppai
 from prostate_pancreas_ai.cohort.cases import read_cohort
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.imaging.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, PROBABILITY_TAG
 from prostate_pancreas_ai.imaging.volume import Volume
 from prostate_pancreas_ai.measure.reader_lesions import highest_pirads
-from prostate_pancreas_ai.review.store import Review, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
 from ProstatePancreasAILib.scene.layouts import VIEW_NAMES
 from Testing.helpers import contents
 from Testing.host.actions import nodes, paint, segment_array

@@ -7,8 +7,8 @@ import pytest
 import slicer
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.imaging.image_files import write_image_file
-from prostate_pancreas_ai.review.store import Review
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.review.workflow.store import Review
 from ProstatePancreasAILib.logic import ReviewLogic
 from ProstatePancreasAILib.panels.review import LOOK_SECONDS
 from Testing.helpers import dice

@@ -11,7 +11,7 @@ import slicer
 from PIL import Image
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.core.structures import ORGANS
+from prostate_pancreas_ai.anatomy.structures import ORGANS
 from prostate_pancreas_ai.models.runner import load_model
 from ProstatePancreasAILib.logic import SegmentationLogic
 from ProstatePancreasAILib.logic.job import Result

@@ -7,8 +7,8 @@ from typing import Any
 import slicer
 
 from prostate_pancreas_ai.core.errors import InputError, PpaiError
-from prostate_pancreas_ai.imaging.markups import write_markups
-from prostate_pancreas_ai.imaging.segment_files import read_segmentation, write_segmentation
+from prostate_pancreas_ai.imaging.formats.markups import write_markups
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation, write_segmentation
 from prostate_pancreas_ai.imaging.segments import Segmentation
 
 from ..scene.editing import changeSegment

@@ -3,8 +3,8 @@ from pathlib import Path
 from typing import Any
 
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.imaging.reading import read_volume
-from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models
 from prostate_pancreas_ai.tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from prostate_pancreas_ai.tasks.options.prepare import EnhanceOptions, TissueMapsOptions

@@ -2,9 +2,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from prostate_pancreas_ai.anatomy.structures import title_of
 from prostate_pancreas_ai.core.errors import InputError
-from prostate_pancreas_ai.core.structures import title_of
-from prostate_pancreas_ai.imaging.segment_files import read_segmentation
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.tasks.options.compare import AgreeOptions, CompareOptions
 
 from ..scene.provenance import recordProvenance

@@ -11,9 +11,9 @@ import numpy as np
 
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.core.files import safe_name
-from prostate_pancreas_ai.imaging.dicom import Series, find_series, stack_of
-from prostate_pancreas_ai.imaging.segment_files import read_segmentation, write_segmentation
-from prostate_pancreas_ai.imaging.suffixes import NOT_DICOM
+from prostate_pancreas_ai.imaging.dicom.series import Series, find_series, stack_of
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation, write_segmentation
+from prostate_pancreas_ai.imaging.formats.suffixes import NOT_DICOM
 from prostate_pancreas_ai.imaging.volume import AxialView, Grid
 from prostate_pancreas_ai.tasks.options.exchange import ConvertOptions
 

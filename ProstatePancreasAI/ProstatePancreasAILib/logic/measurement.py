@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Any
 
-from prostate_pancreas_ai.imaging.segment_files import read_segmentation
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.tasks.options.measure import MASK_NAME, MeasureOptions
 
 from ..scene.frames import WORLD, Frame

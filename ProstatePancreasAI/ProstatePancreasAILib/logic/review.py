@@ -11,10 +11,10 @@ from prostate_pancreas_ai.batch.options import BatchAgreeOptions, BatchCompareOp
 from prostate_pancreas_ai.cohort.cases import Case
 from prostate_pancreas_ai.core.errors import InputError, describe
 from prostate_pancreas_ai.models.catalogue import find_model
-from prostate_pancreas_ai.review.adjudication import Adjudication, Difference
-from prostate_pancreas_ai.review.options import AdjudicateOptions, ReviewMasksOptions
-from prostate_pancreas_ai.review.overview import CaseRow, case_row
-from prostate_pancreas_ai.review.store import DECISIONS, Review
+from prostate_pancreas_ai.review.workflow.adjudication import Adjudication, Difference
+from prostate_pancreas_ai.review.workflow.options import AdjudicateOptions, ReviewMasksOptions
+from prostate_pancreas_ai.review.workflow.overview import CaseRow, case_row
+from prostate_pancreas_ai.review.workflow.store import DECISIONS, Review
 
 from .job import Job
 from .review_case import AdjudicatedCase, OpenCase

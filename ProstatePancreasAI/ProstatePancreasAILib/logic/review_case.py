@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import slicer
 import vtk
 
+from prostate_pancreas_ai.anatomy.structures import ORGANS
 from prostate_pancreas_ai.cohort.cases import Case
 from prostate_pancreas_ai.core.errors import InputError
-from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.study import SEQUENCES
 from prostate_pancreas_ai.measure.lesions import Lesion
 from prostate_pancreas_ai.measure.reader_lesions import pirads_in, split_off_lesions, with_lesions
-from prostate_pancreas_ai.review.adjudication import Adjudication
-from prostate_pancreas_ai.review.sequences import further_sequences
-from prostate_pancreas_ai.review.store import DECISIONS, Review, SavedAside, Verdict
+from prostate_pancreas_ai.review.workflow.adjudication import Adjudication
+from prostate_pancreas_ai.review.workflow.sequences import further_sequences
+from prostate_pancreas_ai.review.workflow.store import DECISIONS, Review, SavedAside, Verdict
 
 from ..scene.exams import joinExam
 from ..scene.reading import TUMOR, addOutlines, addSequenceNode, keepingScansInView, lesionsFromNode

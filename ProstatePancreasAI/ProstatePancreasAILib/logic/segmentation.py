@@ -1,10 +1,10 @@
 from pathlib import Path
 from typing import Any
 
-from prostate_pancreas_ai.core.structures import ORGANS
+from prostate_pancreas_ai.anatomy.structures import ORGANS
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.imaging.reading import read_volume
-from prostate_pancreas_ai.imaging.segment_files import read_segmentation
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models
 from prostate_pancreas_ai.tasks.options.segment import SegmentOptions
 

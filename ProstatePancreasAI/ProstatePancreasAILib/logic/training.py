@@ -10,7 +10,7 @@ from prostate_pancreas_ai.models.card import CARD_NAME
 from prostate_pancreas_ai.models.catalogue import Entry, listed_models, remember_model, user_folder
 from prostate_pancreas_ai.tasks.options.exchange import ExportNnunetOptions
 from prostate_pancreas_ai.training.options import TrainOptions
-from prostate_pancreas_ai.training.recipes import (
+from prostate_pancreas_ai.training.recipes.registry import (
     CHECKPOINT_NAME,
     CLASSIFIER_TITLES,
     CURVE_NAME,

@@ -5,9 +5,9 @@ from typing import Any
 import slicer
 
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, TISSUE_MAPS
-from prostate_pancreas_ai.core.wording import scored_rows
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.models.catalogue import ALL_FINDING_MODELS
+from prostate_pancreas_ai.tasks.wording import scored_rows
 
 from ..logic.job import Job, Result
 from ..logic.runtime import runtimeFor

@@ -4,7 +4,7 @@ import qt
 import slicer
 import vtk
 
-from prostate_pancreas_ai.core.structures import title_of
+from prostate_pancreas_ai.anatomy.structures import title_of
 from prostate_pancreas_ai.measure.metrics import METRICS
 
 from ..logic.job import Result

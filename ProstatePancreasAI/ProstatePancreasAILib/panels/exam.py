@@ -6,8 +6,8 @@ import qt
 import slicer
 import vtk
 
+from prostate_pancreas_ai.anatomy.structures import ORGANS
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER, TISSUE_MAPS
-from prostate_pancreas_ai.core.structures import ORGANS
 
 from ..scene.exams import examOf, mainScanAmong, sequenceBeside
 from ..scene.grey_levels import isCt

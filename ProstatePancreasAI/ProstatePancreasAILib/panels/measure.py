@@ -5,7 +5,7 @@ import qt
 import slicer
 
 from prostate_pancreas_ai.core.errors import describe
-from prostate_pancreas_ai.measure.words import lesion_table, patient_figures, structure_table
+from prostate_pancreas_ai.measure.words import lesion_table, patient_metrics, structure_table
 from prostate_pancreas_ai.tasks.outputs import RESULT_NAME
 
 from ..logic.job import Job, Result
@@ -165,7 +165,7 @@ class MeasurePanel(Panel):
         self.result, summary = result, result.summary
         _show(self.lesions, lesion_table(summary))
         _show(self.structures, structure_table(summary))
-        _show(self.figures, [["Figure", "Value"], *map(list, patient_figures(summary))])
+        _show(self.figures, [["Figure", "Value"], *map(list, patient_metrics(summary))])
         showOnlyLines(result.node)
         models = [f"{model['name']}: {withoutIntervals(model['performance'])}" for model in summary["models"]]
         self.say([*summary["notes"], *models, *([f"Wrote {summary['output']}"] if "output" in summary else [])])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import qt
 
+from prostate_pancreas_ai.anatomy.structures import ORGANS
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_LESION_MODEL
-from prostate_pancreas_ai.core.structures import ORGANS
 from prostate_pancreas_ai.models.card import ITSELF, ModelCard
 from prostate_pancreas_ai.models.catalogue import Entry, companion, find_model, remember_model
 

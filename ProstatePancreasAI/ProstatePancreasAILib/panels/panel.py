@@ -9,8 +9,8 @@ import qt
 import slicer
 
 from prostate_pancreas_ai.core.errors import NoConfidentResult, PpaiError, describe
-from prostate_pancreas_ai.core.wording import result_lines
 from prostate_pancreas_ai.models.hub import DownloadNeeded
+from prostate_pancreas_ai.tasks.wording import result_lines
 
 from ..logic.job import Cancelled, Job, Result
 from ..logic.runtime import Runtime

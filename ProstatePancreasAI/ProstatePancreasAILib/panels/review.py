@@ -6,11 +6,11 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.cohort.reviews import SETTINGS_NAME
-from prostate_pancreas_ai.cohort.verdicts import CONSENSUS, RATINGS
-from prostate_pancreas_ai.core.structures import ORGANS
+from prostate_pancreas_ai.anatomy.structures import ORGANS
 from prostate_pancreas_ai.models.catalogue import listed_models
-from prostate_pancreas_ai.review.start import start_review
+from prostate_pancreas_ai.review.stored.reviews import SETTINGS_NAME
+from prostate_pancreas_ai.review.stored.verdicts import CONSENSUS, RATINGS
+from prostate_pancreas_ai.review.workflow.start import start_review
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor

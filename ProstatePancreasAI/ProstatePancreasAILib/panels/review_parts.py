@@ -6,9 +6,9 @@ from typing import Any
 
 import qt
 
-from prostate_pancreas_ai.cohort.protocol import Answers, Field
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.measure.reader_lesions import PIRADS_SCORES
+from prostate_pancreas_ai.review.stored.protocol import Answers, Field
 
 from ..logic.review_case import ListedLesion, OpenCase
 from ..scene.views import jumpSlices

@@ -3,7 +3,7 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.core.structures import ORGANS, title_of
+from prostate_pancreas_ai.anatomy.structures import ORGANS, title_of
 from prostate_pancreas_ai.models.card import ModelCard
 
 from ..logic.job import Result

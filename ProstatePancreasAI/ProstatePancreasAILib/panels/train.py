@@ -3,8 +3,8 @@ from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.core.structures import STRUCTURES
-from prostate_pancreas_ai.training.recipes import CLASSIFIER_TITLES, STARTS_PRETRAINED
+from prostate_pancreas_ai.anatomy.structures import STRUCTURES
+from prostate_pancreas_ai.training.recipes.registry import CLASSIFIER_TITLES, STARTS_PRETRAINED
 
 from ..logic.job import Cancelled, Result
 from ..scene.views import showPlot

@@ -4,8 +4,8 @@ from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.imaging.suitability import has_hounsfield_units
-from prostate_pancreas_ai.review.sequences import window_of
+from prostate_pancreas_ai.imaging.checks.suitability import has_hounsfield_units
+from prostate_pancreas_ai.review.workflow.sequences import window_of
 
 from .frames import Frame
 from .headers import headerOf

@@ -7,9 +7,9 @@ from typing import Any
 import slicer
 
 from prostate_pancreas_ai.imaging.acquisition import Acquisition, from_header_fields, header_fields
-from prostate_pancreas_ai.imaging.dicom import missing_factor
-from prostate_pancreas_ai.imaging.dicom_tags import acquisition_of_file
-from prostate_pancreas_ai.imaging.suffixes import image_suffix
+from prostate_pancreas_ai.imaging.dicom.series import missing_factor
+from prostate_pancreas_ai.imaging.dicom.tags import acquisition_of_file
+from prostate_pancreas_ai.imaging.formats.suffixes import image_suffix
 
 _ATTRIBUTE = "ProstatePancreasAI.Header"
 _FACTOR = "ProstatePancreasAI.RealWorldFactor"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from prostate_pancreas_ai.imaging.markups import Markups, Point, Roi, write_markups
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, Roi, write_markups
 from prostate_pancreas_ai.imaging.volume import swap_lps_ras
 
 from .frames import Frame, addNode

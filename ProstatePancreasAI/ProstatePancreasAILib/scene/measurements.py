@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from prostate_pancreas_ai.core.structures import STRUCTURES
+from prostate_pancreas_ai.anatomy.structures import STRUCTURES
 from prostate_pancreas_ai.imaging.volume import swap_lps_ras
 from prostate_pancreas_ai.measure.dictionary import COLUMNS
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.core.structures import STRUCTURES, Color
+from prostate_pancreas_ai.anatomy.structures import STRUCTURES, Color
 from prostate_pancreas_ai.imaging.segments import Segment, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid, Volume
 

@@ -11,7 +11,7 @@ from vtkmodules.util import numpy_support
 
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
-from prostate_pancreas_ai.imaging.segment_files import segmentation_of_labels, write_segmentation
+from prostate_pancreas_ai.imaging.formats.segment_files import segmentation_of_labels, write_segmentation
 from prostate_pancreas_ai.imaging.segments import (
     ASSISTED_TAG,
     DRAWN_TAG,

@@ -6,7 +6,7 @@ from typing import Any
 import slicer
 
 from prostate_pancreas_ai.core.errors import InputError
-from prostate_pancreas_ai.imaging.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.volume import Volume
 
 from .frames import WORLD, Frame, addNode

@@ -5,16 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.structures import ORGANS
 from ..cohort.cases import Case, Cohort
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
 from ..core.files import read_json, safe_name, stamp
 from ..core.ownership import own_folder
 from ..core.progress import Progress, part_of
-from ..core.structures import ORGANS
 from ..core.table import write_table
 from ..core.task import Option, Options, task
-from ..imaging.suffixes import is_study
+from ..imaging.formats.suffixes import is_study
 from ..models.card import ModelCard
 from ..models.catalogue import Entry, find_model
 from ..pipelines.findings.study_scorer import StudyScorer

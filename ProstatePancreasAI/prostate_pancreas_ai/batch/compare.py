@@ -9,20 +9,20 @@ from typing import Any
 from .. import __version__
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort
-from ..cohort.reviews import READERS
-from ..cohort.verdicts import DRAWN_COLUMN
 from ..core.errors import InputError, private
 from ..core.progress import Progress, part_of
 from ..core.task import task
-from ..imaging.segment_files import read_segmentation
+from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
+from ..measure.comparison import Comparison, compare_segmentations
+from ..measure.options import MetricOptions
 from ..measure.pairs import PairingInDoubt
 from ..measure.placement import Misplaced
-from ..report.cohort import FILES, write_cohort_report
 from ..report.outcome import outcome_of
-from ..report.readings import Readings
-from ..tasks.compare import Comparison, compare_segmentations
-from ..tasks.options.compare import MetricOptions
+from ..review.readings.summary import Readings
+from ..review.stored.reviews import READERS
+from ..review.stored.verdicts import DRAWN_COLUMN
+from .compare_report import FILES, write_cohort_report
 from .options import BatchCompareOptions
 from .predictions import Source, prediction_sources
 from .records import Record

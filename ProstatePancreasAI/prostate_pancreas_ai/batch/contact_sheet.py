@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.structures import ORGANS, STRUCTURES
 from ..cohort.cases import Case
 from ..core.files import whole_file
-from ..core.structures import ORGANS, STRUCTURES
 from .records import Record
 
 SHEET_NAME = "contact_sheet.html"

@@ -6,20 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.structures import ORGANS, STRUCTURES
 from ..cohort.cases import Case, Cohort, image_files
 from ..cohort.organ import organ_for
-from ..cohort.verdicts import DRAWN_COLUMN
 from ..core.errors import InputError
 from ..core.files import read_json, write_json
 from ..core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_LESION_MODEL
 from ..core.ownership import remove_ours
 from ..core.progress import Progress
-from ..core.structures import ORGANS, STRUCTURES
 from ..core.task import task
-from ..imaging.segment_files import read_segmentation
-from ..imaging.suffixes import image_suffix, is_mask_name
+from ..imaging.formats.segment_files import read_segmentation
+from ..imaging.formats.suffixes import image_suffix, is_mask_name
 from ..measure.dictionary import COLUMNS
 from ..measure.radiomics import load_library
+from ..review.stored.verdicts import DRAWN_COLUMN
 from ..tasks.measure_files import SETTINGS_NAME, TABLES, write_tables
 from ..tasks.options.measure import MASK_NAME, MeasureOptions
 from .contact_sheet import doubts_of

@@ -9,9 +9,10 @@ from ..core.columns import SPLITS
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..core.task import Flag, Options
+from ..measure.options import MetricOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.common import Download, Model, OrganOfScans, reads, switch, writes
-from ..tasks.options.compare import CompareOptions, MetricOptions
+from ..tasks.options.compare import CompareOptions
 from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions
 from ..tasks.options.segment import SegmentOptions

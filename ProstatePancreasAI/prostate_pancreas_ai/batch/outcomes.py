@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..anatomy.structures import ORGANS
 from ..cohort.cases import Case, Cohort
 from ..cohort.outcomes import TrueLesions, outcome_heading, outcomes_in, true_lesions
-from ..cohort.references import AIDED
-from ..cohort.verdicts import DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from ..core.errors import InputError, describe_publicly
-from ..core.structures import ORGANS
 from ..core.wording import counted
+from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import PROBABILITY_TAG
 from ..measure.detection import POINT_TOLERANCE_MM
 from ..measure.lesions import Lesion, LesionMatch
@@ -25,6 +23,8 @@ from ..report.document import write_document
 from ..report.methods import LESION_RULE
 from ..report.scores import CohortScores, ModelScores
 from ..report.scores_page import scores_document
+from ..review.stored.references import AIDED
+from ..review.stored.verdicts import DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from .records import Record, task_in
 from .run import BatchResult
 from .work import TaskWork

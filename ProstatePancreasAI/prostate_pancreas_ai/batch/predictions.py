@@ -10,8 +10,8 @@ from ..cohort.organ import organ_for
 from ..core.errors import InputError, private
 from ..core.files import PathLike, safe_name
 from ..core.progress import Progress, part_of
-from ..imaging.suffixes import is_mask_name
-from ..imaging.totalsegmentator import organ_files
+from ..imaging.formats.suffixes import is_mask_name
+from ..imaging.formats.totalsegmentator import organ_files
 from ..models.seen import SeenScans
 from ..pipelines.registry import open_segmenter
 from ..report.outcome import seen_by

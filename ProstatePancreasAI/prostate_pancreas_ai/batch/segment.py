@@ -17,7 +17,7 @@ from ..core.ownership import adopt, remove_ours
 from ..core.progress import Progress
 from ..core.table import write_table
 from ..core.task import task
-from ..imaging.segment_files import read_segmentation
+from ..imaging.formats.segment_files import read_segmentation
 from ..models.card import ModelCard
 from ..models.catalogue import find_model
 from ..pipelines.base import Pipeline

@@ -6,12 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..cohort.cases import Case, read_cohort
-from ..cohort.reviews import review_holding
 from ..core.errors import InputError
 from ..core.files import stamp
 from ..core.marks import FileMark
+from ..imaging.formats.suffixes import image_stem
 from ..imaging.reading import read_volume
-from ..imaging.suffixes import image_stem
+from ..review.stored.reviews import review_holding
 from .records import read_record, task_in
 
 

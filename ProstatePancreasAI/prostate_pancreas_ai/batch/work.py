@@ -13,8 +13,8 @@ from ..core.task import Options
 from ..figures.case_view import CaseView
 from ..figures.preview import preview
 from ..imaging.alignment import on_lattice
+from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import read_segmentation
 from ..models.card import ModelCard
 from ..models.catalogue import find_model
 from ..models.seen import models_in

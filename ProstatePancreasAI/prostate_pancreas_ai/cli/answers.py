@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from ..core.task import Options
-from ..core.wording import result_lines, scored_rows
 from ..tasks.options.prepare import EnhanceOptions
+from ..tasks.wording import result_lines, scored_rows
 from .arguments import Answer
 from .console import table
 

@@ -45,9 +45,9 @@ def assist(options: AssistOptions) -> Answer:
 
 def serve(options: WorkerOptions) -> Answer:
     """One JSON request on each line of standard input, and one answer for each. It ends when Slicer does."""
-    from ..imaging.markups import read_markups
+    from ..imaging.formats.markups import read_markups
+    from ..imaging.formats.segment_files import write_segmentation
     from ..imaging.reading import read_volume
-    from ..imaging.segment_files import write_segmentation
     from ..tasks.assist import AssistSession
 
     session, loaded, progress = None, None, options.progress

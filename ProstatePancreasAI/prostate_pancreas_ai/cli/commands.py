@@ -12,7 +12,7 @@ from ..batch.options import (
 )
 from ..core.task import Options
 from ..demo.options import DemoOptions
-from ..review.options import AdjudicateOptions, ReviewMasksOptions, StartReviewOptions
+from ..review.workflow.options import AdjudicateOptions, ReviewMasksOptions, StartReviewOptions
 from ..tasks.options.assist import AssistOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.compare import AgreeOptions, CompareOptions

@@ -8,11 +8,11 @@ from .console import table
 
 
 def measure(options: MeasureOptions) -> Answer:
-    from ..measure.words import lesion_table, patient_figures, structure_table
+    from ..measure.words import lesion_table, patient_metrics, structure_table
 
     summary = options.run().summary()
     lines = []
-    tables: list[Sequence[Sequence[str]]] = [structure_table(summary), patient_figures(summary), lesion_table(summary)]
+    tables: list[Sequence[Sequence[str]]] = [structure_table(summary), patient_metrics(summary), lesion_table(summary)]
     for rows in filter(None, tables):
         lines += [*table(rows), ""]
     lines += [*summary["notes"], *(f"{model['name']}: {model['performance']}" for model in summary["models"])]

@@ -10,8 +10,8 @@ _MOST_LISTED = 30
 
 def batch_agree(options: Options) -> Answer:
     from ..core.statistics import format_estimate
-    from ..report.agreement import AIDED_IN_WORDS
-    from ..report.agreement_page import answer_in_words, structure_in_words
+    from ..review.agreement.page import answer_in_words, structure_in_words
+    from ..review.agreement.summary import AIDED_IN_WORDS
 
     result = options.run()
     rows = [

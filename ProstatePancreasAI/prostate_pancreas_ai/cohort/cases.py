@@ -14,7 +14,7 @@ from ..core.files import PathLike, read_json, safe_name
 from ..core.ownership import BOOKKEEPING
 from ..core.sheets import MAX_ROWS
 from ..core.table import Row, check_split_by_patient, parse_number, read_table
-from ..imaging.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name, is_zip_name
+from ..imaging.formats.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name, is_zip_name
 from .picai import picai_studies
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
@@ -262,7 +262,7 @@ def read_cohort(source: PathLike) -> Cohort:
     if (path / "review.json").is_file() or (
         path.parent.name == "readers" and (path.parent.parent / "review.json").is_file()
     ):
-        from .references import accepted_cohort  # a review is itself built on a cohort
+        from ..review.stored.references import accepted_cohort  # a review is itself built on a cohort
 
         return accepted_cohort(path)
     path = next((path / name for name in ("cases.csv", "cases.xlsx") if (path / name).is_file()), path)

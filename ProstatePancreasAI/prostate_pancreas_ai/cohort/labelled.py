@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..anatomy.structures import ORGANS, STRUCTURES
 from ..core.errors import InputError
-from ..core.structures import ORGANS, STRUCTURES
+from ..imaging.checks.suitability import check_scan
+from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.reading import read_volume
 from ..imaging.resample import resample
-from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
-from ..imaging.suitability import check_scan
 from ..imaging.volume import Grid, Volume, to_axial
 from ..measure.meaning import OrganMask, organ_in
 from ..measure.placement import check_on_scan

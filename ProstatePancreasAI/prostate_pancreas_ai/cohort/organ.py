@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from ..core.errors import InputError
 from ..core.files import PathLike
+from ..imaging.checks.suitability import has_hounsfield_units
 from ..imaging.reading import read_volume
-from ..imaging.suitability import has_hounsfield_units
 from ..models.catalogue import find_model
 from .cases import Case, Cohort
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..anatomy.structures import plain_name
 from ..core.columns import is_missing
 from ..core.errors import InputError, private
-from ..core.structures import plain_name
 from ..imaging.alignment import on_lattice
-from ..imaging.markups import read_markups
-from ..imaging.segment_files import read_segmentation
+from ..imaging.formats.markups import read_markups
+from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.segments import PIRADS_TAG, Segmentation
 from ..measure.detection import match_points
 from ..measure.lesions import Lesion, LesionMatch, find_lesions, match_lesions

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ..imaging.suffixes import image_stem, image_suffix
+from ..imaging.formats.suffixes import image_stem, image_suffix
 
 _T2_ENDING = "_t2w"
 _OTHER_ENDINGS = {"adc": "_adc", "high_b": "_hbv"}

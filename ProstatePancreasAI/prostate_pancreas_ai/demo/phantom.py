@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..core.structures import ORGANS
+from ..anatomy.structures import ORGANS
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Volume
 

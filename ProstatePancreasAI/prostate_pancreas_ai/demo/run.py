@@ -10,8 +10,8 @@ from ..core.ownership import adopt_unless_newer, check_replaceable, has_receipts
 from ..core.progress import Progress, part_of
 from ..core.task import task
 from ..figures.overlay import overlay
-from ..imaging.image_files import write_image_file
-from ..imaging.segment_files import write_segmentation
+from ..imaging.formats.image_files import write_image_file
+from ..imaging.formats.segment_files import write_segmentation
 from ..tasks.segment import segment
 from .options import DemoOptions
 from .phantom import prostate_phantom

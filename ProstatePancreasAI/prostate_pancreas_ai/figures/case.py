@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.structures import Color
+from ..anatomy.structures import Color
 from ..imaging.volume import Grid
 from .canvas import as_label, axes_at, new_figure, render
 from .case_view import LESION_COLOR, SLICES, CaseView, Outline, ShownLesion

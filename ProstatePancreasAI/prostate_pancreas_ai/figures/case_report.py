@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..measure.measurements import Measurements
-from ..measure.words import lesion_table, patient_figures, structure_table
+from ..measure.words import lesion_table, patient_metrics, structure_table
 from . import pancreas_map, sector_map
 from .canvas import as_label, new_figure, render
 from .case import Panels, draw_panels, legend_inches
@@ -105,7 +105,7 @@ def case_report(view: CaseView, found: Measurements, summary: Mapping[str, Any],
         page, subject = _Page(figure), f"{(summary['organ'] or 'mask').capitalize()} measurements"
         page.text(_MARGIN, _cut(f"{subject}: {case}" if case else subject, 60), 13, weight="bold")
         page.y += 0.34
-        page.figures(patient_figures(summary))
+        page.figures(patient_metrics(summary))
         page.table(structure_table(summary), "structures.csv")
         if lesions := lesion_table(summary):
             page.table([[str(at or "#"), *row] for at, row in enumerate(lesions)], "lesions.csv")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.structures import ARTERIES, ORGANS, STRUCTURES, VEINS, Color, title_of
+from ..anatomy.structures import ARTERIES, ORGANS, STRUCTURES, VEINS, Color, title_of
 from ..imaging.resample import resample
 from ..imaging.segments import Mask, enclosing_box
 from ..imaging.volume import AxialView, Grid, Volume

@@ -13,15 +13,15 @@ import numpy as np
 from ..core.errors import InputError, private
 from ..core.files import PathLike
 from .acquisition import Acquisition
-from .data_sets import channel_names, read_channel
-from .image_files import read_frames
+from .formats.data_sets import channel_names, read_channel
+from .formats.image_files import read_frames
+from .formats.suffixes import image_stem, is_study
 from .resample import resample
 from .sequences import sequence_named
-from .suffixes import image_stem, is_study
 from .volume import Volume
 
 if TYPE_CHECKING:
-    from .dicom import Series
+    from .dicom.series import Series
 
 HIGH_B = 1400
 """The least that PI-RADS v2.1 asks for, in s/mm²."""
@@ -69,7 +69,7 @@ def _by_b_value(volumes: list[tuple[float, Callable[[], Volume]]], name: str) ->
 
 
 def _weighted_in_series(series: Series) -> list[_Weighted]:
-    from .dicom import read_stack
+    from .dicom.series import read_stack
 
     name = series.acquisition.series
     if len(series.volumes) == 1:
@@ -125,7 +125,7 @@ class _Diffusion:
 
 
 def _in_study(source: Path, like: Volume | None) -> _Diffusion:
-    from .dicom import are_of_one_exam, find_series, read_series
+    from .dicom.series import are_of_one_exam, find_series, read_series
 
     found = [one for one in find_series(source) if one.is_scan]
     is_lone = len(found) == 1 and found[0].acquisition.sequence != "T2" and len(found[0].volumes) == 1
@@ -224,7 +224,7 @@ def _decay(diffusion: _Diffusion) -> _Decay | None:
 
 
 def _scanners_adc(diffusion: _Diffusion) -> Volume:
-    from .dicom import read_series
+    from .dicom.series import read_series
 
     volume = read_series(diffusion.maps[0])
     if len(diffusion.maps) == 1:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ..core.errors import InputError, private
 from ..core.files import PathLike
-from .data_sets import channel_names, read_channel
-from .image_files import read_image_file
-from .suffixes import is_study, is_zip_name
+from .formats.data_sets import channel_names, read_channel
+from .formats.image_files import read_image_file
+from .formats.suffixes import is_study, is_zip_name
 from .volume import Volume
 
 
@@ -17,7 +17,7 @@ def read_volume(source: PathLike | Volume, modality: str | None = None, series: 
     path = Path(source)
     if not is_study(path):
         return read_channel(path, series) if len(channel_names(path)) > 1 else read_image_file(path)[0]
-    from .dicom import choose_series, read_series  # pydicom is slow to import
+    from .dicom.series import choose_series, read_series  # pydicom is slow to import
 
     chosen = choose_series(path, modality, series)
     if path.is_file() and not is_zip_name(path) and len(chosen.volumes[0]) == 1:

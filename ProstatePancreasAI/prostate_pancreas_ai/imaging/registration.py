@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .appearance import blurred
+from .checks.appearance import blurred
 from .resample import resample
 from .volume import Grid, Volume, bounding_box
 

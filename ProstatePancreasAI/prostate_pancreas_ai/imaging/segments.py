@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.structures import STRUCTURES, Color, key_for_name, key_for_terminology
+from ..anatomy.structures import STRUCTURES, Color, key_for_name, key_for_terminology
 from .volume import Box, Grid, bounding_box
 
 PROVENANCE_TAG = "ProstatePancreasAI.Provenance"

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..core.errors import InputError, private
 from ..core.files import PathLike
+from .checks.suitability import SEQUENCE_NAMES, check_scan, check_values, has_hounsfield_units
 from .diffusion import read_adc, read_high_b
+from .formats.suffixes import is_study
 from .reading import read_volume
 from .resample import resample
-from .suffixes import is_study
-from .suitability import SEQUENCE_NAMES, check_scan, check_values, has_hounsfield_units
 from .volume import Volume, bounding_box, to_axial
 
 SEQUENCES = {"t2": "T2", "adc": "ADC", "high_b": "high-b"}

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..anatomy.structures import ORGANS, STRUCTURES, Color, counts_towards, plain_name
 from ..core.errors import InputError
-from ..core.structures import ORGANS, STRUCTURES, Color, counts_towards, plain_name
 from ..imaging.authorship import Author, segment_origin
 from ..imaging.segments import PIRADS_TAG, PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
 from ..imaging.volume import Grid

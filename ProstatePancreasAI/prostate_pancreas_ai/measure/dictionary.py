@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from ..core.structures import ARTERIES, STRUCTURES, VEINS, title_of
+from ..anatomy.structures import ARTERIES, STRUCTURES, VEINS, title_of
 
 ADC_UNIT = "1e-6 mm²/s"
 

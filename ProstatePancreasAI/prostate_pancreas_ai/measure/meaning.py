@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from ..anatomy.structures import ORGANS, STRUCTURES, counts_towards, plain_name
 from ..core.errors import InputError
-from ..core.structures import ORGANS, STRUCTURES, counts_towards, plain_name
 from ..imaging.segments import Mask, Segment, Segmentation
 from .anatomy import is_cut_from, is_horseshoe, is_too_small_for, pancreas_order, zone_order
 from .lesions import Lesion, find_lesions

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.structures import ARTERIES, ORGANS, STRUCTURES, VEINS, counts_towards, title_of
+from ..anatomy.structures import ARTERIES, ORGANS, STRUCTURES, VEINS, counts_towards, title_of
 from ..imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask
 from ..imaging.volume import Grid, Volume
 from .contents import Contents, Region
@@ -17,7 +17,7 @@ from .prostate import ELLIPSOID_FACTOR, Gland, Place
 from .sizes import Diameter, longest_3d, longest_axial, short_axis
 from .tubes import contact_degrees, greatest_width_mm
 
-Figures = dict[str, float | str | None]
+Metrics = dict[str, float | str | None]
 FAT_HU = (-190, -30)
 _FULL_COVERAGE = 0.98
 _SPECK_SHARE = 0.05
@@ -40,7 +40,7 @@ class Measured:
     """One row of a table."""
 
     region: Region
-    figures: Figures
+    metrics: Metrics
     diameters: dict[str, Diameter] = field(default_factory=dict)
     sectors: dict[str, float] = field(default_factory=dict)
 
@@ -48,8 +48,8 @@ class Measured:
     def name(self) -> str:
         return self.region.name
 
-    def row(self) -> Figures:
-        return {"name": self.name, **self.figures}
+    def row(self) -> Metrics:
+        return {"name": self.name, **self.metrics}
 
     def summary(self) -> dict[str, Any]:
         return {**self.row(), "lines_lps": {name: one.ends.tolist() for name, one in self.diameters.items()}}
@@ -60,7 +60,7 @@ class Measurements:
     contents: Contents
     structures: list[Measured]
     lesions: list[Measured]
-    patient: Figures
+    patient: Metrics
     """The figures of the organ as a whole."""
     diameters: dict[str, Diameter]
     notes: list[str]
@@ -85,29 +85,29 @@ def _measured(region: Region, grid: Grid, images: Mapping[str, Volume], has_diam
         in_space = max(longest_3d(mask, grid), long_axis, key=lambda one: one.mm)
         found = zip(_DIAMETERS, (long_axis, short_axis(mask, grid, long_axis), in_space), strict=True)
         diameters = {name: one for name, one in found if one}
-    figures: Figures = {"volume_ml": mask.count * grid.voxel_ml}
-    figures |= {f"{name}_mm": diameters[name].mm if name in diameters else None for name in _DIAMETERS}
+    metrics: Metrics = {"volume_ml": mask.count * grid.voxel_ml}
+    metrics |= {f"{name}_mm": diameters[name].mm if name in diameters else None for name in _DIAMETERS}
     for name, image in images.items():
         values = sample(image, mask, grid)
         statistics = values.statistics()
-        figures |= {f"{name}_{statistic}": statistics[statistic] for statistic in STATISTICS}
-        figures[f"{name}_coverage"] = values.coverage if mask.count else None
-    return Measured(region, figures, diameters)
+        metrics |= {f"{name}_{statistic}": statistics[statistic] for statistic in STATISTICS}
+        metrics[f"{name}_coverage"] = values.coverage if mask.count else None
+    return Measured(region, metrics, diameters)
 
 
 def _lesion(region: Region, grid: Grid, images: Mapping[str, Volume]) -> Measured:
     lesion = _measured(region, grid, images)
     position = Lesion(region.mask, grid).position.tolist() if region.mask.count else [None] * 3
-    figures = lesion.figures | dict(zip(("l_mm", "p_mm", "s_mm"), position, strict=True))
+    metrics = lesion.metrics | dict(zip(("l_mm", "p_mm", "s_mm"), position, strict=True))
     if PROBABILITY_TAG in region.tags:
-        figures["probability"] = float(region.tags[PROBABILITY_TAG])
+        metrics["probability"] = float(region.tags[PROBABILITY_TAG])
     if PIRADS_TAG in region.tags:
-        figures["pi_rads"] = region.tags[PIRADS_TAG]
-    return replace(lesion, figures=figures)
+        metrics["pi_rads"] = region.tags[PIRADS_TAG]
+    return replace(lesion, metrics=metrics)
 
 
-def _with(entry: Measured, first: Figures, last: Figures) -> Measured:
-    return replace(entry, figures=first | entry.figures | last)
+def _with(entry: Measured, first: Metrics, last: Metrics) -> Measured:
+    return replace(entry, metrics=first | entry.metrics | last)
 
 
 def _in_prostate(lesion: Measured, gland: Gland | None, adc: Volume | None, is_cut_off: bool) -> Measured:
@@ -116,14 +116,14 @@ def _in_prostate(lesion: Measured, gland: Gland | None, adc: Volume | None, is_c
     if is_cut_off:
         # Levels and sectors are shares of the whole gland.
         place = Place(place.side, place.zone)
-    where: Figures = {"side": place.side, "zone": place.zone, "level": place.level, "sector": place.sector}
-    more: Figures = {
+    where: Metrics = {"side": place.side, "zone": place.zone, "level": place.level, "sector": place.sector}
+    more: Metrics = {
         "sectors": "; ".join(place.sectors) or None,
         "capsule_contact_mm": gland.capsule_contact_mm(mask) if gland and place.side and mask.count > 1 else None,
     }
     if adc:
         other = sample(adc, gland.opposite(mask, place.zone), gland.grid).mean if gland and place.zone else None
-        own = lesion.figures["adc_mean"]
+        own = lesion.metrics["adc_mean"]
         more |= {"adc_opposite_mean": other, "adc_ratio": own / other if isinstance(own, float) and other else None}
     return replace(_with(lesion, where, more), sectors=place.sectors)
 
@@ -137,7 +137,7 @@ def _prostate(found: Measurements, images: Mapping[str, Volume], case: Circumsta
     ellipsoid_ml = None
     if len(diameters) == len(_GLAND_DIAMETERS):
         ellipsoid_ml = float(ELLIPSOID_FACTOR * np.prod([one.mm for one in diameters.values()]) / 1000)
-    patient: Figures = {f"{name}_mm": diameters[name].mm if name in diameters else None for name in _GLAND_DIAMETERS}
+    patient: Metrics = {f"{name}_mm": diameters[name].mm if name in diameters else None for name in _GLAND_DIAMETERS}
     patient["ellipsoid_volume_ml"] = ellipsoid_ml
     patient["transition_zone_index"] = gland.transition_zone_index if gland else None
     if psa is not None:
@@ -159,7 +159,7 @@ def _prostate(found: Measurements, images: Mapping[str, Volume], case: Circumsta
             f"lateral are approximated by geometry{', as are ' + ' and '.join(guessed) if guessed else ''}."
         )
     if gland:
-        outside = [one.name for one in lesions if one.region.mask.count and not one.figures["side"]]
+        outside = [one.name for one in lesions if one.region.mask.count and not one.metrics["side"]]
         notes += [f"{name} lies outside the gland." for name in outside]
     return replace(found, lesions=lesions, patient=patient, diameters=diameters, notes=found.notes + notes)
 
@@ -173,12 +173,12 @@ def _in_pancreas(
 ) -> Measured:
     mask = lesion.region.mask
     grid = contents.segmentation.grid
-    longest_mm = lesion.figures["longest_3d_mm"]
-    own_hu = lesion.figures.get("hu_mean")
-    more: Figures = {"t_size_class": None}
+    longest_mm = lesion.metrics["longest_3d_mm"]
+    own_hu = lesion.metrics.get("hu_mean")
+    more: Metrics = {"t_size_class": None}
     if isinstance(longest_mm, float) and (is_accepted or not lesion.region.is_draft):
         more["t_size_class"] = size_class(longest_mm)
-    if "hu_mean" in lesion.figures:
+    if "hu_mean" in lesion.metrics:
         more["hu_contrast"] = own_hu - gland_hu if isinstance(own_hu, float) and gland_hu is not None else None
     for key in (*ARTERIES, *VEINS):
         if (vessel := contents.drawn(key)).count:
@@ -190,7 +190,7 @@ def _pancreas(found: Measurements, images: Mapping[str, Volume], case: Circumsta
     contents, grid, structures, notes = found.contents, found.grid, list(found.structures), []
     whole, not_gland = contents.whole, contents.segmentation.mask("tumor", "pancreatic_duct")
     parts = find_parts(whole, contents.segmentation, case.is_cut_off) if whole else None
-    patient: Figures = {"length_mm": parts.length_mm if parts else None, "parts_by": parts.basis if parts else None}
+    patient: Metrics = {"length_mm": parts.length_mm if parts else None, "parts_by": parts.basis if parts else None}
     if parts and parts.basis != "drawn":
         for key, mask in ((f"pancreas_{name}", mask) for name, mask in parts.masks.items()):
             structures.append(_measured(Region(key, _without(mask, not_gland), STRUCTURES[key].color), grid, images))
@@ -216,7 +216,7 @@ def _pancreas(found: Measurements, images: Mapping[str, Volume], case: Circumsta
 
 def _coverage_notes(entries: list[Measured], image: str) -> list[str]:
     shares = {
-        title_of(one.name): share for one in entries if isinstance(share := one.figures[f"{image}_coverage"], float)
+        title_of(one.name): share for one in entries if isinstance(share := one.metrics[f"{image}_coverage"], float)
     }
     lacking = [f"{share:.0%} of {name}" for name, share in shares.items() if share < _FULL_COVERAGE]
     if not lacking:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..anatomy.structures import ORGANS, coded_type, counts_towards, key_for_name, plain_name
 from ..core.errors import InputError
-from ..core.structures import ORGANS, coded_type, counts_towards, key_for_name, plain_name
 from ..imaging.segments import Segment, Segmentation
 from .meaning import Indices, indices_of, is_unnamed, mask_of, order_of_parts, organ_of
 from .overlap import Overlap, shared_voxels

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from ..anatomy.structures import ORGANS, counts_towards, plain_name
 from ..core.errors import InputError
-from ..core.structures import ORGANS, counts_towards, plain_name
 from ..imaging.segments import Segmentation
 from .meaning import Indices
 

@@ -13,7 +13,7 @@ from ..imaging.resample import resample
 from ..imaging.segments import Mask
 from ..imaging.volume import AxialView, Grid, Volume, bounding_box
 from .intensities import IMAGE_TITLES, has_value, sample
-from .measurements import Figures, Measurements
+from .measurements import Measurements, Metrics
 from .sizes import share_at
 
 # The intensity peaks average a sphere of 1 ml.
@@ -48,7 +48,7 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Radiomics:
-    rows: list[Figures]
+    rows: list[Metrics]
     settings: dict[str, Any]
     notes: list[str]
 
@@ -125,7 +125,7 @@ def radiomics_of(found: Measurements, images: Mapping[str, Volume]) -> Radiomics
     """A row for each region on each image."""
     regions = [("lesion", one) for one in found.lesions]
     regions += [("structure", one) for one in found.structures if one.name != "tumor"]
-    rows: list[Figures] = []
+    rows: list[Metrics] = []
     notes = []
     # Without a tumor, the whole pancreas and the pancreas are the same voxels.
     done: dict[tuple[str, str, str], dict[str, float | None]] = {}

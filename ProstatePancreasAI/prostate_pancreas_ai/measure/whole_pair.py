@@ -1,6 +1,6 @@
 """The whole organ in a comparison: a lone mask that outlines it, and its row."""
 
-from ..core.structures import ORGANS
+from ..anatomy.structures import ORGANS
 from ..imaging.segments import Segment, Segmentation
 from .anatomy import is_horseshoe, is_too_small_for
 from .meaning import Indices, indices_of, is_unnamed, mask_of, whole_members, with_keys

@@ -50,7 +50,7 @@ def _lesion_count(summary: Summary) -> str:
     return f"{count} counted, {uncounted} under the threshold" if uncounted else str(count)
 
 
-def patient_figures(summary: Summary) -> list[tuple[str, str]]:
+def patient_metrics(summary: Summary) -> list[tuple[str, str]]:
     """Each figure of the whole organ, and each contact with a vessel: its title, and its value with the unit."""
     pairs = [(COLUMNS["lesion_count"].title, _lesion_count(summary))]
     for name, value in summary.items():

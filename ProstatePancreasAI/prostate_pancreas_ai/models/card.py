@@ -5,9 +5,9 @@ from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..anatomy.structures import plain_name
 from ..core.errors import InputError
 from ..core.files import read_versioned, write_json
-from ..core.structures import plain_name
 
 FORMAT_VERSION = 1
 CARD_NAME = "model.json"

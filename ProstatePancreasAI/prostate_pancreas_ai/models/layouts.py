@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.structures import ORGANS, plain_name
 from ..core.errors import InputError
 from ..core.files import read_json
-from ..core.structures import ORGANS, plain_name
 from .card import ModelCard
 from .meanings import meanings
 

@@ -1,6 +1,6 @@
 """What another model's labels stand for among our structures."""
 
-from ..core.structures import ORGANS, counts_towards, key_for_name
+from ..anatomy.structures import ORGANS, counts_towards, key_for_name
 
 
 def meanings(labels: list[str], organ: str) -> list[str | None]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.structures import ORGANS
 from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import Progress, silent
-from ..core.structures import ORGANS
 from ..imaging.volume import Grid, Volume
 from ..measure.lesions import Lesion
 from ..models.card import ModelCard

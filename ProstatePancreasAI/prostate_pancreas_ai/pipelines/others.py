@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.structures import ORGANS
 from ..core.errors import InputError, needs_extra
 from ..core.files import stamp
-from ..core.structures import ORGANS
 from ..models.device import wanted_device
 from ..models.meanings import left_out
 from .base import Pipeline

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..anatomy.structures import ORGANS
 from ..core.errors import InputError, NoConfidentResult
-from ..core.structures import ORGANS
 from ..imaging.intensity import standardise
 from ..imaging.resample import Lattice
 from ..imaging.volume import Volume, bounding_box

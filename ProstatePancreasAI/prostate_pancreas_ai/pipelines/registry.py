@@ -3,9 +3,9 @@
 import importlib
 from pathlib import Path
 
+from ..anatomy.structures import ORGANS
 from ..core.errors import InputError
 from ..core.files import PathLike
-from ..core.structures import ORGANS
 from ..models.card import ITSELF, ModelCard
 from ..models.catalogue import ALL_FINDING_MODELS, Entry, companion, find_model, shipped_models
 from ..models.runner import Model

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from .. import __version__
-from ..cohort.references import ADJUDICATED, AIDED
-from ..cohort.verdicts import CONSENSUS
 from ..core import statistics
-from ..measure.consensus import CONSENSUS_RULE
-from ..tasks.options.compare import MetricOptions
+from ..measure.options import MetricOptions
+from ..review.stored.consensus import CONSENSUS_RULE
+from ..review.stored.references import ADJUDICATED, AIDED
+from ..review.stored.verdicts import CONSENSUS
 from .outcome import Made, Outcome
 
 COPY_OF_AI = "copy of the AI's"

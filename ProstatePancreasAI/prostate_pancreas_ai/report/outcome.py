@@ -4,18 +4,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypedDict
 
+from ..anatomy.structures import ORGANS
 from ..cohort.cases import Case
-from ..cohort.references import ADJUDICATED, AIDED
-from ..cohort.verdicts import CONSENSUS, DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from ..core.errors import InputError
-from ..core.structures import ORGANS
 from ..imaging.authorship import Author
 from ..imaging.reading import read_volume
 from ..imaging.volume import Volume
+from ..measure.comparison import Comparison
 from ..measure.origin import Origin
 from ..models.catalogue import list_models
 from ..models.seen import SeenScans, with_predecessors
-from ..tasks.compare import Comparison
+from ..review.stored.references import ADJUDICATED, AIDED
+from ..review.stored.verdicts import CONSENSUS, DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 
 
 class Made(TypedDict):

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.structures import title_of
 from ..cohort.cases import Case
 from ..core.statistics import format_number, format_p
-from ..core.structures import title_of
 from ..core.wording import counted
 from ..figures.overlay import overlay
+from ..measure.comparison import Comparison
 from ..measure.meaning import mask_of
 from ..measure.metrics import METRICS, Metric
-from ..tasks.compare import Comparison
-from ..tasks.options.compare import MetricOptions
+from ..measure.options import MetricOptions
+from .charts import MOST_STRUCTURES, structure_charts
 from .document import INTERVALS, Column, Document, Figure, Part, Picture, Section, Table
-from .figures import MOST_STRUCTURES, structure_charts
 from .methods import LESION_RULE, how_compared, how_masks_were_made, how_resampled, warnings_about
 from .outcome import Outcome, scan_for
 from .summary import Record, Row, apart_by_training, by_structure_and_source, result_rows, summarise

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.structures import ORGANS
 from ..cohort.cases import Case
 from ..core.statistics import estimate
-from ..core.structures import ORGANS
 from ..measure.lesions import LesionMatch, average_precision
 from ..measure.metrics import METRICS, pooled_metrics
 from ..measure.pairs import WHOLE

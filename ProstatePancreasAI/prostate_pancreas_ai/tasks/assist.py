@@ -13,11 +13,11 @@ from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..core.task import task
-from ..imaging.markups import Markups, read_markups
-from ..imaging.mask_output import MaskOutput
+from ..imaging.checks.suitability import check_values, has_hounsfield_units
+from ..imaging.formats.markups import Markups, read_markups
+from ..imaging.formats.mask_output import MaskOutput
 from ..imaging.reading import read_volume
 from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
-from ..imaging.suitability import check_values, has_hounsfield_units
 from ..imaging.volume import AxialView, Volume, to_axial
 from ..models.device import wanted_device
 from ..models.hub import SAM

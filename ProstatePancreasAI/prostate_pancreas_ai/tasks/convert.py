@@ -3,17 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ..anatomy.structures import ORGANS
 from ..core.errors import InputError
 from ..core.progress import Progress
-from ..core.structures import ORGANS
 from ..core.task import task
 from ..imaging.alignment import on_lattice
 from ..imaging.authorship import declared
-from ..imaging.mask_output import MaskOutput
+from ..imaging.formats.mask_output import MaskOutput
+from ..imaging.formats.segment_files import read_segmentation
+from ..imaging.formats.suffixes import image_suffix, is_dicom_name
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Segmentation
-from ..imaging.suffixes import image_suffix, is_dicom_name
 from ..imaging.volume import Grid
 from ..measure.meaning import named_if_clear
 from .options.exchange import ConvertOptions

@@ -11,10 +11,10 @@ from ..core.errors import InputError, NoConfidentResult
 from ..core.files import check_output
 from ..core.progress import Progress
 from ..core.task import task
-from ..imaging.image_files import write_image_file
+from ..imaging.checks.suitability import check_values, has_hounsfield_units
+from ..imaging.formats.image_files import write_image_file
+from ..imaging.formats.suffixes import check_image_output
 from ..imaging.reading import read_volume
-from ..imaging.suffixes import check_image_output
-from ..imaging.suitability import check_values, has_hounsfield_units
 from ..imaging.volume import AxialView, Volume
 from ..pipelines.base import Request
 from ..pipelines.hadamard import tissue_mask

@@ -8,7 +8,7 @@ from ..core.files import check_output
 from ..core.progress import Progress
 from ..core.task import task
 from ..imaging.enhancement import apply_steps
-from ..imaging.image_files import write_image_file
+from ..imaging.formats.image_files import write_image_file
 from ..imaging.reading import read_volume
 from ..imaging.volume import AxialView, Volume
 from .options.prepare import EnhanceOptions

@@ -5,7 +5,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..imaging.alignment import on_lattice
-from ..imaging.segment_files import read_segmentation
+from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segmentation
 from ..imaging.volume import Grid, Volume
 from ..measure.meaning import whole_organ

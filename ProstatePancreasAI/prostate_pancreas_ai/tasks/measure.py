@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..anatomy.structures import key_for_name
 from ..core.errors import InputError
 from ..core.progress import Progress, part_of
-from ..core.structures import key_for_name
 from ..core.task import task
 from ..figures.case_view import CaseView
 from ..imaging.alignment import on_grid
-from ..imaging.cut_off import cut_ends, cut_off_notes, cut_sides
+from ..imaging.checks.cut_off import cut_ends, cut_off_notes, cut_sides
 from ..imaging.segments import Segment, Segmentation
 from ..imaging.volume import to_axial
 from ..measure.candidates import UNCOUNTED, uncounted_in
 from ..measure.contents import Contents, contents_of, with_lesion_segment
-from ..measure.measurements import Circumstances, Figures, Measurements, is_part_of_organ, measure_contents
+from ..measure.measurements import Circumstances, Measurements, Metrics, is_part_of_organ, measure_contents
 from ..measure.radiomics import Radiomics, load_library, radiomics_of
 from .measure_files import FILES, write_folder
 from .measure_inputs import Scans, in_units, read_mask, read_scans, suggested_organ, with_lesions
@@ -47,8 +47,8 @@ class MeasureResult:
         return self.measurements.contents.segmentation
 
     @property
-    def patient(self) -> Figures:
-        counts: Figures = {"lesion_count": self.measurements.contents.lesion_count}
+    def patient(self) -> Metrics:
+        counts: Metrics = {"lesion_count": self.measurements.contents.lesion_count}
         if (uncounted := uncounted_in(self.segmentation)) is not None:
             counts[UNCOUNTED] = uncounted
         scores = {name: value for name, value in self.made.items() if name != "models"}

@@ -10,7 +10,7 @@ from ..figures.case import case_figure
 from ..figures.case_report import case_report
 from ..figures.sector_map import sector_map
 from ..imaging.alignment import on_own_region
-from ..imaging.segment_files import write_segmentation
+from ..imaging.formats.segment_files import write_segmentation
 from ..measure.dictionary import dictionary_rows
 from .options.measure import MASK_NAME, MeasureOptions
 from .outputs import finish_folder

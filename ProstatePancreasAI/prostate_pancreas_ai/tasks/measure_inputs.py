@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from ..anatomy.structures import ORGANS, STRUCTURES
 from ..core.errors import InputError
-from ..core.structures import ORGANS, STRUCTURES
 from ..imaging.adc_units import in_micro_units
 from ..imaging.alignment import on_lattice
+from ..imaging.checks.suitability import NO_INTERCEPT, SEQUENCE_NAMES, has_hounsfield_units, lacks_ct_intercept
 from ..imaging.diffusion import read_adc, read_high_b
+from ..imaging.formats.segment_files import read_segmentation
+from ..imaging.formats.suffixes import is_study
 from ..imaging.reading import read_volume
-from ..imaging.segment_files import read_segmentation
 from ..imaging.segments import Segment, Segmentation
-from ..imaging.suffixes import is_study
-from ..imaging.suitability import NO_INTERCEPT, SEQUENCE_NAMES, has_hounsfield_units, lacks_ct_intercept
 from ..imaging.volume import Volume
 from ..measure.contents import Contents
 from ..measure.intensities import IMAGE_TITLES, sample

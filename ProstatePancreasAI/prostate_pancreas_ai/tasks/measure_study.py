@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.errors import InputError, NoConfidentResult
-from ..imaging.one_exam import NotRegistered, register_diffusion
+from ..imaging.checks.one_exam import NotRegistered, register_diffusion
 from ..imaging.resample import resample
 from ..imaging.segments import Mask
 from ..imaging.volume import Grid, Volume, to_axial

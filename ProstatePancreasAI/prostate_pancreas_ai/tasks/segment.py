@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
+from ..anatomy.structures import NEIGHBOURS, ORGANS
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike, check_output
 from ..core.progress import Progress, part_of
-from ..core.structures import NEIGHBOURS, ORGANS
 from ..core.task import task
-from ..imaging.cut_off import cut_off_notes, cut_sides
-from ..imaging.image_files import write_image_file
-from ..imaging.markups import Markups, read_markups
-from ..imaging.mask_output import MaskOutput
+from ..imaging.checks.cut_off import cut_off_notes, cut_sides
+from ..imaging.checks.suitability import check_looks_like_t2, check_scan
+from ..imaging.formats.image_files import write_image_file
+from ..imaging.formats.markups import Markups, read_markups
+from ..imaging.formats.mask_output import MaskOutput
+from ..imaging.formats.suffixes import check_image_output
 from ..imaging.reading import read_volume
 from ..imaging.segments import Mask, Segment, Segmentation
 from ..imaging.study import read_further
-from ..imaging.suffixes import check_image_output
-from ..imaging.suitability import check_looks_like_t2, check_scan
 from ..imaging.volume import AxialView, Volume, to_axial
 from ..measure.sizes import longest_axial_diameter_mm
 from ..models.seen import SeenScans

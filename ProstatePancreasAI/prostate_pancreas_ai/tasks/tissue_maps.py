@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from ..anatomy.structures import plain_name
 from ..core.errors import InputError, private
 from ..core.files import PathLike
 from ..core.progress import Progress
-from ..core.structures import plain_name
 from ..core.table import read_table
 from ..core.task import task
-from ..imaging.image_files import read_frames, write_image_file
+from ..imaging.checks.suitability import has_hounsfield_units
+from ..imaging.formats.image_files import read_frames, write_image_file
+from ..imaging.formats.suffixes import image_stem, image_suffix
 from ..imaging.reading import read_volume
 from ..imaging.resample import resample
 from ..imaging.segments import Segmentation
-from ..imaging.suffixes import image_stem, image_suffix
-from ..imaging.suitability import has_hounsfield_units
 from ..imaging.volume import Volume
 from ..pipelines.base import Request
 from ..pipelines.hybrid.signal import MAPS, fit_least_squares

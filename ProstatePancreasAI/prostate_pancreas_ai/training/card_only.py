@@ -11,7 +11,7 @@ from ..models.seen import FINGERPRINTS
 from .card_text import described
 from .model_folder import adopt_earlier_files, trained_card, write_readme
 from .options import TrainOptions
-from .recipes import RECIPES, load_module, recipe_name
+from .recipes.registry import RECIPES, load_module, recipe_name
 from .run_setup import Setup
 from .scans import Scan
 

@@ -12,7 +12,7 @@ from ..models.card import ModelCard
 from ..models.seen import FINGERPRINTS, ID_HASHES, SeenScans
 from .credit import CREDIT_NAME, OPEN_LICENCE, Collection, collection_of, public_table
 from .options import TrainOptions
-from .recipes import RECIPES, recipe_name
+from .recipes.registry import RECIPES, recipe_name
 from .run_setup import About, Setup
 from .scans import Scan
 

@@ -17,7 +17,7 @@ from .evaluation.old_and_new import old_against_new
 from .evaluation.selection import has_test_rows
 from .model_folder import MODEL_FILES, check_free, saved_run, with_parts
 from .model_run import Places, run_recipe
-from .recipes import CHECKPOINT_NAME, FINE_TUNING, SECOND_STAGE, recipe_name
+from .recipes.registry import CHECKPOINT_NAME, FINE_TUNING, SECOND_STAGE, recipe_name
 from .run_setup import NothingToLearn, Setup
 from .scans import Scan, list_scans
 

@@ -18,7 +18,7 @@ from ..core.table import write_table
 from ..models.device import CPU
 from ..networks.devices import fast_precision, torch_placement
 from ..networks.tensor_files import load_tensors, save_tensors
-from .recipes import CURVE_NAME
+from .recipes.registry import CURVE_NAME
 
 Batch = tuple[Tensor, ...]
 Curve = list[dict[str, Any]]
@@ -31,7 +31,7 @@ def adamw(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSpec:
     """What a recipe hands to the loop."""
 
     network: nn.Module
@@ -48,39 +48,39 @@ class Lesson:
     """Given the network and the weight decay."""
 
 
-def _rate(lesson: Lesson, step: int, steps: int) -> float:
-    floor = lesson.final_rate or 0.01 * lesson.learning_rate
-    warm_up = min(1.0, (step + 1) / max(1, lesson.warm_up * steps))
-    return warm_up * (floor + (lesson.learning_rate - floor) * (1 + math.cos(math.pi * step / steps)) / 2)
+def _rate(spec: TrainingSpec, step: int, steps: int) -> float:
+    floor = spec.final_rate or 0.01 * spec.learning_rate
+    warm_up = min(1.0, (step + 1) / max(1, spec.warm_up * steps))
+    return warm_up * (floor + (spec.learning_rate - floor) * (1 + math.cos(math.pi * step / steps)) / 2)
 
 
-def _step(lesson: Lesson, optimiser: torch.optim.Optimizer, random: np.random.Generator, device: str) -> float:
+def _step(spec: TrainingSpec, optimiser: torch.optim.Optimizer, random: np.random.Generator, device: str) -> float:
     optimiser.zero_grad()
     total = 0.0
-    for _ in range(lesson.accumulation):
-        inputs, *targets = (tensor.to(device) for tensor in lesson.batch(random))
+    for _ in range(spec.accumulation):
+        inputs, *targets = (tensor.to(device) for tensor in spec.batch(random))
         with fast_precision(device):
-            outputs = lesson.network(inputs)
-        loss = lesson.loss(outputs, *targets) / lesson.accumulation
+            outputs = spec.network(inputs)
+        loss = spec.loss(outputs, *targets) / spec.accumulation
         loss.backward()
         total += loss.item()
     if not math.isfinite(total):
         raise PpaiError("The loss is no longer a number, so training stopped. Check the scans for extreme values.")
     # As is usual in mixed precision, a step whose gradient is not finite is left out.
-    if nn.utils.clip_grad_norm_(lesson.network.parameters(), 2.0).isfinite():
+    if nn.utils.clip_grad_norm_(spec.network.parameters(), 2.0).isfinite():
         optimiser.step()
     return total
 
 
 def fit(
-    lesson: Lesson, steps: int, seed: int, checkpoint: Path | None, run: str, progress: Progress
+    spec: TrainingSpec, steps: int, seed: int, checkpoint: Path | None, run: str, progress: Progress
 ) -> tuple[nn.Module, Curve]:
     """Train, and return the running average of the weights. `run` identifies the settings that a checkpoint is for."""
     placement = torch_placement()
 
     def work(device: str) -> tuple[nn.Module, Curve]:
         # A copy goes to the GPU, so that the CPU can take over from the last checkpoint should it fail.
-        own = lesson if device == CPU else replace(lesson, network=deepcopy(lesson.network))
+        own = spec if device == CPU else replace(spec, network=deepcopy(spec.network))
         return _fit_on(device, placement.description, own, steps, seed, checkpoint, run, progress)
 
     return placement.run(work)
@@ -89,14 +89,14 @@ def fit(
 def _fit_on(
     device: str,
     device_name: str,
-    lesson: Lesson,
+    spec: TrainingSpec,
     steps: int,
     seed: int,
     checkpoint: Path | None,
     run: str,
     progress: Progress,
 ) -> tuple[nn.Module, Curve]:
-    network = lesson.network.to(device)
+    network = spec.network.to(device)
     for module in network.modules():
         if isinstance(module, nn.Conv2d):
             module.to(memory_format=torch.channels_last)
@@ -104,7 +104,7 @@ def _fit_on(
             module.to(memory_format=torch.channels_last_3d)
     decay = 1 - 1 / max(1.0, 0.04 * steps)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True).eval()
-    optimiser = lesson.optimiser(network, lesson.weight_decay)
+    optimiser = spec.optimiser(network, spec.weight_decay)
     stateful: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
     curve: Curve = []
     if checkpoint and checkpoint.exists():
@@ -130,14 +130,14 @@ def _fit_on(
                 if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
                     module.eval()
         for group in optimiser.param_groups:
-            group["lr"] = _rate(lesson, step, steps)
-        losses.append(_step(lesson, optimiser, random, device))
+            group["lr"] = _rate(spec, step, steps)
+        losses.append(_step(spec, optimiser, random, device))
         average.update_parameters(network)
 
         done = step + 1
         if done % max(1, min(steps // _CHECKPOINTS_PER_RUN, 250)) == 0 or done == steps:
             due = done == steps or len(curve) % 4 == 3
-            validation = lesson.validate(average.module) if lesson.validate and due else None
+            validation = spec.validate(average.module) if spec.validate and due else None
             score = score if validation is None else f", validation {validation:.3f}"
             curve.append(
                 {"step": done, "loss": float(np.mean(losses)), "validation": validation, "device": device_name}

@@ -10,7 +10,7 @@ from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts
 from ..models.card import CARD_NAME, ModelCard
 from ..pipelines.findings.scorers import TUNED_WEIGHTS
 from .card_text import readme
-from .recipes import CHECKPOINT_NAME, CURVE_NAME, SECOND_STAGE, recipe_name
+from .recipes.registry import CHECKPOINT_NAME, CURVE_NAME, SECOND_STAGE, recipe_name
 
 README_NAME, CURVE_PICTURES = "README.md", ("learning_curve.png", "learning_curve.svg")
 MODEL_FILES = (CARD_NAME, "model.onnx", TUNED_WEIGHTS, *CURVE_PICTURES)

@@ -20,7 +20,7 @@ from .loop import Curve, fit
 from .model_folder import CURVE_PICTURES, check_free, saved_run, work_folder
 from .onnx_weights import load_onnx_weights
 from .plan import Plan
-from .recipes import CHECKPOINT_NAME, RECIPES, load_module
+from .recipes.registry import CHECKPOINT_NAME, RECIPES, load_module
 from .run_setup import About, Setup
 from .scans import Scan
 
@@ -83,15 +83,15 @@ class _Run:
         return f"{of_settings}:{_data_digest(self.scans)}"
 
     def _train_network(self, plan: Plan, card: ModelCard, places: Places, progress: Progress) -> ModelCard:
-        assert plan.lesson
+        assert plan.spec
         steps, seed = card.training["steps"], self.setup.seed
         run, results = self._identity(card.training, plan, places), {}
         if plan.cross_validate:
             results = plan.cross_validate(steps, work_folder(places.folder), run, part_of(progress, 0, 0.8))
             progress = part_of(progress, 0.8, 1)
-        network, curve = fit(plan.lesson, steps, seed, places.folder / CHECKPOINT_NAME, run, progress)
+        network, curve = fit(plan.spec, steps, seed, places.folder / CHECKPOINT_NAME, run, progress)
         card = plan.finish(network, card) if plan.finish else card
-        example, weights = plan.lesson.batch(np.random.default_rng(seed))[0][[0, 1, 0]], places.staged / card.weights
+        example, weights = plan.spec.batch(np.random.default_rng(seed))[0][[0, 1, 0]], places.staged / card.weights
         outcome = {
             "onnx_difference": export_onnx(network, example, plan.free_axes, weights, plan.quantise),
             "validation_score": curve[-1]["validation"],
@@ -105,7 +105,7 @@ class _Run:
     ) -> ModelCard:
         fine_tuning = RECIPES[self.recipe].fine_tuning if base else None
         steps = self.steps or (fine_tuning.steps if fine_tuning else usual_steps or plan.steps)
-        share = 0.95 / (len(plan.parts) + bool(plan.lesson or plan.after_parts))
+        share = 0.95 / (len(plan.parts) + bool(plan.spec or plan.after_parts))
         for index, (name, part) in enumerate(plan.parts.items()):
             own_progress = part_of(progress, index * share, (index + 1) * share)
             # A network that the starting model lacks starts from that model's own.
@@ -123,10 +123,10 @@ class _Run:
             results={},
             training=self._settings(plan, steps, base),
         )
-        if plan.lesson:
+        if plan.spec:
             if base and fine_tuning:
-                load_onnx_weights(plan.lesson.network, base.folder / base.card.weights)
-                plan = replace(plan, lesson=replace(plan.lesson, learning_rate=fine_tuning.learning_rate))
+                load_onnx_weights(plan.spec.network, base.folder / base.card.weights)
+                plan = replace(plan, spec=replace(plan.spec, learning_rate=fine_tuning.learning_rate))
             card = self._train_network(plan, card, places, part_of(progress, 0, 0.95) if plan.tune else progress)
         if plan.tune:
             card.write(places.staged)

@@ -8,7 +8,7 @@ from typing import Annotated
 from ..core.files import PathLike
 from ..core.task import Flag, Options
 from ..tasks.options.common import Download, Overwrite, switch, writes
-from .recipes import RECIPES
+from .recipes.registry import RECIPES
 
 
 @dataclass(frozen=True)

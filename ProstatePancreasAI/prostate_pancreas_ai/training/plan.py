@@ -11,12 +11,12 @@ from torch import nn
 
 from ..core.progress import Progress
 from ..models.card import ModelCard
-from .loop import Lesson
+from .loop import TrainingSpec
 
 
 @dataclass(frozen=True)
 class Plan:
-    lesson: Lesson | None
+    spec: TrainingSpec | None
     """None for a card that only joins its parts."""
     card: ModelCard
     patients: list[str]

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 
+from ..anatomy.structures import ORGANS
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort, read_cohort
 from ..cohort.slices import is_slice_table, read_picture
 from ..core.errors import InputError
-from ..core.structures import ORGANS
 from ..core.table import Row, read_table
 from ..imaging.fingerprint import fingerprint, pixels_fingerprint
+from ..imaging.formats.suffixes import image_stem
 from ..imaging.reading import read_volume
-from ..imaging.suffixes import image_stem
-from .findings.samples import LABEL_COLUMNS, PATCHES_NAME, stored_patches
+from .recipes.findings.samples import LABEL_COLUMNS, PATCHES_NAME, stored_patches
 
 _IMAGE_COLUMNS = ("image", "t2", "study")
 _OUTCOME_COLUMNS = ("lesions", *LABEL_COLUMNS)

@@ -17,7 +17,7 @@ from .evaluation.evaluate import for_card, measure
 from .evaluation.selection import has_test_rows
 from .model_folder import adopt_earlier_files, check_free, discard_unfinished, publish, start_staging, work_folder
 from .options import TrainOptions
-from .recipes import FINE_TUNING, RECIPES, recipe_name
+from .recipes.registry import FINE_TUNING, RECIPES, recipe_name
 from .run_setup import Setup
 from .scans import list_scans
 
@@ -90,7 +90,7 @@ def _trained(name: str, setup: Setup, options: TrainOptions, progress: Progress)
     staged = start_staging(folder)
     if method := RECIPES[name].patches:
         with needs_extra("torch", "Training"):
-            from .patch_classifiers import PatchRun, train_patch_classifier
+            from .recipes.findings.patch_classifiers import PatchRun, train_patch_classifier
 
         steps = options.steps or RECIPES[name].steps
         unfreeze = method.unfreeze if options.unfreeze is None else options.unfreeze

@@ -54,7 +54,7 @@ def mean_dice(pipeline: Pipeline, cases: Sequence[LabelledExam]) -> float:
 
 
 def validator(card: ModelCard, cases: Sequence[LabelledExam]) -> Callable[[nn.Module], float] | None:
-    """For a Lesson."""
+    """For a TrainingSpec."""
     return (lambda network: mean_dice(pipeline_on(TorchModel(network, card)), cases)) if cases else None
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.special import expit, logit
 
 from ...core.errors import InputError, private
-from ...imaging.appearance import blurred
+from ...imaging.checks.appearance import blurred
 from ...imaging.resample import resample
 from ...imaging.volume import Grid, Volume, bounding_box
 from ...measure.lesions import Lesion

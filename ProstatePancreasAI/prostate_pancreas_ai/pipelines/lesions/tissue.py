@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ...imaging.appearance import blurred
+from ...imaging.checks.appearance import blurred
 from ...imaging.registration import grid_around
 from ...imaging.resample import resample
 from ...imaging.volume import Grid, Volume

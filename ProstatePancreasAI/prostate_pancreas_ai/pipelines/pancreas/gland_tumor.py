@@ -17,7 +17,7 @@ from ..prediction import Prediction
 from .search import with_contrast_note
 
 _SLICES_PER_RUN, _SLICE_MM, _SMOOTHING_MM = 24, 2.5, 2.0
-_MIRRORS = ((), (1,), (2,), (1, 2))
+_TEST_TIME_FLIPS = ((), (1,), (2,), (1, 2))
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class GlandTumor(Pipeline):
         channel, total = self.card.labels.index("tumor"), np.zeros_like(pictures)
         for first in range(0, len(pictures), _SLICES_PER_RUN):
             some = slice(first, first + _SLICES_PER_RUN)
-            for axes in _MIRRORS:
+            for axes in _TEST_TIME_FLIPS:
                 total[some] += np.flip(class_probabilities(self.model, np.flip(pictures[some], axes))[channel], axes)
-        return total / len(_MIRRORS)
+        return total / len(_TEST_TIME_FLIPS)
 
     def predict(self, request: Request) -> Prediction:
         request.progress(0.0, "Looking for a tumor")

@@ -16,7 +16,7 @@ from ..prediction import Prediction
 from ..volumes import probability_of
 from .search import with_contrast_note
 
-_MIRRORS = ((), (2,), (3,), (1, 2, 3))
+_TEST_TIME_FLIPS = ((), (2,), (3,), (1, 2, 3))
 """Test-time augmentation."""
 _MARGIN_MM = np.array([0, 8, 8])
 _FARTHEST_POINT_MM, _LEAST_RADIUS_MM = 20, 4
@@ -81,11 +81,11 @@ class LikeliestTumor(Pipeline):
         level_hu = gland_level(hu, gland, grid.spacing[1])
         channels = tumor_channels(lattice.sample(hu), share, level_hu, marked, spacing_mm)
         total = np.zeros(lattice.shape, np.float32)
-        for axes in _MIRRORS:
+        for axes in _TEST_TIME_FLIPS:
             total += np.flip(probability_of("tumor", self.model, np.flip(channels, axes))[None], axes)[0]
         # Weighted by the gland's share, so that a tumor at its edge is not thinned out by what lies beyond.
         weighted, weight = (lattice.paste(values, whole_box(hu.shape)) for values in (total * share, share))
-        return gland * weighted / np.maximum(len(_MIRRORS) * weight, 1e-3)
+        return gland * weighted / np.maximum(len(_TEST_TIME_FLIPS) * weight, 1e-3)
 
     def predict(self, request: Request) -> Prediction:
         request.progress(0.0, "Outlining the tumor")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...core.structures import NEIGHBOURS
+from ...anatomy.structures import NEIGHBOURS
 from ...imaging.resample import Lattice
 from ...imaging.segments import Mask, box_shape
 from ...imaging.volume import bounding_box

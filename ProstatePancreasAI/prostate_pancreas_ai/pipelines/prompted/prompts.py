@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...core.errors import InputError
-from ...imaging.markups import Markups, Point
+from ...imaging.formats.markups import Markups, Point
 from ...imaging.volume import Grid
 
 VIEWS = ("axial", "coronal", "sagittal")

@@ -8,9 +8,9 @@ import numpy as np
 from ...core.errors import InputError, NoConfidentResult
 from ...core.files import PathLike
 from ...imaging.alignment import on_grid
-from ...imaging.one_exam import NOTABLE_SHIFT_MM, as_one_exam
+from ...imaging.checks.one_exam import NOTABLE_SHIFT_MM, as_one_exam
+from ...imaging.formats.segment_files import read_segmentation
 from ...imaging.registration import translated
-from ...imaging.segment_files import read_segmentation
 from ...imaging.segments import Mask, Segmentation
 from ...imaging.study import Source, read_study
 from ...imaging.volume import Grid, Volume

@@ -12,12 +12,12 @@ from ...core.progress import Progress, part_of
 from ...core.table import write_table
 from ...core.task import task
 from ...figures.charts import Chart, write_charts
-from ...imaging.cut_off import cut_off_notes, cut_sides
-from ...imaging.image_files import write_image_file
+from ...imaging.checks.cut_off import cut_off_notes, cut_sides
+from ...imaging.checks.suitability import check_scan
+from ...imaging.formats.image_files import write_image_file
+from ...imaging.formats.segment_files import write_segmentation
 from ...imaging.reading import read_volume
-from ...imaging.segment_files import write_segmentation
 from ...imaging.segments import Mask, Segment, Segmentation
-from ...imaging.suitability import check_scan
 from ...imaging.volume import AxialView, Box, Volume, to_axial
 from ...pipelines.base import Request
 from ...pipelines.meita import STEPS

@@ -15,11 +15,11 @@ from ...core.progress import Progress, part_of
 from ...core.table import write_table
 from ...core.task import task
 from ...imaging.alignment import on_grid
-from ...imaging.cut_off import cut_off_notes, cut_sides
-from ...imaging.image_files import write_image_file
-from ...imaging.markups import Markups, read_markups
+from ...imaging.checks.cut_off import cut_off_notes, cut_sides
+from ...imaging.formats.image_files import write_image_file
+from ...imaging.formats.markups import Markups, read_markups
+from ...imaging.formats.segment_files import read_segmentation, write_segmentation
 from ...imaging.resample import resample
-from ...imaging.segment_files import read_segmentation, write_segmentation
 from ...imaging.segments import PROBABILITY_TAG, Mask, Segment, Segmentation
 from ...imaging.volume import Grid, Volume, to_axial
 from ...measure.lesions import Lesion

@@ -4,18 +4,7 @@ from typing import Annotated
 
 from ...core.files import PathLike
 from ...core.task import Flag, Options
-from .common import (
-    Download,
-    Image,
-    MarkupsSource,
-    MaskOut,
-    MaskSource,
-    Model,
-    Overwrite,
-    Series,
-    reads,
-    switch,
-)
+from .common import Download, Image, MarkupsSource, MaskOut, MaskSource, Model, Overwrite, Series, reads, switch
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from ...core.files import PathLike
 from ...core.task import Flag
 
 if TYPE_CHECKING:
-    from ...imaging.markups import Markups
+    from ...imaging.formats.markups import Markups
     from ...imaging.segments import Segmentation
     from ...imaging.volume import Volume
 
@@ -41,5 +41,4 @@ FigureOut = Annotated[PathLike | None, writes("also draw the case: .png, .svg or
 Model = Annotated[PathLike | None, Flag("a model other than the default", "NAME_OR_FOLDER")]
 Download = Annotated[bool, switch("fetch what the model needs from huggingface.co")]
 Overwrite = Annotated[bool, switch("replace existing output")]
-OrganOfLabels = Annotated[str | None, Flag("read plain label values as that organ's parts", choices=ORGAN_NAMES)]
 OrganOfScans = Annotated[str | None, Flag("default: prostate for MRI, pancreas for CT", choices=ORGAN_NAMES)]

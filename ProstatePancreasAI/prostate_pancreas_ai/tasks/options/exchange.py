@@ -3,17 +3,9 @@ from typing import Annotated
 
 from ...core.files import PathLike
 from ...core.task import Flag, Options
-from ...imaging.suffixes import WAYS_MADE
-from .common import (
-    MASK_FORMATS,
-    MaskSource,
-    OrganOfLabels,
-    OrganOfScans,
-    Overwrite,
-    Series,
-    reads,
-    writes,
-)
+from ...imaging.formats.suffixes import WAYS_MADE
+from ...measure.options import OrganOfLabels
+from .common import MASK_FORMATS, MaskSource, OrganOfScans, Overwrite, Series, reads, writes
 
 
 @dataclass(frozen=True)

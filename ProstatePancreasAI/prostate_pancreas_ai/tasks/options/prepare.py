@@ -4,16 +4,7 @@ from typing import Annotated, Any
 
 from ...core.files import PathLike
 from ...core.task import Flag, Options
-from .common import (
-    BIAS_METHODS,
-    Image,
-    MaskSource,
-    Model,
-    Overwrite,
-    Series,
-    reads,
-    writes,
-)
+from .common import BIAS_METHODS, Image, MaskSource, Model, Overwrite, Series, reads, writes
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ...models.catalogue import Entry
 from ...pipelines.hadamard import tissue_mask
 from ...tasks.correct_bias import correct_bias
 from ...tasks.segment import segment
-from ..synthetic_bias import random_log_field
+from ..recipes.bias.synthetic_fields import random_log_field
 from .selection import Selection
 
 _ADDED_DEVIATION = 0.2

@@ -17,7 +17,7 @@ from ...models.seen import SeenScans
 from ...pipelines.registry import open_pipeline
 from ..model_folder import adopt_earlier_files, write_readme
 from ..options import EvaluateOptions
-from ..recipes import RECIPES, SEGMENTER_EVALUATOR, Recipe, load_module, recipe_name
+from ..recipes.registry import RECIPES, SEGMENTER_EVALUATOR, Recipe, load_module, recipe_name
 from ..scans import list_scans
 from .selection import Selection, has_test_rows, select
 

@@ -11,7 +11,7 @@ from ...core.statistics import format_estimate
 from ...models.catalogue import Entry
 from ...pipelines.findings.features import low_adc
 from ...pipelines.findings.scorers import PatchScorer, open_scorer
-from ..findings.samples import Sample, level_of, read_samples
+from ..recipes.findings.samples import Sample, level_of, read_samples
 from .classifier import auc_estimate, classifier_report
 from .selection import Selection
 
@@ -70,7 +70,7 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
 
 def cross_validated(model: Entry, table: Path, progress: Progress) -> dict[str, Any]:
     """For a table without `test` rows. The recipe is measured, since the model may have seen every patient."""
-    from ..patch_classifiers import PatchRun, out_of_fold
+    from ..recipes.findings.patch_classifiers import PatchRun, out_of_fold
 
     scorer = _scorer(model, table)
     run, settings = PatchRun.of(scorer.card), scorer.settings

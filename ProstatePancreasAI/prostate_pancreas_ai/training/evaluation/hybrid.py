@@ -14,7 +14,7 @@ from ...models.catalogue import Entry
 from ...models.runner import Model, load_model
 from ...pipelines.base import Pipeline
 from ...pipelines.hybrid.patches import Settings, counting_regions, prepare, probability_map, stage_one_of
-from ..hybrid.cohort import LabelledGland, MappedGland, has_lesions, lesion_rows, real_glands, simulated_glands
+from ..recipes.hybrid.cohort import LabelledGland, MappedGland, has_lesions, lesion_rows, real_glands, simulated_glands
 from .classifier import roc_auc
 from .selection import Selection
 
@@ -98,7 +98,7 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
     }
 
 
-def _stage_one_figures(mapped: MappedGland, settings: Settings, stage_one: Pipeline | None) -> dict[str, float]:
+def _stage_one_metrics(mapped: MappedGland, settings: Settings, stage_one: Pipeline | None) -> dict[str, float]:
     """Inside the gland: the most that any map without a field moves, and the mean share that is left of a field."""
 
     def channels(volumes: Sequence[Volume], pipeline: Pipeline | None) -> np.ndarray:
@@ -126,7 +126,7 @@ def measure(entry: Entry, selection: Selection, progress: Progress) -> dict[str,
     results, figures = [], []
     for one in simulated_glands(selection.cohort(), selection.cases(), _TEST_VERSIONS):
         results.append(scored(one.prepared(settings, stage_one), model))
-        figures.append(_stage_one_figures(one, settings, stage_one))
+        figures.append(_stage_one_metrics(one, settings, stage_one))
     report = glands_report(results, model.card, f"{len(results)} simulated patients in the anatomy of {who}")
     patients = [one.labelled.patient for one in results]
     report["metrics"] |= {f"stage_one_{key}": estimate([one[key] for one in figures], patients) for key in figures[0]}

@@ -19,7 +19,7 @@ from ...pipelines.base import Pipeline
 from ...pipelines.lesions.finder import LesionFinder, Settings
 from ...pipelines.prediction import Prediction
 from ...pipelines.registry import open_pipeline
-from ..lesions.studies import LabelledStudy, read_labelled_study
+from ..recipes.lesions.studies import LabelledStudy, read_labelled_study
 from .selection import Selection
 
 RULE = Settings(1.5, rule_share=1.0, least_probability=0.01, most_ml=3.0)
@@ -49,7 +49,7 @@ def rule_like(pipeline: Pipeline) -> LesionFinder:
     return LesionFinder(replace(pipeline.card, preprocessing=asdict(RULE), plausibility={}))
 
 
-def detection_figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def detection_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     matches, people = [one.match for one in outcomes], [one.person for one in outcomes]
     hits, lesions = np.array([(one.hits, one.hits + one.misses) for one in matches]).T
     scores, curve = np.array([one.score for one in outcomes]), froc(matches)
@@ -98,7 +98,7 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
         declined += [] if study.request else [case.id]
     if not ours:
         raise InputError(f"{private(selection.table)} gives no lesions. Add a column named lesions, with their masks.")
-    figures, baseline = detection_figures(ours), detection_figures(rules)
+    figures, baseline = detection_metrics(ours), detection_metrics(rules)
     metrics, patients = figures["metrics"], len({one.person for one in ours})
     summary = (
         f"On {selection.who(patients)} with {figures['lesions']} lesions (95% intervals): average precision "

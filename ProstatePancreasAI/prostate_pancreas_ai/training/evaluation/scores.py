@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...anatomy.structures import ORGANS
 from ...cohort.labelled import Labelled
 from ...core.statistics import estimate, format_estimate
-from ...core.structures import ORGANS
 from ...imaging.segments import Mask, enclosing_box
 from ...imaging.volume import Grid
 from ...measure.lesions import find_lesions, match_lesions

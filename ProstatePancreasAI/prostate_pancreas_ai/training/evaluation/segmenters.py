@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ...anatomy.structures import ORGANS
 from ...cohort.case_rows import public_message
 from ...cohort.cases import Case, Cohort
 from ...cohort.labelled import Labelled, read_case
 from ...cohort.slices import is_slice_table
 from ...core.errors import InputError, NoConfidentResult, private
 from ...core.progress import Progress
-from ...core.structures import ORGANS
 from ...imaging.resample import Lattice
 from ...imaging.volume import Grid
 from ...measure.overlap import Overlap

@@ -9,7 +9,7 @@ import torch
 from numpy.random import Generator
 
 from ...networks.unet3d import UNet3d
-from ..loop import Batch, Lesson
+from ..loop import Batch, TrainingSpec
 from ..muon import MuonWithAdamW
 from .loss import partial_label_loss
 from .patches import PatchGrid
@@ -46,6 +46,8 @@ class Batches:
         return [shares[index][0] for index in np.searchsorted(limits, draws)]
 
 
-def lesson_for(batches: Batches, channels: int, classes: int, widths: Sequence[int] = (32, 64, 128)) -> Lesson:
+def training_spec(batches: Batches, channels: int, classes: int, widths: Sequence[int] = (32, 64, 128)) -> TrainingSpec:
     network = UNet3d(channels, classes, widths)
-    return Lesson(network, batches, partial_label_loss, 3e-3, weight_decay=0.05, warm_up=0.01, optimiser=MuonWithAdamW)
+    return TrainingSpec(
+        network, batches, partial_label_loss, 3e-3, weight_decay=0.05, warm_up=0.01, optimiser=MuonWithAdamW
+    )

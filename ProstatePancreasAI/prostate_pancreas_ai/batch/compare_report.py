@@ -1,0 +1,39 @@
+"""The files that a cohort's comparison ends in."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..cohort.cases import Case
+from ..core.table import write_table
+from ..measure.options import MetricOptions
+from ..report.document import PAGE_NAME, write_document
+from ..report.page import ComparisonOf, Results, comparison_document
+from ..report.summary import Record, summary_rows
+from ..review.readings.page import with_readings
+from ..review.readings.summary import Readings
+
+FILES = ("results.csv", "summary.csv", PAGE_NAME)
+
+
+def write_cohort_report(
+    folder: Path,
+    title: str,
+    cases: Sequence[Case],
+    records: Sequence[Record],
+    options: MetricOptions,
+    comparison_of: ComparisonOf,
+    readings: Readings | None = None,
+    notes: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Returns the summary."""
+    results_path, summary_path, report_path = (folder / name for name in FILES)
+    results = Results(cases, records)
+    flat = [{key: value for key, value in row.items() if not isinstance(value, list | dict)} for row in results.rows]
+    write_table(results_path, flat)
+    write_table(summary_path, summary_rows(results.summary))
+    document = comparison_document(title, results, options, comparison_of)
+    write_document(with_readings(replace(document, warnings=[*notes, *document.warnings]), readings), folder)
+    summary = {"report": str(report_path), **results.summary, "notes": [*notes, *results.notes]}
+    return summary | ({"readings": readings.summary} if readings else {})

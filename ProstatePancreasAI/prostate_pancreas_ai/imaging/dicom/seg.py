@@ -1,0 +1,156 @@
+"""Write a DICOM SEG that refers to the series it was drawn on."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import highdicom
+import numpy as np
+from pydicom.sr.coding import Code
+from pydicom.uid import ImplicitVRLittleEndian
+
+from ... import __version__
+from ...anatomy.structures import STRUCTURES
+from ...core.errors import InputError, private
+from ...core.files import whole_file
+from ..alignment import on_lattice
+from ..authorship import Author, SegmentOrigin, of_unknown_origin, segment_origin
+from ..formats.suffixes import NOT_DICOM, WAYS_MADE
+from ..segments import Segment, Segmentation
+from ..volume import check_size
+from .series import Series, stack_of
+from .stacks import normal_of
+
+_SOFTWARE = "ProstatePancreasAI"
+_TISSUE = Code("85756007", "SCT", "Tissue")
+_ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+_LINKS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID", "FrameOfReferenceUID")
+# The standard wants these present even when empty, and anonymisers often remove them.
+_MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
+    *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName", "PositionReferenceIndicator", "SliceThickness"),
+)
+
+
+def source_headers(series: Series) -> list[Any]:
+    stack = stack_of(series)
+    if not stack.is_even:
+        raise InputError(f"Series {series} has uneven slices, so its mask is not on the DICOM images. {NOT_DICOM}")
+    with warnings.catch_warnings(action="ignore"):
+        headers = [file.read(stop_before_pixels=True) for file in dict.fromkeys(one.file for one in stack.slices)]
+        if len(headers) > 1 and "PerFrameFunctionalGroupsSequence" in headers[0]:
+            raise InputError(f"Series {series} is one stack in several enhanced multi-frame files. {NOT_DICOM}")
+        for header in headers:
+            if lacking := [name for name in _LINKS if not header.get(name)]:
+                raise InputError(
+                    f"Series {series} has no {lacking[0]}, perhaps since it was anonymised, so a DICOM SEG cannot "
+                    f"refer to it. {NOT_DICOM}"
+                )
+            header.decode()
+            header.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
+            for name in _MAY_BE_EMPTY:
+                header.setdefault(name, "")
+            if header.PatientSex not in ("M", "F", "O"):
+                header.PatientSex = ""
+    return headers
+
+
+def _check_origins(segmentation: Segmentation) -> None:
+    if unknown := of_unknown_origin(segmentation):
+        labels = private(", ".join(segment.label for segment in unknown), "some segments")
+        raise InputError(
+            f"A DICOM SEG states how each segment was made, and the mask has no record for {labels}. "
+            f"Give --made, as one of {', '.join(WAYS_MADE)}."
+        )
+
+
+def _short(text: str) -> str:
+    """DICOM's long string: 64 bytes, and no backslash."""
+    return " ".join(text.replace("\\", "/").split()).encode()[:64].decode(errors="ignore")
+
+
+def _codes(segment: Segment) -> list[Code | None]:
+    """The category, the type and its modifier."""
+    tag = STRUCTURES[segment.key].terminology if segment.key else segment.terminology
+    parts = [field.split("^") for field in [*tag.split("~"), "", "", ""][1:4]]
+    return [Code(part[1], part[0], _short(part[2])) if len(part) == 3 and all(part) else None for part in parts]
+
+
+def _description(number: int, segment: Segment, origin: SegmentOrigin) -> Any:
+    algorithm = None
+    if origin.author is not Author.PERSON:
+        algorithm = highdicom.AlgorithmIdentificationSequence(
+            _short(origin.makers[0].name), _ARTIFICIAL_INTELLIGENCE, _short(origin.software or "Unknown")
+        )
+    category, kind, modifier = _codes(segment)
+    red, green, blue = np.clip(segment.color or (0.5, 0.68, 0.5), 0, 1) * 255
+    description = highdicom.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=_short(segment.label),
+        segmented_property_category=category or _TISSUE,
+        segmented_property_type=kind or _TISSUE,
+        algorithm_type=str(origin.way_made).replace("-", "").upper(),
+        algorithm_identification=algorithm,
+        display_color=highdicom.color.CIELabColor.from_rgb(red, green, blue),
+    )
+    if modifier:
+        coded = highdicom.sr.CodedConcept.from_code(modifier)
+        description.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = [coded]
+    return description
+
+
+def write_dicom_seg(segmentation: Segmentation, series: Series, headers: list[Any], path: Path) -> list[str]:
+    """Returns what the user should know."""
+    _check_origins(segmentation)
+    slices, grid, _ = stack_of(series)
+    filled = [one for one in segmentation.segments if one.mask.count]
+    if not filled:
+        raise InputError(f"Every segment is empty, and a DICOM SEG needs at least one voxel. {NOT_DICOM}")
+    check_size((*grid.shape, len(filled)), "The DICOM SEG")
+    placed = on_lattice(Segmentation(segmentation.grid, tuple(filled)), grid).segments
+    if outside := next((one for one in placed if one.mask.within(grid).count < 0.99 * one.mask.count), None):
+        raise InputError(
+            f"{private(outside.label, 'a segment')} reaches outside series {series}. "
+            f"Give the series it was drawn on. {NOT_DICOM}"
+        )
+    gap = round(abs(float(grid.affine[:3, 2] @ normal_of(slices[0]))), 6)
+    voxels = np.stack([one.mask.on(grid) for one in placed], -1)
+    if "PerFrameFunctionalGroupsSequence" in headers[0]:
+        # One plane for each frame of the source, in the order in which it stores them.
+        frames = np.zeros((headers[0].NumberOfFrames, *voxels.shape[1:]), bool)
+        frames[[one.frame for one in slices]] = voxels
+        voxels = frames
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            dataset = highdicom.seg.Segmentation(
+                source_images=headers,
+                pixel_array=voxels,
+                segmentation_type="BINARY",
+                segment_descriptions=[
+                    _description(number, segment, segment_origin(segment, segmentation.grid))
+                    for number, segment in enumerate(filled, 1)
+                ],
+                series_instance_uid=highdicom.UID(),
+                series_number=900,
+                sop_instance_uid=highdicom.UID(),
+                instance_number=1,
+                manufacturer=_SOFTWARE,
+                manufacturer_model_name=_SOFTWARE,
+                software_versions=__version__,
+                device_serial_number="0",
+                pixel_measures=highdicom.PixelMeasuresSequence(series.plane.pixel_mm, gap, gap),
+                content_creator_name=f"{_SOFTWARE}^",
+                series_description="Segmentation, for research only",
+            )
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
+        # The library's own message may quote a name or a date.
+        raise InputError(
+            f"Series {series} has headers that a DICOM SEG cannot be built on ({type(error).__name__}). {NOT_DICOM}"
+        ) from error
+    dataset.SpecificCharacterSet = "ISO_IR 192"
+    with whole_file(path) as draft, warnings.catch_warnings(action="ignore"):
+        dataset.save_as(draft)
+    empty = [one.label for one in segmentation.segments if not one.mask.count]
+    uncoded = [one.label for one in filled if not _codes(one)[1]]
+    notes = {"Empty, and so left out of the DICOM SEG": empty, "Without a code, and so coded as tissue": uncoded}
+    return [f"{text}: {', '.join(labels)}." for text, labels in notes.items() if labels]

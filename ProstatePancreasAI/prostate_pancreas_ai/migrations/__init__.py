@@ -1,0 +1,1 @@
+"""Earlier releases' files into today's. Nothing else knows an earlier release."""

@@ -1,0 +1,1 @@
+"""Agreement among readers, on one case or a cohort, and its report."""

@@ -1,0 +1,140 @@
+"""Agreement among two or more readers on one case, their consensus, and the AI beside them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...anatomy.structures import title_of
+from ...core.errors import InputError, private
+from ...core.progress import Progress
+from ...core.task import task
+from ...imaging.formats.segment_files import read_segmentation, write_segmentation
+from ...imaging.segments import Segmentation
+from ...measure.comparison import check_layered_output, compare_segmentations
+from ...measure.meaning import mask_of
+from ...measure.metrics import METRICS
+from ...measure.options import MetricOptions
+from ...measure.pairs import PairingInDoubt
+from ...measure.reader_lesions import lesions_in, shared_lesions
+from ...measure.sizes import longest_axial_diameter_mm
+from ...tasks.options.compare import AgreeOptions
+from ..stored.consensus import consensus_of
+
+AI = "AI"
+AMONG_READERS, AI_WITH_READER = "reader with reader", "AI with reader"
+Row = dict[str, Any]
+"""One structure, as two raters drew it. `first` has the reference's part in the figures."""
+
+
+class Reader(NamedTuple):
+    name: str
+    drawn: Segmentation
+
+
+@dataclass(frozen=True)
+class Agreement:
+    rows: list[Row]
+    consensus: Segmentation
+    dropped: list[dict[str, Any]]
+    """What some readers drew and the consensus lacks."""
+    method: str = "majority"
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Left out of the consensus, for want of a majority: {title_of(piece['name']).lower()} of "
+            f"{piece['volume_ml']:.2f} ml, drawn by {', '.join(piece['readers'])}."
+            for piece in self.dropped
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        scores: dict[str, dict[str, list[float]]] = {}
+        for row in self.rows:
+            if row["dice"] is not None:
+                scores.setdefault(row["name"], {}).setdefault(row["kind"], []).append(row["dice"])
+        means = {name: {kind: float(np.mean(dice)) for kind, dice in kinds.items()} for name, kinds in scores.items()}
+        differences = {
+            name: kinds[AI_WITH_READER] - kinds[AMONG_READERS]
+            for name, kinds in means.items()
+            if kinds.keys() >= {AI_WITH_READER, AMONG_READERS}
+        }
+        return {
+            "mean_dice": means,
+            "ai_minus_readers": differences,
+            "consensus": self.method,
+            "dropped": self.dropped,
+            "notes": self.notes,
+            "pairs": self.rows,
+        }
+
+
+@contextmanager
+def _naming(first: Reader, second: Reader) -> Iterator[None]:
+    both = f"{private(first.name, 'one reader')} and {private(second.name, 'another')}"
+    try:
+        yield
+    except PairingInDoubt as error:
+        # One pairing cannot serve every two readers.
+        raise InputError(
+            f"The labels of {both} overlap in another way than their names and values say. "
+            "Give each structure the same name, or the same value, in every mask."
+        ) from error
+    except InputError as error:
+        raise InputError(f"With {both} as reference and prediction: {error.wording}") from error
+
+
+def pair_rows(kind: str, first: Reader, second: Reader, options: MetricOptions) -> Iterator[Row]:
+    with _naming(first, second):
+        comparison = compare_segmentations(first.drawn, second.drawn, options)
+    for pair, entry in zip(comparison.pairs, comparison.structures, strict=True):
+        sides = {
+            "reference": (comparison.reference, pair.reference),
+            "prediction": (comparison.prediction, pair.prediction),
+        }
+        row = {"name": pair.name, "kind": kind, "first": first.name, "second": second.name, "status": entry["status"]}
+        row |= {key: entry[key] for key in METRICS if key in entry}
+        for side, (mask, indices) in sides.items():
+            row[f"{side}_diameter_mm"] = longest_axial_diameter_mm(mask_of(mask, indices), mask.grid)
+        if pair.name in ("tumor", *options.lesions):
+            own, others = (lesions_in(*side) for side in sides.values())
+            shared = [[one.figures() for one in two] for two in shared_lesions(own, others)]
+            row["lesions"] = {
+                "shared": shared,
+                "first_only": len(own) - len(shared),
+                "second_only": len(others) - len(shared),
+            }
+        yield row
+
+
+def rater_rows(readers: Sequence[Reader], ai: Reader | None, options: MetricOptions) -> list[Row]:
+    """Every two readers, and the AI with each."""
+    matches = [(AMONG_READERS, *two) for two in combinations(readers, 2)]
+    matches += [(AI_WITH_READER, reader, ai) for reader in readers if ai]
+    return [row for match in matches for row in pair_rows(*match, options)]
+
+
+@task(AgreeOptions)
+def agreement(options: AgreeOptions, progress: Progress) -> Agreement:
+    """The AI takes no part in the consensus."""
+    sources = options.readers if isinstance(options.readers, Mapping) else {str(one): one for one in options.readers}
+    if len(sources) < 2:
+        raise InputError(f"Agreement needs the masks of two or more readers, not {len(sources)}.")
+    check_layered_output(options.output, options.overwrite)
+    progress(0.0, "Comparing the readers")
+    readers = [Reader(name, read_segmentation(one).named(options.reference_names)) for name, one in sources.items()]
+    ai = None if options.ai is None else Reader(AI, read_segmentation(options.ai))
+    rows = rater_rows(readers, ai, options)
+    with _naming(readers[0], readers[-1]):
+        voted = consensus_of([reader.drawn for reader in readers], options.organ)
+    consensus = Reader("consensus", voted.segmentation)
+    rows += [row for reader in readers for row in pair_rows("reader with consensus", consensus, reader, options)]
+    if ai:
+        rows += pair_rows("AI with consensus", consensus, ai, options)
+    if options.output:
+        write_segmentation(consensus.drawn, Path(options.output))
+    return Agreement(rows, consensus.drawn, [piece.entry(list(sources)) for piece in voted.dropped])

@@ -1,0 +1,1 @@
+"""How a review went, for its report."""

@@ -1,0 +1,1 @@
+"""What a review holds: its protocol, its readers' verdicts, and their consensus."""

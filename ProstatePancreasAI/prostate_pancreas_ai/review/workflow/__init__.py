@@ -1,0 +1,1 @@
+"""Starting a review, reading its cases, and settling them."""

@@ -1,0 +1,121 @@
+"""A review's AI masks. Its readers' computers share the work, so each locks one case at a time."""
+
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from ...batch.one_case import run_case
+from ...batch.options import BatchSegmentOptions
+from ...batch.records import Record, mark_folder, read_record, record_path, write_record
+from ...batch.run import BatchResult
+from ...batch.segment import SegmentWork, segment_work
+from ...cohort.case_rows import public_message
+from ...cohort.cases import Case
+from ...core.errors import PpaiError
+from ...core.locks import locked
+from ...core.marks import FileMark
+from ...core.ownership import BOOKKEEPING, own_folder
+from ...core.progress import Progress
+from ...core.task import task
+from ...imaging.formats.segment_files import read_segmentation, write_segmentation
+from ...imaging.formats.suffixes import is_study
+from ...imaging.segments import Segmentation
+from ...measure.overlap import Overlap
+from ...measure.reader_lesions import with_lesions
+from ...tasks.classify.prostate import classify_prostate
+from .options import ReviewMasksOptions
+from .sequences import has_diffusion
+from .store import Review, set_aside
+
+_LONGEST_WAIT_SECONDS = 3600
+_SAME_SCAN_DICE = 0.8
+
+
+@dataclass(frozen=True)
+class ZonesAndLesions(SegmentWork):
+    """Both go into one file, so that no reader can open the zones before the lesions are there."""
+
+    lesion_model: str = ""
+
+    def inputs(self, case: Case) -> dict[str, Path]:
+        return case.others | super().inputs(case)
+
+    def _lesions(self, case: Case, zones: Segmentation) -> tuple[Segmentation, dict[str, Any]]:
+        """Only those that pass the model's threshold: they are what it calls a lesion."""
+        scans: dict[str, Any] = {"study" if is_study(case.image or Path()) else "t2": case.image}
+        scans |= {name: case.others.get(name) for name in ("adc", "high_b")}
+        scores = classify_prostate(**scans, series=case.series, mask=zones, model=self.lesion_model or None)
+        summary, candidates = scores.summary(), scores.candidates.segments if scores.candidates else ()
+        called = [
+            one for one, row in zip(candidates, summary.get("candidates", []), strict=True) if row["above_threshold"]
+        ]
+        named = tuple(replace(one, name=f"Lesion {rank}", value=None) for rank, one in enumerate(called, 1))
+        lesions = Segmentation(zones.grid, named)
+        return with_lesions(zones, lesions.segments), {"lesions_ml": lesions.mask().count * zones.grid.voxel_ml}
+
+    def run(self, case: Case) -> Record:
+        if not has_diffusion(case):
+            return super().run(case)
+        zones = self.task(**self.arguments(case)).run()
+        try:
+            mask, about_lesions = self._lesions(case, zones.segmentation)
+        except PpaiError as error:
+            mask, about_lesions = zones.segmentation, {"lesions_problem": public_message(error, case)}
+        write_segmentation(mask, self.target(case))
+        return Record(case.id, "ok", result=zones.summary() | about_lesions)
+
+
+def _fits_scan(work: SegmentWork, case: Case) -> bool:
+    """Whether the mask that is there lies on the scan's grid, and where today's model sees the organ."""
+    with suppress(PpaiError):
+        stored = read_segmentation(work.output(case))
+        fresh = work.task(**work.arguments(case)).run().segmentation
+        if stored.grid.matches(fresh.grid):
+            return (Overlap.of_masks(stored.mask(), fresh.mask()).dice or 0) >= _SAME_SCAN_DICE
+    return False
+
+
+def _recognise(work: SegmentWork, case: Case) -> None:
+    """A record of 0.2.0 knows its scan by a time, which a copy changes. If the mask fits, it learns the content."""
+    released = read_record(work.folder, case)
+    if released is None or released.inputs is not None or not _fits_scan(work, case):
+        return
+    inputs = {"image": FileMark.of(case.image or Path())}
+    with own_folder(work.folder, lock=False):
+        write_record(work.folder, case, replace(released, settings={"series": case.series}, inputs=inputs))
+
+
+@task(ReviewMasksOptions)
+def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult:
+    """A mask that is there stays, even if the model has changed: readers are compared with the one that they saw."""
+    review = Review(options.review, "AI", options.cohort)
+    folder, cases = review.ai_folder, review.cohort.named(options.only)
+    batch = BatchSegmentOptions(review.cohort.source, folder, model=review.model or None)
+    work = segment_work(batch, review.organ, progress)
+    if review.protocol.lesions:
+        settings = {one.name: getattr(work, one.name) for one in fields(work)}
+        work = ZonesAndLesions(**settings, lesion_model=review.protocol.lesion_model)
+
+    replaced: list[str] = []
+
+    def see_to(case: Case) -> Record:
+        with locked(folder / BOOKKEEPING / f"{case.file_stem}.lock", _LONGEST_WAIT_SECONDS):
+            if review.ai_is_stale(case):
+                _recognise(work, case)
+            if not review.needs_ai(case):
+                return replace(read_record(folder, case) or Record(case.id, "ok"), reused=True)
+            if review.ai_is_stale(case):
+                replaced.append(case.id)
+                set_aside(folder, review.ai_path(case), record_path(folder, case))
+            return run_case(work, None, case)
+
+    with own_folder(folder, lock=False):
+        mark_folder(folder, work.name)
+    records = []
+    for index, case in enumerate(cases):
+        progress(index / len(cases), f"{index} of {len(cases)} cases")
+        record = see_to(case)
+        records.append(replace(record, message=options.fit_advice(record.message)))
+    note = f"Cases with a new AI mask, since their scan has changed: {', '.join(replaced)}. The old are in ai/earlier."
+    return BatchResult(records, folder, {"notes": [note] if replaced else []})

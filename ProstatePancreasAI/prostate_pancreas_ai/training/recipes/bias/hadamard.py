@@ -1,0 +1,80 @@
+"""The Hadamard U-Net for T2 scans. It learns N4's field plus an added one, and the slope across the gland."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+
+from ....models.card import ModelCard
+from ....networks.hadamard import HadamardUNet
+from ...loop import Batch, TrainingSpec
+from ...plan import Plan
+from ...run_setup import About, Setup, people
+from .examples import PIXELS, Example, read_example, view
+from .losses import Answer, field_loss, gland_loss, published_loss
+
+CARD = ModelCard(
+    name="",
+    description="Probabilistic Hadamard U-Net: the bias field of an axial prostate MRI",
+    task="bias",
+    organ="prostate",
+    pipeline="hadamard-field",
+    inputs=["axial T2 MRI"],
+    labels=["log_field", "log_field_deviation"],
+    preprocessing={"pixels": PIXELS, "across_slices_mm": 6.0},
+    threshold=0.0,
+)
+ABOUT = About(
+    data="{data}, with N4's field and the slope across the gland as teachers, and simulated fields added.",
+    limits=(
+        "For axial prostate MRI; measured on T2 alone.",
+        "Like N4, it also flattens large bright or dark anatomy, such as a full bladder.",
+        "The uncertainty is the spread of the latent, not a calibrated error.",
+    ),
+    thresholds="It has no threshold.",
+)
+_SCANS, _GLAND_WEIGHT, _VALIDATION_VIEWS = 4, 0.7, 24
+
+
+def _batch(random: Generator, examples: list[Example], count: int, as_published: bool) -> Batch:
+    views = [view(random, examples[at], as_published) for at in random.integers(len(examples), size=count)]
+    return tuple(torch.cat(part) for part in zip(*views, strict=True))
+
+
+def _share_found(network: nn.Module, batch: Batch) -> float:
+    inputs, wanted, tissue, *_ = batch
+    with torch.no_grad():
+        found = network(inputs.to(next(network.parameters()).device))[0].cpu()
+    left, whole = ((field.square() * tissue).sum() + 1e-6 for field in (wanted - found, wanted))
+    return 1 - float((left / whole).sqrt())
+
+
+def plan(setup: Setup) -> Plan:
+    setup.allow(also=True, without=("our-changes",))
+    as_published = "our-changes" in setup.without
+    training, held_out = setup.training_and_validation(masks=False)
+    examples, validation = ([read_example(one, setup) for one in group] for group in (training, held_out))
+    network = HadamardUNet(PIXELS, channels=1, pointwise=False) if as_published else HadamardUNet(PIXELS)
+
+    def loss(answer: Answer, wanted: Tensor, tissue: Tensor, image: Tensor, slope: Tensor, gland: Tensor) -> Tensor:
+        if as_published:
+            return published_loss(network, answer, wanted, tissue, image)
+        in_gland = gland_loss(network, answer, slope, gland)
+        return field_loss(network, answer, wanted, tissue, image) + _GLAND_WEIGHT * in_gland
+
+    def validate(trained: nn.Module) -> float:
+        return _share_found(trained, _batch(np.random.default_rng(0), validation, _VALIDATION_VIEWS, as_published))
+
+    spec = TrainingSpec(
+        network,
+        lambda random: _batch(random, examples, _SCANS, as_published),
+        loss,
+        5e-3,
+        validate if validation else None,
+        weight_decay=0.0,
+    )
+    card = replace(CARD, preprocessing=CARD.preprocessing | {"logarithmic": not as_published})
+    details = {"without": list(setup.without)}
+    return Plan(spec, card, people(training), {0: "slices"}, people(held_out), details=details, quantise=False)

@@ -1,0 +1,125 @@
+"""A cohort's studies with their true lesions, read as `classify prostate` reads them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ....anatomy.structures import key_for_name
+from ....cohort.case_rows import public_message
+from ....cohort.cases import Case, Cohort
+from ....core.errors import InputError, NoConfidentResult
+from ....imaging.alignment import on_lattice
+from ....imaging.checks.one_exam import NotRegistered
+from ....imaging.formats.data_sets import channel_names
+from ....imaging.formats.markups import read_markups
+from ....imaging.formats.segment_files import read_segmentation
+from ....imaging.formats.suffixes import is_study
+from ....imaging.reading import read_volume
+from ....imaging.segments import Mask, Segmentation
+from ....imaging.sequences import sequence_named
+from ....imaging.volume import Grid, Volume, bounding_box, to_axial
+from ....measure.detection import match_points
+from ....measure.lesions import LesionMatch, find_lesions, match_lesions
+from ....measure.meaning import indices_of, organ_in
+from ....measure.placement import check_on_scan
+from ....pipelines.base import Request
+from ....pipelines.prediction import Prediction
+from ....tasks.classify.exam import Exam, read_exam
+
+_KEPT_AROUND_MM = 25
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledStudy:
+    person: str
+    request: Request | None
+    """None where the gland was not found, or the diffusion could not be registered."""
+    grid: Grid
+    """Of the request's gland, and of the outlines."""
+    outlines: Mask
+    points: tuple[np.ndarray, ...] = ()
+    """Lesions that were only marked, in LPS."""
+
+    def matched(self, prediction: Prediction | None) -> LesionMatch:
+        candidates = prediction.lesions if prediction else ()
+        if self.points:
+            return match_points(self.points, candidates)
+        outlines = self.outlines.relative_to(prediction.box) if prediction else self.outlines
+        return match_lesions(find_lesions(outlines, self.grid), candidates)
+
+
+def near_gland(exam: Exam) -> Request:
+    """Without the rest of the pelvis, so that many studies fit in memory."""
+    corners = exam.gland.grid.region(bounding_box(exam.gland.array) or ()).corners()
+
+    def cut(volume: Volume) -> Volume:
+        part = volume.cropped(volume.grid.box_within(corners, _KEPT_AROUND_MM))
+        return part.with_array(part.array.copy())
+
+    return replace(exam.request, scans=[cut(scan) for scan in exam.scans], region=cut(exam.gland))
+
+
+def _diffusion_of(case: Case, image: Path) -> dict[str, Path]:
+    """As the cohort names them, or as further channels of an nnU-Net data set."""
+    found = {}
+    for index, name in enumerate(channel_names(image) if "_0000." in image.name else ()):
+        kind = "diffusion" if name.lower() in ("hbv", "high_b") else sequence_named(name)
+        if key := {"ADC": "adc", "diffusion": "high_b"}.get(kind or ""):
+            found[key] = image.with_name(image.name.replace("_0000.", f"_{index:04}."))
+    return found | case.others
+
+
+def _drawn(path: Path, grid: Grid, cohort: Cohort) -> Segmentation:
+    drawn = read_segmentation(path, grid)
+    check_on_scan(drawn, grid)
+    return drawn if any(one.name for one in drawn.segments) else drawn.named(cohort.label_names)
+
+
+def _outlines(case: Case, cohort: Cohort, mask: Segmentation | None, grid: Grid) -> Segmentation | None:
+    """None where nobody has said whether the case has lesions."""
+    tumors = indices_of(mask, "tumor") if mask else ()
+    if case.lesions and not (tumors and cohort.organ):
+        drawn = _drawn(case.lesions, grid, cohort)
+        # Unnamed values are lesions too: PI-CAI's give the grade.
+        return replace(drawn, segments=tuple(one for one in drawn.segments if one.key in (None, "tumor")))
+    if mask and (tumors or "tumor" in {key_for_name(name) for name in cohort.label_names.values()}):
+        return replace(mask, segments=tuple(mask.segments[index] for index in tumors))
+    is_empty_cell = cohort.source.is_file() and any(one.lesions for one in cohort.cases)
+    return Segmentation(grid, ()) if is_empty_cell else None
+
+
+def _gland_in(mask: Segmentation | None) -> Segmentation | None:
+    with suppress(InputError):
+        return mask if mask and organ_in(mask, "prostate").whole.count else None
+    return None
+
+
+def _read(case: Case, cohort: Cohort) -> LabelledStudy | None:
+    if case.image is None:
+        raise InputError("It has no image. Give one, or leave the case out.")
+    t2 = read_volume(case.image, "MR", case.series)
+    mask = _drawn(case.mask, t2.grid, cohort) if case.mask else None
+    points: tuple[np.ndarray, ...] = ()
+    if case.lesions and case.lesions.suffix.lower() == ".json":
+        points = tuple(one.position for one in read_markups(case.lesions).points)
+        outlines: Segmentation | None = Segmentation(t2.grid, ())
+    else:
+        outlines = _outlines(case, cohort, mask, t2.grid)
+    if outlines is None:
+        return None
+    folder, others = case.image if is_study(case.image) else None, _diffusion_of(case, case.image)
+    request, grid = None, to_axial(t2).grid
+    with suppress(NotRegistered, NoConfidentResult):
+        request = near_gland(read_exam(folder, t2, others.get("adc"), others.get("high_b"), mask=_gland_in(mask)))
+        grid = request.organ.grid
+    return LabelledStudy(case.person, request, grid, on_lattice(outlines, grid).mask(), points)
+
+
+def read_labelled_study(case: Case, cohort: Cohort) -> LabelledStudy | None:
+    """None for a case that nobody has read for lesions."""
+    try:
+        return _read(case, cohort)
+    except InputError as error:
+        raise InputError(f"Case {case.id}: {public_message(error, case)}") from error
