@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.anatomy.structures import ORGANS
+from prostate_pancreas_ai.anatomy.targets import PROSTATE
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Segmentation
 from prostate_pancreas_ai.models.catalogue import find_model
@@ -123,7 +123,7 @@ def test_stage_one_leaves_maps_without_a_field_alone_and_removes_half_of_one(pha
 
 def test_the_recipe_cross_validates_a_users_cohort_in_five_folds(ppai, phantom, tmp_path):
     scan = phantom[0].cropped(np.s_[9:12, 0:224, 0:224])
-    slab = scan, Segmentation.from_label_map(phantom[1].label_map()[9:12], scan.grid, ORGANS["prostate"].parts)
+    slab = scan, Segmentation.from_label_map(phantom[1].label_map()[9:12], scan.grid, PROSTATE.parts)
     lines = ["patient,maps,mask,lesions"]
     for case in range(5):
         write_case(tmp_path / str(case), slab, case, cancer=case > 0)

@@ -11,7 +11,7 @@ import slicer
 from PIL import Image
 
 import prostate_pancreas_ai as ppai
-from prostate_pancreas_ai.anatomy.structures import ORGANS
+from prostate_pancreas_ai.anatomy.targets import PANCREAS, PROSTATE
 from prostate_pancreas_ai.models.runner import load_model
 from ProstatePancreasAILib.logic import SegmentationLogic
 from ProstatePancreasAILib.logic.job import Result
@@ -177,9 +177,9 @@ def test_the_users_own_pancreas_is_kept_and_gets_a_tumor_only_in_the_run_that_as
     drawn[1:5, 220:245, 240:330] = True
     own = draw(volume, "Mine", pancreas=drawn)
     host.settle()
-    panel.model.choose(ORGANS["prostate"].default_model)
+    panel.model.choose(PROSTATE.default_model)
     assert not panel.mask.visible
-    panel.model.choose(ORGANS["pancreas"].default_model)
+    panel.model.choose(PANCREAS.default_model)
     panel.mask.setCurrentNode(own)
     assert panel.mask.visible and not panel.roi.enabled
     host.press(panel, panel.candidateButton)
@@ -194,7 +194,7 @@ def test_the_users_own_pancreas_is_kept_and_gets_a_tumor_only_in_the_run_that_as
     panel._show(volume, Result(made, {"volumes_ml": {}, "score": 0.22, "threshold": 0.2}))
     assert panel.status.text == "Tumor score of the scan: 0.22, above the threshold of 0.20"
 
-    panel.model.choose(ORGANS["prostate"].default_model)
+    panel.model.choose(PROSTATE.default_model)
     assert not panel.mask.visible and panel.roi.enabled
     panel.volume.setCurrentNode(addVolumeNode(ppai.Volume(ct_slab.array, ct_slab.affine), "Another patient"))
     assert panel.mask.currentNode() is None

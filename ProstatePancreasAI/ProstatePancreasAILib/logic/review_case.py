@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import slicer
 import vtk
 
-from prostate_pancreas_ai.anatomy.structures import ORGANS
+from prostate_pancreas_ai.anatomy.targets import target_of
 from prostate_pancreas_ai.cohort.cases import Case
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
@@ -51,7 +51,7 @@ class OpenCase:
         if case.image is None:
             raise InputError(f"Case {case.id} has no image.")
         self.case, self._review, self.isProstate = case, review, review.organ == "prostate"
-        scan = read_volume(case.image, ORGANS[review.organ].modality, case.series)
+        scan = read_volume(case.image, target_of(review.organ).modality, case.series)
         further, lacking = further_sequences(case, scan) if self.isProstate else ({}, [])
         self.notes = [*filter(None, [review.begin(case, scan)]), *scan.notes, *lacking]
         self._grid, self._readsLesions = scan.grid, review.protocol.lesions and bool(further)
@@ -94,7 +94,7 @@ class OpenCase:
         return [node for node in (self.earlier, self.revealed, *self.readers.values()) if node is not None]
 
     def _emptyMask(self) -> Segmentation:
-        parts = ORGANS[self._review.organ].parts
+        parts = target_of(self._review.organ).parts
         return Segmentation(self._grid, tuple(Segment.known(part, Mask.union([])) for part in parts))
 
     def _firstMask(self) -> Segmentation:

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Any
 
-from prostate_pancreas_ai.anatomy.structures import ORGANS
+from prostate_pancreas_ai.anatomy.targets import PRESETS
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.imaging.reading import read_volume
@@ -26,7 +26,7 @@ class SegmentationLogic:
 
     def models(self) -> list[Entry]:
         """The defaults, then the user's own, then the rest."""
-        defaults = [organ.default_model for organ in ORGANS.values()]
+        defaults = [organ.default_model for organ in PRESETS.values()]
         entries = [one for one in listed_models() if one.card.task == "segmentation"]
         return sorted(
             entries, key=lambda one: ([*defaults, one.key].index(one.key), one.is_shipped, bool(one.card.source))

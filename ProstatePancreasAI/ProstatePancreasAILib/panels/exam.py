@@ -6,7 +6,7 @@ import qt
 import slicer
 import vtk
 
-from prostate_pancreas_ai.anatomy.structures import ORGANS
+from prostate_pancreas_ai.anatomy.targets import PANCREAS, PROSTATE
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER, TISSUE_MAPS
 
 from ..scene.exams import examOf, mainScanAmong, sequenceBeside
@@ -29,7 +29,7 @@ _NODES_OF_AN_EXAM = (
 )
 _TEXTS_OF_AN_EXAM = ("Classify.Psa", "Segment.Series", "Measure.Folder")
 _USUAL_MODELS = {
-    "Segment.Model": (ORGANS["prostate"].default_model, ORGANS["pancreas"].default_model),
+    "Segment.Model": (PROSTATE.default_model, PANCREAS.default_model),
     "Classify.Model": (DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER),
 }
 # A volume enters the scene before its voxels do, and a study's series arrive one by one.

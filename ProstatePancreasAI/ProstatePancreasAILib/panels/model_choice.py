@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import qt
 
-from prostate_pancreas_ai.anatomy.structures import ORGANS
+from prostate_pancreas_ai.anatomy.targets import PANCREAS, PROSTATE
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_LESION_MODEL
 from prostate_pancreas_ai.models.card import ITSELF, ModelCard
@@ -17,8 +17,8 @@ from .form import Form, plainLabel, setAvailable, setChoices
 from .settings import Settings
 
 _USES = {
-    ORGANS["prostate"].default_model: "Prostate zones, on T2 MRI",
-    ORGANS["pancreas"].default_model: "Pancreas and tumor, on CT",
+    PROSTATE.default_model: "Prostate zones, on T2 MRI",
+    PANCREAS.default_model: "Pancreas and tumor, on CT",
     DEFAULT_FINDINGS_MODEL: "Prostate lesions, on T2, ADC and high b",
 }
 _PANCREAS_SCORE = "Pancreatic tumor, on CT"

@@ -6,7 +6,7 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.anatomy.structures import ORGANS
+from prostate_pancreas_ai.anatomy.targets import PRESETS, target_of
 from prostate_pancreas_ai.models.catalogue import listed_models
 from prostate_pancreas_ai.review.stored.reviews import SETTINGS_NAME
 from prostate_pancreas_ai.review.stored.verdicts import CONSENSUS, RATINGS
@@ -86,7 +86,7 @@ class ReviewPanel(Panel):
         )
         self.reader = setup.text("Your name", "Review.Reader", "It keeps your work apart from others'.")
         self.organ = setup.choice(
-            "Organ", "Review.Organ", {name: name.capitalize() for name in ORGANS}, "For a new review."
+            "Organ", "Review.Organ", {name: name.capitalize() for name in PRESETS}, "For a new review."
         )
         study = setup.section("Protocol of a new study")
         self.ownFields = study.text(
@@ -178,7 +178,7 @@ class ReviewPanel(Panel):
 
     def _begin(self) -> None:
         review, isRuling = self.logic.review, bool(self.logic.differences)
-        model = review.model or ORGANS[review.organ].default_model
+        model = review.model or target_of(review.organ).default_model
         for key, value in {"Task": model, "Review": self.folder.currentPath, "Table": ""}.items():
             self.settings.node.SetParameter(f"Train.{key}", value)
         self.setup.widget.collapsed, self._shown = True, None

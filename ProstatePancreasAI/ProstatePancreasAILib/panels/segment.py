@@ -3,7 +3,8 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.anatomy.structures import ORGANS, title_of
+from prostate_pancreas_ai.anatomy.structures import title_of
+from prostate_pancreas_ai.anatomy.targets import PROSTATE, target_of
 from prostate_pancreas_ai.models.card import ModelCard
 
 from ..logic.job import Result
@@ -229,12 +230,12 @@ class SegmentPanel(Panel):
     def sample(self) -> None:
         self.settings.setNode("Volume", self.logic.addSample())
         self.roi.setCurrentNode(None)
-        self.model.choose(ORGANS["prostate"].default_model)
+        self.model.choose(PROSTATE.default_model)
         self.run()
 
     def tryPublished(self) -> None:
         assert self._card
-        self.model.choose(ORGANS[self._card.organ].published_model)
+        self.model.choose(target_of(self._card.organ).published_model)
         self.run()
 
     def edit(self) -> None:

@@ -1,7 +1,9 @@
 """The structures we know by meaning: titles, colours and codes."""
 
+import colorsys
 import re
 import unicodedata
+import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,13 +22,15 @@ class Structure:
     title: str
     color: Color
     code: str
-    """`scheme^value^meaning`, as in Slicer's terminology tag."""
+    """`scheme^value^meaning`, as in Slicer's terminology tag. Empty for a structure that only a user has named."""
     category: str = _ANATOMY
     part_of: str = ""
     """The structure that it counts towards, where it is finer than those that our models draw."""
 
     @property
     def terminology(self) -> str:
+        if not self.code:
+            return ""
         return f"{TERMINOLOGY_NAME}~{self.category}~{self.code}~^^~Anatomic codes - DICOM master list~^^~^^"
 
 
@@ -115,23 +119,6 @@ NEIGHBOURS = {
 """What can be drawn around the pancreas, with each structure's value in a plain label map."""
 
 
-@dataclass(frozen=True)
-class Organ:
-    whole: str
-    parts: tuple[str, ...]
-    """In the order of their values in a plain label map, from 1."""
-    modality: str
-    default_model: str
-    published_model: str
-    """Offered when ours declines a scan."""
-
-
-ORGANS = {
-    "prostate": Organ("gland", ("peripheral_zone", "central_gland"), "MR", "prostate-zones", "monai-prostate"),
-    "pancreas": Organ("organ", ("pancreas", "tumor"), "CT", "pancreas-organ", "monai-pancreas"),
-}
-
-
 def plain_name(name: str) -> str:
     """A name without its letter case and punctuation."""
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
@@ -152,13 +139,21 @@ _BY_NAME = {
 }
 
 
+def structure_of(key: str) -> Structure:
+    """Any other structure than ours takes its title and a lasting colour from its name."""
+    if key in STRUCTURES:
+        return STRUCTURES[key]
+    hue = zlib.crc32(key.encode()) % 360 / 360
+    return Structure(key, key.replace("_", " ").capitalize(), colorsys.hsv_to_rgb(hue, 0.65, 0.85), code="")
+
+
 def title_of(name: str) -> str:
     return STRUCTURES[name].title if name in STRUCTURES else name
 
 
 def counts_towards(key: str | None) -> str | None:
     """The central gland for the central zone, say. Most structures count towards themselves."""
-    return (STRUCTURES[key].part_of or key) if key else None
+    return (STRUCTURES[key].part_of or key) if key in STRUCTURES else key or None
 
 
 @lru_cache(maxsize=4096)
@@ -184,7 +179,7 @@ def _within_prostate(words: list[str]) -> str | None:
         return "gland"
     key = _BY_NAME.get("".join(words))
     # "Prostate SV" is the gland with the vesicles, and "GTV prostate" may be the gland or a lesion in it.
-    is_within = counts_towards(key) in ("gland", *ORGANS["prostate"].parts, "tumor", "urethra")
+    is_within = counts_towards(key) in ("gland", "peripheral_zone", "central_gland", "tumor", "urethra")
     return key if is_within and "gtv" not in words else None
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import target_of
 from ..cohort.cases import Case, Cohort
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
@@ -116,7 +116,7 @@ def _run(options: BatchClassifyOptions, name: str, entry: Entry, cohort: Cohort,
         fixed={"model": entry.key},
         models=behaviour_of(cards),
         finder=behaviour_of(cards_behind(finder.name)) if finder else "",
-        outliner=behaviour_of(cards_behind(ORGANS[entry.card.organ].default_model)),
+        outliner=behaviour_of(cards_behind(target_of(entry.card.organ).default_model)),
     )
     result = run_cohort(work, cohort, progress, partial(_write_results, work.folder, entry.card, finder))
     return Run(name, cards, finder, work, result)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS, STRUCTURES
+from ..anatomy.structures import STRUCTURES
+from ..anatomy.targets import PRESETS
 from ..cohort.cases import Case
 from ..core.files import whole_file
 from .records import Record
@@ -28,7 +29,7 @@ def preview_path(folder: Path, case: Case) -> Path:
 
 def _organ_ml(result: Mapping[str, Any]) -> float | None:
     volumes = result.get("volumes_ml") or {one["name"]: one["volume_ml"] for one in result.get("structures", ())}
-    return next((volumes[organ.whole] for organ in ORGANS.values() if organ.whole in volumes), None)
+    return next((volumes[organ.whole] for organ in PRESETS.values() if organ.whole in volumes), None)
 
 
 def _distances_from_usual(values: Sequence[float | None], least: float) -> list[float]:

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.structures import ORGANS, STRUCTURES
+from ..anatomy.structures import STRUCTURES
+from ..anatomy.targets import target_of
 from ..cohort.cases import Case, Cohort, image_files
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
@@ -185,7 +186,7 @@ def batch_measure(options: BatchMeasureOptions, progress: Progress) -> BatchResu
     if "ai" in sources:
         organ = organ_for(cohort, organ, None)
         for_lesions = [DEFAULT_LESION_MODEL, DEFAULT_FINDINGS_MODEL] if organ == "prostate" else []
-        models = behaviour_of(cards_behind(ORGANS[organ].default_model, *for_lesions))
+        models = behaviour_of(cards_behind(target_of(organ).default_model, *for_lesions))
     work = MeasureWork(options, MeasureOptions, "", {"organ": organ}, models, sources, cohort.label_names)
     result = run_cohort(work, cohort, progress, partial(_write_tables, work))
     return replace(result, details={"notes": [*result.details["notes"], *_unnamed_notes(result.outcomes)]})

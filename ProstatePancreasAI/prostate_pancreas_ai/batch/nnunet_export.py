@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS, plain_name
+from ..anatomy.structures import plain_name
+from ..anatomy.targets import PRESETS, PROSTATE, target_of
 from ..cohort.cases import Case, Cohort, read_cohort
 from ..cohort.labelled import Labelled, read_case
 from ..cohort.organ import organ_for
@@ -48,7 +49,7 @@ class _Labels:
     """For each structure, in the order of its value in the drafts, how many masks have it."""
 
     def __post_init__(self) -> None:
-        self.cases_with = dict.fromkeys(("background", *ORGANS[self.organ].parts, "gland", "lesion"), 0)
+        self.cases_with = dict.fromkeys(("background", *target_of(self.organ).parts, "gland", "lesion"), 0)
 
     def _layers(self, labelled: Labelled) -> dict[str, np.ndarray]:
         """Later ones are painted over earlier ones."""
@@ -72,7 +73,7 @@ class _Labels:
 
     def _final_name(self, name: str) -> str:
         """nnU-Net cannot learn zones from some cases and the whole gland from others."""
-        return "gland" if self.cases_with["gland"] and name in ORGANS["prostate"].parts else name
+        return "gland" if self.cases_with["gland"] and name in PROSTATE.parts else name
 
     def final(self) -> dict[str, int]:
         used = dict.fromkeys(self._final_name(name) for name, count in self.cases_with.items() if count)
@@ -89,7 +90,7 @@ class _Labels:
 
     def notes(self, cases: int) -> list[str]:
         notes = []
-        if (whole := self.cases_with["gland"]) and any(self.cases_with[zone] for zone in ORGANS["prostate"].parts):
+        if (whole := self.cases_with["gland"]) and any(self.cases_with[zone] for zone in PROSTATE.parts):
             notes.append(
                 f"{whole} of the {cases} masks outline only the whole gland, so the others' zones were joined. "
                 "To train zones, export the cases with zones alone."
@@ -125,7 +126,7 @@ def _check_folder(folder: Path, overwrite: bool) -> None:
         )
     if not has_receipts(folder) and (folder / _CASE_NAMES).is_file():
         # Release 0.2.0 left no receipts, but numbered its files and wrote this table last.
-        numbered = rf"({'|'.join(ORGANS)})_\d{{5}}(_\d{{4}})?\.nii\.gz"
+        numbered = rf"({'|'.join(PRESETS)})_\d{{5}}(_\d{{4}})?\.nii\.gz"
         files = [
             path for part in _CASE_FOLDERS for path in folder.glob(f"{part}/*") if re.fullmatch(numbered, path.name)
         ]
@@ -155,7 +156,7 @@ def _write_dataset(draft: Path, cohort: Cohort, organ: str, progress: Progress) 
         raise InputError("Every mask is empty, so there is nothing to learn from. Check the cohort's masks.")
     labels.finish(list(draft.glob("labels*/*.nii.gz")))
     description = {
-        "channel_names": {str(at): _CHANNEL_NAMES[one] for at, one in enumerate((ORGANS[organ].modality, *others))},
+        "channel_names": {str(at): _CHANNEL_NAMES[one] for at, one in enumerate((target_of(organ).modality, *others))},
         "labels": labels.final(),
         "numTraining": len(training),
         "file_ending": ".nii.gz",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import target_of
 from ..cohort.cases import Case, Cohort
 from ..cohort.outcomes import TrueLesions, outcome_heading, outcomes_in, true_lesions
 from ..core.errors import InputError, describe_publicly
@@ -147,7 +147,9 @@ def _trained_on(runs: Sequence[Run], cases: Sequence[Case]) -> set[str]:
     for case in cases if by_all.fingerprints else ():
         seen = by_scorers if case.findings else by_all
         with suppress(InputError):
-            if seen.include(read_volume(case.image or "", ORGANS[cards[0].organ].modality, case.series), case.person):
+            if seen.include(
+                read_volume(case.image or "", target_of(cards[0].organ).modality, case.series), case.person
+            ):
                 found.add(case.id)
     return found
 

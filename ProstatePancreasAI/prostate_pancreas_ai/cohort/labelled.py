@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS, STRUCTURES
+from ..anatomy.structures import STRUCTURES
+from ..anatomy.targets import target_of
 from ..core.errors import InputError
 from ..imaging.checks.suitability import check_scan
 from ..imaging.formats.segment_files import read_segmentation
@@ -45,7 +46,7 @@ class Labelled:
 
     def segmentation(self) -> Segmentation:
         """As a reference for `compare`, which then scores just the structures that the mask knows."""
-        masks = self.parts or {ORGANS[self.organ].whole: self.whole}
+        masks = self.parts or {target_of(self.organ).whole: self.whole}
         # By title alone, since the whole pancreas and its part without the tumor have one code.
         segments = (Segment(STRUCTURES[key].title, Mask.of(mask)) for key, mask in masks.items())
         return Segmentation(self.scan.grid, tuple(segments))
@@ -74,7 +75,7 @@ def _filled_parts(drawn: OrganMask, grid: Grid) -> dict[str, Mask]:
 def read_case(case: Case, cohort: Cohort, organ: str) -> Labelled:
     assert case.image and case.mask
     try:
-        scan = to_axial(read_volume(case.image, ORGANS[organ].modality, case.series))
+        scan = to_axial(read_volume(case.image, target_of(organ).modality, case.series))
         check_scan(scan, organ)
         manual = _with_label_names(read_segmentation(case.mask, scan.grid), cohort)
         check_on_scan(manual, scan.grid)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import PROSTATE
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Volume
 
@@ -64,4 +64,4 @@ def prostate_phantom(seed: int = 0) -> tuple[Volume, Segmentation]:
     affine = np.diag([*_SPACING[::-1], 1.0])
     scan = Volume(np.abs(image + random.normal(0, 14, _SHAPE)).astype(np.int16), affine)
     labels = (gland < 1) * (1 + (central < 1.03))
-    return scan, Segmentation.from_label_map(labels, scan.grid, ORGANS["prostate"].parts)
+    return scan, Segmentation.from_label_map(labels, scan.grid, PROSTATE.parts)

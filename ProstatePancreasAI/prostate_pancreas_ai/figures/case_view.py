@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..anatomy.structures import ARTERIES, ORGANS, STRUCTURES, VEINS, Color, title_of
+from ..anatomy.structures import ARTERIES, STRUCTURES, VEINS, Color, title_of
+from ..anatomy.targets import target_of
 from ..imaging.resample import resample
 from ..imaging.segments import Mask, enclosing_box
 from ..imaging.volume import AxialView, Grid, Volume
@@ -63,8 +64,8 @@ class CaseView:
                 Outline(title_of(one.name), one.mask, color) for one, color in zip(largest, _OTHER_COLORS, strict=False)
             ]
         names = [name for name in _SHOWN[organ] if name in filled]
-        if not set(ORGANS[organ].parts) - {"tumor"} <= set(names):
-            names.insert(0, ORGANS[organ].whole)
+        if not set(target_of(organ).parts) - {"tumor"} <= set(names):
+            names.insert(0, target_of(organ).whole)
         return [Outline(title_of(name), filled[name].mask, STRUCTURES[name].color) for name in names]
 
     @cached_property

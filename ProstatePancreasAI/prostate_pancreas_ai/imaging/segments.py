@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.structures import STRUCTURES, Color, key_for_name, key_for_terminology
+from ..anatomy.structures import Color, key_for_name, key_for_terminology, plain_name, structure_of
 from .volume import Box, Grid, bounding_box
 
 PROVENANCE_TAG = "ProstatePancreasAI.Provenance"
@@ -103,13 +103,18 @@ class Segment:
 
     @classmethod
     def known(cls, key: str, mask: Mask, value: int | None = None) -> "Segment":
-        structure = STRUCTURES[key]
+        structure = structure_of(key)
         return cls(structure.title, mask, value, structure.terminology, structure.color)
 
     @property
     def key(self) -> str | None:
         """The structure that this segment stands for, if we know it."""
         return key_for_terminology(self.terminology) or key_for_name(self.name)
+
+    @property
+    def structure(self) -> str:
+        """Its key, or else its own name as a target spells it. Empty for an unnamed label."""
+        return self.key or plain_name(self.name)
 
     @property
     def label(self) -> str:
@@ -174,7 +179,7 @@ class Segmentation:
 
     def mask(self, *keys: str) -> Mask:
         """The union of the structures `keys`, or of everything."""
-        return Mask.union(one.mask for one in self.segments if not keys or one.key in keys)
+        return Mask.union(one.mask for one in self.segments if not keys or one.structure in keys)
 
     def over(self, box: Box) -> "Segmentation":
         """The same segments on the part of the lattice that `box` covers, which must hold them all."""

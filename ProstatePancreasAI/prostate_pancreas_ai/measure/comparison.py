@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import PROSTATE
 from ..core.errors import InputError, private
 from ..core.files import PathLike, check_output
 from ..imaging.alignment import on_lattice, on_own_region
@@ -118,7 +118,7 @@ def compare_segmentations(
     check_same_place(reference, prediction)
     moved = replace(on_lattice(prediction, reference.grid), notes=prediction.notes)
     pairs = pair_structures(reference, moved, options.pairs, in_cohort, options.organ)
-    prostate = ORGANS["prostate"]
+    prostate = PROSTATE
     gland = next((mask_of(reference, pair.reference) for pair in pairs if pair.name == prostate.whole), None)
     structures = []
     for pair in pairs:

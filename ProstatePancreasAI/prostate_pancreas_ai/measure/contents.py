@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS, STRUCTURES, Color, counts_towards, plain_name
+from ..anatomy.structures import STRUCTURES, Color, counts_towards, plain_name
+from ..anatomy.targets import PRESETS, target_of
 from ..core.errors import InputError
 from ..imaging.authorship import Author, segment_origin
 from ..imaging.segments import PIRADS_TAG, PROBABILITY_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
@@ -102,7 +103,7 @@ def _guessed(segmentation: Segmentation, organ: str, is_stated: bool) -> tuple[S
 
 def _shows_whole(segmentation: Segmentation, organ: str) -> bool:
     drawn = {counts_towards(segment.key) for segment in segmentation.segments if segment.mask.count}
-    return bool(drawn & {ORGANS[organ].whole, organ}) or drawn >= set(ORGANS[organ].parts)
+    return bool(drawn & {target_of(organ).whole, organ}) or drawn >= set(target_of(organ).parts)
 
 
 def _whole(segmentation: Segmentation, organ: str) -> Mask | None:
@@ -136,7 +137,7 @@ def _structures(segmentation: Segmentation, organ: str | None, whole: Mask | Non
             members.setdefault(name, []).append(one)
     masks = {name: Mask.union(one.mask for one in segments) for name, segments in members.items()}
     if organ and whole:
-        masks = {ORGANS[organ].whole: whole} | masks | {ORGANS[organ].whole: whole}
+        masks = {target_of(organ).whole: whole} | masks | {target_of(organ).whole: whole}
     if organ == "pancreas" and whole and {"pancreas", "tumor"} <= masks.keys():
         # A tumor on a layer of its own would otherwise be averaged into the gland.
         gland = masks["pancreas"]
@@ -175,7 +176,7 @@ def _lesions(segmentation: Segmentation) -> list[Region]:
 
 def _organ(segmentation: Segmentation, suggested: str | None) -> str | None:
     """The one that the mask shows. Between two, only the scan decides."""
-    drawn = [organ for organ in ORGANS if _shows_whole(segmentation, organ)]
+    drawn = [organ for organ in PRESETS if _shows_whole(segmentation, organ)]
     if suggested in drawn:
         return suggested
     if len(drawn) > 1:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ..anatomy.structures import ORGANS, STRUCTURES, counts_towards, plain_name
+from ..anatomy.structures import STRUCTURES, counts_towards, plain_name
+from ..anatomy.targets import PRESETS, target_of
 from ..core.errors import InputError
 from ..imaging.segments import Mask, Segment, Segmentation
 from .anatomy import is_cut_from, is_horseshoe, is_too_small_for, pancreas_order, zone_order
@@ -27,7 +28,7 @@ def mask_of(segmentation: Segmentation, indices: Indices) -> Mask:
 
 def indices_of(segmentation: Segmentation, *keys: str) -> Indices:
     """The segments that count towards these structures."""
-    return tuple(index for index, one in enumerate(segmentation.segments) if counts_towards(one.key) in keys)
+    return tuple(index for index, one in enumerate(segmentation.segments) if counts_towards(one.structure) in keys)
 
 
 def listed(segmentation: Segmentation) -> str:
@@ -47,7 +48,7 @@ def with_keys(segmentation: Segmentation, keys: Mapping[int, str]) -> Segmentati
 def organ_of(*segmentations: Segmentation) -> str | None:
     """The organ that the names point to. Masks of the whole body hold both; then it is the one that all share."""
     named = [{counts_towards(one.key) for one in side.segments} - {"tumor"} for side in segmentations]
-    votes = {name: sum(bool(keys & {organ.whole, *organ.parts}) for keys in named) for name, organ in ORGANS.items()}
+    votes = {name: sum(bool(keys & {organ.whole, *organ.parts}) for keys in named) for name, organ in PRESETS.items()}
     return max(votes, key=lambda name: votes[name]) if any(votes.values()) else None
 
 
@@ -58,7 +59,7 @@ def is_painted_over(piece: Mask, tissue: Mask, organ: str) -> bool:
 
 def whole_members(segmentation: Segmentation, organ: str, also: Indices = ()) -> Indices:
     """The segments that make up the organ: its parts, those in `also`, and whatever was painted over them."""
-    members = {*indices_of(segmentation, ORGANS[organ].whole, *ORGANS[organ].parts), *also}
+    members = {*indices_of(segmentation, *target_of(organ).members), *also}
     tissue = mask_of(segmentation, tuple(members))
     for index, one in enumerate(segmentation.segments):
         may_be_inside = one.key in (None, "tumor", "urethra", "pancreatic_duct")
@@ -84,7 +85,7 @@ def order_of_parts(segmentation: Segmentation, organ: str) -> str | None:
 
 def guess_names(segmentation: Segmentation, organ: str) -> tuple[Segmentation, list[str]]:
     """For a mask in which nothing is named."""
-    whole, parts = ORGANS[organ].whole, ORGANS[organ].parts
+    whole, parts = target_of(organ).whole, target_of(organ).parts
     filled = {index: one for index, one in enumerate(segmentation.segments) if one.mask.count}
     if len(filled) == 1:
         ((index, only),) = filled.items()
@@ -137,7 +138,7 @@ class OrganMask:
 
 
 def _parts(segmentation: Segmentation, organ: str, whole: Mask) -> dict[str, Mask]:
-    drawn = {part: mask_of(segmentation, indices_of(segmentation, part)) for part in ORGANS[organ].parts}
+    drawn = {part: mask_of(segmentation, indices_of(segmentation, part)) for part in target_of(organ).parts}
     if organ == "prostate":
         return drawn if all(mask.count for mask in drawn.values()) else {}
     if not indices_of(segmentation, "tumor"):
@@ -148,7 +149,7 @@ def _parts(segmentation: Segmentation, organ: str, whole: Mask) -> dict[str, Mas
 def _check_names_organ(segmentation: Segmentation, organ: str) -> None:
     """One zone alone does not show the gland."""
     drawn = {counts_towards(one.key) for one in segmentation.segments if one.mask.count}
-    if drawn & {ORGANS[organ].whole, organ} or drawn >= set(ORGANS[organ].parts):
+    if drawn & {target_of(organ).whole, organ} or drawn >= set(target_of(organ).parts):
         return
     needed = "Prostate, or Peripheral zone and Central gland" if organ == "prostate" else "Pancreas"
     filled = replace(segmentation, segments=tuple(one for one in segmentation.segments if one.mask.count))
@@ -165,7 +166,7 @@ def organ_in(segmentation: Segmentation, organ: str) -> OrganMask:
         segmentation, notes = guess_names(segmentation, organ)
     _check_names_organ(segmentation, organ)
     whole = mask_of(segmentation, whole_members(segmentation, organ))
-    own = indices_of(segmentation, ORGANS[organ].whole, *ORGANS[organ].parts, "tumor")
+    own = indices_of(segmentation, *target_of(organ).members, "tumor")
     inside: dict[str, Mask] = {}
     outside = []
     for one in (one for index, one in enumerate(segmentation.segments) if index not in own and one.mask.count):
@@ -191,7 +192,7 @@ def whole_organ(segmentation: Segmentation, organ: str) -> Mask:
         smaller, larger = sorted((one.mask for one in filled), key=lambda mask: mask.count)
         if is_cut_from(smaller, larger, axes=1) or (order_of_parts(segmentation, organ) and _touch(smaller, larger)):
             return segmentation.mask()
-    tissue = {ORGANS[organ].whole, *ORGANS[organ].parts} - {"tumor"}
+    tissue = {*target_of(organ).members} - {"tumor"}
     if filled and not any(counts_towards(one.key) in tissue for one in filled):
         raise InputError(
             f"The mask holds {listed(segmentation)}, and none is named {organ}. Name that segment, or give it alone."

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.structures import ARTERIES, ORGANS, STRUCTURES, VEINS, counts_towards, title_of
+from ..anatomy.structures import ARTERIES, STRUCTURES, VEINS, counts_towards, title_of
+from ..anatomy.targets import target_of
 from ..imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask
 from ..imaging.volume import Grid, Volume
 from .contents import Contents, Region
@@ -230,7 +231,7 @@ def _coverage_notes(entries: list[Measured], image: str) -> list[str]:
 def is_part_of_organ(structure: Measured, organ: str | None) -> bool:
     if organ is None or structure.name not in STRUCTURES:
         return False
-    return counts_towards(structure.name) in (ORGANS[organ].whole, *ORGANS[organ].parts, "tumor")
+    return counts_towards(structure.name) in (*target_of(organ).members, "tumor")
 
 
 def measure_contents(contents: Contents, images: Mapping[str, Volume], case: Circumstances) -> Measurements:

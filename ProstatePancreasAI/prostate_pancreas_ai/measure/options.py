@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import PRESETS
 from ..core.errors import InputError
 from ..core.task import Flag, Options
 
-OrganOfLabels = Annotated[str | None, Flag("read plain label values as that organ's parts", choices=tuple(ORGANS))]
+OrganOfLabels = Annotated[str | None, Flag("read plain label values as that organ's parts", choices=tuple(PRESETS))]
 Tolerance = Annotated[float, Flag("for surface Dice (default 2)", "MM", float, name="--tolerance")]
 
 

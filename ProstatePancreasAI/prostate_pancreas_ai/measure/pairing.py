@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS, coded_type, counts_towards, key_for_name, plain_name
+from ..anatomy.structures import coded_type, counts_towards, key_for_name, plain_name
+from ..anatomy.targets import PRESETS, target_of
 from ..core.errors import InputError
 from ..imaging.segments import Segment, Segmentation
 from .meaning import Indices, indices_of, is_unnamed, mask_of, order_of_parts, organ_of
@@ -17,7 +18,7 @@ from .whole_pair import outlines_only, with_whole_named, with_whole_organ, witho
 def _find(segmentation: Segmentation, term: str) -> Indices:
     segments = list(enumerate(segmentation.segments))
     key = key_for_name(term)
-    parts = next((organ.parts for organ in ORGANS.values() if organ.whole == key), ())
+    parts = next((organ.parts for organ in PRESETS.values() if organ.whole == key), ())
     by_label = tuple(index for index, one in segments if one.label.casefold() == term.casefold())
     by_meaning = indices_of(segmentation, key, *parts) if key else ()
     return by_label or by_meaning or tuple(index for index, one in segments if str(one.value) == term)
@@ -49,13 +50,13 @@ class _Pairing:
     def _part_values(self, side: int) -> dict[str | None, int]:
         """A known part has its value from our label maps, whatever place it has in its own file."""
         organ = organ_of(self.sides[side]) or self.organ
-        return {part: value for value, part in enumerate(ORGANS[organ].parts, 1)} if organ else {}
+        return {part: value for value, part in enumerate(target_of(organ).parts, 1)} if organ else {}
 
     def _guessed_parts(self, side: Segmentation) -> dict[int | None, str]:
         """The parts that unnamed values stand for, where the user has named the organ."""
         if not self.organ:
             return {}
-        parts = ORGANS[self.organ].parts
+        parts = target_of(self.organ).parts
         is_reversed = all(map(is_unnamed, side.segments)) and order_of_parts(side, self.organ) == "reversed"
         return dict(enumerate(parts[::-1] if is_reversed else parts, 1))
 

@@ -3,13 +3,14 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from ..anatomy.structures import ORGANS, counts_towards, plain_name
+from ..anatomy.structures import counts_towards, plain_name
+from ..anatomy.targets import PRESETS
 from ..core.errors import InputError
 from ..imaging.segments import Segmentation
 from .meaning import Indices
 
 WHOLE = "whole"
-ORGAN_KEYS = {key for organ in ORGANS.values() for key in (organ.whole, *organ.parts)}
+ORGAN_KEYS = {key for organ in PRESETS.values() for key in (organ.whole, *organ.parts)}
 LIES_ON = 0.3
 """A Dice that says "the same structure"."""
 CLEARLY_BETTER = 1.25

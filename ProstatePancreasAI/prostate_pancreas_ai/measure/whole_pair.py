@@ -1,6 +1,6 @@
 """The whole organ in a comparison: a lone mask that outlines it, and its row."""
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import target_of
 from ..imaging.segments import Segment, Segmentation
 from .anatomy import is_horseshoe, is_too_small_for
 from .meaning import Indices, indices_of, is_unnamed, mask_of, whole_members, with_keys
@@ -56,12 +56,12 @@ def without_rest_of_body(pairs: list[Pair], reference: Segmentation, prediction:
 
 
 def _healthy_parts(organ: str) -> set[str]:
-    return set(ORGANS[organ].parts) - {"tumor"}
+    return set(target_of(organ).parts) - {"tumor"}
 
 
 def outlines_only(side: Segmentation, organ: str) -> bool:
     """The whole organ, without its parts. A review offers empty zones, which a reader may leave so."""
-    whole, parts = indices_of(side, ORGANS[organ].whole), indices_of(side, *_healthy_parts(organ))
+    whole, parts = indices_of(side, target_of(organ).whole), indices_of(side, *_healthy_parts(organ))
     if whole and parts:
         return bool(mask_of(side, whole).count) and not mask_of(side, parts).count
     return bool(whole)
@@ -69,7 +69,7 @@ def outlines_only(side: Segmentation, organ: str) -> bool:
 
 def with_whole_organ(pairs: list[Pair], reference: Segmentation, prediction: Segmentation, organ: str) -> list[Pair]:
     """The whole organ comes last. Parts that one side never set out to draw are neither missed nor spurious."""
-    whole, parts = ORGANS[organ].whole, ORGANS[organ].parts
+    whole, parts = target_of(organ).whole, target_of(organ).parts
     own = [pair for pair in pairs if pair.name in (whole, *parts)]
     left = whole_members(reference, organ, sum((pair.reference for pair in own), ()))
     right = whole_members(prediction, organ, sum((pair.prediction for pair in own), ()))
@@ -95,4 +95,4 @@ def with_whole_organ(pairs: list[Pair], reference: Segmentation, prediction: Seg
 
 def _left_to_whole(side: Segmentation, part: Indices, organ: str) -> bool:
     """Whether this side outlines the whole organ and does not draw this part of it."""
-    return bool(mask_of(side, indices_of(side, ORGANS[organ].whole)).count) and not mask_of(side, part).count
+    return bool(mask_of(side, indices_of(side, target_of(organ).whole)).count) and not mask_of(side, part).count

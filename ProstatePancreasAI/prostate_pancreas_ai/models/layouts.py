@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.structures import ORGANS, plain_name
+from ..anatomy.structures import plain_name
+from ..anatomy.targets import PRESETS, target_of
 from ..core.errors import InputError
 from ..core.files import read_json
 from .card import ModelCard
@@ -88,9 +89,9 @@ def _label_names(dataset: dict[str, Any]) -> list[str]:
 
 
 def _organ(folder: Path, labels: list[str], channel: str) -> str:
-    organs = [organ for organ in ORGANS if set(meanings(labels, organ)) - {None, "tumor"}]
+    organs = [organ for organ in PRESETS if set(meanings(labels, organ)) - {None, "tumor"}]
     modality = "CT" if plain_name(channel) == "ct" else "MR" if re.search("mr|t[12]", channel.lower()) else None
-    suited = [organ for organ in organs if modality in (None, ORGANS[organ].modality)]
+    suited = [organ for organ in organs if modality in (None, target_of(organ).modality)]
     if len(suited) != 1:
         raise InputError(
             f"{folder / 'dataset.json'} must name either the prostate or its zones on MRI, or the pancreas on CT. "

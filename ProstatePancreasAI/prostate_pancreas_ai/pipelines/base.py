@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import target_of
 from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import Progress, silent
 from ..imaging.volume import Grid, Volume
@@ -96,7 +96,7 @@ class Pipeline:
 
     def check_labels(self) -> None:
         """Refuse a segmenter's card whose labels this pipeline cannot draw."""
-        needed = {"tumor"} if self.card.task == "refinement" else set(ORGANS[self.card.organ].parts) - {"tumor"}
+        needed = {"tumor"} if self.card.task == "refinement" else set(target_of(self.card.organ).parts) - {"tumor"}
         if self.card.labels[:1] != ["background"] or not needed <= set(self.card.labels):
             raise InputError(
                 f"The labels of {self.card.name} must start with background and include {', '.join(sorted(needed))}."

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import target_of
 from ..core.errors import InputError, needs_extra
 from ..core.files import stamp
 from ..models.device import wanted_device
@@ -20,7 +20,7 @@ class OthersPipeline(Pipeline):
     is_ours = False
 
     def check_labels(self) -> None:
-        card, organ = self.card, ORGANS[self.card.organ]
+        card, organ = self.card, target_of(self.card.organ)
         if not set(self.structures) - {"tumor"}:
             raise InputError(
                 f"No label of {card.name} means the {card.organ} or a part of it: "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import PROSTATE
 from ..core.errors import InputError, NoConfidentResult
 from ..imaging.intensity import standardise
 from ..imaging.resample import Lattice
@@ -172,7 +172,7 @@ class LocateThenRefine(Pipeline):
             raise _no_gland(f"the best candidate measures {millilitres:.1f} ml")
         if "gland" in prediction.probabilities:
             return replace(prediction, masks={"gland": gland})
-        peripheral, central = (prediction.probabilities[zone] for zone in ORGANS["prostate"].parts)
+        peripheral, central = (prediction.probabilities[zone] for zone in PROSTATE.parts)
         is_central = central > settings.peripheral_weight * peripheral
         return replace(prediction, masks={"peripheral_zone": gland & ~is_central, "central_gland": gland & is_central})
 

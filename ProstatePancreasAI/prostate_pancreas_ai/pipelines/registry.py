@@ -3,7 +3,7 @@
 import importlib
 from pathlib import Path
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import PRESETS, target_of
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..models.card import ITSELF, ModelCard
@@ -98,16 +98,16 @@ def refiners_of(pipeline: Pipeline) -> Pipeline:
 
 def open_segmenter(organ: str, model: PathLike | None = None, located: bool = False) -> Pipeline:
     """What `segment` runs. Once the organ is `located`, no stage need find it."""
-    if organ not in ORGANS:
-        raise InputError(f"There is no model for {organ!r}. Choose {' or '.join(ORGANS)}.")
-    entry = find_model(model or ORGANS[organ].default_model)
+    if organ not in PRESETS:
+        raise InputError(f"There is no model for {organ!r}. Choose {' or '.join(PRESETS)}.")
+    entry = find_model(model or target_of(organ).default_model)
     card = entry.card
     if card.organ != organ or card.task not in ("segmentation", "refinement"):
         raise InputError(f"{card.name} is for {card.organ} {card.task}. Choose a {organ} segmentation model.")
     pipeline = open_pipeline(entry)
     pipeline.check_labels()
     if pipeline.follows:
-        usual = open_pipeline(ORGANS[organ].default_model)
+        usual = open_pipeline(target_of(organ).default_model)
         stages = usual.parts if isinstance(usual, Cascade) else [usual]
         pipeline = Cascade(usual.card, [*(one for one in stages if one.card.task != "refinement"), pipeline])
     return pipeline.located() if located and isinstance(pipeline, Cascade) else pipeline

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import PANCREAS
 from ..cohort.cases import Case
 from ..core.errors import InputError
 from ..imaging.authorship import Author
@@ -35,7 +35,7 @@ class Outcome(TypedDict):
 
 def scan_for(case: Case, comparison: Comparison) -> Volume | None:
     """A comparison stands without its scan."""
-    is_ct = any(pair.name == ORGANS["pancreas"].whole for pair in comparison.pairs)
+    is_ct = any(pair.name == PANCREAS.whole for pair in comparison.pairs)
     with suppress(InputError):
         return read_volume(case.image, "CT" if is_ct else "MR", case.series) if case.image else None
     return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import PRESETS, PROSTATE
 from ..cohort.cases import Case
 from ..core.statistics import estimate
 from ..measure.lesions import LesionMatch, average_precision
@@ -26,14 +26,14 @@ def _structure_names(records: Sequence[Record]) -> list[str]:
     outcomes = [outcome for record in records for outcome in record.get("sources", {}).values()]
     names = dict.fromkeys(one["name"] for outcome in outcomes for one in outcome["structures"])
     # The whole repeats a lone label, and an organ's own name for it.
-    if len(names) == 2 or names.keys() & {organ.whole for organ in ORGANS.values()}:
+    if len(names) == 2 or names.keys() & {organ.whole for organ in PRESETS.values()}:
         names.pop(WHOLE, None)
     return list(names)
 
 
 def _was_not_drawn(name: str, found: Mapping[str, Row]) -> bool:
     """A zone, in a case that was compared as a whole gland only."""
-    zones = ORGANS["prostate"].parts
+    zones = PROSTATE.parts
     return name in zones and "gland" in found and found["gland"]["status"] != "both_empty" and not found.keys() & zones
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import target_of
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..core.task import task
@@ -45,7 +45,7 @@ def _cut_to(segmentation: Segmentation, grid: Grid) -> Segmentation:
 def convert(options: ConvertOptions, progress: Progress) -> list[str]:
     """Write a mask in another format, on the grid of `image` if that is given. Returns notes on what was written."""
     path, image, organ = Path(options.output), options.image, options.organ
-    modality = ORGANS[organ].modality if organ else "any"
+    modality = target_of(organ).modality if organ else "any"
     target = MaskOutput(path, options.overwrite, image, modality, options.series, (options.mask,))
     scan = None if image is None else read_volume(image, modality, options.series)
     segmentation = read_segmentation(options.mask, scan.grid if scan else None)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..anatomy.structures import ORGANS, STRUCTURES
+from ..anatomy.structures import STRUCTURES
+from ..anatomy.targets import target_of
 from ..core.errors import InputError
 from ..imaging.adc_units import in_micro_units
 from ..imaging.alignment import on_lattice
@@ -49,7 +50,7 @@ def read_scans(options: MeasureOptions) -> Scans:
     """By the names "image", "adc" and "high_b"."""
     scans: Scans = {}
     if options.image is not None:
-        modality = ORGANS[options.organ].modality if options.organ else "any"
+        modality = target_of(options.organ).modality if options.organ else "any"
         scans["image"] = read_volume(options.image, modality, options.series)
     image = scans.get("image")
     study = None if isinstance(options.image, Volume | None) or not is_study(Path(options.image)) else options.image
@@ -101,7 +102,7 @@ def with_lesions(contents: Contents, lesions: Segmentation) -> Segmentation:
     kept = [one for one in anatomy.segments if one.key != "tumor"]
     if contents.organ and contents.whole and contents.lesions:
         # What they were painted over still belongs to the organ.
-        kept.append(Segment.known(ORGANS[contents.organ].whole, contents.whole))
+        kept.append(Segment.known(target_of(contents.organ).whole, contents.whole))
     added = [
         replace(one, name=one.name or f"Lesion {one.value}", terminology=STRUCTURES["tumor"].terminology)
         for one in on_lattice(lesions, anatomy.grid).segments

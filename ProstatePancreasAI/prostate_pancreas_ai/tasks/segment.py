@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..anatomy.structures import NEIGHBOURS, ORGANS
+from ..anatomy.structures import NEIGHBOURS
+from ..anatomy.targets import target_of
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike, check_output
 from ..core.progress import Progress, part_of
@@ -147,7 +148,7 @@ def _predict(pipeline: Pipeline, request: Request) -> Prediction:
     except NoConfidentResult as error:
         if not pipeline.is_ours:
             raise
-        other = ORGANS[card.organ].published_model
+        other = target_of(card.organ).published_model
         raise NoConfidentResult(
             f"{error.wording} Or try the model {other}, a download that has not yet run with its published weights."
         ) from None
@@ -186,12 +187,12 @@ def _result(
         segments = (replace(segments[0], name=f"{segments[0].name} (doubtful)"), *segments[1:])
     segmentation = Segmentation(volume.grid, segments).made_by(provenance)
     voxel_ml = volume.grid.voxel_ml
-    volumes = {ORGANS[organ].whole: prediction.mask().count * voxel_ml}
+    volumes = {target_of(organ).whole: prediction.mask().count * voxel_ml}
     volumes |= {part: segmentation.mask(part).count * voxel_ml for part in values if part not in volumes}
     diameter = longest_axial_diameter_mm(segmentation.mask("tumor"), volume.grid) if volumes.get("tumor") else None
     sides = cut_sides(prediction.mask(), to_axial(volume), organ)
     notes = [*prediction.notes, *cut_off_notes(organ, sides)]
-    if "tumor" in ORGANS[organ].parts and "tumor" not in values:
+    if "tumor" in target_of(organ).parts and "tumor" not in values:
         notes.append(_NO_TUMOR_SOUGHT)
     return SegmentationResult(
         segmentation, volumes, prediction.confidence, notes, provenance, prediction, diameter, sides, list(neighbours)
@@ -222,7 +223,7 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
 
     With `mask`, the organ is the user's, and the models add only what else is asked for.
     """
-    organ, modality = options.organ, ORGANS[options.organ].modality
+    organ, modality = options.organ, target_of(options.organ).modality
     pipeline = _open(options)
     values = pipeline.structures if options.mask is None else open_segmenter(organ, options.model).structures
     if pipeline.on_request and not options.wants_tumor:

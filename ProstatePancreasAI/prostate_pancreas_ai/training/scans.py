@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from ..anatomy.structures import ORGANS
+from ..anatomy.targets import target_of
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort, read_cohort
 from ..cohort.slices import is_slice_table, read_picture
@@ -96,7 +96,7 @@ def _of_exams(rows: list[Row], modality: str) -> list[Scan]:
 
 
 def list_scans(source: Path | Cohort, organ: str) -> list[Scan]:
-    modality = ORGANS[organ].modality
+    modality = target_of(organ).modality
     if isinstance(source, Path) and source.is_file() and source.suffix.lower() != ".json":
         rows = read_table(source, (*_IMAGE_COLUMNS, *_OUTCOME_COLUMNS))
         if rows[0].cells.keys() & set(_OUTCOME_COLUMNS):

@@ -2,15 +2,13 @@
 
 import numpy as np
 
+from ...anatomy.targets import target_of
 from ..segments import Mask, Segmentation
 from ..volume import AxialView, Volume
 
 _SIDES = (("inferior", "superior"), ("anterior", "posterior"), ("right", "left"))
 # A model's mask often stops a little short of the edge that cuts the organ.
 _NEAR_MM = 3.0
-# An organ that merely ends at the edge has a small cross-section there, against its largest. The pancreas is
-# slender, so much of it can lie beyond a small one.
-_CUT_SHARE = {"prostate": 0.25, "pancreas": 0.1}
 # Twice as far in, no organ that ends by itself is this wide yet.
 _WIDE_SHARE = 0.65
 _LEAST_ROOM_MM = 20
@@ -47,7 +45,7 @@ def cut_sides(mask: Mask, scan: Volume, organ: str) -> list[str]:
         shares = areas / areas.max()
         inwards = shares[scanned[0] :], shares[: scanned[-1] + 1][::-1]
         for name, from_edge in zip(names, inwards, strict=True):
-            if from_edge[:depth].max() > _CUT_SHARE[organ] or from_edge[: 2 * depth].max() > _WIDE_SHARE:
+            if from_edge[:depth].max() > target_of(organ).cut_share or from_edge[: 2 * depth].max() > _WIDE_SHARE:
                 sides.append(name)
     return sides
 
@@ -67,7 +65,7 @@ def cut_ends(mask: Mask, segmentation: Segmentation, organ: str) -> list[str]:
     areas = own.apply(mask.voxels).sum((1, 2))
     at_edge = (slices.start == 0, slices.stop == grid.shape[0])
     ends = zip(_SIDES[0], at_edge, areas[[0, -1]] / areas.max(), strict=True)
-    return [name for name, is_at_edge, share in ends if is_at_edge and share > _CUT_SHARE[organ]]
+    return [name for name, is_at_edge, share in ends if is_at_edge and share > target_of(organ).cut_share]
 
 
 def cut_off_notes(organ: str, sides: list[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...anatomy.structures import ORGANS
+from ...anatomy.targets import target_of
 from ...core.errors import InputError
 from ..segments import Mask
 from ..volume import Volume
@@ -63,7 +63,7 @@ def check_values(scan: Volume) -> None:
 
 def check_scan(scan: Volume, organ: str, any_sequence: bool = False) -> None:
     check_values(scan)
-    array, wanted = scan.array, ORGANS[organ].modality
+    array, wanted = scan.array, target_of(organ).modality
     needs = _NEEDS_T2 if wanted == "MR" else f"The {organ} models need an abdominal CT in Hounsfield units."
     if scan.modality not in (None, wanted):
         raise InputError(f"The scan is {_MODALITY_NAMES.get(scan.modality or '', scan.modality)}. {needs}")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ...anatomy.structures import ORGANS
+from ...anatomy.targets import PRESETS, PROSTATE
 from ...core.classification import share
 from ...core.reliability import Weights, bland_altman, icc, kappa
 from ...core.statistics import Estimate, estimate, estimates
@@ -28,7 +28,7 @@ CASE_PIRADS, LESION_PIRADS = "Highest PI-RADS of the case", "PI-RADS of each les
 VOLUME, DIAMETER = "Volume (ml)", "Longest axial diameter (mm)"
 AIDED_IN_WORDS = {False: "no", None: "unknown", True: "yes"}
 _AIDED_ORDER = list(AIDED_IN_WORDS)
-_WHOLE_ORGANS = {organ.whole for organ in ORGANS.values()}
+_WHOLE_ORGANS = {organ.whole for organ in PRESETS.values()}
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _within_readers(name: str, rows: Sequence[Row], margin: float) -> dict[str, 
 def _sizes_in(row: Row) -> Iterator[tuple[tuple[str, str], tuple[float, float]]]:
     if row["status"] != "both_empty":
         yield (row["name"], VOLUME), (row["reference_ml"], row["prediction_ml"])
-    if row["status"] == "ok" and row["name"] not in ("tumor", *ORGANS["prostate"].parts):
+    if row["status"] == "ok" and row["name"] not in ("tumor", *PROSTATE.parts):
         yield (row["name"], DIAMETER), (row["reference_diameter_mm"], row["prediction_diameter_mm"])
     for first, second in row.get("lesions", {}).get("shared", ()):
         yield (SHARED_LESIONS, VOLUME), (first["volume_ml"], second["volume_ml"])

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...anatomy.structures import ORGANS, STRUCTURES
+from ...anatomy.structures import STRUCTURES
+from ...anatomy.targets import PRESETS, PROSTATE
 from ...imaging.alignment import on_lattice, on_own_region
 from ...imaging.segments import Mask, Segment, Segmentation, enclosing_box
 from ...imaging.volume import Box, Grid
@@ -115,7 +116,7 @@ def _lie_apart(parts: Mapping[str, Sequence[Mask]]) -> bool:
 
 def _settled(drawn: Mapping[str, Sequence[Mask]], names: list[str], grid: Grid) -> dict[str, Mask]:
     """A whole is settled before its parts."""
-    prostate = ORGANS["prostate"]
+    prostate = PROSTATE
     settled: dict[str, Mask] = {}
     unnamed = {name: drawn[name] for name in names if name not in STRUCTURES}
     if len(unnamed) > 1 and _lie_apart(unnamed):
@@ -170,7 +171,7 @@ def lowest_dice(masks: Sequence[Segmentation], organ: str | None = None) -> tupl
 
 def _names_to_settle(drawn: Drawn, readers: int) -> list[str]:
     left_out = {WHOLE, "transition_zone", *(key for key, structure in STRUCTURES.items() if structure.part_of)}
-    for organ in ORGANS.values():
+    for organ in PRESETS.values():
         parts = set(organ.parts) - {"tumor"}
         all_drew_parts = any(len(drawn.get(part, ())) == readers for part in parts)
         left_out |= {organ.whole} if all_drew_parts else parts
@@ -198,7 +199,7 @@ def consensus_of(masks: Sequence[Segmentation], organ: str | None = None) -> Con
     settled = _settled(by_all, _names_to_settle(drawn, len(masks)), grid)
     segments = []
     for value, (name, mask) in enumerate(settled.items(), 1):
-        if name == "tumor" and mask.count and ORGANS["prostate"].whole in drawn:
+        if name == "tumor" and mask.count and PROSTATE.whole in drawn:
             segments += _scored_lesions(mask, masks)
         elif name in STRUCTURES:
             segments.append(Segment.known(name, mask, value))

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.structures import ORGANS, counts_towards
+from ...anatomy.structures import counts_towards
+from ...anatomy.targets import PROSTATE
 from ...cohort.cases import Case
 from ...core.errors import InputError, private
 from ...core.files import content_hash, read_versioned
@@ -84,7 +85,7 @@ class Verdict:
 def pooled_overlap(original: Segmentation, edited: Segmentation) -> Overlap:
     """Summed over the structures, so that moving a border between two zones counts, unless one mask has no zones."""
     versions = (on_lattice(original, edited.grid), edited)
-    zones = set(ORGANS["prostate"].parts)
+    zones = set(PROSTATE.parts)
     keys = [{counts_towards(one.key) for one in version.segments if one.mask.count} for version in versions]
     is_whole_only = any("gland" in own and not own & zones for own in keys)
 

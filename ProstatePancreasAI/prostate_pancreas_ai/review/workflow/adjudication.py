@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.structures import ORGANS, title_of
+from ...anatomy.structures import title_of
+from ...anatomy.targets import target_of
 from ...cohort.case_rows import public_message
 from ...cohort.cases import Case
 from ...core.errors import InputError
@@ -132,7 +133,7 @@ class Adjudicated:
 
 
 def _own_mask(adjudication: Adjudication, case: Case, path: Path) -> Segmentation:
-    scan = read_volume(case.image or "", ORGANS[adjudication.organ].modality, case.series)
+    scan = read_volume(case.image or "", target_of(adjudication.organ).modality, case.series)
     mask = read_segmentation(path, scan.grid)
     check_on_scan(mask, scan.grid)
     return named_if_clear(mask, adjudication.organ)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...anatomy.structures import ORGANS
+from ...anatomy.targets import target_of
 from ...cohort.cases import Case
 from .store import DECISIONS, Review
 
@@ -28,5 +28,5 @@ def case_row(review: Review, case: Case, wishes_blind: bool) -> CaseRow:
     volumes = verdict.organ_ml, verdict.lesions_ml
     if status == "new":
         by_ai = result.get("volumes_ml", {})
-        volumes = by_ai.get(ORGANS[review.organ].whole), result.get("lesions_ml", by_ai.get("tumor"))
+        volumes = by_ai.get(target_of(review.organ).whole), result.get("lesions_ml", by_ai.get("tumor"))
     return CaseRow(status, is_blind, result.get("confidence"), *volumes, verdict.rating)

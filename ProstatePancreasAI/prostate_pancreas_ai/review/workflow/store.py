@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...anatomy.structures import ORGANS
+from ...anatomy.targets import target_of
 from ...batch.records import Record, read_record
 from ...cohort.case_rows import case_columns, relative_path
 from ...cohort.cases import Case, Cohort
@@ -49,7 +49,7 @@ def _with_change(verdict: Verdict, original: Segmentation, edited: Segmentation)
 
 def _with_volumes(verdict: Verdict, mask: Segmentation, organ: str) -> Verdict:
     lesions, voxel_ml = indices_of(mask, "tumor"), mask.grid.voxel_ml
-    whole = mask_of(mask, indices_of(mask, ORGANS[organ].whole, *ORGANS[organ].parts, "tumor"))
+    whole = mask_of(mask, indices_of(mask, *target_of(organ).members, "tumor"))
     lesions_ml = mask_of(mask, lesions).count * voxel_ml if lesions else None
     listed = [one.figures() | {"position_lps": one.lesion.position.tolist()} for one in lesions_in(mask)]
     return replace(verdict, organ_ml=whole.count * voxel_ml, lesions_ml=lesions_ml, lesions=listed)

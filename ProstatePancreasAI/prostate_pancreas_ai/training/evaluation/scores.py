@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.structures import ORGANS
+from ...anatomy.targets import target_of
 from ...cohort.labelled import Labelled
 from ...core.statistics import estimate, format_estimate
 from ...imaging.segments import Mask, enclosing_box
@@ -29,7 +29,9 @@ class Pair:
 def pairs_of(labelled: Labelled, prediction: Prediction | None, drawn: Iterable[str]) -> list[Pair]:
     """The whole organ, and each part that both the mask and the model know. A declined scan has no prediction."""
     nothing = Mask.union([])
-    pairs = [Pair(ORGANS[labelled.organ].whole, Mask.of(labelled.whole), prediction.mask() if prediction else nothing)]
+    pairs = [
+        Pair(target_of(labelled.organ).whole, Mask.of(labelled.whole), prediction.mask() if prediction else nothing)
+    ]
     for part, manual in labelled.parts.items():
         if part in drawn:
             predicted = prediction.mask(part) if prediction and part in prediction.masks else nothing

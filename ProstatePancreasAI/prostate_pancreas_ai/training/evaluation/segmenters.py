@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...anatomy.structures import ORGANS
+from ...anatomy.targets import target_of
 from ...cohort.case_rows import public_message
 from ...cohort.cases import Case, Cohort
 from ...cohort.labelled import Labelled, read_case
@@ -37,13 +37,13 @@ def _atlas(cohort: Cohort, organ: str) -> dict[str, np.ndarray]:
     samples: dict[str, list[np.ndarray]] = {}
     for case in [case for case in cohort.cases if case.split == "train" and case.image and case.mask][:_ATLAS_CASES]:
         labelled = read_case(case, cohort, organ)
-        for structure, mask in {ORGANS[organ].whole: labelled.whole, **labelled.parts}.items():
+        for structure, mask in {target_of(organ).whole: labelled.whole, **labelled.parts}.items():
             samples.setdefault(structure, []).append(_centred(labelled.scan.grid).sample(mask))
     return {structure: np.mean(masks, 0) for structure, masks in samples.items()}
 
 
 def _usual_masks(atlas: dict[str, np.ndarray], labelled: Labelled) -> Prediction:
-    grid, whole = labelled.scan.grid, ORGANS[labelled.organ].whole
+    grid, whole = labelled.scan.grid, target_of(labelled.organ).whole
     lattice = _centred(grid)
     box = lattice.reach(grid.shape)
     shares = {structure: lattice.paste(share, box) for structure, share in atlas.items()}

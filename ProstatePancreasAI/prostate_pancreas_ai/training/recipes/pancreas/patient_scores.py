@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from ....anatomy.structures import ORGANS
+from ....anatomy.targets import PANCREAS
 from ....core.errors import InputError, NoConfidentResult
 from ....pipelines.base import Request
 from ....pipelines.registry import open_pipeline
@@ -48,7 +48,7 @@ def _as_users_have_it(random: Generator, stack: CtStack) -> Iterator[CtStack]:
     yield stack
     if stack.has_tumor or len(stack.hu) == 1:
         return
-    network = open_pipeline(ORGANS["pancreas"].default_model).main
+    network = open_pipeline(PANCREAS.default_model).main
     for version in (stack, noisy(random, thickened(stack, 5), 10)):
         scan = version.as_scan()
         with suppress(InputError, NoConfidentResult):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from ....anatomy.structures import ORGANS
+from ....anatomy.targets import PROSTATE
 from ....cohort.labelled import Labelled, read_case
 from ....core.errors import InputError, NoConfidentResult
 from ....core.progress import Progress, part_of
@@ -60,11 +60,11 @@ def _zones(labelled: Labelled, earlier: Pipeline | None) -> list[np.ndarray]:
     """
     if labelled.parts:
         return list(labelled.parts.values())
-    zones = [np.zeros_like(labelled.whole) for _ in ORGANS["prostate"].parts]
+    zones = [np.zeros_like(labelled.whole) for _ in PROSTATE.parts]
     if earlier:
         with suppress(NoConfidentResult):
             answer = earlier.predict(Request([labelled.scan]))
-            for zone, name in zip(zones, ORGANS["prostate"].parts, strict=True):
+            for zone, name in zip(zones, PROSTATE.parts, strict=True):
                 zone[answer.box] = labelled.whole[answer.box] & (answer.probabilities[name] > _SURE_OF_ZONE)
     return [*zones, labelled.whole & ~zones[0] & ~zones[1]]
 

@@ -1,0 +1,121 @@
+"""What is outlined, as data. The prostate and the pancreas are presets, and any other structures can be named.
+
+A target travels as its name, in options, cards and reviews: "pancreas", "liver", "liver,tumor" or "prostate,urethra".
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from ..core.errors import InputError
+from .structures import NEIGHBOURS, counts_towards, key_for_name, plain_name
+
+ANY_MODALITY = "any"
+
+
+@dataclass(frozen=True)
+class Target:
+    organ: str
+    """The preset, or else the first structure."""
+    whole: str
+    """The structure that is all of it."""
+    parts: tuple[str, ...] = ()
+    """The structures that fill the whole between them."""
+    others: tuple[str, ...] = ()
+    """Further structures that were named with it, and are no parts of it."""
+    modality: str = ANY_MODALITY
+    plausible_ml: tuple[float, float] | None = None
+    cut_share: float = 0.25
+    """An organ that merely ends at a scan's edge has a cross-section there below this share of its largest."""
+    neighbours: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """What can be drawn around it, with each structure's value in a plain label map."""
+    default_model: str = ""
+    published_model: str = ""
+    """Offered when ours declines a scan."""
+
+    @property
+    def name(self) -> str:
+        return ",".join((self.organ, *self.others))
+
+    @property
+    def title(self) -> str:
+        """For use inside a sentence."""
+        return ", ".join(key.replace("_", " ") for key in (self.organ, *self.others))
+
+    @property
+    def is_preset(self) -> bool:
+        return self.organ in PRESETS
+
+    @property
+    def structures(self) -> tuple[str, ...]:
+        """What is drawn, in the order of the values in a plain label map, from 1."""
+        return (*(self.parts or (self.whole,)), *self.others)
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The structures that count as the organ itself."""
+        return (self.whole, *self.parts)
+
+    @property
+    def healthy_parts(self) -> tuple[str, ...]:
+        return tuple(part for part in self.parts if part != "tumor")
+
+    @property
+    def undivided(self) -> str:
+        """What an outline of the whole is called where nothing divides it: "gland", "pancreas" or "liver"."""
+        return self.healthy_parts[0] if len(self.healthy_parts) == 1 else self.whole
+
+    @property
+    def has_zones(self) -> bool:
+        """Its parts are all healthy tissue, so that its lesions lie on top of them."""
+        return len(self.healthy_parts) > 1
+
+    @property
+    def may_be_absent(self) -> bool:
+        """A scan without a lesion is a result. One without its organ is not."""
+        return self.whole == "tumor"
+
+
+PROSTATE = Target(
+    organ="prostate",
+    whole="gland",
+    parts=("peripheral_zone", "central_gland"),
+    modality="MR",
+    plausible_ml=(8, 400),
+    default_model="prostate-zones",
+    published_model="monai-prostate",
+)
+PANCREAS = Target(
+    organ="pancreas",
+    whole="organ",
+    parts=("pancreas", "tumor"),
+    modality="CT",
+    plausible_ml=(15, 300),
+    cut_share=0.1,  # it is slender, so much of it can lie beyond a small cross-section
+    neighbours=NEIGHBOURS,
+    default_model="pancreas-organ",
+    published_model="monai-pancreas",
+)
+PRESETS = {target.organ: target for target in (PROSTATE, PANCREAS)}
+
+
+def structure_key(name: str) -> str:
+    """Ours where we know the name, and otherwise the name itself, without letter case and punctuation."""
+    return key_for_name(name) or plain_name(name)
+
+
+def target_of(name: str) -> Target:
+    """From a preset's name, or from the names of structures with commas between them."""
+    if name in PRESETS:
+        return PRESETS[name]
+    return target_with(name.split(","))
+
+
+def target_with(names: Iterable[str]) -> Target:
+    """The first name is the organ. A preset covers its own parts, wherever they are listed."""
+    keys = [structure_key(name) for name in names]
+    if not keys or not all(keys):
+        raise InputError("Name what is outlined: prostate, pancreas, or structures with commas between them.")
+    presets = [preset for preset in PRESETS.values() if keys[0] in (preset.whole, preset.undivided)]
+    target = presets[0] if presets else Target(organ=keys[0], whole=keys[0])
+    others = [key for key in keys[1:] if key != target.whole and counts_towards(key) not in target.members]
+    return replace(target, others=tuple(dict.fromkeys(others)))
