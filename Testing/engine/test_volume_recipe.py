@@ -22,7 +22,7 @@ from prostate_pancreas_ai.training.volumes.samples import LabelledVolume, Scans
 from Testing.helpers import dice
 
 CARD = ModelCard("", "", "segmentation", "", "", [], ["background", "bright", "dark"], {}, 0.5)
-GRID = PatchGrid((16, 16, 16), (2, 2, 2))
+GRID = PatchGrid((24, 16, 16), (2, 2, 2))
 
 
 @pytest.mark.parametrize("seed", range(4))

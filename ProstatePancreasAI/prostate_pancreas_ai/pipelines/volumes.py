@@ -6,7 +6,7 @@ import numpy as np
 
 from ..models.runner import Model
 
-_MULTIPLE, _LEAST_SLICES = 8, 16
+_MULTIPLE, _LEAST_SLICES = 8, 24
 _VOXELS_PER_RUN = 1_500_000
 _HALO_SLICES = 8
 

@@ -16,6 +16,7 @@ from .patches import PatchGrid
 from .samples import Source
 
 Choice = TypeVar("Choice")
+_LEAST_SLICES = 24
 FREE_AXES = {0: "batch", 2: "depth", 3: "height", 4: "width"}
 
 
@@ -28,6 +29,11 @@ class Batches:
     normalise: Callable[[np.ndarray], np.ndarray]
     """The pipeline's own scaling of the image."""
     size: int = 3
+
+    def __post_init__(self) -> None:
+        # In bfloat16, oneDNN gives wrong gradients where a layer has fewer slices than its kernel.
+        if any(grid.shape[0] < _LEAST_SLICES for grid, _ in self.grids):
+            raise ValueError(f"A patch needs at least {_LEAST_SLICES} slices.")
 
     def __call__(self, random: Generator) -> Batch:
         samples = []

@@ -31,7 +31,7 @@ CARD = ModelCard(
     pipeline="likeliest-tumor",
     inputs=["contrast-enhanced abdominal CT", "pancreas mask"],
     labels=CLASSES,
-    preprocessing={"spacing_mm": [2.5, 1.0, 1.0]},
+    preprocessing={"spacing_mm": [2.0, 1.2, 1.2]},
     threshold=0.4,
 )
 ABOUT = About(
@@ -44,8 +44,8 @@ ABOUT = About(
 )
 WIDTHS = (32, 48, 64)
 CHANNELS = 3
-_PATCH, _BATCH = (16, 56, 56), 6
-_REAL_SHARE, _LAID_SHARE, _PAINTED_SHARE = 0.6, 0.25, 0.15
+_PATCH, _BATCH = (24, 48, 48), 6
+_REAL_SHARE, _LAID_SHARE, _PAINTED_SHARE = 0.5, 0.35, 0.15
 _DEFORMATION = Deformation(turn_degrees=(50, 3, 3), zoom=0.14, bend_mm=1.2)
 
 
