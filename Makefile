@@ -14,7 +14,7 @@ WITH_SLICERS_PACKAGES := \
 # Packages are installed uncompiled, which is quick only if Python may keep what it then compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-desktop test-slicer-5.10 lint sam-graphs system-packages
+.PHONY: demo test test-desktop test-slicer-5.10 lint published-branch sam-graphs system-packages
 
 demo: .venv/.base
 	$(BIN)/ppai demo -o ppai-demo --overwrite
@@ -37,6 +37,9 @@ lint: .venv/.everything
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+published-branch:
+	Testing/write-published-branch
 
 sam-graphs: .venv/.everything
 	$(BIN)/python -m prostate_pancreas_ai.networks.sam

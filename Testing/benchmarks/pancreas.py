@@ -1,6 +1,6 @@
 """The pancreas models on whole scans, through the pipeline that users get.
 
-python -m Testing.benchmarks.pancreas [organ] [healthy] [laid] [speed RELEASED_CHECKOUT | meita MODEL ...]
+python -m Testing.benchmarks.pancreas [organ] [neighbours] [healthy] [laid] [speed RELEASED_CHECKOUT | meita MODEL ...]
 """
 
 import sys
@@ -9,14 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from prostate_pancreas_ai.training.pancreas.tumor_threshold import patient_scores, tumor_inside
+from prostate_pancreas_ai.training.pancreas.patient_scores import patient_scores
 from scipy import ndimage
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.anatomy.structures import NEIGHBOURS
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.cohort.slices import read_slices
 from prostate_pancreas_ai.core.statistics import format_estimate
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.volume import bounding_box, to_axial
 from prostate_pancreas_ai.measure.lesions import MIN_IOU
@@ -29,11 +32,11 @@ from prostate_pancreas_ai.training.recipes.pancreas.labelled_windows import hard
 from prostate_pancreas_ai.training.recipes.pancreas.meita_scans import scan_score
 from prostate_pancreas_ai.training.recipes.pancreas.sources import CtDataset, scan_stack
 from prostate_pancreas_ai.training.recipes.pancreas.transplants import donors_of, with_tumor
+from prostate_pancreas_ai.training.recipes.pancreas.tumor_metrics import simulated_click
 from Testing.benchmarks.common import measure, with_interval
 from Testing.helpers import DATA, ROOT
 
 WHOLE = DATA / "abdomen_whole"
-MODELS = "pancreas-tumor", "pancreas-meita"
 
 
 def axial(path):
@@ -88,8 +91,7 @@ def registered(moving, mask, fixed, around):
 def organ():
     masks = [axial(WHOLE / f"nih_000{number}_mask.nii.gz").array > 0 for number in (1, 2)]
     for number, manual, other in zip((1, 2), masks, masks[::-1], strict=True):
-        scan, member = axial(WHOLE / f"nih_000{number}.nii.gz"), ROOT / f"models/pancreas-organ/fold-{number}"
-        line(f"nih_000{number}, by the network that left it out", manual, *outline(scan, model=member))
+        line(f"nih_000{number}, a validation patient", manual, *outline(axial(WHOLE / f"nih_000{number}.nii.gz")))
         offset = np.subtract(ndimage.center_of_mass(other), ndimage.center_of_mass(manual))
         placed = ndimage.affine_transform(other.astype(np.uint8), np.eye(3), offset, manual.shape, order=0)
         print(f"  Baseline, the other patient's mask at the true centre: {dice(manual, placed > 0):.3f}")
@@ -99,9 +101,16 @@ def organ():
     print(f"hcc_002, between its phases: Dice {shifted:.3f} after a shift, {bent:.3f} after a smooth bend")
     scan = axial(DATA / "abdomen_ct/example_3mm.nii.gz")
     theirs = resample(api.read_volume(DATA / "abdomen_ct/example_3mm_pancreas.nii.gz"), scan.grid, nearest=True)
-    labels, result = outline(scan)
-    line("example_3mm, against TotalSegmentator's mask", theirs, labels, result)
-    print(f"  Tumor: {np.count_nonzero(labels == 2) * scan.grid.voxel_ml:.1f} ml")
+    line("example_3mm, against TotalSegmentator's mask", theirs, *outline(scan))
+
+
+def neighbours():
+    scan = api.read_volume(DATA / "abdomen_ct/example_3mm.nii.gz")
+    theirs = read_segmentation(DATA / "abdomen_ct/example_3mm_organs.nii.gz")
+    ours = api.segment("pancreas", scan, neighbours=True).segmentation
+    for name in NEIGHBOURS:
+        score = dice(theirs.mask(name).on(scan.grid), ours.mask(name).on(scan.grid))
+        print(f"example_3mm, {name} against TotalSegmentator's: Dice {score:.3f}")
 
 
 def whole_test_scans():
@@ -120,31 +129,30 @@ def healthy():
         volumes, scores = result.volumes_ml, api.classify_pancreas(scan, mask=result.segmentation).summary()
         print(
             f"{case.id}: {volumes['organ']:.0f} ml, confidence {result.confidence:.2f}, "
-            f"tumor {volumes['tumor']:.1f} ml with score {result.prediction.score:.2f}; "
             f"MEITA {scores['score']:.2f} of {scores['threshold']:.2f}",
             flush=True,
         )
-    slices, tumor, windows = pictures_of_test_rows("pancreas_slices/slices.csv"), *map(open_pipeline, MODELS)
-    for name, score, threshold in (
-        (MODELS[0], lambda stack: tumor_inside(tumor, stack).score, tumor.card.plausibility["min_score"]),
-        (MODELS[1], lambda stack: scan_score(windows, stack), windows.card.threshold),
-    ):
-        scores = patient_scores(slices, score).tumor_free
-        print(f"{name} flags {sum(one >= threshold for one in scores)} of {len(scores)} NIH test patients")
+    windows = open_pipeline("pancreas-meita")
+    slices = pictures_of_test_rows("pancreas_slices/slices.csv")
+    scores = patient_scores(slices, lambda stack: scan_score(windows, stack)).tumor_free
+    print(f"MEITA flags {sum(score >= windows.card.threshold for score in scores)} of {len(scores)} NIH test patients")
 
 
 def laid():
     """SIMULATED: each test patient's tumor, in turn, in one of the test scans."""
     random, donors = np.random.default_rng(0), donors_of(pictures_of_test_rows("pancreas_crops/crops.csv").crops)
     hosts = [scan_stack(case.person, scan, outline(scan)[0].clip(0, 1)) for case, scan in whole_test_scans()]
-    overlaps, baseline = [], []
+    overlaps, clicked, baseline = [], [], []
     for index, donor in enumerate(donors):
         ill = with_tumor(random, hosts[index % len(hosts)], donor)
-        labels, _ = outline(ill.as_scan())
+        labels, _ = outline(ill.as_scan(), candidate=True)
+        click = Markups(points=(Point("", simulated_click(random, ill)),))
+        clicked.append(dice(ill.labels == 2, outline(ill.as_scan(), tumor_at=click)[0] == 2))
         overlaps.append(Overlap.of(ill.labels == 2, labels == 2))
         baseline.append(dice(ill.labels == 2, labels > 0))
     print(f"Laid tumors, SIMULATED: Dice {with_interval([one.dice for one in overlaps])}")
     print(f"  Found: {with_interval([one.iou >= MIN_IOU for one in overlaps])}")
+    print(f"  From one simulated click: Dice {with_interval(clicked)}")
     print(f"  Baseline, the whole organ is tumor: {with_interval(baseline)}")
 
 
@@ -174,11 +182,15 @@ def speed(released):
             seconds, megabytes = measure(*command, "segment", "pancreas", source, "-o", folder / "mask.seg.nrrd")
             print(f"{title}, {source.name}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
             (folder / "mask.seg.nrrd").unlink()
+    for flag in ("--candidate", "--neighbours"):
+        words = "segment", "pancreas", ct, flag, "-o", folder / f"{flag}.seg.nrrd"
+        seconds, megabytes = measure(sys.executable, "-m", "prostate_pancreas_ai", *words)
+        print(f"This checkout, {ct.name} with {flag}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
-    words = sys.argv[1:] or ["organ", "healthy", "laid"]
-    for part in (organ, healthy, laid):
+    words = sys.argv[1:] or ["organ", "neighbours", "healthy", "laid"]
+    for part in (organ, neighbours, healthy, laid):
         if part.__name__ in words:
             part()
     if "speed" in words:

@@ -36,10 +36,13 @@ def has_hounsfield_units(array: np.ndarray) -> bool:
     """Only CT has much air or fat well below zero, much soft tissue just above it, and little that is far brighter.
 
     A fitted ADC has negative noise, and a CT without its intercept negative padding, but their tissue lies near 1000.
+    So does a skull, but that has air around it.
     """
     values = _sampled(array)
     is_mostly_dark = _share(values, 700, 2500) < 0.2 * _share(values, -200, 300)
-    return _share(values, -np.inf, -40) > 0.01 and _share(values, 10, 200) > 0.005 and is_mostly_dark
+    is_bone_in_air = _share(values, -1100, -900) > 0.2 and not lacks_ct_intercept(array)
+    has_both_tissues = _share(values, -np.inf, -40) > 0.01 and _share(values, 10, 200) > 0.005
+    return has_both_tissues and (is_mostly_dark or is_bone_in_air)
 
 
 def lacks_ct_intercept(array: np.ndarray) -> bool:
