@@ -41,7 +41,7 @@ class TrainingLogic:
         return Path(parent or user_folder() / "models") / safe_name(name.strip().replace(" ", "-"))
 
     def isUnfinished(self, folder: Path) -> bool:
-        return (folder / CHECKPOINT_NAME).exists()
+        return (folder / CHECKPOINT_NAME).exists() or any(folder.glob(f"*/{CHECKPOINT_NAME}"))
 
     def start(self, task: str, data: str, folder: str | Path, steps: int | None = None, restart: bool = False) -> Job:
         """`task` is a model to fine-tune, or a classifier's recipe. Starting again after a cancel resumes."""

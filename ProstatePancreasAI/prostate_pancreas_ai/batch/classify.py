@@ -9,7 +9,7 @@ from ..anatomy.targets import target_of
 from ..cohort.cases import Case, Cohort
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
-from ..core.files import read_json, safe_name, stamp
+from ..core.files import safe_name
 from ..core.ownership import own_folder
 from ..core.progress import Progress, part_of
 from ..core.table import write_table
@@ -59,20 +59,6 @@ class ClassifyWork(TaskWork):
         record = super().run(case)
         result = {"score": record.result.get("patient_score"), **record.result.get("patient", {})}
         return replace(record, result=result | {name: record.result[name] for name in _KEPT if name in record.result})
-
-    def _released_identity(self, case: Case) -> dict[str, str]:
-        """A released key holds the model's measured results as they were worded then."""
-        identity: dict[str, str] = read_json(self.output(case)).get("models", [{}])[0]
-        return identity
-
-    def had_same_options(self, case: Case, released: Record) -> bool:
-        if not self.has_only(case) or not self.output(case).exists():
-            return False
-        return self._released_identity(case).get("sha256") == find_model(self.fixed["model"]).card.sha256
-
-    def confirms(self, case: Case, released: Record) -> bool:
-        files = (case.image, case.mask, case.findings, *case.others.values())
-        return released.has_released_key(self.name, [self._released_identity(case), case.series, *map(stamp, files)])
 
 
 def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:

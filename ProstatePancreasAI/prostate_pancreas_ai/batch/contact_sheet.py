@@ -113,7 +113,6 @@ def write_contact_sheet(folder: Path, cases: Sequence[Case], records: Sequence[R
     names = {name for one in records for name in one.result.get("volumes_ml", ())}
     names |= {entry["name"] for one in records for entry in one.result.get("structures", ())}
     names -= {"gland"} if "peripheral_zone" in names else set()
-    # Records of release 0.2.0 name their models without a performance.
     models = {one["name"]: one.get("performance", "") for record in records for one in record.result.get("models", ())}
     page = environment.get_template(SHEET_NAME).stream(
         cards=_cards(folder, cases, records, doubts),

@@ -8,8 +8,6 @@ from pathlib import Path
 from ..cohort.case_rows import case_columns
 from ..cohort.cases import Case
 from ..core.errors import InputError
-from ..core.files import stamp
-from ..core.ownership import adopt_unless_newer
 from ..core.progress import Progress
 from ..core.table import write_table
 from ..core.task import task
@@ -18,24 +16,11 @@ from ..models.catalogue import find_model
 from ..tasks.correct_bias import DEFAULT_MODEL, method_for
 from ..tasks.options.prepare import CorrectBiasOptions
 from .options import BatchCorrectBiasOptions
-from .records import Record, read_record, record_path
+from .records import Record, read_record
 from .run import BatchResult, open_batch, run_cohort
 from .work import TaskWork, behaviour_of
 
 _SCANS_TRIED = 3
-
-
-class BiasWork(TaskWork):
-    def had_same_options(self, case: Case, released: Record) -> bool:
-        method = self.settings(case)["method"]
-        return self.has_only(case, "method") and released.result.get("method", method) == method
-
-    def confirms(self, case: Case, released: Record) -> bool:
-        return released.has_released_key(self.name, [self.settings(case)["method"], stamp(case.image), case.series])
-
-    def adopt_output(self, case: Case, released: Record) -> None:
-        if released.status == "ok":
-            adopt_unless_newer(record_path(self.folder, case), self.output(case))
 
 
 def _method(options: BatchCorrectBiasOptions, cases: Sequence[Case]) -> str:
@@ -54,7 +39,7 @@ def _method(options: BatchCorrectBiasOptions, cases: Sequence[Case]) -> str:
     return "hadamard" if suited.count("hadamard") > len(suited) / 2 else "n4"
 
 
-def _write_cases(work: BiasWork, cases: list[Case], records: list[Record]) -> None:
+def _write_cases(work: TaskWork, cases: list[Case], records: list[Record]) -> None:
     done = [case for case, record in zip(cases, records, strict=True) if record.status == "ok"]
     rows = [case_columns(case, work.folder) | {"image": work.output(case).name, "series": ""} for case in done]
     write_table(work.folder / "cases.csv", rows)
@@ -63,9 +48,10 @@ def _write_cases(work: BiasWork, cases: list[Case], records: list[Record]) -> No
 @task(BatchCorrectBiasOptions)
 def batch_correct_bias(options: BatchCorrectBiasOptions, progress: Progress) -> BatchResult:
     """Write each corrected image, and cases.csv: the same cohort on those images."""
-    cohort, model = open_batch(options, "cases.csv"), options.shared_with(CorrectBiasOptions)["model"]
+    cohort = open_batch(options, "cases.csv")
+    model = options.shared_with(CorrectBiasOptions)["model"]
     method = _method(options, cohort.cases)
     cards = [find_model(model or DEFAULT_MODEL).card] if method == "hadamard" else []
     # The cohort's mask outlines an organ, and N4's says where to fit the field.
-    work = BiasWork(options, CorrectBiasOptions, ".nii.gz", {"mask": None, "method": method}, behaviour_of(cards))
+    work = TaskWork(options, CorrectBiasOptions, ".nii.gz", {"mask": None, "method": method}, behaviour_of(cards))
     return run_cohort(work, cohort, progress, partial(_write_cases, work))

@@ -11,7 +11,7 @@ from ..anatomy.targets import target_of
 from ..cohort.cases import Case, Cohort, image_files
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
-from ..core.files import read_json, write_json
+from ..core.files import read_json
 from ..core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_LESION_MODEL
 from ..core.ownership import remove_ours
 from ..core.progress import Progress
@@ -21,7 +21,7 @@ from ..imaging.formats.suffixes import image_suffix, is_mask_name
 from ..measure.dictionary import COLUMNS
 from ..measure.radiomics import load_library
 from ..review.stored.verdicts import DRAWN_COLUMN
-from ..tasks.measure_files import SETTINGS_NAME, TABLES, write_tables
+from ..tasks.measure_files import SETTINGS_NAME, TABLES, write_radiomics_settings, write_tables
 from ..tasks.options.measure import MASK_NAME, MeasureOptions
 from .contact_sheet import doubts_of
 from .options import BatchMeasureOptions
@@ -131,7 +131,7 @@ def _write_tables(work: MeasureWork, cases: Sequence[Case], records: Sequence[Re
     patients[0] = dict.fromkeys(fullest) | patients[0]
     written = write_tables(work.folder, tables, list({name: 0 for case in cases for name in _own_columns(case)}))
     if settings:
-        write_json(work.folder / SETTINGS_NAME, settings)
+        write_radiomics_settings(work.folder, settings)
         written.append(SETTINGS_NAME)
     for name in {*TABLES, SETTINGS_NAME} - set(written):
         remove_ours(work.folder / name)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.structures import plain_name
-from ..anatomy.targets import PRESETS, PROSTATE, target_of
+from ..anatomy.targets import PROSTATE, target_of
 from ..cohort.cases import Case, Cohort, read_cohort
 from ..cohort.labelled import Labelled, read_case
 from ..cohort.organ import organ_for
@@ -16,9 +16,7 @@ from ..core.errors import InputError, private
 from ..core.files import draft_folder, write_json
 from ..core.ownership import (
     BOOKKEEPING,
-    adopt_unless_newer,
     check_replaceable,
-    has_receipts,
     move_in,
     own_folder,
     remove_ours,
@@ -31,6 +29,7 @@ from ..imaging.reading import read_volume
 from ..imaging.resample import resample
 from ..imaging.segments import MAX_LABELS
 from ..imaging.study import read_further
+from ..migrations.receipts import adopt_nnunet_export
 from ..tasks.options.exchange import ExportNnunetOptions
 
 _CHANNEL_NAMES = {"MR": "T2", "CT": "CT", "adc": "ADC", "high_b": "high_b"}
@@ -124,13 +123,7 @@ def _check_folder(folder: Path, overwrite: bool) -> None:
         raise InputError(
             f"{private(folder)} is not empty. Choose another folder, or pass --overwrite if it is an earlier export."
         )
-    if not has_receipts(folder) and (folder / _CASE_NAMES).is_file():
-        # Release 0.2.0 left no receipts, but numbered its files and wrote this table last.
-        numbered = rf"({'|'.join(PRESETS)})_\d{{5}}(_\d{{4}})?\.nii\.gz"
-        files = [
-            path for part in _CASE_FOLDERS for path in folder.glob(f"{part}/*") if re.fullmatch(numbered, path.name)
-        ]
-        adopt_unless_newer(folder / _CASE_NAMES, *files, *(folder / name for name in _DESCRIPTIONS))
+    adopt_nnunet_export(folder)
     check_replaceable(*(folder / name for name in (*_CASE_FOLDERS, *_DESCRIPTIONS)))
 
 

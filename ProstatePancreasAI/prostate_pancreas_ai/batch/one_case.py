@@ -10,6 +10,7 @@ from ..core.errors import InputError, NoConfidentResult, private
 from ..core.files import stamp, whole_file
 from ..core.marks import FileMark
 from ..core.ownership import check_replaceable, own_folder, remove_ours
+from ..migrations.batches import adopt_output, answers_for, had_other_options
 from ..models.device import on_device
 from .contact_sheet import preview_path
 from .records import EARLIER, Record, key_of, read_record, write_record
@@ -35,24 +36,18 @@ def _has_result(work: Work, case: Case, record: Record) -> bool:
     return record.status == "ok" and (output is None or output.exists())
 
 
-def _had_other_options(work: Work, case: Case, earlier: Record) -> bool:
-    if earlier.inputs is None:
-        return not work.had_same_options(case, earlier)
-    return earlier.has_other_options(work.settings(case))
-
-
 def has_result_of_other_options(work: Work, case: Case) -> bool:
     with suppress(InputError):
         if work.output(case) and (earlier := read_record(work.folder, case)):
-            return _has_result(work, case, earlier) and _had_other_options(work, case, earlier)
+            return _has_result(work, case, earlier) and had_other_options(work, case, earlier)
     return False
 
 
 def _is_done(work: Work, case: Case, earlier: Record, start: Record) -> bool:
-    if _had_other_options(work, case, earlier):
+    if had_other_options(work, case, earlier):
         return False
     if earlier.inputs is None:
-        return _has_result(work, case, earlier) and work.confirms(case, earlier)
+        return _has_result(work, case, earlier) and answers_for(work, case, earlier)
     is_settled = _has_result(work, case, earlier) or earlier.status == "declined"
     return is_settled and not earlier.is_of_other_input(start)
 
@@ -114,8 +109,8 @@ def _run_or_reuse(work: Work, case: Case, may_begin: bool) -> Record:
     check_masks_are_current(case, work.inputs(case).values())
     earlier = read_record(work.folder, case)
     start = starting_record(work, case, earlier)
-    if earlier and earlier.inputs is None:
-        work.adopt_output(case, earlier)
+    if earlier:
+        adopt_output(work, case, earlier)
     if earlier and not work.batch.overwrites(case.id) and _is_done(work, case, earlier, start):
         record = replace(start, status=earlier.status, message=earlier.message, result=earlier.result)
         if may_begin and (earlier.inputs != start.inputs or earlier.key != start.key):
@@ -160,7 +155,7 @@ def _checked_record(work: Work, case: Case) -> Record | None:
         return stored
     if not _has_result(work.as_recorded(stored), case, stored):
         raise InputError("Its result has been moved or deleted. Run it again.")
-    return replace(stored, other_options=_had_other_options(work, case, stored))
+    return replace(stored, other_options=had_other_options(work, case, stored))
 
 
 def standing_record(work: Work, case: Case) -> Record | None:

@@ -12,6 +12,7 @@ from ..core.files import PathLike, safe_name
 from ..core.progress import Progress, part_of
 from ..imaging.formats.suffixes import is_mask_name
 from ..imaging.formats.totalsegmentator import organ_files
+from ..migrations.batches import unchecked_masks_note
 from ..models.seen import SeenScans
 from ..pipelines.registry import open_segmenter
 from ..report.outcome import seen_by
@@ -49,10 +50,7 @@ def _in_folder(name: str, folder: Path, cases: list[Case]) -> Source:
         raise InputError(f"{private(folder)} holds no file named after a case, such as {cases[0].file_stem}.nii.gz.")
     # A plain label map names no model, but the records of our own batch do.
     seen = seen_by({one for record in records if record for one in record.checksums})
-    notes = []
-    if released := sum(record is not None and record.inputs is None for record in records):
-        notes.append(f"{name}: masks from before release 0.3.0, whose scans cannot be checked: {released}.")
-    return Source(name, files, seen=seen, notes=notes)
+    return Source(name, files, seen=seen, notes=unchecked_masks_note(name, records))
 
 
 def _of_model(

@@ -22,12 +22,16 @@ _OWN_ENTRIES = ("format_version", "key", "status", "message", "made_from")
 _OF_THE_CASE = {"series", "psa"}
 """The settings that come from the cohort. The others follow from the batch's options."""
 SUPPORTING_MODELS = "supporting_models"
-"""A setting that release 0.3.0 did not record."""
+"""The setting for the models that find a classifier's lesions and outline its organ."""
 _OTHER_OPTIONS = "This result is from other settings than the last run's."
 
 
 def key_of(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()
+
+
+def _contents(inputs: Mapping[str, FileMark]) -> dict[str, str]:
+    return {role: mark.content for role, mark in inputs.items()}
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Record:
     """A hash of all that the result depends on."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, FileMark] | None = None
-    """By role. None in a record of release 0.2.0 or earlier, whose key holds the inputs' sizes and times."""
+    """By role. None where the record does not list them."""
     reused: bool = False
     kept_earlier: bool = False
     """Of a failure: the case's earlier record still stands."""
@@ -61,18 +65,14 @@ class Record:
         own = self.message or " ".join(self.result.get("notes", []))
         return f"{_OTHER_OPTIONS} {own}".strip() if self.other_options else own
 
-    def has_released_key(self, task: str, settings: list[Any]) -> bool:
-        return self.inputs is None and self.key == key_of(task, settings)
-
     def is_of_other_files(self, other: "Record") -> bool:
         """As far as is known."""
         if self.inputs is None or other.inputs is None:
             return False
-        own, others = ({role: mark.content for role, mark in one.items()} for one in (self.inputs, other.inputs))
-        return own != others
+        return _contents(self.inputs) != _contents(other.inputs)
 
     def _changed_settings(self, settings: Mapping[str, Any]) -> set[str]:
-        names = {*self.settings, *settings} - ({SUPPORTING_MODELS} - self.settings.keys())
+        names = {*self.settings, *settings}
         return {name for name in names if key_of(self.settings.get(name)) != key_of(settings.get(name))}
 
     def is_of_other_input(self, other: "Record") -> bool:
@@ -111,7 +111,8 @@ def read_record(folder: Path, case: Case) -> Record | None:
         return None
     stored = read_versioned(path, FORMAT_VERSION, "key", "status")
     result = {name: value for name, value in stored.items() if name not in _OWN_ENTRIES}
-    settings, inputs = {}, None
+    settings = {}
+    inputs = None
     try:
         if "made_from" in stored:
             settings = dict(stored["made_from"]["settings"])
@@ -123,7 +124,7 @@ def read_record(folder: Path, case: Case) -> Record | None:
 
 def write_record(folder: Path, case: Case, record: Record) -> None:
     path = record_path(folder, case)
-    # An earlier release's record has no receipt, but nobody else writes this format.
+    # A record may lack its receipt, but nobody else writes this format.
     if not is_ours(path) and read_record(folder, case):
         adopt(path)
     stored = {"format_version": FORMAT_VERSION, "key": record.key, "status": record.status, **record.result}

@@ -1,6 +1,5 @@
 """What every batch shares: one record for each case, resuming, failing alone, and keeping others' files."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,8 +12,9 @@ from ..cohort.cases import Case, Cohort, read_cohort
 from ..cohort.privacy import identifying_columns, without_identifiers
 from ..core.errors import InputError, private
 from ..core.files import check_not_input, remove_stale_drafts
-from ..core.ownership import adopt, check_replaceable, has_receipts, own_folder
+from ..core.ownership import check_replaceable, own_folder
 from ..core.progress import Progress, silent
+from ..migrations.batches import adopt_tables
 from ..models.device import wanted_device
 from .contact_sheet import SHEET_NAME, preview_path, write_contact_sheet
 from .one_case import has_result_of_other_options, run_case, standing_record
@@ -56,7 +56,8 @@ class BatchResult:
             "failed": counts["failed"],
             "reused": sum(record.reused for record in self.outcomes),
             "cases": [
-                {"case": one.case, "status": one.status, "message": one.message or None} for one in self.outcomes
+                {"case": record.case, "status": record.status, "message": record.message or None}
+                for record in self.outcomes
             ],
             **self.details,
         }
@@ -69,34 +70,25 @@ def _check_apart_from_cohort(folder: Path, cohort: Cohort, tables: Sequence[Path
         raise InputError(f"{private(folder)} holds the cohort itself. Choose another folder for the results.")
     for kind, role in (("manual masks", "mask"), ("scans", "image")):
         by_folder: dict[Path, list[Case]] = {}
-        for case in (one for one in cohort.cases if getattr(one, role)):
-            by_folder.setdefault(getattr(case, role).parent, []).append(case)
+        for case in cohort.cases:
+            if path := getattr(case, role):
+                by_folder.setdefault(path.parent, []).append(case)
         here = [case for parent, cases in by_folder.items() if parent.resolve() == place for case in cases]
         if not all(record_path(folder, case).exists() for case in here):
             raise InputError(f"{private(folder)} holds the cohort's {kind}. Choose another folder for the results.")
 
 
-def _take_over_tables(folder: Path, tables: Sequence[Path]) -> list[str]:
-    """An earlier release left no way to tell whether its tables have been edited, so a copy of each is kept."""
-    present, copies = [table for table in tables if table.is_file()], folder / EARLIER
-    for table in present:
-        copies.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(table, copies)
-    adopt(*present)
-    return [f"The earlier release's tables are kept in {EARLIER}."] if present else []
-
-
 def open_batch(options: BatchOptions, *table_names: str, cohort: Cohort | None = None) -> Cohort:
     """Read the cohort, and refuse an output folder in which the batch could harm anything."""
-    cohort, folder = cohort or read_cohort(options.cohort), Path(options.output).absolute()
+    cohort = cohort or read_cohort(options.cohort)
+    folder = Path(options.output).absolute()
     tables = [folder / name for name in table_names]
     _check_apart_from_cohort(folder, cohort, tables)
     notes = []
     if other := task_in(folder):
         if f"batch {other}" != options.command:
             raise InputError(f"{private(folder)} holds the results of batch {other}. Choose another folder.")
-        if not has_receipts(folder):
-            notes = _take_over_tables(folder, tables)
+        notes = adopt_tables(folder, tables)
     check_replaceable(*tables, *([folder / SHEET_NAME] if options.has_contact_sheet else []))
     return replace(cohort, notes=(*cohort.notes, *notes))
 

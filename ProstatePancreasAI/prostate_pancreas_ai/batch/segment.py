@@ -1,8 +1,6 @@
 """Segment a whole cohort."""
 
-import math
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,13 +9,10 @@ from typing import Any
 from ..cohort.case_rows import case_columns
 from ..cohort.cases import Case
 from ..cohort.organ import organ_for
-from ..core.errors import InputError, PpaiError
-from ..core.files import stamp
-from ..core.ownership import adopt, remove_ours
+from ..core.ownership import remove_ours
 from ..core.progress import Progress
 from ..core.table import write_table
 from ..core.task import task
-from ..imaging.formats.segment_files import read_segmentation
 from ..models.card import ModelCard
 from ..models.catalogue import find_model
 from ..pipelines.base import Pipeline
@@ -29,14 +24,9 @@ from .run import BatchResult, open_batch, run_cohort
 from .tables import cut_off_column, outcome_columns
 from .work import TaskWork, behaviour_of
 
-# Less than one voxel of any organ.
-_SAME_VOLUME = 1e-6
-
 
 @dataclass(frozen=True)
 class SegmentWork(TaskWork):
-    checksums: tuple[str, ...] = ()
-    """Of the models' weights, which is all that an earlier release's record knows of them."""
     with_uncertainty: bool = False
 
     def _uncertainty(self, case: Case) -> Path:
@@ -59,34 +49,6 @@ class SegmentWork(TaskWork):
             remove_ours(self._uncertainty(case))
         return Record(case.id, "ok", result=summary)
 
-    def had_same_options(self, case: Case, released: Record) -> bool:
-        return self.has_only(case, "organ") and released.checksums in ([], list(self.checksums))
-
-    def confirms(self, case: Case, released: Record) -> bool:
-        if released.has_released_key(self.name, [self.checksums, stamp(case.image), case.series]):
-            return True
-        # The scan's time has changed, as it does in a copy. Only the model can say whether the scan has.
-        with suppress(PpaiError):
-            volumes = self.task(**self.arguments(case)).run().volumes_ml
-            return _agree(volumes, released.result.get("volumes_ml", {}))
-        return False
-
-    def adopt_output(self, case: Case, released: Record) -> None:
-        recorded = list(released.result.get("volumes_ml", {}).values())
-        with suppress(InputError):
-            mask = read_segmentation(self.output(case))
-            # The whole organ comes first in a record, and is its only entry where a model draws no parts.
-            parts = sorted(volume for volume in recorded[1:] or recorded if volume)
-            drawn = sorted(one.mask.count * mask.grid.voxel_ml for one in mask.segments if one.mask.count)
-            if parts and _agree(dict(enumerate(drawn)), dict(enumerate(parts))):
-                adopt(self.output(case))
-
-
-def _agree(first: Mapping[Any, float], second: Mapping[Any, float]) -> bool:
-    return first.keys() == second.keys() and all(
-        math.isclose(first[name], second[name], rel_tol=_SAME_VOLUME) for name in first
-    )
-
 
 def _inner_cards(pipeline: Pipeline) -> Iterator[ModelCard]:
     for part in getattr(pipeline, "parts", ()):
@@ -108,7 +70,7 @@ def segment_work(options: BatchSegmentOptions, organ: str, progress: Progress) -
     fixed = dict.fromkeys(unused) | {"organ": organ, "model": find_model(options.model).key if options.model else None}
     models = behaviour_of(deciding_cards(pipeline))
     checksums = tuple(identity["sha256"] for identity in pipeline.identities)
-    return SegmentWork(options, SegmentOptions, options.suffix, fixed, models, checksums, options.uncertainty)
+    return SegmentWork(options, SegmentOptions, options.suffix, fixed, models, options.uncertainty, checksums=checksums)
 
 
 def _row(case: Case, record: Record, work: SegmentWork) -> dict[str, Any]:

@@ -22,14 +22,16 @@ from ..tasks.outputs import RESULT_NAME
 from ..tasks.pictures import view_of
 from .contact_sheet import preview_path
 from .options import BatchOptions
-from .records import SUPPORTING_MODELS, Record, key_of
+from .records import Record, key_of
 
 _CASE_FIELDS = ("image", "mask", "prediction", "findings", "lesions", "series", "psa")
 
 
 def behaviour_of(cards: Iterable[ModelCard]) -> str:
     """A hash of what decides these models' answers. A new name or newly measured results do not change it."""
-    return key_of(*[(one.sha256, one.threshold, one.labels, one.preprocessing, one.plausibility) for one in cards])
+    return key_of(
+        *[(card.sha256, card.threshold, card.labels, card.preprocessing, card.plausibility) for card in cards]
+    )
 
 
 def cards_behind(*models: PathLike) -> list[ModelCard]:
@@ -85,17 +87,6 @@ class Work:
         """The work that finds this record's output."""
         return self
 
-    def had_same_options(self, case: Case, released: Record) -> bool:
-        """Whether a record of release 0.2.0 or earlier is from this batch's models and options."""
-        return False
-
-    def confirms(self, case: Case, released: Record) -> bool:
-        """Whether such a record answers for this case's files as they are now."""
-        return False
-
-    def adopt_output(self, case: Case, released: Record) -> None:
-        """Sign such a record's output, if the record shows it to be as it was written."""
-
 
 @dataclass(frozen=True)
 class TaskWork(Work):
@@ -108,6 +99,8 @@ class TaskWork(Work):
     """Options that the batch has settled, such as the organ. None leaves a case's column unused."""
     models: str = ""
     """From `behaviour_of`."""
+    checksums: tuple[str, ...] = field(default=(), kw_only=True)
+    """Of a segmenter's weights."""
 
     def arguments(self, case: Case) -> dict[str, Any]:
         given = self.batch.shared_with(self.task)
@@ -131,10 +124,6 @@ class TaskWork(Work):
         given = {name: value for name, value in self.arguments(case).items() if name not in left_out}
         return given | {"models": self.models, "format": self.suffix}
 
-    def has_only(self, case: Case, *names: str) -> bool:
-        """Whether every other option is at its default, as it was in a release that lacked it."""
-        return self.settings(case).keys() <= {"models", "format", "series", SUPPORTING_MODELS, *names}
-
     def as_recorded(self, record: Record) -> "TaskWork":
         return replace(self, suffix=record.settings.get("format", self.suffix))
 
@@ -152,7 +141,7 @@ class TaskWork(Work):
         drawn = [read_segmentation(path, scan.grid if scan else None) for path in self.masks(case)]
         if not drawn:
             return None
-        segments = tuple(one for mask in drawn for one in on_lattice(mask, drawn[0].grid).segments)
+        segments = tuple(segment for mask in drawn for segment in on_lattice(mask, drawn[0].grid).segments)
         return view_of(replace(drawn[0], segments=segments), self.fixed.get("organ"), {"image": scan} if scan else {})
 
     def clear(self, case: Case) -> None:

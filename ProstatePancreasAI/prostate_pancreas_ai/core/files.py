@@ -174,14 +174,18 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
+def check_format_version(path: Path, stored: dict[str, Any], version: int) -> None:
+    if stored.get("format_version") not in (version, str(version)):
+        raise InputError(
+            f"{private(path)} has format_version {stored.get('format_version')!r}, and this release reads {version}. "
+            "Update ProstatePancreasAI if the file came from a newer release."
+        )
+
+
 def read_versioned(path: Path, version: int, *texts: str) -> dict[str, Any]:
     """Read one of our stored formats, refusing one that this release does not know, or that lacks one of `texts`."""
     value = read_json(path)
-    if value.get("format_version") not in (version, str(version)):
-        raise InputError(
-            f"{private(path)} has format_version {value.get('format_version')!r}, and this release reads {version}. "
-            "Update ProstatePancreasAI if the file came from a newer release."
-        )
+    check_format_version(path, value, version)
     if lacking := [name for name in texts if not isinstance(value.get(name), str)]:
         raise InputError(f"{private(path)} lacks the entry {lacking[0]!r}, so it is damaged. Restore it, or delete it.")
     return value

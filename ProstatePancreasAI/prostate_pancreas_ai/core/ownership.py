@@ -6,18 +6,29 @@ A file that a person has edited no longer matches its receipt, and is theirs.
 """
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import InputError, private
-from .files import DRAFT_PREFIX, PathLike, check_folder_writable, content_hash, guarded_folders, remove_stale_drafts
+from .files import (
+    DRAFT_PREFIX,
+    PathLike,
+    check_folder_writable,
+    content_hash,
+    draft_folder,
+    guarded_folders,
+    read_versioned,
+    remove_stale_drafts,
+)
 from .locks import locked
 
 BOOKKEEPING = ".ppai"
-# A copy of a folder dates its files in any order, and some disks round times to two seconds.
-_COPY_SECONDS = 2
+FORMAT_VERSION = 1
+_FORMAT_FILE = f"{BOOKKEEPING}/written/format.json"
+"""It says how the receipts beside it are named. Without it, they are of version 1."""
 
 
 def _place(path: Path) -> Path:
@@ -39,7 +50,7 @@ class OwnFolder:
 
     def is_input(self, path: Path) -> bool:
         place = _place(path)
-        return any(one in self.inputs for one in (place, *place.parents) if self.root in one.parents)
+        return any(outer in self.inputs for outer in (place, *place.parents) if self.root in outer.parents)
 
     def check(self, path: Path) -> Path | None:
         """Returns the receipt of the file that is there, if one is."""
@@ -54,9 +65,20 @@ class OwnFolder:
             "Move it away, or choose another folder."
         )
 
+    def _start_receipts(self) -> None:
+        path = self.root / _FORMAT_FILE
+        if path.exists():
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Not through `whole_file`, which would ask this folder for a receipt.
+        with draft_folder(self.root) as folder:
+            draft = folder / path.name
+            draft.write_text(json.dumps({"format_version": FORMAT_VERSION}))
+            draft.replace(path)
+
     def sign(self, path: Path, content: Path) -> Path:
+        self._start_receipts()
         receipt = self.receipt(path, content)
-        receipt.parent.mkdir(parents=True, exist_ok=True)
         receipt.touch()
         return receipt
 
@@ -64,7 +86,8 @@ class OwnFolder:
         if any(part.startswith(DRAFT_PREFIX) for part in _place(path).relative_to(self.root).parts):
             draft.replace(path)  # `move_in` signs it later, if it is kept
             return
-        old, new = self.check(path), self.sign(path, draft)
+        old = self.check(path)
+        new = self.sign(path, draft)
         draft.replace(path)
         if old and old != new:
             old.unlink(missing_ok=True)
@@ -91,14 +114,17 @@ def own_folder(folder: PathLike, inputs: Iterable[PathLike | None] = (), lock: b
     `inputs`, files or folders, are kept even if we wrote them. Blocks nest. A worker whose parent holds the lock
     passes `lock=False`.
     """
-    root, outer = Path(folder).resolve(), [one for one in guarded_folders.get() if isinstance(one, OwnFolder)]
+    root = Path(folder).resolve()
+    outer = [guard for guard in guarded_folders.get() if isinstance(guard, OwnFolder)]
     if root.is_file():
         raise InputError(f"{private(folder)} is a file. Give a folder for the results.")
     check_folder_writable(Path(folder))
-    kept = frozenset(Path(one).resolve() for one in inputs if one).union(*(one.inputs for one in outer))
+    if (root / _FORMAT_FILE).exists():
+        read_versioned(root / _FORMAT_FILE, FORMAT_VERSION)
+    kept = frozenset(Path(path).resolve() for path in inputs if path).union(*(guard.inputs for guard in outer))
     with ExitStack() as stack:
-        if lock and all(one.root != root for one in outer):
-            new_folders = [one for one in (root, *root.parents) if not one.exists()]
+        if lock and all(guard.root != root for guard in outer):
+            new_folders = [place for place in (root, *root.parents) if not place.exists()]
             stack.callback(_leave_no_trace, root, new_folders)
             stack.enter_context(locked(root / BOOKKEEPING / "lock"))
             remove_stale_drafts(root)
@@ -110,8 +136,8 @@ def own_folder(folder: PathLike, inputs: Iterable[PathLike | None] = (), lock: b
 def _files(path: Path) -> list[Path]:
     if not path.is_dir() or path.is_symlink():
         return [path]
-    inside = (one for one in path.rglob("*") if BOOKKEEPING not in one.relative_to(path).parts)
-    return [one for one in inside if one.is_symlink() or not one.is_dir()]
+    inside = (entry for entry in path.rglob("*") if BOOKKEEPING not in entry.relative_to(path).parts)
+    return [entry for entry in inside if entry.is_symlink() or not entry.is_dir()]
 
 
 def is_ours(path: Path) -> bool:
@@ -125,16 +151,16 @@ def is_ours(path: Path) -> bool:
 def check_replaceable(*paths: Path) -> None:
     """Refuse, before any work, unless each file is absent or ours. Of a folder, every file in it must be ours."""
     for path in paths:
-        for one in _files(path):
-            _holder(one).check(one)
+        for file in _files(path):
+            _holder(file).check(file)
 
 
 def remove_ours(path: Path) -> None:
     """Delete a file, or a folder's files, as far as they are ours. Everything else stays."""
-    for one in _files(path):
+    for file in _files(path):
         with suppress(InputError):
-            if receipt := _holder(one).check(one):
-                one.unlink()
+            if receipt := _holder(file).check(file):
+                file.unlink()
                 receipt.unlink(missing_ok=True)
     if path.is_dir() and not path.is_symlink():
         for folder in (*sorted(path.rglob("*"), reverse=True), path):
@@ -144,26 +170,19 @@ def remove_ours(path: Path) -> None:
 
 def move_in(source: Path, target: Path) -> None:
     """Move a file or a folder's files, just made by us, into place. What they replace must be ours."""
-    moves = {one: target / one.relative_to(source) for one in _files(source)}
+    moves = {file: target / file.relative_to(source) for file in _files(source)}
     check_replaceable(*moves.values())
-    for one, place in moves.items():
+    for file, place in moves.items():
         place.parent.mkdir(parents=True, exist_ok=True)
-        _holder(place).put(one, place)
+        _holder(place).put(file, place)
 
 
 def adopt(*paths: Path) -> None:
-    """Sign files that are ours by other evidence, such as the checksum in a card from a release without receipts."""
+    """Sign files that are ours by other evidence, such as the checksum in a model's card."""
     for path in paths:
         if path.is_file():
             _holder(path).sign(path, path)
 
 
-def adopt_unless_newer(witness: Path, *paths: Path) -> None:
-    """Sign the files that such a release wrote before `witness`, unless they have been changed since."""
-    written = witness.stat().st_mtime + _COPY_SECONDS
-    adopt(*(path for path in paths if path.is_file() and path.stat().st_mtime <= written))
-
-
 def has_receipts(folder: Path) -> bool:
-    """False for a folder from release 0.2.0 or earlier."""
     return (folder / BOOKKEEPING / "written").is_dir()

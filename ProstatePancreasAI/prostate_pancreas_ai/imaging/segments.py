@@ -129,7 +129,7 @@ class Segment:
         return replace(self, tags={**self.tags, FINGERPRINT_TAG: mark})
 
     def is_as_made(self, grid: Grid) -> bool:
-        """Releases up to 0.2.0 recorded only the shape."""
+        """A mark without a place is judged by its shape alone."""
         shape, *place = self.tags.get(FINGERPRINT_TAG, "").split(" ")
         try:
             moved_mm = np.linalg.norm(np.array(place, float) - self._centre(grid)) if place else 0

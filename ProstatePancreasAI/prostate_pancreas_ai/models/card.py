@@ -1,36 +1,20 @@
 """model.json: everything that the engine knows about a model."""
 
-import hashlib
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..anatomy.structures import plain_name
 from ..core.errors import InputError
 from ..core.files import read_versioned, write_json
+from ..migrations.cards import with_parts_listed
 
 FORMAT_VERSION = 1
 CARD_NAME = "model.json"
 ITSELF = "."
 """In a cascade or an ensemble: the card's own network."""
-_PER_PATIENT = ("per_patient", "per_case", "declined", "curves")
 _USUAL = {"description": "An ONNX model", "task": "segmentation", "inputs": ["scan"], "threshold": 0.5}
 Settings = TypeVar("Settings")
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _with_parts_listed(stored: dict[str, Any]) -> dict[str, Any]:
-    """Cards up to release 0.2.0 named other models in three ways."""
-    before, after = stored.pop("preceded_by", ""), stored.pop("followed_by", "")
-    if before or after:
-        stored.setdefault("cascade", [name for name in (before, ITSELF, after) if name])
-    if isinstance(stored.get("preprocessing"), dict) and (members := stored["preprocessing"].pop("members", None)):
-        stored.setdefault("ensemble", members)
-    return stored
 
 
 @dataclass(frozen=True)
@@ -67,10 +51,10 @@ class ModelCard:
     @classmethod
     def read(cls, folder: Path) -> "ModelCard":
         path = folder / CARD_NAME
-        stored = _with_parts_listed(read_versioned(path, FORMAT_VERSION))
+        stored = with_parts_listed(read_versioned(path, FORMAT_VERSION))
         if stored.setdefault("pipeline", "sliding-window") == "sliding-window":
             # These cards are typed by hand, so they say only what cannot be guessed.
-            networks = [one.name for one in folder.glob("*.onnx")]
+            networks = [network.name for network in folder.glob("*.onnx")]
             stored = _USUAL | {"name": folder.name} | ({"weights": networks[0]} if len(networks) == 1 else {}) | stored
         for entry in fields(cls):
             if entry.name not in stored:
@@ -87,10 +71,6 @@ class ModelCard:
 
     def write(self, folder: Path) -> None:
         write_json(folder / CARD_NAME, {"format_version": FORMAT_VERSION, **asdict(self)})
-
-    def with_results(self, results: dict[str, Any]) -> "ModelCard":
-        """A card may be shared, so it keeps no figure of a single patient."""
-        return replace(self, results={name: value for name, value in results.items() if name not in _PER_PATIENT})
 
     def settings(self, kind: type[Settings]) -> Settings:
         """The preprocessing and plausibility entries, as the dataclass that a pipeline declares."""

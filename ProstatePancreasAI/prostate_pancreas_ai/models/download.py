@@ -5,9 +5,9 @@ import logging
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.files import content_hash
 from ..core.locks import locked
 from ..core.progress import Progress
-from .card import sha256_of
 
 _TIMEOUT_SECONDS = 60
 
@@ -15,7 +15,7 @@ _TIMEOUT_SECONDS = 60
 def _matches(path: Path, checksum: str) -> bool:
     """The hub states SHA-256 for large files, and git's own hash for small ones."""
     if len(checksum) != 40:
-        return sha256_of(path) == checksum
+        return content_hash(path) == checksum
     return hashlib.sha1(b"blob %d\0" % path.stat().st_size + path.read_bytes()).hexdigest() == checksum
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.files import PathLike
+from ..core.files import PathLike, content_hash
 from ..core.progress import Progress, silent
-from .card import ModelCard, sha256_of
+from .card import ModelCard
 from .download import download as fetch
 
 
@@ -59,7 +59,7 @@ class HubModel:
         for name in self.files:
             if not (folder / name).is_file():
                 self._download(name, folder, download, progress)
-        if self.sha256 and sha256_of(folder / self.files[-1]) != self.sha256:
+        if self.sha256 and content_hash(folder / self.files[-1]) != self.sha256:
             raise InputError(f"{folder / self.files[-1]} is not the file that we tested. Delete it to fetch it again.")
         return folder
 

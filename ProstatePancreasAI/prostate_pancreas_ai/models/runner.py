@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.files import PathLike, stamp
-from .card import ModelCard, sha256_of
+from ..core.files import PathLike, content_hash, stamp
+from .card import ModelCard
 from .catalogue import find_model
 from .device import CPU, Placement, wanted_device
 
@@ -80,7 +80,7 @@ class OnnxModel:
     def __init__(self, folder: Path) -> None:
         self.folder, card = folder, ModelCard.read(folder)
         weights = folder / card.weights
-        checksum = sha256_of(weights) if weights.is_file() else None
+        checksum = content_hash(weights) if weights.is_file() else None
         if checksum is None or card.sha256.lower() not in ("", checksum):
             raise InputError(f"{weights} is missing or differs from its checksum. Copy or install it again.")
         self.card, self.placement = replace(card, sha256=checksum), Placement(gpu_provider)

@@ -1,11 +1,11 @@
 """Whether a model saw a scan while it was made, in training or in validation."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ..imaging.fingerprint import fingerprint
 from ..imaging.volume import Volume
+from ..migrations.cards import id_hash, id_hashes_in
 from .card import ITSELF, ModelCard
 from .catalogue import Entry, companion, shipped_models
 
@@ -13,8 +13,6 @@ FINGERPRINTS = "fingerprints"
 """The entry of a card's `training` that lists the scans."""
 PREDECESSOR = "predecessor"
 """The entry that holds the checksum and the fingerprints of the model that went by the same name before."""
-ID_HASHES = "seen"
-"""What release 0.2.0 stored instead. Short ids can be recovered from it, so no new card gets it."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +31,18 @@ class SeenScans:
         cards = (*(card for card in cards if FINGERPRINTS in card.training or card.sha256 not in listed), *origins)
         return cls(
             frozenset(code for card in cards for code in card.training.get(FINGERPRINTS, ())),
-            frozenset(code for card in cards for code in card.training.get(ID_HASHES, ())),
+            frozenset(code for card in cards for code in id_hashes_in(card.training)),
             all(FINGERPRINTS in card.training and not card.training.get("unlisted_scans") for card in cards),
         )
 
     @classmethod
     def of(cls, model: Entry) -> "SeenScans":
-        return cls.by(*(one.card for one in models_in(model)))
+        return cls.by(*(entry.card for entry in models_in(model)))
 
     def include(self, scan: Volume | str, patient: str = "") -> bool:
-        """`scan` may be given as its fingerprint. `patient` matters only for a card of release 0.2.0."""
+        """`scan` may be given as its fingerprint. `patient` matters only for a card that lists its patients by id."""
         code = scan if isinstance(scan, str) else fingerprint(scan)
-        return code in self.fingerprints or hashlib.sha256(patient.encode()).hexdigest()[:8] in self.id_hashes
+        return code in self.fingerprints or id_hash(patient) in self.id_hashes
 
 
 def models_in(model: Entry) -> list[Entry]:
@@ -52,7 +50,7 @@ def models_in(model: Entry) -> list[Entry]:
     found = [model]
     for entry in found:
         parts = [companion(entry, name) for name in (*entry.card.cascade, *entry.card.ensemble) if name != ITSELF]
-        found += [part for part in parts if part.folder not in [one.folder for one in found]]
+        found += [part for part in parts if part.folder not in [known.folder for known in found]]
     return found
 
 

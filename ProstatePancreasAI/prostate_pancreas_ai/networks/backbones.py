@@ -105,7 +105,7 @@ class Backbone(nn.Module):
         self.placement = torch_placement()
 
     def _load(self, tuned: Path) -> None:
-        """Adapters, or the whole blocks that release 0.2.0 stored."""
+        """The file may hold any of the weights: adapters, or whole blocks."""
         weights = load_file(tuned)
         adapted = sum(name.startswith("adapters.up.") for name in weights)
         self.adapters.extend_to(self.blocks[: adapted // len(_linear_layers(self.blocks[:1]))])

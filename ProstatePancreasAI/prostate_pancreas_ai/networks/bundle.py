@@ -11,7 +11,8 @@ from monai.networks import nets
 from torch import nn
 
 from ..core.errors import InputError
-from ..models.card import ModelCard, sha256_of
+from ..core.files import content_hash
+from ..models.card import ModelCard
 from .devices import torch_placement
 from .tensor_files import load_tensors
 
@@ -38,7 +39,7 @@ class BundleModel:
             raise InputError(
                 f"{weights} does not fit the network of {card.name}. Copy the whole bundle again."
             ) from error
-        self.card, self.placement = replace(card, sha256=sha256_of(weights)), torch_placement()
+        self.card, self.placement = replace(card, sha256=content_hash(weights)), torch_placement()
 
     def run(self, inputs: np.ndarray) -> list[np.ndarray]:
         def work(device: str) -> list[np.ndarray]:

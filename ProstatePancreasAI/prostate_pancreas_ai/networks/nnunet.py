@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from ..core.errors import InputError
-from ..core.files import read_json
-from ..models.card import ModelCard, sha256_of
+from ..core.files import content_hash, read_json
+from ..models.card import ModelCard
 from .devices import torch_placement
 from .tensor_files import load_tensors
 
@@ -81,7 +81,7 @@ class NnunetModel:
             ) from error
         mirroring = checkpoint.get("inference_allowed_mirroring_axes")
         self._parts = (network, plans, configuration, weights, dataset, checkpoint.get("trainer_name"), mirroring)
-        checksum = hashlib.sha256("".join(map(sha256_of, paths)).encode()).hexdigest()
+        checksum = hashlib.sha256("".join(map(content_hash, paths)).encode()).hexdigest()
         self.card, self.placement = replace(card, sha256=checksum), torch_placement()
 
     def labels(self, channels: np.ndarray, spacing: list[float]) -> np.ndarray:

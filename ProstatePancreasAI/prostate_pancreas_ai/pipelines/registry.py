@@ -6,6 +6,7 @@ from pathlib import Path
 from ..anatomy.targets import PRESETS, target_of
 from ..core.errors import InputError
 from ..core.files import PathLike
+from ..migrations.pancreas import EARLIER_PIPELINES
 from ..models.card import ITSELF, ModelCard
 from ..models.catalogue import ALL_FINDING_MODELS, Entry, companion, find_model, shipped_models
 from ..models.runner import Model
@@ -18,10 +19,6 @@ PIPELINES = {
     "gland-window": "prostate_vit.GlandWindow",
     "coarse-to-fine": "pancreas.coarse_to_fine.CoarseToFine",
     "likeliest-tumor": "pancreas.likeliest_tumor.LikeliestTumor",
-    "find-then-outline": "pancreas.find_then_outline.FindThenOutline",
-    "gland-contrast": "pancreas.gland_tumor.GlandTumor",
-    "slice-search": "pancreas.slice_search.SliceSearch",
-    "inside-box": "pancreas.inside_box.InsideBox",
     "sliding-window": "sliding_window.SlidingWindow",
     "nnunet": "nnunet.Nnunet",
     "patch-features": "findings.study_scorer.StudyScorer",
@@ -30,6 +27,7 @@ PIPELINES = {
     "meita-windows": "meita.MeitaWindows",
     "hadamard-field": "hadamard.HadamardField",
     "tissue-signals": "hybrid.tissue.TissueSignals",
+    **EARLIER_PIPELINES,
 }
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 REPORT_NAME, SETTINGS_NAME = "report.pdf", "radiomics_settings.json"
 TABLES = ("patients.csv", "structures.csv", "lesions.csv", "radiomics.csv", "dictionary.csv")
 FILES = (*TABLES, MASK_NAME, REPORT_NAME, SETTINGS_NAME, "figure.png", "sector_map.svg")
+_SETTINGS_VERSION = 1
 _LEAST_LESION_COLUMNS = ("name", "volume_ml", "longest_axial_mm", "short_axis_mm")
 Rows = Sequence[Mapping[str, Any]]
 
@@ -34,6 +35,10 @@ def write_tables(folder: Path, tables: Mapping[str, Rows], own_columns: Sequence
         described += dictionary_rows(name, dict.fromkeys(key for row in rows for key in row), own_columns)
     write_table(folder / "dictionary.csv", described)
     return [*kept, "dictionary.csv"]
+
+
+def write_radiomics_settings(folder: Path, settings: Mapping[str, Any]) -> None:
+    write_json(folder / SETTINGS_NAME, {"format_version": _SETTINGS_VERSION, **settings})
 
 
 def _pictures(result: "MeasureResult", options: MeasureOptions) -> dict[str, bytes]:
@@ -61,7 +66,7 @@ def write_folder(result: "MeasureResult", options: MeasureOptions, folder: Path)
         write_bytes(folder / name, content)
     if radiomics:
         written.append(SETTINGS_NAME)
-        write_json(folder / SETTINGS_NAME, radiomics.settings)
+        write_radiomics_settings(folder, radiomics.settings)
     if options.mask is None:
         written.append(MASK_NAME)
         write_segmentation(on_own_region(result.segmentation), folder / MASK_NAME)

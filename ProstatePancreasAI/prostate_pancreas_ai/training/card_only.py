@@ -6,10 +6,11 @@ from pathlib import Path
 from ..core.errors import InputError, needs_extra, private
 from ..core.ownership import check_replaceable
 from ..core.wording import counted
+from ..migrations.training import adopt_model_folder
 from ..models.card import CARD_NAME, ModelCard
 from ..models.seen import FINGERPRINTS
 from .card_text import described
-from .model_folder import adopt_earlier_files, trained_card, write_readme
+from .model_folder import trained_card, write_readme
 from .options import TrainOptions
 from .recipes.registry import RECIPES, load_module, recipe_name
 from .run_setup import Setup
@@ -35,7 +36,7 @@ def _model_to_describe(options: TrainOptions) -> ModelCard:
 
 
 def _validation_patients(card: ModelCard, setup: Setup, scans: list[Scan]) -> set[str]:
-    """As the card records them; or for a card of release 0.2.0, drawn again from its seed."""
+    """As the card records them, or else drawn again from its seed."""
     if "validation_fingerprints" in card.training:
         return {scan.patient for scan in scans if scan.fingerprint in card.training["validation_fingerprints"]}
     return setup.validation_patients(scan.patient for scan in scans if scan.split != "val")
@@ -69,7 +70,7 @@ def rewrite_card(options: TrainOptions) -> ModelCard:
         validation = _validation_patients(card, setup, candidates)
         scans = [scan for scan in candidates if scan.split != "val" or scan.patient in validation or recipe.patches]
         _check_same_data(card, scans, validation)
-    adopt_earlier_files(folder)
+    adopt_model_folder(folder)
     check_replaceable(folder / CARD_NAME)
     card = described(card, about, setup, scans, validation)
     card.write(folder)

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.wording import counted
+from ..migrations.cards import without_id_hashes
 from ..models.card import ModelCard
-from ..models.seen import FINGERPRINTS, ID_HASHES, SeenScans
+from ..models.seen import FINGERPRINTS, SeenScans
 from .credit import CREDIT_NAME, OPEN_LICENCE, Collection, collection_of, public_table
 from .options import TrainOptions
 from .recipes.registry import RECIPES, recipe_name
@@ -122,7 +123,7 @@ def described(card: ModelCard, about: About, setup: Setup, scans: list[Scan], va
         licence=_licence(groups.keys(), base),
         training_data=" ".join(sentences),
         limits=[*(lone_source.limits if lone_source else ()), *about.limits],
-        training={key: value for key, value in card.training.items() if key != ID_HASHES} | record,
+        training=without_id_hashes(card.training) | record,
     )
 
 

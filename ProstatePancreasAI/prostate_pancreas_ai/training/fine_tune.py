@@ -9,15 +9,16 @@ from ..cohort.slices import is_slice_table
 from ..core.errors import InputError, private
 from ..core.files import write_bytes
 from ..core.progress import Progress, part_of
+from ..migrations.training import run_without_fingerprints
 from ..models.card import ITSELF, ModelCard
 from ..models.catalogue import Entry, companion, shipped_models
 from ..models.seen import FINGERPRINTS, PREDECESSOR, SeenScans
 from .evaluation.evaluate import for_card, measure
 from .evaluation.old_and_new import old_against_new
 from .evaluation.selection import has_test_rows
-from .model_folder import MODEL_FILES, check_free, saved_run, with_parts
+from .model_folder import MODEL_FILES, check_free, with_parts
 from .model_run import Places, run_recipe
-from .recipes.registry import CHECKPOINT_NAME, FINE_TUNING, SECOND_STAGE, recipe_name
+from .recipes.registry import FINE_TUNING, SECOND_STAGE, recipe_name
 from .run_setup import NothingToLearn, Setup
 from .scans import Scan, list_scans
 
@@ -46,10 +47,9 @@ def _split_cohort(base: Entry, data: Path, folder: Path) -> Cohort:
     scans = list_scans(cohort, base.card.organ)
     if has_test_rows(scans):
         return cohort
-    # A run that release 0.2.0 began knew no fingerprints, and must hold out the same patients when it resumes.
-    run = saved_run(folder / CHECKPOINT_NAME)
-    is_released_run = bool(run) and ":" not in run
-    known = {one.patient for one in scans if seen.include("" if is_released_run else one.fingerprint, one.patient)}
+    # A run that began without fingerprints must hold out the same patients when it resumes.
+    by_id = bool(run_without_fingerprints(folder))
+    known = {scan.patient for scan in scans if seen.include("" if by_id else scan.fingerprint, scan.patient)}
     return with_held_out(cohort, known)
 
 

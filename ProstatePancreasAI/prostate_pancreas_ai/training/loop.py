@@ -12,16 +12,15 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from ..core.errors import InputError, PpaiError, private
+from ..core.errors import PpaiError
 from ..core.progress import Progress
 from ..core.table import write_table
 from ..models.device import CPU
 from ..networks.devices import fast_precision, torch_placement
-from ..networks.tensor_files import load_tensors, save_tensors
+from .checkpoint import Curve, CurvePoint, restore_checkpoint, save_checkpoint
 from .recipes.registry import CURVE_NAME
 
 Batch = tuple[Tensor, ...]
-Curve = list[dict[str, Any]]
 _CHECKPOINTS_PER_RUN = 20
 _FREEZE_NORMS_AFTER = 0.75
 
@@ -108,17 +107,10 @@ def _fit_on(
     stateful: dict[str, Any] = {"network": network, "average": average, "optimiser": optimiser}
     curve: Curve = []
     if checkpoint and checkpoint.exists():
-        saved = load_tensors(checkpoint)
-        if saved["run"] != run:
-            raise InputError(
-                f"{private(checkpoint.parent)} holds an unfinished run with other data or settings. "
-                "Repeat that command to resume it, pass --restart to discard it, or choose another folder."
-            )
-        for name, part in stateful.items():
-            part.load_state_dict(saved[name])
-        curve = [{"device": device_name} | point for point in saved["curve"]]
+        curve = restore_checkpoint(checkpoint, run, stateful)
 
-    losses, score = [], ""
+    losses = []
+    score = ""
     for step in range(curve[-1]["step"] if curve else 0, steps):
         # Each step has its own seed, so a resumed run ends with the same weights as an unbroken one.
         random = np.random.default_rng([seed, step])
@@ -139,13 +131,10 @@ def _fit_on(
             due = done == steps or len(curve) % 4 == 3
             validation = spec.validate(average.module) if spec.validate and due else None
             score = score if validation is None else f", validation {validation:.3f}"
-            curve.append(
-                {"step": done, "loss": float(np.mean(losses)), "validation": validation, "device": device_name}
-            )
+            curve.append(CurvePoint(step=done, loss=float(np.mean(losses)), validation=validation, device=device_name))
             losses = []
             if checkpoint:
-                states = {name: part.state_dict() for name, part in stateful.items()}
-                save_tensors({"run": run, "curve": curve, **states}, checkpoint)
+                save_checkpoint(checkpoint, run, stateful, curve)
                 write_table(checkpoint.with_name(CURVE_NAME), curve)
         progress(done / steps, f"Step {done} of {steps}, loss {curve[-1]['loss'] if curve else losses[-1]:.3f}{score}")
     return average.module.cpu(), curve

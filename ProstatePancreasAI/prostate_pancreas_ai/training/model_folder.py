@@ -5,17 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..core.errors import InputError, private
-from ..core.files import content_hash, write_text
-from ..core.ownership import BOOKKEEPING, adopt, check_replaceable, has_receipts, is_ours, move_in, remove_ours
+from ..core.files import write_text
+from ..core.ownership import BOOKKEEPING, check_replaceable, is_ours, move_in, remove_ours
 from ..models.card import CARD_NAME, ModelCard
 from ..pipelines.findings.scorers import TUNED_WEIGHTS
 from .card_text import readme
-from .recipes.registry import CHECKPOINT_NAME, CURVE_NAME, SECOND_STAGE, recipe_name
+from .recipes.registry import CHECKPOINT_NAME, CURVE_NAME, recipe_name
 
-README_NAME, CURVE_PICTURES = "README.md", ("learning_curve.png", "learning_curve.svg")
+README_NAME = "README.md"
+CURVE_PICTURES = ("learning_curve.png", "learning_curve.svg")
 MODEL_FILES = (CARD_NAME, "model.onnx", TUNED_WEIGHTS, *CURVE_PICTURES)
 _RUN_FILES = (CHECKPOINT_NAME, CURVE_NAME)
-_RELEASED_WORK_FOLDER = "prepared"
 
 
 def work_folder(folder: Path) -> Path:
@@ -40,48 +40,7 @@ def with_parts(folder: Path) -> list[Path]:
     card = trained_card(folder)
     names = (*card.cascade, *card.ensemble) if card else ()
     inside = [folder / name for name in names if (folder / name).resolve().parent == folder.resolve()]
-    return [folder, *(one for part in inside if part.is_dir() for one in with_parts(part))]
-
-
-def saved_run(checkpoint: Path) -> str:
-    """What identifies the run that a checkpoint is for. Empty if the file is not one of our checkpoints."""
-    if not checkpoint.is_file():
-        return ""
-    from ..networks.tensor_files import load_tensors
-
-    with suppress(InputError):
-        saved = load_tensors(checkpoint)
-        if isinstance(saved, dict) and saved.keys() == {"run", "curve", "network", "average", "optimiser"}:
-            return str(saved["run"])
-    return ""
-
-
-def _proven_by_content(folder: Path) -> list[Path]:
-    proven = [folder / CHECKPOINT_NAME] if saved_run(folder / CHECKPOINT_NAME) else []
-    card = trained_card(folder)
-    weights = folder / card.weights if card and card.weights else None
-    if card and (weights is None or (weights.is_file() and content_hash(weights) == card.sha256)):
-        proven += filter(None, [folder / CARD_NAME, weights])
-        if card.training.get("run", {}).get("unfreeze"):
-            proven.append(folder / TUNED_WEIGHTS)
-        if "steps" in card.training:
-            proven += [folder / name for name in CURVE_PICTURES]
-        if (folder / README_NAME).is_file() and (folder / README_NAME).read_bytes() == readme(card).encode():
-            proven.append(folder / README_NAME)
-    curve = folder / CURVE_NAME
-    if proven and curve.is_file() and curve.read_bytes().startswith("\ufeffstep,loss,validation".encode()):
-        proven.append(curve)
-    return proven
-
-
-def adopt_earlier_files(folder: Path) -> None:
-    """Release 0.2.0 left no receipts, and a copy may have lost them. Their content shows which files are ours."""
-    if has_receipts(folder):
-        return
-    adopt(*(path for one in {*with_parts(folder), folder / SECOND_STAGE} for path in _proven_by_content(one)))
-    for path in (folder / _RELEASED_WORK_FOLDER).glob("fold-?.pt"):
-        if saved_run(path):
-            move_in(path, work_folder(folder) / path.name)
+    return [folder, *(inner for part in inside if part.is_dir() for inner in with_parts(part))]
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -102,10 +61,8 @@ def _clear(folder: Path) -> None:
 
 
 def discard_unfinished(folder: Path) -> None:
-    # Release 0.3.0 gave a second stage networks of its own.
-    for place in ("", "*/", f"{SECOND_STAGE}/*/"):
-        for checkpoint in folder.glob(place + CHECKPOINT_NAME):
-            remove_ours(checkpoint)
+    for checkpoint in (folder / CHECKPOINT_NAME, *folder.glob(f"*/{CHECKPOINT_NAME}")):
+        remove_ours(checkpoint)
     _clear(work_folder(folder))
 
 

@@ -12,12 +12,14 @@ from ..core.files import content_hash
 from ..core.progress import Progress, part_of
 from ..core.wording import MEASURED_AS_PART
 from ..figures.charts import Chart, write_charts
+from ..migrations.training import run_without_fingerprints
 from ..models.card import ModelCard
 from ..models.catalogue import Entry, companion
 from .card_text import described
+from .checkpoint import Curve
 from .export import export_onnx
-from .loop import Curve, fit
-from .model_folder import CURVE_PICTURES, check_free, saved_run, work_folder
+from .loop import fit
+from .model_folder import CURVE_PICTURES, check_free, work_folder
 from .onnx_weights import load_onnx_weights
 from .plan import Plan
 from .recipes.registry import CHECKPOINT_NAME, RECIPES, load_module
@@ -38,9 +40,9 @@ class Places:
 
 def _draw_curve(curve: Curve, folder: Path) -> None:
     chart = Chart("Learning curve", "Step", "", (0, None))
-    for key, label in (("loss", "Training loss"), ("validation", "Validation score")):
-        if points := [(point["step"], point[key]) for point in curve if point[key] is not None]:
-            chart.line(points, label=label, dots=key == "validation")
+    chart.line([(point["step"], point["loss"]) for point in curve], label="Training loss")
+    if scores := [(point["step"], point["validation"]) for point in curve if point["validation"] is not None]:
+        chart.line(scores, label="Validation score", dots=True)
     write_charts([chart], *(folder / name for name in CURVE_PICTURES))
 
 
@@ -75,23 +77,26 @@ class _Run:
         }
 
     def _identity(self, settings: dict[str, Any], plan: Plan, places: Places) -> str:
-        """A checkpoint resumes only with the same settings and data. One of release 0.2.0 knows its settings alone."""
+        """A checkpoint resumes only with the same settings and data."""
         of_settings = _digest((settings, plan.patients))
-        checkpoints = places.folder / CHECKPOINT_NAME, work_folder(places.folder) / "fold-0.pt"
-        if of_settings in map(saved_run, checkpoints):
+        if of_settings == run_without_fingerprints(places.folder):
             return of_settings
         return f"{of_settings}:{_data_digest(self.scans)}"
 
     def _train_network(self, plan: Plan, card: ModelCard, places: Places, progress: Progress) -> ModelCard:
         assert plan.spec
-        steps, seed = card.training["steps"], self.setup.seed
-        run, results = self._identity(card.training, plan, places), {}
+        steps = card.training["steps"]
+        seed = self.setup.seed
+        run = self._identity(card.training, plan, places)
+        results = {}
         if plan.cross_validate:
             results = plan.cross_validate(steps, work_folder(places.folder), run, part_of(progress, 0, 0.8))
             progress = part_of(progress, 0.8, 1)
         network, curve = fit(plan.spec, steps, seed, places.folder / CHECKPOINT_NAME, run, progress)
         card = plan.finish(network, card) if plan.finish else card
-        example, weights = plan.spec.batch(np.random.default_rng(seed))[0][[0, 1, 0]], places.staged / card.weights
+        inputs = plan.spec.batch(np.random.default_rng(seed))[0]
+        example = inputs[[0, 1, 0]]  # three samples, however few a batch has
+        weights = places.staged / card.weights
         outcome = {
             "onnx_difference": export_onnx(network, example, plan.free_axes, weights, plan.quantise),
             "validation_score": curve[-1]["validation"],

@@ -8,6 +8,7 @@ from ..core.errors import InputError, PpaiError, needs_extra, private
 from ..core.ownership import own_folder
 from ..core.progress import Progress, part_of
 from ..core.task import task
+from ..migrations.training import adopt_model_folder, clear_pancreas_run
 from ..models.card import ModelCard
 from ..models.catalogue import Entry, find_model, remember_model
 from ..models.seen import models_in
@@ -15,7 +16,7 @@ from .card_only import rewrite_card
 from .card_text import usual_validation_fraction
 from .evaluation.evaluate import for_card, measure
 from .evaluation.selection import has_test_rows
-from .model_folder import adopt_earlier_files, check_free, discard_unfinished, publish, start_staging, work_folder
+from .model_folder import check_free, discard_unfinished, publish, start_staging, work_folder
 from .options import TrainOptions
 from .recipes.registry import FINE_TUNING, RECIPES, recipe_name
 from .run_setup import Setup
@@ -35,7 +36,7 @@ def _starting_point(options: TrainOptions) -> Entry | None:
         )
     if options.recipe not in (None, own):
         raise InputError(f"{base.card.name} was made by the recipe {own}, not {options.recipe}. Leave out the recipe.")
-    if Path(options.output).resolve() in [one.folder.resolve() for one in models_in(base)]:
+    if Path(options.output).resolve() in [model.folder.resolve() for model in models_in(base)]:
         raise InputError(
             f"{private(options.output)} holds the model to start from. Choose another folder for the new one."
         )
@@ -117,13 +118,16 @@ def train(options: TrainOptions, progress: Progress) -> ModelCard:
     """
     if options.card_only:
         return rewrite_card(options)
-    folder, base = Path(options.output), _starting_point(options)
+    folder = Path(options.output)
+    base = _starting_point(options)
     name = recipe_name(base.card) if base else options.recipe
     setup = _setup(options, name, base)
     assert name
-    with own_folder(folder, [*setup.also, *(one.folder for one in (models_in(base) if base else ()))]):
-        adopt_earlier_files(folder)
+    origins = [model.folder for model in models_in(base)] if base else []
+    with own_folder(folder, [*setup.also, *origins]):
+        adopt_model_folder(folder)
         check_free(folder, options.overwrite)
+        clear_pancreas_run(folder, options.restart)
         if options.restart:
             discard_unfinished(folder)
         card = _trained(name, setup, options, progress)

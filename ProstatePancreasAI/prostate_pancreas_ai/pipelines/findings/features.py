@@ -12,22 +12,14 @@ _LEVELS = 16
 _SPOT_SOFTNESS = 0.15
 
 
-def _middle(picture: np.ndarray) -> np.ndarray:
+def central_half(picture: np.ndarray) -> np.ndarray:
     quarter = len(picture) // 4
     return picture[quarter:-quarter, quarter:-quarter]
 
 
 def low_adc(patch: Patch) -> float:
     """The baseline: the lower the mean ADC of the central half, the more suspicious."""
-    return -float(_middle(patch.pictures[1]).mean())
-
-
-def intensity_features(patch: Patch) -> dict[str, float]:
-    """Those of the default model up to release 0.2.0, which users' own models may have."""
-    _, adc, high_b = map(_middle, patch.pictures)
-    # Equalised values are ranks; as a normal score, the bright end of high b is no longer squeezed together.
-    peak = ndtri(np.clip(np.percentile(high_b, 90), 0.002, 0.998))
-    return {"adc_middle_mean": float(adc.mean()), "high_b_peak": float(peak), "anterior": float(patch.anterior)}
+    return -float(central_half(patch.pictures[1]).mean())
 
 
 def _normal_score(ranks: np.ndarray) -> np.ndarray:
@@ -44,14 +36,14 @@ def lesion_features(patch: Patch) -> dict[str, float]:
     # What share of a volume is blank background shifts both ranks alike, and cancels here.
     restriction = np.log((1.001 - adc) / (1.001 - high_b))
     values = {
-        "adc_middle_mean": _middle(adc).mean(),
-        "high_b_peak": np.percentile(_middle(bright), 90),
+        "adc_middle_mean": central_half(adc).mean(),
+        "high_b_peak": np.percentile(central_half(bright), 90),
         "adc_spot": (spot * adc).sum(),
         "restriction_spot": (spot * restriction).sum(),
         "high_b_contrast": (spot * bright).sum() - np.median(bright),
         "adc_contrast": np.percentile(adc, 75) - (spot * adc).sum(),
         "t2_contrast": np.percentile(t2, 75) - (spot * t2).sum(),
-        "t2_unevenness": _middle(patch.pictures[0]).std(),
+        "t2_unevenness": central_half(patch.pictures[0]).std(),
     }
     return {name: float(value) for name, value in values.items()}
 
@@ -63,7 +55,7 @@ def texture_features(patch: Patch) -> dict[str, float]:
         levels = np.minimum(picture * _LEVELS, _LEVELS - 1).astype(np.uint8)
         values = {
             "mean": picture.mean(),
-            "middle_mean": _middle(picture).mean(),
+            "middle_mean": central_half(picture).mean(),
             "deviation": picture.std(),
             "entropy": entr(np.bincount(levels.ravel()) / levels.size).sum() / np.log(2),
         }
@@ -82,7 +74,6 @@ def pixel_features(patch: Patch) -> dict[str, float]:
 
 EXTRACTORS = {
     "pixels": pixel_features,
-    "intensity": intensity_features,
     "lesion": lesion_features,
     "texture": texture_features,
 }

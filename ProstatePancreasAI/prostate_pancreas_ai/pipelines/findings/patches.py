@@ -42,7 +42,7 @@ class Settings:
     """The slope and the offset that turn the model's score into log odds."""
     guided: bool = True
     scale: str = EQUALISED
-    """How a study's intensities become ranks. Cards up to release 0.2.0 do not say."""
+    """How a study's intensities become ranks."""
     pixels: int = 224
     """This and the rest are for a backbone: the side of its input."""
     field: float = 1.0

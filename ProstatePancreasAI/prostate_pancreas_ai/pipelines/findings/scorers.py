@@ -13,6 +13,7 @@ from ...core.errors import InputError, needs_extra
 from ...core.files import PathLike
 from ...core.progress import Progress
 from ...imaging.resample import resize
+from ...migrations.findings import EARLIER_EXTRACTORS
 from ...models.device import most_telling, wanted_device
 from ...models.hub import BACKBONES
 from ...models.runner import Model
@@ -41,9 +42,10 @@ def feature_table(patches: list[Patch], settings: Settings, tuned: Path | None =
         values = _backbone(settings.features, settings.pixels, tuned, wanted_device()).features(seen)
         values = values.reshape(len(patches), -1, values.shape[1]).mean(1)
         return values, [f"{settings.features}_{index}" for index in range(values.shape[1])]
-    if settings.features not in EXTRACTORS:
+    extract = (EXTRACTORS | EARLIER_EXTRACTORS).get(settings.features)
+    if extract is None:
         raise InputError(f"This release has no features named {settings.features!r}. Update ProstatePancreasAI.")
-    rows = [EXTRACTORS[settings.features](enhanced(patch, settings.enhance)) for patch in patches]
+    rows = [extract(enhanced(patch, settings.enhance)) for patch in patches]
     return np.array([list(row.values()) for row in rows], np.float32), list(rows[0])
 
 

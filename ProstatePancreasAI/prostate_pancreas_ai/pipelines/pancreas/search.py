@@ -60,11 +60,6 @@ def with_contrast_note(prediction: Prediction, gland_hu: float) -> Prediction:
     return prediction.noting(note) if gland_hu < _UNENHANCED_HU else prediction
 
 
-def network_lattice(centre: np.ndarray, size: np.ndarray, slices: int, step_in_plane: np.ndarray) -> Lattice:
-    height, width = (int(max(96, 16 * np.ceil(pixels / 16))) for pixels in size[1:] / step_in_plane)
-    return Lattice.around(centre, np.array([size[0] / slices, *step_in_plane]), (slices, height, width))
-
-
 def slab_of(lattice: Lattice, first: int, count: int) -> Lattice:
     start = lattice.start + np.array([first * lattice.step[0], 0, 0])
     return Lattice(start, lattice.step, (min(count, lattice.shape[0] - first), *lattice.shape[1:]))
@@ -134,10 +129,6 @@ def search_extent(request: Request, limits: Limits) -> tuple[np.ndarray, np.ndar
     if not request.anyway and (doubt := _width_doubt(size * spacing, limits)):
         raise declined(doubt, request)
     return centre, size
-
-
-def across_slices(probability: np.ndarray, slice_mm: float) -> np.ndarray:
-    return ndimage.gaussian_filter1d(probability, 2.0 / slice_mm, axis=0, mode="nearest")
 
 
 def one_organ(probability: np.ndarray, threshold: float, spacing: np.ndarray, is_slab: bool) -> np.ndarray:

@@ -45,7 +45,7 @@ class Reading:
 
 
 def _with_blind_dice(verdict: Verdict, blind_mask: Path, case: Case | None, organ: str) -> Verdict:
-    """Releases up to 0.2.0 did not keep it."""
+    """Worked out from the masks, where the verdict lacks it."""
     if verdict.blind and verdict.blind_dice_with_ai is None and case and case.prediction:
         with suppress(InputError):
             drawn = read_segmentation(blind_mask)

@@ -50,7 +50,7 @@ def _lot(seed: int, patient: str) -> float:
 class Protocol:
     fields: Sequence[Field] = ()
     lesions: bool = False
-    """Whether the AI also outlines prostate lesions. Not in a review of 0.2.0 or earlier."""
+    """Whether the AI also outlines prostate lesions."""
     lesion_model: str = ""
     blind_share: float | None = None
     """None leaves it to each reader."""

@@ -16,7 +16,7 @@ from .reviews import ADJUDICATORS, READERS, ReaderView, places_in, review_holdin
 from .verdicts import CONSENSUS, DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, Saved, Verdict
 
 ADJUDICATED, AIDED = "adjudicated", ", with the AI's help"
-# Release 0.3.0 stored a consensus by another rule, which must not be taken for today's.
+# It goes into a stored consensus's name, so that one by another rule is never taken for this one.
 _RULE = "majority"
 _DROPPED = "-dropped.json"
 

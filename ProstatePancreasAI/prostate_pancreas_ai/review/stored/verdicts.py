@@ -40,7 +40,7 @@ class Verdict:
     removed_ml: float | None = None
     blind: bool = False
     reading_seconds: float | None = None
-    """From opening the case to the first decision, looking included. Releases up to 0.2.0 kept none."""
+    """From opening the case to the first decision, looking included. None where it was not timed."""
     answers: Answers = field(default_factory=dict)
     """To the study's own fields."""
     blind_answers: Answers | None = None
@@ -122,7 +122,7 @@ class ScanMark:
 
 @dataclass(frozen=True)
 class Saved:
-    """A case's .json. Releases up to 0.2.0 kept only the verdict."""
+    """A case's .json. All but the verdict may be absent."""
 
     verdict: Verdict
     scan: ScanMark | None = None

@@ -1,35 +1,32 @@
 """A review's AI masks. Its readers' computers share the work, so each locks one case at a time."""
 
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from ...batch.one_case import run_case
 from ...batch.options import BatchSegmentOptions
-from ...batch.records import Record, mark_folder, read_record, record_path, write_record
+from ...batch.records import Record, mark_folder, read_record, record_path
 from ...batch.run import BatchResult
 from ...batch.segment import SegmentWork, segment_work
 from ...cohort.case_rows import public_message
 from ...cohort.cases import Case
 from ...core.errors import PpaiError
 from ...core.locks import locked
-from ...core.marks import FileMark
 from ...core.ownership import BOOKKEEPING, own_folder
 from ...core.progress import Progress
 from ...core.task import task
-from ...imaging.formats.segment_files import read_segmentation, write_segmentation
+from ...imaging.formats.segment_files import write_segmentation
 from ...imaging.formats.suffixes import is_study
 from ...imaging.segments import Segmentation
-from ...measure.overlap import Overlap
 from ...measure.reader_lesions import with_lesions
+from ...migrations.batches import recognise_copied_scan
 from ...tasks.classify.prostate import classify_prostate
 from .options import ReviewMasksOptions
 from .sequences import has_diffusion
 from .store import Review, set_aside
 
 _LONGEST_WAIT_SECONDS = 3600
-_SAME_SCAN_DICE = 0.8
 
 
 @dataclass(frozen=True)
@@ -66,26 +63,6 @@ class ZonesAndLesions(SegmentWork):
         return Record(case.id, "ok", result=zones.summary() | about_lesions)
 
 
-def _fits_scan(work: SegmentWork, case: Case) -> bool:
-    """Whether the mask that is there lies on the scan's grid, and where today's model sees the organ."""
-    with suppress(PpaiError):
-        stored = read_segmentation(work.output(case))
-        fresh = work.task(**work.arguments(case)).run().segmentation
-        if stored.grid.matches(fresh.grid):
-            return (Overlap.of_masks(stored.mask(), fresh.mask()).dice or 0) >= _SAME_SCAN_DICE
-    return False
-
-
-def _recognise(work: SegmentWork, case: Case) -> None:
-    """A record of 0.2.0 knows its scan by a time, which a copy changes. If the mask fits, it learns the content."""
-    released = read_record(work.folder, case)
-    if released is None or released.inputs is not None or not _fits_scan(work, case):
-        return
-    inputs = {"image": FileMark.of(case.image or Path())}
-    with own_folder(work.folder, lock=False):
-        write_record(work.folder, case, replace(released, settings={"series": case.series}, inputs=inputs))
-
-
 @task(ReviewMasksOptions)
 def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult:
     """A mask that is there stays, even if the model has changed: readers are compared with the one that they saw."""
@@ -102,7 +79,7 @@ def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult
     def see_to(case: Case) -> Record:
         with locked(folder / BOOKKEEPING / f"{case.file_stem}.lock", _LONGEST_WAIT_SECONDS):
             if review.ai_is_stale(case):
-                _recognise(work, case)
+                recognise_copied_scan(work, case)
             if not review.needs_ai(case):
                 return replace(read_record(folder, case) or Record(case.id, "ok"), reused=True)
             if review.ai_is_stale(case):

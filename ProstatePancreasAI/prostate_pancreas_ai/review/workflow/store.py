@@ -19,6 +19,7 @@ from ...imaging.segments import Segmentation
 from ...imaging.volume import Grid, Volume
 from ...measure.meaning import indices_of, mask_of, named_if_clear
 from ...measure.reader_lesions import lesions_in
+from ...migrations.batches import was_segmented_from
 from ..stored.reviews import ADJUDICATORS, READERS, SETTINGS_NAME, ReaderView, verdict_files
 from ..stored.verdicts import DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, Saved, ScanMark, Verdict, pooled_overlap
 from .start import start_review
@@ -110,8 +111,7 @@ class Review(ReaderView):
         if (record := self.ai_record(case)) is None:
             return False
         if record.inputs is None:
-            # A record of 0.2.0 cannot tell a copied scan from a replaced one.
-            has_changed = not record.has_released_key("segment", [record.checksums, stamp(case.image), case.series])
+            has_changed = not was_segmented_from(record, case, record.checksums)
         elif (scan := record.inputs.get("image")) and (
             record.settings.get("series") != case.series or not self.has_content(case.image, scan)
         ):

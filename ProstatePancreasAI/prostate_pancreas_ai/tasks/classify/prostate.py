@@ -103,9 +103,9 @@ def _read_exam(options: ClassifyProstateOptions, pipelines: list[Pipeline]) -> E
         scans = [to_axial(one) for one in maps]
         return Exam(scans, gland_of(scans[0], options.mask, options.t2 or options.study), maps[0].grid)
     exam = read_exam(options.study, options.t2, options.adc, options.high_b, options.series, options.mask)
-    is_released = all(isinstance(one, StudyScorer) and one.settings.scale == EQUALISED for one in pipelines)
+    is_equalised = all(isinstance(part, StudyScorer) and part.settings.scale == EQUALISED for part in pipelines)
     # Such a model takes the nearest voxel, so a shift that is not worth a note would only make its scores jump.
-    return exam.without_slight_shift() if is_released else exam
+    return exam.without_slight_shift() if is_equalised else exam
 
 
 def _marked(findings: PathLike | Markups | Segmentation, grid: Grid, gland_ml: float) -> list[Lesion]:

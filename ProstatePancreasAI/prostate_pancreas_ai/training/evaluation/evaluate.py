@@ -11,11 +11,12 @@ from ...core.ownership import adopt, own_folder
 from ...core.progress import Progress, part_of
 from ...core.task import task
 from ...figures.canvas import format_of
+from ...migrations.training import adopt_model_folder
 from ...models.card import CARD_NAME, ModelCard
 from ...models.catalogue import Entry, find_model
 from ...models.seen import SeenScans
 from ...pipelines.registry import open_pipeline
-from ..model_folder import adopt_earlier_files, write_readme
+from ..model_folder import write_readme
 from ..options import EvaluateOptions
 from ..recipes.registry import RECIPES, SEGMENTER_EVALUATOR, Recipe, load_module, recipe_name
 from ..scans import list_scans
@@ -106,7 +107,7 @@ def _record(model: Entry, results: Results, overwrite: bool) -> None:
         )
     path = model.folder / CARD_NAME
     with own_folder(model.folder):
-        adopt_earlier_files(model.folder)
+        adopt_model_folder(model.folder)
         if ModelCard.read(model.folder) != model.card:
             raise InputError(f"{model.card.name} changed while it was being measured. Measure it again.")
         stored = read_json(path) | {"results": for_card(results)}

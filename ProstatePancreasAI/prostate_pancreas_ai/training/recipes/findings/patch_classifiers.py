@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ....core.errors import InputError, needs_extra, private
+from ....core.files import content_hash
 from ....core.progress import Progress, part_of
 from ....imaging.study import SEQUENCES
-from ....models.card import ModelCard, sha256_of
+from ....models.card import ModelCard
 from ....models.hub import BACKBONES
 from ....pipelines.findings.patches import BY_TISSUE, EQUALISED, Settings
 from ....pipelines.findings.scorers import PIPELINE, PatchScorer, open_scorer
@@ -166,7 +167,7 @@ def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path,
                 "An ensemble's members must be trained at the level of this table, with the same guidance."
             )
         if stale := [one.card.name for one in members if one.settings.scale != settings.scale]:
-            raise InputError(f"{stale[0]} scales intensities as an earlier release did. Train it again first.")
+            raise InputError(f"{stale[0]} scales intensities in another way than this run. Train it again first.")
         answers = out_of_fold(run, level, samples, members, progress)
         threshold, calibration = float(np.mean([one.card.threshold for one in members])), settings.calibration
     else:
@@ -192,7 +193,7 @@ def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path,
         preprocessing=asdict(replace(settings, calibration=calibration)),
         threshold=threshold,
         weights="" if members else "model.onnx",
-        sha256="" if members else sha256_of(folder / "model.onnx"),
+        sha256="" if members else content_hash(folder / "model.onnx"),
         ensemble=names,
         training={"run": asdict(replace(run, members=tuple(names))), **details},
         results=for_card(out_of_fold_report(samples, answers)),

@@ -11,22 +11,21 @@ from ...imaging.resample import Lattice
 from ...imaging.segments import box_shape
 from ...imaging.volume import bounding_box, whole_box
 from ...models.runner import Model, class_probabilities
-from ..base import Pipeline, Request
-from ..masks import expected_dice, strongest_component
-from ..prediction import Prediction
-from .search import (
+from ...pipelines.base import Pipeline, Request
+from ...pipelines.masks import expected_dice, strongest_component
+from ...pipelines.pancreas.search import (
     CONTEXT_MM,
     SLAB_MM,
     Limits,
-    across_slices,
     doubted,
-    network_lattice,
     nothing_found,
     one_organ,
     search_extent,
     size_doubt,
     slab_of,
 )
+from ...pipelines.prediction import Prediction
+from .slices import across_slices, network_lattice
 
 _PIXELS_PER_RUN = 400_000
 # The second look at the organ: other sizes and contrast gains, whose agreement is our confidence.

@@ -11,9 +11,9 @@ from ...imaging.intensity import window
 from ...imaging.resample import resize
 from ...imaging.volume import bounding_box
 from ...models.runner import Model, class_probabilities
-from ..base import Pipeline, Request
-from ..masks import strongest_component
-from ..prediction import Prediction
+from ...pipelines.base import Pipeline, Request
+from ...pipelines.masks import strongest_component
+from ...pipelines.prediction import Prediction
 
 _CROPS_PER_RUN = 16
 _MARGIN_MM = 2.0

@@ -11,10 +11,10 @@ from ...imaging.segments import Mask
 from ...imaging.volume import bounding_box, whole_box
 from ...measure.lesions import Lesion
 from ...models.runner import class_probabilities
-from ..base import Pipeline, Request
-from ..masks import components
-from ..prediction import Prediction
-from .search import with_contrast_note
+from ...pipelines.base import Pipeline, Request
+from ...pipelines.masks import components
+from ...pipelines.pancreas.search import with_contrast_note
+from ...pipelines.prediction import Prediction
 
 _SLICES_PER_RUN, _SLICE_MM, _SMOOTHING_MM = 24, 2.5, 2.0
 _TEST_TIME_FLIPS = ((), (1,), (2,), (1, 2))

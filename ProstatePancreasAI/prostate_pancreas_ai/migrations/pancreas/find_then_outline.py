@@ -7,24 +7,23 @@ from scipy import special
 
 from ...imaging.resample import Lattice
 from ...imaging.volume import bounding_box, whole_box
-from ..base import Pipeline, Request
-from ..masks import expected_dice
-from ..prediction import Prediction
-from .search import (
+from ...pipelines.base import Pipeline, Request
+from ...pipelines.masks import expected_dice
+from ...pipelines.pancreas.search import (
     FAINTEST,
     SLAB_MM,
     Limits,
-    across_slices,
     agreement,
     around_organ,
     judged,
     moved,
-    network_lattice,
     nothing_found,
     one_organ,
     search_extent,
     windowed,
 )
+from ...pipelines.prediction import Prediction
+from .slices import across_slices, network_lattice
 
 _PIXELS_PER_RUN, _HALO_SLICES = 700_000, 3
 _FINE_SLICE_MM, _COARSE_SLICE_MM = 2.5, 5.0
