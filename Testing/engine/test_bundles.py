@@ -8,9 +8,11 @@ from monai import transforms
 from monai.inferers import sliding_window_inference
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.anatomy.targets import PROSTATE
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.models.hub import SAM, DownloadNeeded, HubModel
+from prostate_pancreas_ai.pipelines.joined import chosen_stages
 from prostate_pancreas_ai.pipelines.registry import open_pipeline, open_segmenter
 from prostate_pancreas_ai.pipelines.sliding_window import stitched_logits
 from Testing import bundles
@@ -38,7 +40,9 @@ def test_the_chain_is_downloaded_on_request_and_dints_looks_only_around_the_orga
 
 def test_a_bundles_folder_brings_the_whole_body_model_from_beside_it_and_an_roi_needs_none(hub, folders):
     assert [one.folder for one in open_segmenter("pancreas", folders[1] / "models").leaves] == list(folders)
-    assert [one.folder for one in open_segmenter("pancreas", folders[1], located=True).leaves] == [folders[1]]
+    assert [leaf.folder for leaf in chosen_stages(open_segmenter("pancreas", folders[1]), located=True).leaves] == [
+        folders[1]
+    ]
     assert find_model("pancreas_ct_dints_segmentation").card.name == "monai-pancreas"
 
 
@@ -49,7 +53,9 @@ def test_l3_the_prostate_bundle_runs_as_under_monai_and_its_reversed_zones_get_o
     inputs = bundles.on_grid(scan, 0.5, transforms.ScaleIntensity(0, 1), transforms.NormalizeIntensity())
     with torch.no_grad():
         expected = sliding_window_inference(inputs.as_tensor()[None], 96, 1, network, 0.5)[0]
-    assert np.allclose(stitched_logits(inputs.numpy(), open_pipeline(folder).model), expected[[0, 2, 1]], atol=1e-3)
+    assert np.allclose(
+        stitched_logits(inputs.numpy(), open_pipeline(folder).model, PROSTATE), expected[[0, 2, 1]], atol=1e-3
+    )
     back = transforms.ResampleToMatch(padding_mode="border")(
         inputs.__class__(expected.softmax(0), affine=inputs.affine), bundles.as_monai_loads(scan)
     )

@@ -73,6 +73,14 @@ def test_l3_labels_go_by_their_names(trained, results):
     assert np.array_equal(ours == 1, load(trained / "predicted/case.nii.gz") == 2)
 
 
+@pytest.mark.parametrize(("label", "key"), [("Liver", "liver"), ("lesion", "tumor")])
+def test_an_nnunet_for_the_liver_or_for_lesions_alone_runs(ppai, trained, results, tmp_path, label, key):
+    edit_json(results / "dataset.json", lambda dataset: dataset.update(labels={"background": 0, "rim": 1, label: 2}))
+    answer = ppai("segment", label, trained / "new/case_0000.nii.gz", "-o", tmp_path / "a.nrrd", "--model", results)
+    assert np.array_equal(load(tmp_path / "a.nrrd"), load(trained / "predicted/case.nii.gz") == 2)
+    assert list(answer.volumes_ml) == [key] and "left out: rim" in answer.notes[0]
+
+
 def test_a_model_without_reorientation_gets_the_scan_as_stored(trained, results, tmp_path):
     edit_json(results / "plans.json", lambda plans: plans.update(image_reader_writer="SimpleITKIO"))
     sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(trained / "new/case_0000.nii.gz"), "RAS"), tmp_path / "ras.nii.gz")
@@ -137,8 +145,8 @@ def test_a_wrong_folder_says_what_is_missing(results):
 
     shutil.copytree(results, results.with_name("a__b__2d"))
     assert "a__b__2d, a__b__3d_fullres" in refusal(results.parent)
-    edit_json(results / "dataset.json", lambda one: one.update(labels={"background": 0, "liver": 1}))
-    assert "It has liver on T2" in refusal(results)
+    edit_json(results / "dataset.json", lambda one: one.update(labels={"background": 0, "1": 1}))
+    assert "name no structure" in refusal(results)
     for path in results.glob("fold_0/*.pth"):
         path.unlink()
     assert "lacks a trained fold" in refusal(results)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.anatomy.targets import PANCREAS, PROSTATE
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.markups import Markups, Roi
 from prostate_pancreas_ai.imaging.volume import Grid, turned_grid
@@ -78,7 +79,7 @@ def test_an_roi_limits_the_mask_and_an_empty_one_is_no_result(scan, tmp_path):
         ({"intensity": [["window", 1]]}, "high"),
         ({"windw": 1}, "windw"),
         ({"window": [32, 32]}, "cannot run"),
-        ({"organ": "liver"}, "is for liver"),
+        ({"organ": "liver", "labels": ["background", "liver", "a", "b"]}, "No label of mine means the prostate"),
     ],
 )
 def test_a_wrong_card_gets_its_cause(ppai, scan, tmp_path, change, cause):
@@ -96,10 +97,10 @@ def test_an_added_model_is_known_by_its_name_until_it_is_removed(ppai, scan, tmp
 
 
 def test_a_model_draws_only_what_it_names_under_our_values():
-    assert output_values(["background", "liver", "Pancreas", "liver tumor", "prostate"], "pancreas") == {"pancreas": 1}
-    assert output_values(["bg", "PDAC", "pancreas_head", "pancreas tail"], "pancreas") == {"pancreas": 1, "tumor": 2}
-    assert output_values(["background", "prostate", "pancreatic tumor"], "prostate") == {"gland": 1}
-    assert output_values(["background", "lesion", "prostate"], "prostate") == {"gland": 1, "tumor": 2}
+    assert output_values(["background", "liver", "Pancreas", "liver tumor", "prostate"], PANCREAS) == {"pancreas": 1}
+    assert output_values(["bg", "PDAC", "pancreas_head", "pancreas tail"], PANCREAS) == {"pancreas": 1, "tumor": 2}
+    assert output_values(["background", "prostate", "pancreatic tumor"], PROSTATE) == {"gland": 1}
+    assert output_values(["background", "lesion", "prostate"], PROSTATE) == {"gland": 1, "tumor": 2}
 
 
 @given(st.permutations([0, 1, 2]), st.lists(st.booleans(), min_size=3, max_size=3), st.floats(0.4, 5))

@@ -5,11 +5,13 @@ A target travels as its name, in options, cards and reviews: "pancreas", "liver"
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 from ..core.errors import InputError
 from .structures import NEIGHBOURS, counts_towards, key_for_name, plain_name
 
 ANY_MODALITY = "any"
+_MISSPELT = 0.87
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,11 @@ class Target:
     @property
     def title(self) -> str:
         """For use inside a sentence."""
-        return ", ".join(key.replace("_", " ") for key in (self.organ, *self.others))
+        return self.name.replace("_", " ").replace(",", ", ")
+
+    @property
+    def first_title(self) -> str:
+        return self.organ.replace("_", " ")
 
     @property
     def is_preset(self) -> bool:
@@ -73,6 +79,10 @@ class Target:
     def may_be_absent(self) -> bool:
         """A scan without a lesion is a result. One without its organ is not."""
         return self.whole == "tumor"
+
+    def covers(self, key: str | None) -> bool:
+        """Whether a structure counts towards the organ. A preset's lesions lie inside it."""
+        return key in self.members or counts_towards(key) in self.members or (self.is_preset and key == "tumor")
 
 
 PROSTATE = Target(
@@ -115,6 +125,8 @@ def target_with(names: Iterable[str]) -> Target:
     keys = [structure_key(name) for name in names]
     if not keys or not all(keys):
         raise InputError("Name what is outlined: prostate, pancreas, or structures with commas between them.")
+    if keys[0] not in PRESETS and (near := get_close_matches(keys[0], PRESETS, 1, _MISSPELT)):
+        raise InputError(f"{keys[0]!r} looks like a misspelling of {near[0]}. Correct it.")
     presets = [preset for preset in PRESETS.values() if keys[0] in (preset.whole, preset.undivided)]
     target = presets[0] if presets else Target(organ=keys[0], whole=keys[0])
     others = [key for key in keys[1:] if key != target.whole and counts_towards(key) not in target.members]

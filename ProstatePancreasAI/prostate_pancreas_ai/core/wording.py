@@ -1,10 +1,18 @@
 """Counts and scores in words."""
 
+from collections.abc import Iterable
+
 MEASURED_AS_PART = "Measured as a part of"
 
 
 def counted(count: int, thing: str) -> str:
     return f"{count} {thing}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    names = list(names)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def format_score(score: float, threshold: float, digits: int = 2) -> str:

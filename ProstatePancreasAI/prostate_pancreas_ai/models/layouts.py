@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..anatomy.structures import plain_name
-from ..anatomy.targets import PRESETS, target_of
+from ..anatomy.targets import PRESETS, structure_key
 from ..core.errors import InputError
 from ..core.files import read_json
 from .card import ModelCard
-from .meanings import meanings
+from .meanings import declared_target, meanings, modality_of, named_labels
 
 _CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
 _UNFINISHED = "checkpoint_latest.pth"
@@ -35,7 +35,8 @@ def bundle_card(folder: Path, known: list[ModelCard]) -> ModelCard:
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} does not name the network's output channels. Copy the whole bundle.") from error
     for card in known:
-        if meanings(names, card.organ) == meanings(card.labels, card.organ):
+        target = declared_target(card)
+        if meanings(names, target) == meanings(card.labels, target):
             if missing := [name for name in card.files if not (folder / name).is_file()]:
                 raise InputError(f"{folder} lacks {' and '.join(missing)}. Copy the whole bundle.")
             return replace(card, source={})
@@ -89,15 +90,17 @@ def _label_names(dataset: dict[str, Any]) -> list[str]:
 
 
 def _organ(folder: Path, labels: list[str], channel: str) -> str:
-    organs = [organ for organ in PRESETS if set(meanings(labels, organ)) - {None, "tumor"}]
-    modality = "CT" if plain_name(channel) == "ct" else "MR" if re.search("mr|t[12]", channel.lower()) else None
-    suited = [organ for organ in organs if modality in (None, target_of(organ).modality)]
-    if len(suited) != 1:
-        raise InputError(
-            f"{folder / 'dataset.json'} must name either the prostate or its zones on MRI, or the pancreas on CT. "
-            f"It has {', '.join(labels[1:12])} on {channel}."
-        )
-    return suited[0]
+    """The one preset that it draws on that modality, or else its first structure."""
+    suited = [
+        preset.organ
+        for preset in PRESETS.values()
+        if set(meanings(labels, preset)) - {None, "tumor"} and modality_of(channel) in (None, preset.modality)
+    ]
+    if len(suited) == 1:
+        return suited[0]
+    if not (names := named_labels(labels)):
+        raise InputError(f"The labels in {folder / 'dataset.json'} name no structure. Name each by what it is.")
+    return structure_key(names[0])
 
 
 def _sequence(folder: Path, channel: str) -> str:
@@ -112,7 +115,8 @@ def nnunet_card(given: Path, checkpoint: Path | None = None) -> ModelCard:
     results = _results_folder(given)
     if missing := [name for name in ("dataset.json", "plans.json") if not (results / name).is_file()]:
         raise InputError(f"{results} lacks {' and '.join(missing)}. Copy the whole nnU-Net results folder.")
-    dataset, plans = read_json(results / "dataset.json"), read_json(results / "plans.json")
+    dataset = read_json(results / "dataset.json")
+    plans = read_json(results / "plans.json")
     try:
         labels = _label_names(dataset)
         by_index = dataset.get("channel_names") or dataset["modality"]

@@ -98,8 +98,11 @@ def _cached(folder: Path, *what_it_depends_on: Any) -> OnnxModel:
     return OnnxModel(folder)
 
 
-def load_model(name_or_folder: PathLike) -> OnnxModel:
+def load_network(folder: Path, card: ModelCard) -> OnnxModel:
     """Each process loads a model once, and again only if its files or the device change."""
+    return _cached(folder, repr(card), str(stamp(folder / card.weights)), wanted_device())
+
+
+def load_model(name_or_folder: PathLike) -> OnnxModel:
     entry = find_model(name_or_folder)
-    card = entry.card
-    return _cached(entry.folder, repr(card), str(stamp(entry.folder / card.weights)), wanted_device())
+    return load_network(entry.folder, entry.card)

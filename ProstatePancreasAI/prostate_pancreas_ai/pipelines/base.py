@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..anatomy.targets import target_of
+from ..anatomy.targets import Target
 from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import Progress, silent
 from ..imaging.volume import Grid, Volume
 from ..measure.lesions import Lesion
 from ..models.card import ModelCard
 from ..models.device import most_telling
-from ..models.meanings import output_values
-from ..models.runner import Model, load_model
+from ..models.meanings import declared_target, output_values
+from ..models.runner import Model, load_network
 from .masks import expected_dice, strongest_component
 from .prediction import Prediction
 
@@ -72,7 +73,16 @@ class Pipeline:
     """Its time against a cascade's other stages, for the progress bar."""
 
     def __init__(self, card: ModelCard, folder: Path | None = None, model: Model | None = None) -> None:
-        self.card, self.folder, self._model = card, folder, model
+        self.card = card
+        self.folder = folder
+        self._model = model
+
+    @cached_property
+    def target(self) -> Target:
+        return declared_target(self.card)
+
+    def aim_at(self, target: Target) -> None:
+        """Draw this in place of the card's own target. A pipeline that is built around one organ keeps to that."""
 
     def predict(self, request: Request) -> Prediction:
         """The probabilities. An ensemble averages these before anything is decided."""
@@ -83,7 +93,7 @@ class Pipeline:
         foreground = prediction.foreground
         whole = strongest_component(foreground, self.threshold(request))
         if not whole.any():
-            raise NoConfidentResult(f"{self.card.name} found no {self.card.organ} in this scan.")
+            raise NoConfidentResult(f"{self.card.name} found no {self.target.title} in this scan.")
         likeliest = np.argmax(list(prediction.probabilities.values()), 0)
         masks = {name: whole & (likeliest == index) for index, name in enumerate(prediction.probabilities)}
         return replace(prediction, masks=masks, confidence=expected_dice(foreground, whole))
@@ -96,7 +106,7 @@ class Pipeline:
 
     def check_labels(self) -> None:
         """Refuse a segmenter's card whose labels this pipeline cannot draw."""
-        needed = {"tumor"} if self.card.task == "refinement" else set(target_of(self.card.organ).parts) - {"tumor"}
+        needed = {"tumor"} if self.card.task == "refinement" else set(self.target.healthy_parts)
         if self.card.labels[:1] != ["background"] or not needed <= set(self.card.labels):
             raise InputError(
                 f"The labels of {self.card.name} must start with background and include {', '.join(sorted(needed))}."
@@ -107,7 +117,8 @@ class Pipeline:
         return None
 
     def open_model(self, download: bool, progress: Progress) -> Model:
-        return load_model(self.folder or self.card.name)
+        assert self.folder is not None
+        return load_network(self.folder, self.card)
 
     @property
     def extra(self) -> str:
@@ -138,7 +149,7 @@ class Pipeline:
     @property
     def structures(self) -> dict[str, int]:
         """What it draws, with each structure's value in a label map."""
-        return output_values([label for leaf in self.leaves for label in leaf.card.labels], self.card.organ)
+        return output_values([label for leaf in self.leaves for label in leaf.card.labels], self.target)
 
     @property
     def identities(self) -> list[dict[str, str]]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..core.errors import NoConfidentResult
+from ..anatomy.targets import Target
+from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import part_of
 from ..models.card import ModelCard
 from .base import Pipeline, Request
@@ -51,30 +52,18 @@ class Cascade(_Joined):
     def __init__(self, card: ModelCard, parts: Sequence[Pipeline]) -> None:
         super().__init__(card, parts)
         outlining = [index for index, part in enumerate(parts) if part.card.task == "segmentation"]
-        self._main = outlining[-1] if outlining else 0
+        main = outlining[-1] if outlining else 0
+        self.finders = self.parts[:main]
+        self.outliner = self.parts[main]
+        self.refiners = self.parts[main + 1 :]
         self.follows = parts[0].follows
         self.on_request = all(part.on_request for part in parts)
-        self.has_threshold, self.is_ours = self.main.has_threshold, self.main.is_ours
+        self.has_threshold = self.main.has_threshold
+        self.is_ours = self.main.is_ours
 
     @property
     def main(self) -> Pipeline:
-        return self.parts[self._main].main
-
-    @property
-    def refiners(self) -> list[Pipeline]:
-        """The stages that can also work on a user's own mask of the organ."""
-        return self.parts[self._main + 1 :]
-
-    def organ_only(self) -> "Cascade":
-        return Cascade(self.card, self.parts[: self._main + 1])
-
-    def unasked(self) -> "Cascade":
-        """Without the stages that run only on request."""
-        return Cascade(self.card, [part for part in self.parts if not part.on_request])
-
-    def located(self) -> "Cascade":
-        """Without the stages that only find the organ, for when the user has given its place."""
-        return self if self.main.follows else Cascade(self.card, self.parts[self._main :])
+        return self.outliner.main
 
     def predict(self, request: Request) -> Prediction:
         for index, stage in enumerate(self.parts[:-1]):
@@ -88,7 +77,7 @@ class Cascade(_Joined):
 
     def _for_stage(self, request: Request, index: int) -> Request:
         request = self._share(request, index)
-        return request if index == self._main else replace(request, scans=request.scans[:1], threshold=None)
+        return request if index == len(self.finders) else replace(request, scans=request.scans[:1], threshold=None)
 
 
 class Ensemble(_Joined):
@@ -97,12 +86,19 @@ class Ensemble(_Joined):
     def __init__(self, judge: Pipeline, members: Sequence[Pipeline]) -> None:
         super().__init__(judge.card, members)
         self.judge = judge
-        self.has_threshold, self.is_ours = judge.has_threshold, judge.is_ours
+        self.has_threshold = judge.has_threshold
+        self.is_ours = judge.is_ours
         self.follows = any(member.follows for member in members)
         self.on_request = judge.on_request
 
+    def aim_at(self, target: Target) -> None:
+        for pipeline in (self.judge, *self.parts):
+            pipeline.aim_at(target)
+        self.target = self.judge.target
+
     def predict(self, request: Request) -> Prediction:
-        answers, declined = [], []
+        answers = []
+        declined = []
         for index, member in enumerate(self.parts):
             try:
                 answers.append(member.predict(self._share(request, index)))
@@ -117,3 +113,19 @@ class Ensemble(_Joined):
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         return self.judge.decide(prediction, request)
+
+
+def chosen_stages(
+    pipeline: Pipeline, located: bool = False, outlined: bool = False, candidate: bool = False, refine: bool = True
+) -> Pipeline:
+    """A `located` organ need not be found, and an `outlined` one is only refined. Only a `candidate` runs the stages
+    that work on request."""
+    if outlined and not (isinstance(pipeline, Cascade) and pipeline.refiners):
+        raise InputError(f"{pipeline.card.name} has no step that looks for a tumor inside a mask. Leave out the mask.")
+    if not isinstance(pipeline, Cascade):
+        return pipeline
+    if outlined:
+        return Cascade(pipeline.card, pipeline.refiners)
+    finders = [] if located and not pipeline.main.follows else pipeline.finders
+    refiners = [stage for stage in pipeline.refiners if refine and (candidate or not stage.on_request)]
+    return Cascade(pipeline.card, [*finders, pipeline.outliner, *refiners])

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import NoConfidentResult
 from ..core.progress import Progress
 from ..imaging.resample import resample
 from ..imaging.segments import Mask
@@ -34,19 +33,21 @@ class Nnunet(OthersPipeline):
         return self.load_once(self.folder, build)
 
     def predict(self, request: Request) -> Prediction:
-        card, axial = self.card, request.scan.grid
-        to_ras, stored = card.preprocessing["to_ras"], request.stored or axial
+        card = self.card
+        axial = request.scan.grid
+        to_ras = card.preprocessing["to_ras"]
+        stored = request.stored or axial
         grid = turned_grid(axial, "SAR") if to_ras else stored
         channels = [
-            resample(one.with_array(one.array.astype(np.float32, copy=False)), grid, nearest=one is request.scan)
-            for one in request.scans
+            resample(scan.with_array(scan.array.astype(np.float32, copy=False)), grid, nearest=scan is request.scan)
+            for scan in request.scans
         ]
         request.progress(0.0, f"Running {card.name}")
         answer = AxialView(grid).apply(self.model.labels(np.stack(channels), grid.spacing.tolist()))
-        meant = np.array(meanings(card.labels, card.organ))
+        meant = np.array(meanings(card.labels, self.target))
         masks = {name: Mask.of((meant == name)[answer]) for name in self.structures}
         if not any(mask.count for mask in masks.values()):
-            raise NoConfidentResult(f"{card.name} found no {card.organ} in this scan.")
+            return self.nothing_found(axial)
         prediction = Prediction.certain(axial, masks).noting(*self.notes)
         if to_ras or np.allclose(stored.affine, axial.affine):
             return prediction

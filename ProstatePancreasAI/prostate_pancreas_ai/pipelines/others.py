@@ -4,39 +4,57 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.targets import target_of
-from ..core.errors import InputError, needs_extra
+import numpy as np
+
+from ..anatomy.targets import Target
+from ..core.errors import InputError, NoConfidentResult, needs_extra
 from ..core.files import stamp
+from ..core.wording import listed
+from ..imaging.volume import Grid
 from ..models.device import wanted_device
 from ..models.meanings import left_out
 from .base import Pipeline
+from .prediction import Prediction
 
 _KEPT = 2
-_MOST_NAMED = 12
 _loaded: dict[tuple[str, ...], Any] = {}
 
 
 class OthersPipeline(Pipeline):
     is_ours = False
 
+    def aim_at(self, target: Target) -> None:
+        self.target = target
+
     def check_labels(self) -> None:
-        card, organ = self.card, target_of(self.card.organ)
-        if not set(self.structures) - {"tumor"}:
+        target = self.target
+        if not any(key in self.structures for key in (target.whole, *target.healthy_parts)):
             raise InputError(
-                f"No label of {card.name} means the {card.organ} or a part of it: "
-                f"{', '.join(map(str, card.labels[:12]))}. Name them as in {', '.join((organ.whole, *organ.parts))}."
+                f"No label of {self.card.name} means the {target.first_title} or a part of it: "
+                f"{listed(map(str, self.card.labels))}. Ask for one of those, or name them as in "
+                f"{', '.join(target.members)}."
             )
 
     @property
     def notes(self) -> list[str]:
         """What to say about the model with each of its results."""
-        labels = left_out(self.card.labels, self.card.organ)
-        more = f" and {len(labels) - _MOST_NAMED} more" if len(labels) > _MOST_NAMED else ""
-        note = (
-            f"Of what {self.card.name} draws, these are no part of the {self.card.organ} that we know by name, and "
-            f"were left out: {', '.join(labels[:_MOST_NAMED])}{more}."
-        )
-        return [note] if labels else []
+        labels = left_out(self.card.labels, self.target)
+        if not labels:
+            return []
+        return [
+            f"Of what {self.card.name} draws, these are no part of the {self.target.title} that we know by name, and "
+            f"were left out: {listed(labels)}."
+        ]
+
+    def nothing_found(self, grid: Grid) -> Prediction:
+        """For lesions that is an answer. For an organ, the model has failed."""
+        message = f"{self.card.name} found no {self.target.title} in this scan."
+        if not self.target.may_be_absent:
+            raise NoConfidentResult(message)
+        corner = (slice(0, 1),) * 3
+        probabilities = {name: np.zeros((1, 1, 1), np.float32) for name in self.structures}
+        masks = {name: np.zeros((1, 1, 1), bool) for name in self.structures}
+        return Prediction(grid, corner, probabilities, masks, notes=(*self.notes, message))
 
     def load_once(self, folder: Path | None, build: Callable[[], Any]) -> Any:
         """A batch builds the network once, and again only if its files or the device change."""

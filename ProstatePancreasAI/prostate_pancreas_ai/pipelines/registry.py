@@ -1,4 +1,7 @@
-"""The one place that knows pipelines by name. A module is imported only when a card asks for it."""
+"""The one place that knows pipelines by name. A module is imported only when a card asks for it.
+
+Options go one way: the catalogue finds a model, its card is assembled here, and `chosen_stages` picks what runs.
+"""
 
 import importlib
 from pathlib import Path
@@ -9,6 +12,7 @@ from ..core.files import PathLike
 from ..migrations.pancreas import EARLIER_PIPELINES
 from ..models.card import ITSELF, ModelCard
 from ..models.catalogue import ALL_FINDING_MODELS, Entry, companion, find_model, shipped_models
+from ..models.meanings import asked_target
 from ..models.runner import Model
 from .base import Pipeline
 from .joined import Cascade, Ensemble
@@ -84,28 +88,32 @@ def finding_models() -> list[str]:
 
 def extra_for(model: PathLike) -> str:
     """The optional set of packages that a model needs, if any."""
-    return max(open_pipeline(one).extra for one in (finding_models() if model == ALL_FINDING_MODELS else [model]))
+    names = finding_models() if model == ALL_FINDING_MODELS else [model]
+    return max(open_pipeline(name).extra for name in names)
 
 
-def refiners_of(pipeline: Pipeline) -> Pipeline:
-    """The stages that come after the organ's outline, to run on a user's own mask."""
-    if not isinstance(pipeline, Cascade) or not pipeline.refiners:
-        raise InputError(f"{pipeline.card.name} has no step that looks for a tumor inside a mask. Leave out the mask.")
-    return Cascade(pipeline.card, pipeline.refiners)
-
-
-def open_segmenter(organ: str, model: PathLike | None = None, located: bool = False) -> Pipeline:
-    """What `segment` runs. Once the organ is `located`, no stage need find it."""
-    if organ not in PRESETS:
-        raise InputError(f"There is no model for {organ!r}. Choose {' or '.join(PRESETS)}.")
-    entry = find_model(model or target_of(organ).default_model)
+def open_segmenter(organ: str, model: PathLike | None = None) -> Pipeline:
+    """All the stages that can draw this target. A model that draws no part of it is refused."""
+    model = model or target_of(organ).default_model
+    if not model:
+        raise InputError(
+            f"There is no default model for the {target_of(organ).title}. Choose {' or '.join(PRESETS)}. "
+            "Or give a model that draws it, with --model."
+        )
+    entry = find_model(model)
     card = entry.card
-    if card.organ != organ or card.task not in ("segmentation", "refinement"):
-        raise InputError(f"{card.name} is for {card.organ} {card.task}. Choose a {organ} segmentation model.")
+    target = asked_target(card, organ)
+    refusal = InputError(f"{card.name} is for {card.organ} {card.task}. Choose a {target.title} segmentation model.")
+    if card.task not in ("segmentation", "refinement"):
+        raise refusal
     pipeline = open_pipeline(entry)
+    pipeline.aim_at(target)
     pipeline.check_labels()
-    if pipeline.follows:
-        usual = open_pipeline(target_of(organ).default_model)
-        stages = usual.parts if isinstance(usual, Cascade) else [usual]
-        pipeline = Cascade(usual.card, [*(one for one in stages if one.card.task != "refinement"), pipeline])
-    return pipeline.located() if located and isinstance(pipeline, Cascade) else pipeline
+    if pipeline.target.organ != target.organ and target.whole not in pipeline.structures:
+        raise refusal
+    if not pipeline.follows:
+        return pipeline
+    usual = open_segmenter(card.organ)
+    stages = usual.parts if isinstance(usual, Cascade) else [usual]
+    outlining = [stage for stage in stages if stage.card.task != "refinement"]
+    return Cascade(usual.card, [*outlining, pipeline])

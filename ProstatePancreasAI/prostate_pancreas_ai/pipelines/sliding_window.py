@@ -10,27 +10,29 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import softmax
 
+from ..anatomy.targets import Target
 from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import Progress, silent
 from ..imaging.resample import resample
 from ..imaging.segments import Mask
 from ..imaging.volume import Box, Grid, Volume, bounding_box, turned_grid
-from ..models.card import ModelCard
 from ..models.hub import HubModel
-from ..models.meanings import meanings, output_values
+from ..models.meanings import declared_target, meanings, output_values
 from ..models.runner import Model
 from .base import Request
-from .masks import expected_dice, sizeable_pieces, strongest_component
+from .masks import components, expected_dice, sizeable_pieces, strongest_component
 from .others import OthersPipeline
 from .prediction import Prediction
 
 _MAX_SAMPLES = 400_000_000
 _CONTEXT_MM = 20
 _SMALLEST_CROP_MM = 100
+_PRESET_ML = (1, 1000)
 
 
 def _z_score(values: np.ndarray, where: Any = True) -> np.ndarray:
-    mean, deviation = values.mean(where=where, dtype=float), values.std(where=where, dtype=float)
+    mean = values.mean(where=where, dtype=float)
+    deviation = values.std(where=where, dtype=float)
     return np.where(where, (values - np.float32(mean)) / np.float32(deviation or 1), values)
 
 
@@ -63,9 +65,9 @@ class Settings:
     smoothing_voxels: float = 0
     centre_crop: float = 1
     foreground_margin: int | None = None
-    largest_only: bool = True
-    min_ml: float = 1
-    max_ml: float = 1000
+    largest_only: bool | None = None
+    min_ml: float | None = None
+    max_ml: float | None = None
 
     def __post_init__(self) -> None:
         lines = sorted("RLAPSI".find(letter) // 2 for letter in str(self.axes).upper())
@@ -97,18 +99,18 @@ class Settings:
         return values.astype(np.float32, copy=False)
 
 
-def _channel_groups(card: ModelCard) -> list[list[int]]:
+def _channel_groups(labels: list[str], target: Target) -> list[list[int]]:
     """The network's channels for everything else, then for each structure that we keep."""
-    meant = meanings(card.labels, card.organ)
-    return [
-        [at for at, one in enumerate(meant) if one == key] for key in (None, *output_values(card.labels, card.organ))
-    ]
+    meant = meanings(labels, target)
+    keys = (None, *output_values(labels, target))
+    return [[channel for channel, meaning in enumerate(meant) if meaning == key] for key in keys]
 
 
 def _window_logits(model: Model, window: np.ndarray, settings: Settings, groups: list[list[int]]) -> np.ndarray:
     """Cut down to the groups at once, since a hundred channels of a whole CT would not fit in memory."""
-    flat = len(settings.window) == 2
-    answer, labels = model.run(window[None, ..., 0] if flat else window[None])[0], model.card.labels
+    is_flat = len(settings.window) == 2
+    answer = model.run(window[None, ..., 0] if is_flat else window[None])[0]
+    labels = model.card.labels
     single = answer.shape[1:2] == (1,) and len(labels) == 2
     if answer.shape[2:] != tuple(settings.window) or not (single or answer.shape[1] == len(labels)):
         raise InputError(
@@ -118,37 +120,54 @@ def _window_logits(model: Model, window: np.ndarray, settings: Settings, groups:
     scores = answer[0].astype(np.float32, copy=False)
     if single:
         scores = np.stack([1 - scores[0] if settings.output == "probabilities" else 0 * scores[0], scores[0]])
-    best = np.stack([reduce(np.maximum, (scores[at] for at in group)) for group in groups])
+    best = np.stack([reduce(np.maximum, (scores[channel] for channel in group)) for group in groups])
     logits = np.log(best.clip(1e-7)) if settings.output == "probabilities" else best
     return logits.reshape(len(groups), *window.shape[1:])
 
 
-def stitched_logits(channels: np.ndarray, model: Model, progress: Progress = silent) -> np.ndarray:
-    settings, groups = model.card.settings(Settings), _channel_groups(model.card)
+def _windows(shape: tuple[int, ...], sizes: tuple[int, ...], overlap: float) -> list[Box]:
+    """The last one on each axis ends at the volume's edge."""
+    along_axes = []
+    for size, length in zip(sizes, shape, strict=True):
+        stride = max(int(size * (1 - overlap)), 1)
+        starts = [*range(0, length - size, stride), length - size]
+        along_axes.append([slice(start, start + size) for start in starts])
+    return list(product(*along_axes))
+
+
+def _window_weight(sizes: tuple[int, ...], weighting: str) -> np.ndarray:
+    if weighting == "constant":
+        return np.ones(sizes, np.float32)
+    bells = []
+    for size in sizes:
+        from_centre = np.arange(size) - (size - 1) / 2
+        deviation = size / 8
+        bells.append(np.exp(-0.5 * (from_centre / deviation) ** 2))
+    return reduce(np.multiply.outer, bells).clip(1e-3).astype(np.float32)
+
+
+def stitched_logits(channels: np.ndarray, model: Model, target: Target, progress: Progress = silent) -> np.ndarray:
+    settings = model.card.settings(Settings)
+    groups = _channel_groups(model.card.labels, target)
     if not groups[0]:
         raise InputError(f"The labels of {model.card.name} lack the background. List it, in its channel's place.")
     sizes = (*settings.window, 1)[:3]
-    lacking = [max(size - length, 0) for size, length in zip(sizes, channels.shape[1:], strict=True)]
-    padded = np.pad(channels, [(0, 0), *((gap // 2, gap - gap // 2) for gap in lacking)], settings.padding)  # type: ignore[call-overload]
-    starts = [
-        [*range(0, length - size, max(int(size * (1 - settings.overlap)), 1)), length - size]
-        for size, length in zip(sizes, padded.shape[1:], strict=True)
-    ]
-    weight = np.ones(sizes, np.float32)
-    if settings.weighting == "gaussian":
-        bells = [np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / (size / 8)) ** 2) for size in sizes]
-        weight = reduce(np.multiply.outer, bells).clip(1e-3).astype(np.float32)
-    total, weights = np.zeros((len(groups), *padded.shape[1:]), np.float32), np.zeros(padded.shape[1:], np.float32)
-    corners = list(product(*starts))
-    for index, corner in enumerate(corners):
-        progress(index / len(corners), f"Running {model.card.name}: window {index + 1} of {len(corners)}")
-        box = tuple(slice(start, start + size) for start, size in zip(corner, sizes, strict=True))
+    shape = np.array(channels.shape[1:])
+    lacking = np.maximum(sizes - shape, 0)
+    before = lacking // 2
+    padded = np.pad(channels, [(0, 0), *zip(before, lacking - before, strict=True)], settings.padding)  # type: ignore[call-overload]
+    weight = _window_weight(sizes, settings.weighting)
+    total = np.zeros((len(groups), *padded.shape[1:]), np.float32)
+    total_weight = np.zeros(padded.shape[1:], np.float32)
+    windows = _windows(padded.shape[1:], sizes, settings.overlap)
+    for index, box in enumerate(windows):
+        progress(index / len(windows), f"Running {model.card.name}: window {index + 1} of {len(windows)}")
         total[:, *box] += weight * _window_logits(model, padded[:, *box], settings, groups)
-        weights[box] += weight
-    total /= weights
+        total_weight[box] += weight
+    total /= total_weight
     if not np.isfinite(total).all():
         raise InputError(f"{model.card.name} answers with NaN or infinite values. Check its intensity steps.")
-    return total[:, *(slice(gap // 2, gap // 2 + n) for gap, n in zip(lacking, channels.shape[1:], strict=True))]
+    return total[:, *map(slice, before, before + shape)]
 
 
 def _centre(grid: Grid, share: float) -> Box:
@@ -188,7 +207,8 @@ class SlidingWindow(OthersPipeline):
         return grid if _near(request) else grid.region(_centre(grid, self.card.settings(Settings).centre_crop))
 
     def _channels(self, request: Request) -> tuple[np.ndarray, Grid]:
-        settings, near = self.card.settings(Settings), _near(request)
+        settings = self.card.settings(Settings)
+        near = _near(request)
         grid = turned_grid(self._seen(request), settings.axes, settings.spacing_mm)
         if np.prod(grid.shape, dtype=float) > _MAX_SAMPLES:
             raise InputError(
@@ -196,8 +216,9 @@ class SlidingWindow(OthersPipeline):
             )
         # Scaled as a whole, as in training, and only then cut to the search.
         box = grid.box_within(near.corners(), _CONTEXT_MM) if near else grid.box
-        floats = (one.with_array(one.array.astype(np.float32, copy=False)) for one in request.scans)
-        channels, grid = np.stack([settings.scaled(resample(one, grid))[box] for one in floats]), grid.region(box)
+        floats = (scan.with_array(scan.array.astype(np.float32, copy=False)) for scan in request.scans)
+        channels = np.stack([settings.scaled(resample(scan, grid))[box] for scan in floats])
+        grid = grid.region(box)
         if (margin := settings.foreground_margin) is None:
             return channels, grid
         channels = np.pad(channels, [(0, 0), *[(margin, margin)] * 3])
@@ -205,29 +226,56 @@ class SlidingWindow(OthersPipeline):
         return channels[:, *box], grid.region(tuple(slice(p.start - margin, p.stop - margin) for p in box))
 
     def predict(self, request: Request) -> Prediction:
-        card, scan, threshold = self.card, request.scan, self.threshold(request)
+        scan = request.scan
+        threshold = self.threshold(request)
         channels, grid = self._channels(request)
-        logits = stitched_logits(channels, self.model, request.progress)
-        if blur := card.settings(Settings).smoothing_voxels:
+        logits = stitched_logits(channels, self.model, self.target, request.progress)
+        if blur := self.card.settings(Settings).smoothing_voxels:
             logits = ndimage.gaussian_filter(logits, blur, mode="nearest", axes=(1, 2, 3))
         around = bounding_box(logits[1:].max(0) - logits[0] > np.log(threshold / (1 - threshold)), 3)
         if around is None:
-            raise NoConfidentResult(f"{card.name} found no {card.organ} in this scan.")
-        grid, planes = grid.region(around), softmax(logits[:, *around], 0)[1:]
+            return self.nothing_found(scan.grid)
+        grid = grid.region(around)
+        planes = softmax(logits[:, *around], 0)[1:]
         box = scan.grid.box_within(grid.corners())
         on_scan = [resample(Volume(plane, grid.affine), scan.grid.region(box)) for plane in planes]
         return Prediction(scan.grid, box, dict(zip(self.structures, on_scan, strict=True)), notes=tuple(self.notes))
 
+    def _kept(self, probability: np.ndarray, prediction: Prediction, threshold: float) -> np.ndarray:
+        """A preset is one body. Other structures may come in any number of pieces, unless the card says otherwise."""
+        mask = probability > threshold
+        largest_only = self.card.settings(Settings).largest_only
+        if not (self.target.is_preset if largest_only is None else largest_only):
+            return mask
+        if not self.target.others or not mask.any():
+            return strongest_component(probability, threshold)
+        regions = components(mask)
+        strongest = [np.bincount(regions[mask], own[mask]).argmax() for own in prediction.probabilities.values()]
+        return mask & np.isin(regions, strongest)
+
+    def _check_size(self, volume_ml: float) -> None:
+        """The card's limits hold for its own target."""
+        settings = self.card.settings(Settings)
+        is_preset_alone = self.target.is_preset and not self.target.others
+        least, most = _PRESET_ML if is_preset_alone else (0, np.inf)
+        if self.target == declared_target(self.card):
+            least = least if settings.min_ml is None else settings.min_ml
+            most = most if settings.max_ml is None else settings.max_ml
+        if not least <= volume_ml <= most:
+            raise NoConfidentResult(
+                f"{self.card.name} found no plausible {self.target.title}: it marks {volume_ml:.1f} ml."
+            )
+
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
-        card, settings, threshold = self.card, self.card.settings(Settings), self.threshold(request)
         # The likeliest structure against the background, so that a threshold of 0.5 is the network's own choice.
         best = reduce(np.maximum, prediction.probabilities.values())
         probability = best / np.maximum(best + (1 - prediction.foreground), 1e-12)
-        mask = strongest_component(probability, threshold) if settings.largest_only else probability > threshold
-        millilitres = mask.sum() * prediction.grid.voxel_ml
-        if not settings.min_ml <= millilitres <= settings.max_ml or not mask.any():
-            raise NoConfidentResult(f"{card.name} found no plausible {card.organ}: it marks {millilitres:.1f} ml.")
-        masks, free = {}, mask.copy()
+        mask = self._kept(probability, prediction, self.threshold(request))
+        if not mask.any():
+            return self.nothing_found(prediction.grid)
+        self._check_size(mask.sum() * prediction.grid.voxel_ml)
+        masks = {}
+        free = mask.copy()
         for name, part in reversed(list(prediction.probabilities.items())):
             masks[name] = free & (part == best)
             free &= ~masks[name]
@@ -236,6 +284,6 @@ class SlidingWindow(OthersPipeline):
         inside = seen.indices(found.grid.region(found.mask().box).corners())[:, 1:]
         if seen.shape != found.grid.shape and (inside.min() < 0.5 or (inside > np.array(seen.shape[1:]) - 1.5).any()):
             return found.noting(
-                f"{card.name} looks at the middle of the scan, and the mask reaches its edge. Give an ROI."
+                f"{self.card.name} looks at the middle of the scan, and the mask reaches its edge. Give an ROI."
             )
         return found

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
+from ..anatomy.targets import PROSTATE
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import check_output
 from ..core.progress import Progress
 from ..core.task import task
-from ..imaging.checks.suitability import check_values, has_hounsfield_units
+from ..imaging.checks.suitability import check_looks_like_t2, check_scan, check_values, has_hounsfield_units
 from ..imaging.formats.image_files import write_image_file
 from ..imaging.formats.suffixes import check_image_output
 from ..imaging.reading import read_volume
-from ..imaging.volume import AxialView, Volume
+from ..imaging.volume import AxialView, Volume, to_axial
 from ..pipelines.base import Request
 from ..pipelines.hadamard import tissue_mask
 from ..pipelines.n4 import N4Settings, n4_log_field
-from ..pipelines.registry import open_for
+from ..pipelines.registry import open_for, open_segmenter
 from .given_mask import given_anything
 from .options.prepare import CorrectBiasOptions
-from .segment import segment
 
 DEFAULT_MODEL = "hadamard-bias"
 _LARGEST_LOG_FIELD = 3.0
@@ -56,7 +56,9 @@ def method_for(options: CorrectBiasOptions, volume: Volume) -> str:
     if options.implied_methods:
         return min(options.implied_methods)
     try:
-        segment("prostate", volume)
+        check_scan(volume, PROSTATE.name)
+        scan = to_axial(volume)
+        check_looks_like_t2(scan, open_segmenter(PROSTATE.name).run(Request([scan])).mask())
     except (InputError, NoConfidentResult):
         return "n4"
     return "hadamard"

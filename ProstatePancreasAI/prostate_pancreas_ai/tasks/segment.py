@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..anatomy.structures import NEIGHBOURS
-from ..anatomy.targets import target_of
+from ..anatomy.targets import Target
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike, check_output
 from ..core.progress import Progress, part_of
 from ..core.task import task
+from ..core.wording import listed
 from ..imaging.checks.cut_off import cut_off_notes, cut_sides
 from ..imaging.checks.suitability import check_looks_like_t2, check_scan
 from ..imaging.formats.image_files import write_image_file
@@ -25,11 +25,13 @@ from ..imaging.segments import Mask, Segment, Segmentation
 from ..imaging.study import read_further
 from ..imaging.volume import AxialView, Volume, to_axial
 from ..measure.sizes import longest_axial_diameter_mm
+from ..models.meanings import asked_target, modality_of
 from ..models.seen import SeenScans
 from ..pipelines.base import Pipeline, Request
-from ..pipelines.joined import Cascade
+from ..pipelines.joined import chosen_stages
 from ..pipelines.prediction import Prediction
-from ..pipelines.registry import open_segmenter, refiners_of
+from ..pipelines.registry import open_segmenter
+from .correct_bias import correct_bias
 from .given_mask import given_organ
 from .options.segment import SegmentOptions
 from .pictures import check_figure, view_of, write_figure
@@ -56,7 +58,8 @@ class SegmentationResult:
 
     def uncertainty(self) -> Volume:
         """On the scan's own grid, from 0 (sure) to 1 (every structure and the background equally likely)."""
-        axial, grid = np.zeros(self.prediction.grid.shape, np.float32), self.segmentation.grid
+        axial = np.zeros(self.prediction.grid.shape, np.float32)
+        grid = self.segmentation.grid
         # Further digits mean nothing, and would keep the file from compressing.
         axial[self.prediction.box] = self.prediction.uncertainty().array.round(3)
         return Volume(AxialView(grid).undo(axial), grid.affine)
@@ -91,21 +94,29 @@ def _tumor_point(source: PathLike | Markups) -> np.ndarray:
     return points[0].position
 
 
-def _open(options: SegmentOptions) -> Pipeline:
-    """The stages that these options ask for."""
+def _check_wishes(options: SegmentOptions, target: Target, segmenter: Pipeline) -> None:
+    name = segmenter.card.name
     if options.mask is not None and options.roi is not None:
         raise InputError("A mask of the organ leaves nothing to search for in an ROI. Give one or the other.")
-    if options.neighbours and options.organ != "pancreas":
+    if options.neighbours and (target.others or not target.neighbours):
         raise InputError("Neighbours are drawn only around the pancreas. Leave out --neighbours.")
-    pipeline = open_segmenter(options.organ, options.model, located=options.roi is not None)
-    name = pipeline.card.name
-    if options.wants_tumor and "tumor" not in pipeline.structures:
+    if options.wants_tumor and "tumor" not in segmenter.structures:
         raise InputError(f"{name} draws no tumor, so it has no candidate to show.")
-    if options.tumor_at is not None and not any(leaf.on_request for leaf in pipeline.leaves):
+    if options.tumor_at is not None and not any(leaf.on_request for leaf in segmenter.leaves):
         raise InputError(f"The tumor step of {name} takes no point. Leave it out, or choose the default model.")
-    if options.mask is not None:
-        return refiners_of(pipeline)
-    return pipeline.unasked() if isinstance(pipeline, Cascade) and not options.wants_tumor else pipeline
+
+
+def _label_values(options: SegmentOptions, target: Target, segmenter: Pipeline) -> dict[str, int]:
+    """The structures of the result. Of a model that keeps to its own organ, some parts may be asked for."""
+    values = segmenter.structures
+    if any(leaf.on_request for leaf in segmenter.leaves) and not options.wants_tumor:
+        del values["tumor"]
+    is_part = target.organ != segmenter.target.organ
+    if lacking := [key for key in (target.structures if is_part else target.others) if key not in values]:
+        raise InputError(
+            f"{segmenter.card.name} draws {listed(values)} here, and no {listed(lacking)}. Leave that out."
+        )
+    return {key: value for value, key in enumerate(target.structures, 1)} if is_part else values
 
 
 def _threshold(pipeline: Pipeline, given: float | None) -> float:
@@ -128,7 +139,8 @@ def _check_uncertainty_output(path: Path, options: SegmentOptions, pipeline: Pip
 
 def _further_scans(pipeline: Pipeline, offered: dict[str, PathLike | Volume | None]) -> dict[str, PathLike | Volume]:
     """In the order of the model's channels."""
-    card, given = pipeline.main.card, {name: source for name, source in offered.items() if source is not None}
+    card = pipeline.main.card
+    given = {name: source for name, source in offered.items() if source is not None}
     wanted = [name for name in card.inputs[1:] if name in offered]
     if set(given) != set(wanted):
         raise InputError(f"{card.name} takes {', '.join(card.inputs)}. Give exactly those. Use --adc and --high-b.")
@@ -136,19 +148,21 @@ def _further_scans(pipeline: Pipeline, offered: dict[str, PathLike | Volume | No
 
 
 def _predict(pipeline: Pipeline, request: Request) -> Prediction:
-    card = pipeline.card
+    target = pipeline.target
     if pipeline.on_request and request.earlier is not None and not request.candidate:
         return request.earlier
     try:
         prediction = pipeline.run(request)
         if request.region is not None:
             prediction = prediction.limited_to(request.region)
-            if not prediction.whole.any():
-                raise NoConfidentResult(f"{card.name} found no {card.organ} inside the ROI. Move or enlarge it.")
+            if not prediction.whole.any() and not target.may_be_absent:
+                raise NoConfidentResult(
+                    f"{pipeline.card.name} found no {target.title} inside the ROI. Move or enlarge it."
+                )
     except NoConfidentResult as error:
-        if not pipeline.is_ours:
+        other = target.published_model
+        if not pipeline.is_ours or not other:
             raise
-        other = target_of(card.organ).published_model
         raise NoConfidentResult(
             f"{error.wording} Or try the model {other}, a download that has not yet run with its published weights."
         ) from None
@@ -164,35 +178,41 @@ def _as_stored(masks: dict[str, Mask], values: dict[str, int], volume: Volume) -
     return Segmentation.from_label_map(view.undo(labels), volume.grid, values).segments
 
 
-def _neighbours(request: Request, gland: Mask) -> tuple[dict[str, Mask], dict[str, str]]:
+def _neighbours(target: Target, request: Request, gland: Mask) -> tuple[dict[str, Mask], dict[str, str]]:
     """Those that the scan shows, and the model that drew them. That is ours, whoever outlined the gland."""
     from ..pipelines.pancreas.neighbours import find_neighbours
 
-    pipeline = open_segmenter("pancreas").main
+    pipeline = open_segmenter(target.organ).main
     masks = find_neighbours(pipeline, request, gland)
     return {name: mask for name, mask in masks.items() if mask.count}, pipeline.identities[0]
 
 
+def _organ_mask(prediction: Prediction, target: Target) -> Mask:
+    return Mask.union(prediction.mask(name) for name in prediction.masks if target.covers(name))
+
+
 def _result(
-    organ: str,
+    target: Target,
     volume: Volume,
     prediction: Prediction,
     values: dict[str, int],
     neighbours: dict[str, Mask],
     provenance: dict[str, Any],
 ) -> SegmentationResult:
-    masks = {name: prediction.mask(name) for name in prediction.masks}
-    segments = _as_stored(masks | neighbours, values | {name: NEIGHBOURS[name] for name in neighbours}, volume)
+    masks = {name: prediction.mask(name) for name in prediction.masks if name in values}
+    neighbour_values = {name: target.neighbours[name] for name in neighbours}
+    segments = _as_stored(masks | neighbours, values | neighbour_values, volume)
     if prediction.is_doubtful:
         segments = (replace(segments[0], name=f"{segments[0].name} (doubtful)"), *segments[1:])
     segmentation = Segmentation(volume.grid, segments).made_by(provenance)
     voxel_ml = volume.grid.voxel_ml
-    volumes = {target_of(organ).whole: prediction.mask().count * voxel_ml}
+    organ = _organ_mask(prediction, target)
+    volumes = {target.whole: organ.count * voxel_ml}
     volumes |= {part: segmentation.mask(part).count * voxel_ml for part in values if part not in volumes}
     diameter = longest_axial_diameter_mm(segmentation.mask("tumor"), volume.grid) if volumes.get("tumor") else None
-    sides = cut_sides(prediction.mask(), to_axial(volume), organ)
-    notes = [*prediction.notes, *cut_off_notes(organ, sides)]
-    if "tumor" in target_of(organ).parts and "tumor" not in values:
+    sides = cut_sides(organ, to_axial(volume), target.name)
+    notes = [*prediction.notes, *cut_off_notes(target.first_title, sides)]
+    if "tumor" in target.parts and "tumor" not in values:
         notes.append(_NO_TUMOR_SOUGHT)
     return SegmentationResult(
         segmentation, volumes, prediction.confidence, notes, provenance, prediction, diameter, sides, list(neighbours)
@@ -219,19 +239,22 @@ def _provenance(options: SegmentOptions, pipeline: Pipeline, threshold: float, v
 
 @task(SegmentOptions)
 def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
-    """Segment "prostate" or "pancreas". Raises InputError, or NoConfidentResult rather than give a doubtful mask.
+    """Segment "prostate", "pancreas", or whatever `model` draws, such as "liver" or "liver,spleen".
 
+    Raises InputError, or NoConfidentResult rather than give a doubtful mask.
     With `mask`, the organ is the user's, and the models add only what else is asked for.
     """
-    organ, modality = options.organ, target_of(options.organ).modality
-    pipeline = _open(options)
-    values = pipeline.structures if options.mask is None else open_segmenter(organ, options.model).structures
-    if pipeline.on_request and not options.wants_tumor:
-        del values["tumor"]
+    segmenter = open_segmenter(options.organ, options.model)
+    target = asked_target(segmenter.card, options.organ)
+    _check_wishes(options, target, segmenter)
+    values = _label_values(options, target, segmenter)
+    pipeline = chosen_stages(segmenter, options.roi is not None, options.mask is not None, options.wants_tumor)
+    first_input = segmenter.main.card.inputs[0].lower()
+    modality = modality_of(first_input) or segmenter.target.modality
     point = None if options.tumor_at is None else _tumor_point(options.tumor_at)
-    target = None
+    output = None
     if options.output is not None:
-        target = MaskOutput(Path(options.output), options.overwrite, options.image, modality, options.series)
+        output = MaskOutput(Path(options.output), options.overwrite, options.image, modality, options.series)
     if options.uncertainty is not None:
         _check_uncertainty_output(Path(options.uncertainty), options, pipeline)
     check_figure(options.figure, options.overwrite)
@@ -241,18 +264,17 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
     progress(0.0, "Reading the scan")
     volume = read_volume(options.image, modality, options.series)
     # Another project's model may well be meant for another sequence.
-    first_input = pipeline.main.card.inputs[0]
-    check_scan(volume, organ, any_sequence=bool(re.search("adc|dwi|diffusion|t1", first_input.lower())))
+    any_sequence = bool(re.search("adc|dwi|diffusion|t1", first_input))
+    check_scan(volume, segmenter.target.name, any_sequence, modality)
     scan = to_axial(volume)
     region = None if options.roi is None else _search_region(options.roi, scan)
     others = [read_further(name, source, volume) for name, source in further.items()]
     earlier = None
     if options.mask is not None:
-        earlier = Prediction.certain(scan.grid, {organ: given_organ(organ, scan, options.mask)}, _AROUND_MASK_MM)
+        given = given_organ(segmenter.target.name, scan, options.mask)
+        earlier = Prediction.certain(scan.grid, {segmenter.target.undivided: given}, _AROUND_MASK_MM)
     pipeline.load(options.download, progress)
     if options.correct_bias:
-        from .correct_bias import correct_bias
-
         scan = correct_bias(scan, method=options.correct_bias).corrected
     request = Request(
         [scan, *others],
@@ -265,22 +287,23 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
         stored=volume.grid,
         progress=part_of(progress, 0.1, 0.4 if options.neighbours else 0.95),
     )
-    prediction = _predict(pipeline, request).noting(*volume.notes, *(note for one in others for note in one.notes))
-    if "t2" in first_input.lower():
-        check_looks_like_t2(to_axial(volume), prediction.mask())
+    prediction = _predict(pipeline, request).noting(*volume.notes, *(note for other in others for note in other.notes))
+    if "t2" in first_input and segmenter.target.has_zones:
+        check_looks_like_t2(to_axial(volume), _organ_mask(prediction, segmenter.target))
 
     provenance = _provenance(options, pipeline, threshold, volume)
     neighbours: dict[str, Mask] = {}
     if options.neighbours:
-        neighbours, model = _neighbours(replace(request, progress=part_of(progress, 0.4, 0.95)), prediction.mask())
+        request = replace(request, progress=part_of(progress, 0.4, 0.95))
+        neighbours, model = _neighbours(target, request, _organ_mask(prediction, target))
         provenance["models"] += [] if model in provenance["models"] else [model]
-    result = _result(organ, volume, prediction, values, neighbours, provenance)
+    result = _result(target, volume, prediction, values, neighbours, provenance)
     if options.uncertainty is not None:
         write_image_file(result.uncertainty(), Path(options.uncertainty))
-    if target:
-        result = replace(result, notes=result.notes + target.write(result.segmentation))
+    if output:
+        result = replace(result, notes=result.notes + output.write(result.segmentation))
     if options.figure is not None:
         scans = {"image": volume, **dict(zip(further, others, strict=True))}
-        write_figure(view_of(result.segmentation, organ, scans), options.figure)
+        write_figure(view_of(result.segmentation, target.name, scans), options.figure)
     progress(1.0, "Done")
     return result

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...anatomy.targets import target_of
+from ...anatomy.targets import ANY_MODALITY, target_of
 from ...core.errors import InputError
 from ..segments import Mask
 from ..volume import Volume
@@ -64,10 +64,18 @@ def check_values(scan: Volume) -> None:
         raise InputError(f"The scan is constant: every voxel is {low:g}. Check that it was exported correctly.")
 
 
-def check_scan(scan: Volume, organ: str, any_sequence: bool = False) -> None:
+def check_scan(scan: Volume, organ: str, any_sequence: bool = False, modality: str | None = None) -> None:
+    """`modality` is that of a model which names its own, in place of the target's."""
     check_values(scan)
-    array, wanted = scan.array, target_of(organ).modality
-    needs = _NEEDS_T2 if wanted == "MR" else f"The {organ} models need an abdominal CT in Hounsfield units."
+    target = target_of(organ)
+    array = scan.array
+    wanted = modality or target.modality
+    if wanted == ANY_MODALITY:
+        return
+    if wanted == target.modality:
+        needs = _NEEDS_T2 if wanted == "MR" else f"The {target.organ} models need an abdominal CT in Hounsfield units."
+    else:
+        needs = f"The model needs {_MODALITY_NAMES[wanted]}."
     if scan.modality not in (None, wanted):
         raise InputError(f"The scan is {_MODALITY_NAMES.get(scan.modality or '', scan.modality)}. {needs}")
     if has_hounsfield_units(array) != (wanted == "CT"):
@@ -75,7 +83,7 @@ def check_scan(scan: Volume, organ: str, any_sequence: bool = False) -> None:
             raise InputError(NO_INTERCEPT)
         seen = "like a CT" if wanted == "MR" else "like an MRI or a rescaled image, with no air or fat below 0 HU"
         raise InputError(f"The scan's values look {seen}. {needs}")
-    if wanted == "MR" and not any_sequence and scan.acquisition.sequence not in (None, "T2"):
+    if wanted == target.modality == "MR" and not any_sequence and scan.acquisition.sequence not in (None, "T2"):
         raise InputError(f"By its header, the scan is {SEQUENCE_NAMES[scan.acquisition.sequence]}. {needs}")
 
 

@@ -6,7 +6,7 @@ from ...core.errors import PpaiError
 from ...imaging.segments import Mask, box_shape
 from ...imaging.volume import Box, Volume
 from ..base import Request
-from ..joined import Cascade
+from ..joined import chosen_stages
 from ..registry import open_segmenter
 
 _LEAST_INSIDE, _LARGEST_BOX_ML = 0.8, 3000
@@ -31,9 +31,7 @@ def organ_in_box(scan: Volume, box: Box, is_ct: bool) -> tuple[Mask, dict[str, s
     if np.prod(box_shape(box)) * scan.grid.voxel_ml > _LARGEST_BOX_ML:
         return None
     organ = "pancreas" if is_ct else "prostate"
-    pipeline = open_segmenter(organ, located=True)
-    if isinstance(pipeline, Cascade):
-        pipeline = pipeline.organ_only()
+    pipeline = chosen_stages(open_segmenter(organ), located=True, refine=False)
     around = scan.grid.box_within(scan.grid.region(box).corners(), _SEARCH_MARGIN_MM)
     region = Volume(np.ones(box_shape(around), bool), scan.grid.region(around).affine)
     try:

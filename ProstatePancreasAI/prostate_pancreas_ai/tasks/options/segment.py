@@ -5,7 +5,6 @@ from ...core.files import PathLike
 from ...core.task import Flag, Options
 from .common import (
     BIAS_METHODS,
-    ORGAN_NAMES,
     Download,
     FigureOut,
     Image,
@@ -26,12 +25,19 @@ FurtherImage = Annotated[ImageSource | None, reads("for a model of your own that
 
 @dataclass(frozen=True)
 class SegmentOptions(Options):
-    """Segment the prostate on T2 MRI or the pancreas on CT"""
+    """Segment the prostate on T2 MRI, the pancreas on CT, or what another model draws"""
 
     command = "segment"
     function = "segment"
 
-    organ: Annotated[str, Flag(positional=True, choices=ORGAN_NAMES)]
+    organ: Annotated[
+        str,
+        Flag(
+            "prostate, pancreas, or what --model draws: its organ, or some of its labels, as in liver,spleen",
+            "TARGET",
+            positional=True,
+        ),
+    ]
     image: Image
     output: MaskOut = None
     _: KW_ONLY
