@@ -225,9 +225,9 @@ def test_a_click_says_where_the_tumor_is_and_the_neighbours_come_with_it(host, t
 
 
 def test_a_declined_pancreas_is_shown_anyway_as_doubtful(host, tabs, ct_slab):
-    addVolumeNode(replace(ct_slab.cropped(np.s_[:, 190:300, 200:340]), modality="CT"), "CT")
+    addVolumeNode(replace(ct_slab.cropped(np.s_[0:6, 190:300, 200:340]), modality="CT"), "CT")
     host.settle()
-    panel = tabs.segment
+    panel, host.answer = tabs.segment, False
     host.press(panel, panel.runButton)
     assert not nodes("Segmentation") and panel.anywayButton.visible and "Show it anyway" in panel.status.text
     host.press(panel, panel.anywayButton)
