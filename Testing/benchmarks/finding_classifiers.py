@@ -8,12 +8,14 @@ import numpy as np
 from prostate_pancreas_ai.core.progress import silent
 from prostate_pancreas_ai.core.statistics import format_estimate
 from prostate_pancreas_ai.core.table import write_table
-from prostate_pancreas_ai.training.evaluation.classifier import METRICS, draw_classifier_curves
+from prostate_pancreas_ai.training.evaluation.classifier import draw_classifier_curves
 from prostate_pancreas_ai.training.evaluation.findings import findings_report
 from prostate_pancreas_ai.training.recipes.findings.patch_classifiers import PatchRun, out_of_fold
 from prostate_pancreas_ai.training.recipes.findings.samples import read_samples
 from prostate_pancreas_ai.training.recipes.registry import RECIPES
 from Testing.helpers import DATA
+
+METRICS = ("auc", "pr_auc", "sensitivity", "specificity", "ppv", "npv", "accuracy", "f1")
 
 samples = read_samples(DATA / "prostate_findings/findings.csv")
 answers = {}
@@ -27,9 +29,9 @@ reports = {name: findings_report(samples, *answer, "out of fold") for name, answ
 
 for level in ("metrics", "patient_metrics"):
     extra = ["auc_minus_baseline"] if level == "metrics" else []
-    print("\n| Model | " + " | ".join([*METRICS[:-1], *extra]) + " |\n" + "|---" * (len(METRICS) + len(extra)) + "|")
+    print("\n| Model | " + " | ".join([*METRICS, *extra]) + " |\n" + "|---" * (1 + len(METRICS) + len(extra)) + "|")
     for name, report in reports.items():
-        cells = [*(report[level][metric] for metric in METRICS[:-1]), *(report[key] for key in extra)]
+        cells = [*(report[level][metric] for metric in METRICS), *(report[key] for key in extra)]
         print(f"| `{name}` | " + " | ".join(format_estimate(cell, 2) for cell in cells) + " |")
 print("\nMean ADC:", format_estimate(reports["prostate-findings"]["baseline_auc"]["mean ADC"]))
 cases = [

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.core.classification import auc
 from prostate_pancreas_ai.core.progress import silent
 from prostate_pancreas_ai.core.table import write_table
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
@@ -20,7 +21,6 @@ from prostate_pancreas_ai.pipelines.findings.patches import PatchCutter, TissueC
 from prostate_pancreas_ai.pipelines.findings.scales import on_tissue_scale
 from prostate_pancreas_ai.pipelines.lesions.tissue import tissue_of, working_grid
 from prostate_pancreas_ai.tasks.classify.exam import read_exam
-from prostate_pancreas_ai.training.evaluation.classifier import roc_auc
 from prostate_pancreas_ai.training.recipes.findings.patch_classifiers import PatchRun, out_of_fold
 from prostate_pancreas_ai.training.recipes.findings.samples import Sample, read_samples
 from prostate_pancreas_ai.training.recipes.lesions.finder import Example
@@ -88,7 +88,7 @@ def ablation(studies, looks):
         for title, arm in ARMS.items():
             run = PatchRun(recipe, RECIPES[recipe].steps, 0, **arm)
             scores = out_of_fold(run, "gland", samples["guidance" not in run.without], [], silent)[0]
-            each = [roc_auc(labels[glands == one], scores[glands == one]) for one in np.unique(glands)]
+            each = [auc(labels[glands == gland] == 1, scores[glands == gland]) for gland in np.unique(glands)]
             print(f"{recipe}. {title}: AUC within a gland {with_interval(each, 2)}", flush=True)
 
 

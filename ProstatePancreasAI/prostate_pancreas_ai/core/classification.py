@@ -53,8 +53,10 @@ def precision_recall_curve(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def auc(truth: np.ndarray, scores: np.ndarray) -> float:
     if truth.all() or not truth.any():
         return np.nan
-    across, up = roc_curve(truth, scores).T
-    return float(np.diff(across) @ (up[1:] + up[:-1]) / 2)
+    true, false = _counts_from_the_top(truth, scores)
+    # In counts, which add up exactly, so that two models that rank equally well are exactly tied.
+    mean_heights = true - np.diff(true, prepend=0) / 2
+    return float(np.diff(false, prepend=0) @ mean_heights / (true[-1] * false[-1]))
 
 
 def average_precision(truth: np.ndarray, scores: np.ndarray) -> float:

@@ -1,4 +1,8 @@
-"""Random changes of geometry and appearance, on stacks of (slices, height, width)."""
+"""Random changes of geometry and appearance, on stacks of (slices, height, width).
+
+MONAI's warp, wide blur, contrast shift and bias field take five to nine times as long on such a stack, and its blur
+darkens the edges.
+"""
 
 import math
 
@@ -7,6 +11,8 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
+
+from .volumes.filters import blurred
 
 
 def log_uniform(random: Generator, low: float, high: float) -> float:
@@ -44,11 +50,7 @@ def sample(stack: Tensor, positions: Tensor, mode: str = "bilinear", padding: st
 
 
 def blur(stack: Tensor, sigma: float) -> Tensor:
-    def along(size: int) -> Tensor:
-        index = torch.arange(size, dtype=torch.float32)
-        return torch.softmax(-0.5 * ((index[:, None] - index) / sigma).square().clamp_max(100), 1)
-
-    return along(stack.shape[-2]) @ stack @ along(stack.shape[-1]).T
+    return blurred(stack[None], (0, sigma, sigma))[0]
 
 
 def change_sharpness(random: Generator, stack: Tensor, max_sigma: float) -> Tensor:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.classification import Confusion, auc
 from ...core.progress import Progress
-from ...core.statistics import bootstrap, estimate, format_estimate, interval
+from ...core.statistics import Estimate, estimate, estimates, format_estimate
 from ...imaging.volume import Volume
 from ...models.card import ModelCard
 from ...models.catalogue import Entry
@@ -15,7 +16,6 @@ from ...models.runner import Model, load_model
 from ...pipelines.base import Pipeline
 from ...pipelines.hybrid.patches import Settings, counting_regions, prepare, probability_map, stage_one_of
 from ..recipes.hybrid.cohort import LabelledGland, MappedGland, has_lesions, lesion_rows, real_glands, simulated_glands
-from .classifier import roc_auc
 from .selection import Selection
 
 _TEST_VERSIONS = 8
@@ -36,13 +36,11 @@ def with_threshold(model: Model, validation: list[LabelledGland]) -> ModelCard:
     """The card with the threshold that best parts these patients. A patch's own 0.5 calls nearly every gland
     positive.
     """
-    ill = np.array([one.lesions.any() for one in validation])
+    ill = np.array([labelled.lesions.any() for labelled in validation])
     if len(set(ill)) < 2:
         return model.card
-    min_ml, maps = (
-        model.card.settings(Settings).min_ml,
-        [(probability_map(one.gland, model), one.gland.grid) for one in validation],
-    )
+    min_ml = model.card.settings(Settings).min_ml
+    maps = [(probability_map(labelled.gland, model), labelled.gland.grid) for labelled in validation]
     levels = np.arange(50, 96, 2.5) / 100
     called = np.array(
         [[bool(counting_regions(values >= level, grid, min_ml)) for values, grid in maps] for level in levels]
@@ -51,40 +49,44 @@ def with_threshold(model: Model, validation: list[LabelledGland]) -> ModelCard:
     return replace(model.card, threshold=float(np.median(levels[youden == youden.max()])))
 
 
-def _rates(counts: np.ndarray, patients: list[str]) -> dict[str, Any]:
-    """`counts` has a row of (tn, fp, fn, tp) for each gland."""
+def _rates(confusions: list[Confusion], patients: list[str]) -> dict[str, Estimate]:
+    counts = np.array(confusions)
 
-    def rates(rows: np.ndarray) -> list[float]:
-        tn, fp, fn, tp = counts[rows].sum(0)
-        return [tp / (tp + fn) if tp + fn else np.nan, tn / (tn + fp) if tn + fp else np.nan]
+    def pooled(rows: np.ndarray) -> dict[str, float]:
+        rates = Confusion(*counts[rows].sum(0)).rates()
+        return {name: rates[name] for name in ("sensitivity", "specificity")}
 
-    # One patient gives no interval.
-    draws = bootstrap(rates, patients).T if len(set(patients)) > 1 else np.empty((2, 0))
-    columns = zip(("sensitivity", "specificity"), rates(np.arange(len(counts))), draws, strict=True)
-    return {name: interval(value, resampled) for name, value, resampled in columns}
+    return estimates(pooled, patients)
+
+
+def _at_patches(values: np.ndarray, labelled: LabelledGland, settings: Settings) -> np.ndarray:
+    return values[tuple(labelled.gland.centres(settings.stride).T)]
+
+
+def _by_patch(labelled: LabelledGland, called: np.ndarray, settings: Settings) -> Confusion:
+    return Confusion.of(_at_patches(labelled.lesions, labelled, settings), _at_patches(called, labelled, settings))
+
+
+def _by_patient(labelled: LabelledGland, called: np.ndarray, settings: Settings) -> Confusion:
+    regions = counting_regions(called, labelled.gland.grid, settings.min_ml)
+    return Confusion.of(np.array(labelled.lesions.any()), np.array(bool(regions)))
 
 
 def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str, Any]:
-    settings, patients = card.settings(Settings), [one.patient for one, *_ in results]
-    centres = [tuple(one.gland.centres(settings.stride).T) for one, *_ in results]
-    calls = {"network": [probability >= threshold for _, probability, threshold in results]}
+    settings = card.settings(Settings)
+    glands = [result.labelled for result in results]
+    patients = [labelled.patient for labelled in glands]
+    calls = {"network": [result.probability >= result.threshold for result in results]}
     if not settings.relative:
-        calls["rule"] = [one.rule for one, *_ in results if one.rule is not None]
-    metrics: dict[str, Any] = {}
+        calls["rule"] = [labelled.rule for labelled in glands if labelled.rule is not None]
+    metrics = {}
     for method, masks in calls.items():
-        rows = list(zip((one for one, *_ in results), masks, centres, strict=True))
-        levels = {
-            "patch": [2 * one.lesions[at] + mask[at] for one, mask, at in rows],
-            "patient": [
-                [2 * one.lesions.any() + bool(counting_regions(mask, one.gland.grid, settings.min_ml))]
-                for one, mask, _ in rows
-            ],
-        }
-        for level, outcomes in levels.items():
-            rates = _rates(np.array([np.bincount(outcome, minlength=4) for outcome in outcomes]), patients)
-            metrics |= {f"{method}_{level}_{name}": entry for name, entry in rates.items()}
-    pairs = [(one.lesions[at], probability[at]) for (one, probability, _), at in zip(results, centres, strict=True)]
-    auc = roc_auc(*(np.concatenate(part) for part in zip(*pairs, strict=True)))
+        for level, judge in (("patch", _by_patch), ("patient", _by_patient)):
+            confusions = [judge(labelled, mask, settings) for labelled, mask in zip(glands, masks, strict=True)]
+            metrics |= {f"{method}_{level}_{name}": rate for name, rate in _rates(confusions, patients).items()}
+    truth = np.concatenate([_at_patches(labelled.lesions, labelled, settings) for labelled in glands])
+    scores = np.concatenate([_at_patches(result.probability, result.labelled, settings) for result in results])
+    patch_auc = auc(truth, scores)
     summary = (
         f"Per patient (95% interval), on {who}: sensitivity "
         f"{format_estimate(metrics['network_patient_sensitivity'], 2)}, "
@@ -92,7 +94,7 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
     )
     return {
         "summary": summary,
-        "auc": None if np.isnan(auc) else float(auc),
+        "auc": None if np.isnan(patch_auc) else patch_auc,
         "patients": len(set(patients)),
         "metrics": metrics,
     }
@@ -107,7 +109,8 @@ def _stage_one_metrics(mapped: MappedGland, settings: Settings, stage_one: Pipel
 
     true = channels(mapped.without_fields, None)
     moved = np.abs(np.expm1(channels(mapped.without_fields, stage_one) - true))
-    added, left = (np.linalg.norm(channels(mapped.volumes, one) - true, axis=1) for one in (None, stage_one))
+    added = np.linalg.norm(channels(mapped.volumes, None) - true, axis=1)
+    left = np.linalg.norm(channels(mapped.volumes, stage_one) - true, axis=1)
     return {
         "median_moved": float(np.median(moved, 1).max()),
         "voxel_moved": float(moved.max()),

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.classification import auc
+from ...core.classification import auc, share
 from ...core.errors import InputError, private
 from ...core.progress import Progress
-from ...core.statistics import bootstrap, format_estimate, interval
+from ...core.statistics import estimates, format_estimate
 from ...figures.charts import Chart, write_charts
 from ...measure.detection import froc
 from ...measure.lesions import LesionMatch, average_precision
@@ -56,19 +56,18 @@ def detection_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     if curve is None:
         raise InputError("These cases hold no lesion, so a lesion finder cannot be scored on them.")
 
-    def figures(rows: np.ndarray) -> list[float]:
-        if not lesions[rows].any():
-            return [np.nan] * 3
-        precision = average_precision([matches[row] for row in rows]) or 0.0
-        return [hits[rows].sum() / lesions[rows].sum(), precision, auc(lesions[rows] > 0, scores[rows])]
+    def metrics(rows: np.ndarray) -> dict[str, float]:
+        precision = average_precision([matches[row] for row in rows])
+        return {
+            "sensitivity": share(hits[rows].sum(), lesions[rows].sum()),
+            "average_precision": np.nan if precision is None else precision,
+            "patient_auc": auc(lesions[rows] > 0, scores[rows]),
+        }
 
-    resampled = bootstrap(figures, people) if len(set(people)) > 1 else np.full((1, 3), np.nan)
-    names = ("sensitivity", "average_precision", "patient_auc")
-    estimates = zip(names, figures(np.arange(len(outcomes))), resampled.T, strict=True)
     return {
         "lesions": int(lesions.sum()),
         "found": int(hits.sum()),
-        "metrics": {name: interval(value, column) for name, value, column in estimates},
+        "metrics": estimates(metrics, people),
         "false_positives_per_case": float(np.mean([one.false_positives for one in matches])),
         "marked_ml": {kind.__name__: float(kind([one.marked_ml for one in outcomes])) for kind in (np.mean, np.max)},
         "sensitivity_at_false_positives": {str(count): curve.sensitivity_at(count) for count in _FALSE_POSITIVES},

@@ -9,8 +9,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ....core.classification import auc
 from ....pipelines.findings.features import lesion_features
-from ...evaluation.classifier import roc_auc
 from .classical import KINDS, export_classifier, scores_of
 from .learning import INNER_FOLDS, FeatureStore, Fitted, calibrated
 from .samples import Sample, split_by_patient
@@ -54,7 +54,7 @@ class ChoosingLearner:
         for features, model in product(_FEATURE_SETS, _MODELS):
             choice, own = _Choice(features, *model), values[..., columns[features]]
             held_out[choice] = np.mean([self._held_out(choice, own, labels, folds) for folds in splits], 0)
-        best = max(held_out, key=lambda choice: roc_auc(labels, held_out[choice]))
+        best = max(held_out, key=lambda choice: auc(labels == 1, held_out[choice]))
 
         scaler, final = (step for _, step in self._untrained(best).steps)
         rows, wanted = self._store.for_training(samples)

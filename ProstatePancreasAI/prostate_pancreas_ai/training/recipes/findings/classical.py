@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from ....core.classification import auc
 from ....core.errors import PpaiError, needs_extra
 from ....core.files import whole_file
-from ...evaluation.classifier import roc_auc
 from .learning import INNER_FOLDS, FeatureStore, Fitted, calibrated
 from .samples import Sample, split_by_patient
 
@@ -97,7 +97,7 @@ class ClassicalLearner:
             inside, apart = ([samples[at] for at in np.flatnonzero(side)] for side in (folds != fold, folds == fold))
             for parameter, scores in held_out.items():
                 scores[folds == fold] = self._score(self._train(parameter, inside), apart)
-        best = max(held_out, key=lambda parameter: roc_auc(labels, held_out[parameter]))
+        best = max(held_out, key=lambda parameter: auc(labels == 1, held_out[parameter]))
         model = self._train(best, samples)
 
         def export(folder: Path) -> None:

@@ -11,6 +11,7 @@ import torch
 from numpy.random import Generator
 from torch import nn
 
+from ....core.classification import auc
 from ....core.errors import InputError, private
 from ....core.progress import Progress, part_of
 from ....imaging.study import SEQUENCES
@@ -20,7 +21,6 @@ from ....networks.hbr import PUBLISHED_WIDTH, HbrNet, focal_loss
 from ....pipelines.hybrid.patches import Settings, cut_patches, patch_probabilities, stage_one_of
 from ....pipelines.hybrid.signal import MAPS
 from ....tasks.correct_bias import DEFAULT_MODEL as BIAS_MODEL
-from ...evaluation.classifier import roc_auc
 from ...evaluation.hybrid import glands_report, scored, with_threshold
 from ...loop import Batch, TrainingSpec, fit
 from ...plan import Plan, TorchModel
@@ -106,7 +106,7 @@ def _training_spec(
 
     def validate(network: nn.Module) -> float:
         patches, labels = held_out(np.random.default_rng(0))
-        return roc_auc(np.array(labels), patch_probabilities(patches, TorchModel(network, card)))
+        return auc(np.array(labels, bool), patch_probabilities(patches, TorchModel(network, card)))
 
     example = sampler(training, 600)(np.random.default_rng(0))[0]
     return patch_training_spec(draw, example, width, validate if held_out else None)
