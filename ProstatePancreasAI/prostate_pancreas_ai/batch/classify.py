@@ -63,8 +63,8 @@ class ClassifyWork(TaskWork):
 
 def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:
     own = {option.name for option in _TASKS[organ][0].declared()} | {"download"}
-    for option in (one for other, _ in _TASKS.values() for one in other.declared() if one.name not in own):
-        if getattr(options, option.name, option.default) != option.default:
+    for option in (*ClassifyProstateOptions.declared(), *ClassifyPancreasOptions.declared()):
+        if option.name not in own and getattr(options, option.name, option.default) != option.default:
             raise InputError(f"Scoring a {organ} takes no {option.name}. Leave out {option.word}.")
 
 
@@ -111,7 +111,7 @@ def _run(options: BatchClassifyOptions, name: str, entry: Entry, cohort: Cohort,
 def _worst_records(runs: list[Run]) -> list[Record]:
     """The first model's, unless another failed on the case."""
     by_case = zip(*(run.result.outcomes for run in runs), strict=True)
-    return [next((one for one in records if one.status == "failed"), records[0]) for records in by_case]
+    return [next((record for record in records if record.status == "failed"), records[0]) for records in by_case]
 
 
 @task(BatchClassifyOptions)
@@ -120,7 +120,8 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
 
     A further model gets a folder of its own. With outcomes or true lesions, there is also a report.
     """
-    cohort, names = open_batch(options, "results.csv"), Option.values(options.model)
+    cohort = open_batch(options, "results.csv")
+    names = Option.values(options.model)
     organ = organ_for(cohort, options.organ, next(iter(names), None))
     _check_options_suit(options, organ)
     entries = [find_model(name) for name in names or [_TASKS[organ][1]]]

@@ -19,7 +19,9 @@ SHEET_NAME = "contact_sheet.html"
 MOST_PICTURES = 1000
 _FEWEST_TO_COMPARE = 8
 # In robust standard deviations, and at least this far in absolute terms.
-_OUTLYING, _LEAST_VOLUME_RATIO, _LEAST_CONFIDENCE_DROP = 3.0, 1.5, 0.03
+_OUTLYING = 3.0
+_LEAST_VOLUME_RATIO = 1.5
+_LEAST_CONFIDENCE_DROP = 0.03
 _KEY = ("gland", "peripheral_zone", "central_gland", "pancreas", "tumor")
 
 
@@ -28,7 +30,8 @@ def preview_path(folder: Path, case: Case) -> Path:
 
 
 def _organ_ml(result: Mapping[str, Any]) -> float | None:
-    volumes = result.get("volumes_ml") or {one["name"]: one["volume_ml"] for one in result.get("structures", ())}
+    measured = {structure["name"]: structure["volume_ml"] for structure in result.get("structures", ())}
+    volumes = result.get("volumes_ml") or measured
     return next((volumes[organ.whole] for organ in PRESETS.values() if organ.whole in volumes), None)
 
 
@@ -47,24 +50,24 @@ def _own_doubts(record: Record) -> list[str]:
         return [record.status]
     result = record.result
     entries = [*result.get("structures", ()), *result.get("lesions", ())]
-    shares = [share for one in entries for name, share in one.items() if name.endswith("_coverage")]
-    drawn = [one for one in result.get("lesions", ()) if one["volume_ml"]]
-    is_placed = [one.get("side") or one.get("part") for one in drawn]
+    shares = [share for entry in entries for name, share in entry.items() if name.endswith("_coverage")]
+    drawn = [lesion for lesion in result.get("lesions", ()) if lesion["volume_ml"]]
+    is_placed = [lesion.get("side") or lesion.get("part") for lesion in drawn]
     doubts = {
         f"cut off ({', '.join(result.get('cut_off') or ())})": result.get("cut_off"),
         "no whole organ": "structures" in result and not _organ_ml(result),
         "not covered by an image": any(share is not None and share < 0.9 for share in shares),
         "lesion outside the organ": _organ_ml(result) and not all(is_placed),
-        "speck of a lesion": any((one["longest_3d_mm"] or 0) < 3 for one in drawn),
+        "speck of a lesion": any((lesion["longest_3d_mm"] or 0) < 3 for lesion in drawn),
     }
     return [doubt for doubt, holds in doubts.items() if holds]
 
 
 def doubts_of(records: Sequence[Record]) -> list[list[str]]:
     """For each case, the reasons to look at it first: its own, and how it stands out from the others."""
-    volumes = [np.log(ml) if (ml := _organ_ml(one.result)) else None for one in records]
+    volumes = [np.log(ml) if (ml := _organ_ml(record.result)) else None for record in records]
     sizes = _distances_from_usual(volumes, np.log(_LEAST_VOLUME_RATIO))
-    drops = _distances_from_usual([one.result.get("confidence") for one in records], _LEAST_CONFIDENCE_DROP)
+    drops = _distances_from_usual([record.result.get("confidence") for record in records], _LEAST_CONFIDENCE_DROP)
     doubts = []
     for record, size, drop in zip(records, sizes, drops, strict=True):
         unusual = {"unusually large": size > 0, "unusually small": size < 0, "low confidence": drop < 0}
@@ -98,7 +101,8 @@ def _cards(folder: Path, cases: Sequence[Case], records: Sequence[Record], doubt
         return records[index].status == "ok", -len(doubts[index]), records[index].result.get("confidence") or 1
 
     for rank, index in enumerate(sorted(range(len(cases)), key=urgency)):
-        record, path = records[index], preview_path(folder, cases[index])
+        record = records[index]
+        path = preview_path(folder, cases[index])
         has_picture = record.status == "ok" and rank < MOST_PICTURES and path.is_file()
         picture = base64.b64encode(path.read_bytes()).decode() if has_picture else ""
         yield _Card(record.case, doubts[index], _facts(record.result), record.remarks, picture)
@@ -110,10 +114,11 @@ def write_contact_sheet(folder: Path, cases: Sequence[Case], records: Sequence[R
 
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     doubts = doubts_of(records)
-    names = {name for one in records for name in one.result.get("volumes_ml", ())}
-    names |= {entry["name"] for one in records for entry in one.result.get("structures", ())}
+    names = {name for record in records for name in record.result.get("volumes_ml", ())}
+    names |= {entry["name"] for record in records for entry in record.result.get("structures", ())}
     names -= {"gland"} if "peripheral_zone" in names else set()
-    models = {one["name"]: one.get("performance", "") for record in records for one in record.result.get("models", ())}
+    identities = [model for record in records for model in record.result.get("models", ())]
+    models = {model["name"]: model.get("performance", "") for model in identities}
     page = environment.get_template(SHEET_NAME).stream(
         cards=_cards(folder, cases, records, doubts),
         count=len(cases),

@@ -76,7 +76,7 @@ def _add_lesions(truth: Truth, cohort: Cohort) -> None:
     if negative := sum(bool(found) and truth.outcomes.get(case) is False for case, found in truth.lesions.items()):
         truth.notes.append(f"Cases whose lesions count as true, though their outcome is negative: {negative}.")
     drawn = [case.columns.get(DRAWN_COLUMN, "") for case in cases if case.id in truth.lesions and not case.lesions]
-    if led := sum(one in (EDITED_FROM_AI, UNCHANGED_AI) or one.endswith(AIDED) for one in drawn):
+    if led := sum(how in (EDITED_FROM_AI, UNCHANGED_AI) or how.endswith(AIDED) for how in drawn):
         truth.notes.append(f"Cases whose reference lesions began from an AI's mask, which flatters that AI: {led}.")
     if benign := sum(found.benign for found in truth.lesions.values()):
         truth.methods.append(f"The reference leaves out {counted(benign, 'lesion')} scored PI-RADS 1 or 2.")
@@ -116,17 +116,20 @@ def _candidates(run: Run, case: Case, record: Record) -> list[Lesion]:
     if record.status != "ok" or not path.exists():
         return []
     found = read_segmentation(path)
-    return [Lesion(one.mask, found.grid, float(one.tags.get(PROBABILITY_TAG, 1))) for one in found.segments]
+    return [Lesion(segment.mask, found.grid, float(segment.tags.get(PROBABILITY_TAG, 1))) for segment in found.segments]
 
 
 def _scores(run: Run, cases: Sequence[Case], lesions: Mapping[str, TrueLesions]) -> ModelScores:
-    scores, matches = {}, dict[str, LesionMatch]()
-    card, threshold = run.cards[0], None
+    scores = {}
+    matches = dict[str, LesionMatch]()
+    card = run.cards[0]
+    threshold = None
     records = run.records
     for case in cases:
         record = records[case.id]
         if record.result.get("score") is not None:
-            scores[case.id], threshold = record.result["score"], record.result.get("threshold")
+            scores[case.id] = record.result["score"]
+            threshold = record.result.get("threshold")
         try:
             if case.id in lesions:
                 matches[case.id] = lesions[case.id].match(_candidates(run, case, record))
@@ -178,7 +181,7 @@ def write_outcome_report(
     lesions = {case: found for case, found in truth.lesions.items() if case in judged}
     outcomes = {case: is_positive for case, is_positive in truth.outcomes.items() if case in judged}
     cohort = CohortScores([_scores(run, cases, lesions) for run in runs], outcomes, patients)
-    for model in (one for one in cohort.models if one not in cohort.ranked):
+    for model in (model for model in cohort.models if model not in cohort.ranked):
         notes.append(f"{model.name} has no ROC curve: that takes a score for both a positive and a negative case.")
     methods = list(truth.methods)
     if any(case.findings for case in cases):

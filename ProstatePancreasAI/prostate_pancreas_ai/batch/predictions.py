@@ -49,7 +49,7 @@ def _in_folder(name: str, folder: Path, cases: list[Case]) -> Source:
     if not files and not all(records):  # a model may have declined every case
         raise InputError(f"{private(folder)} holds no file named after a case, such as {cases[0].file_stem}.nii.gz.")
     # A plain label map names no model, but the records of our own batch do.
-    seen = seen_by({one for record in records if record for one in record.checksums})
+    seen = seen_by({checksum for record in records if record for checksum in record.checksums})
     return Source(name, files, seen=seen, notes=unchecked_masks_note(name, records))
 
 
@@ -81,7 +81,9 @@ def _of_model(
     result = segment(only=[case.id for case in cases])
     done = {record.case for record in result.outcomes if record.status == "ok"}
     files = {case.id: result.folder / f"{case.file_stem}.seg.nrrd" for case in cases if case.id in done}
-    failures = {one.case: options.fit_advice(one.message) for one in result.outcomes if one.status == "failed"}
+    failures = {
+        record.case: options.fit_advice(record.message) for record in result.outcomes if record.status == "failed"
+    }
     told = [f"{name}: {note}" for note in (*notes, *result.details["notes"]) if EARLIER in note]
     cards = [leaf.card for leaf in open_segmenter(organ, model).leaves]
     return Source(name, files, behaviour_of(cards), SeenScans.by(*cards), failures, told)

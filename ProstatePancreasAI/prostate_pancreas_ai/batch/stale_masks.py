@@ -32,7 +32,8 @@ def _recorded_scan(case: Case, mask: Path) -> FileMark | None:
 
 def _lie_on_one_grid(case: Case, listed: Case) -> bool:
     with suppress(InputError):
-        own, other = (read_volume(one.image or "", "any", one.series).grid for one in (case, listed))
+        own = read_volume(case.image or "", "any", case.series).grid
+        other = read_volume(listed.image or "", "any", listed.series).grid
         return own.matches(other)
     return False
 

@@ -42,19 +42,22 @@ def _in_processes(work: Callable[[Any], Result], items: Sequence[Any], jobs: int
             env={"OMP_NUM_THREADS": threads, "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": threads},
         )
 
-    waiting, idle = deque(enumerate(items)), [new_worker() for _ in range(min(jobs, len(items)))]
+    waiting = deque(enumerate(items))
+    idle = [new_worker() for _ in range(min(jobs, len(items)))]
     running: dict[Future, tuple[int, Any]] = {}
     try:
         while waiting or running:
             while waiting and idle:
-                (index, item), worker = waiting.popleft(), idle.pop()
+                index, item = waiting.popleft()
+                worker = idle.pop()
                 running[worker.submit(work, item)] = index, worker
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 index, worker = running.pop(future)
                 try:
                     outcome = future.result()
                 except BrokenProcessPool:
-                    outcome, worker = None, new_worker()
+                    outcome = None
+                    worker = new_worker()
                 idle.append(worker)
                 yield index, outcome
     finally:

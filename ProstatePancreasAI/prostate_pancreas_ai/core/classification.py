@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MOST_BINS, _CASES_PER_BIN = 10, 10
+_MOST_BINS = 10
+_CASES_PER_BIN = 10
 
 
 class Confusion(NamedTuple):

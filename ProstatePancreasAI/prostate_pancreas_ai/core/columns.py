@@ -101,7 +101,7 @@ def nearly(name: str, lacking: Sequence[str], holds_files: bool, has_repeats: bo
         if (known in FILE_COLUMNS) != holds_files:
             continue
         spellings = (known, f"{known}_id") if known in ("case", "patient") else (known,)
-        is_misspelt = any(_is_slip_for(name, one) for one in spellings)
+        is_misspelt = any(_is_slip_for(name, spelling) for spelling in spellings)
         if is_misspelt or (holds_files and any(re.fullmatch(_SPELLINGS[known], word) for word in words)):
             return known
     # Rows of one person that are not known as such end up on both sides of a split.

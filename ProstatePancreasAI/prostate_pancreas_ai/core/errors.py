@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # Unicode keeps these three for use inside a program, so no real text holds them.
-_OPEN, _OR, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+_OPEN = "\ufdd0"
+_OR = "\ufdd1"
+_CLOSE = "\ufdd2"
 _LONGEST_FOREIGN_MESSAGE = 1000
 _PRIVATE = re.compile(f"{_OPEN}(.*?){_OR}(.*?){_CLOSE}", re.DOTALL)
 

@@ -110,7 +110,7 @@ def _is_abandoned(draft: Path) -> bool:
         except ProcessLookupError:
             return True
         return False
-    return time.time() - max(one.stat().st_mtime for one in (draft, *draft.rglob("*"))) > _STALE_SECONDS
+    return time.time() - max(entry.stat().st_mtime for entry in (draft, *draft.rglob("*"))) > _STALE_SECONDS
 
 
 def remove_stale_drafts(folder: Path) -> None:
@@ -125,7 +125,7 @@ def stamp(path: Path | None) -> list[int] | None:
     """Tells whether a file or folder has changed, without reading it."""
     if path is None or not path.exists():
         return None
-    states = [one.stat() for one in (path.rglob("*") if path.is_dir() else [path]) if one.is_file()]
+    states = [entry.stat() for entry in (path.rglob("*") if path.is_dir() else [path]) if entry.is_file()]
     return [sum(state.st_size for state in states), max((state.st_mtime_ns for state in states), default=0)]
 
 
@@ -134,7 +134,7 @@ def content_hash(path: Path) -> str:
     if not path.is_dir():
         with path.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
-    names = sorted(one.relative_to(path).as_posix() for one in path.rglob("*") if one.is_file())
+    names = sorted(entry.relative_to(path).as_posix() for entry in path.rglob("*") if entry.is_file())
     listing = [(name, content_hash(path / name)) for name in names if "/." not in f"/{name}"]
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
 

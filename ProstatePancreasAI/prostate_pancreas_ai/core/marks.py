@@ -12,9 +12,9 @@ _COMPANIONS = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".nii": 
 
 def _parts(path: Path) -> list[Path]:
     """Some formats keep the voxels, or the b-values, in a second file."""
-    ending = next((one for one in _COMPANIONS if path.name.lower().endswith(one)), "")
+    ending = next((ending for ending in _COMPANIONS if path.name.lower().endswith(ending)), "")
     beside = [path.with_name(path.name[: -len(ending)] + other) for other in _COMPANIONS.get(ending, ())]
-    return [one for one in (path, *beside) if one.exists()]
+    return [file for file in (path, *beside) if file.exists()]
 
 
 def _digest(value: object) -> str:
@@ -30,9 +30,9 @@ class FileMark:
     @classmethod
     def of(cls, path: Path, *known: "FileMark | None") -> "FileMark":
         parts = _parts(path)
-        files = [one for part in parts for one in (sorted(part.rglob("*")) if part.is_dir() else [part])]
-        states = [one.stat() for one in files if one.is_file()]
-        state = _digest([(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in states])
+        files = [file for part in parts for file in (sorted(part.rglob("*")) if part.is_dir() else [part])]
+        states = [file.stat() for file in files if file.is_file()]
+        state = _digest([(state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
         same = next((mark for mark in known if mark and mark.state == state), None)
         return same or cls(_digest([content_hash(part) for part in parts]), state)
 

@@ -15,7 +15,8 @@ def icc(ratings: np.ndarray) -> float:
     subjects, raters = ratings.shape
     if subjects < 2 or not np.ptp(ratings):
         return np.nan
-    by_subject, by_rater = ratings.mean(1), ratings.mean(0)
+    by_subject = ratings.mean(1)
+    by_rater = ratings.mean(0)
     residuals = ratings - by_subject[:, None] - by_rater + ratings.mean()
     between_subjects = raters * by_subject.var(ddof=1)
     between_raters = subjects * by_rater.var(ddof=1)

@@ -48,7 +48,8 @@ def _filled(lines: Iterable[Line], path: Path) -> list[Line]:
 
 def _csv_lines(lines: list[str], start: int, separator: str, path: Path) -> Iterator[Line]:
     dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
-    reader, first = csv.reader(islice(lines, start, None), **dialect), start
+    reader = csv.reader(islice(lines, start, None), **dialect)
+    first = start
     try:
         for cells in reader:
             last = start + reader.line_num

@@ -23,7 +23,8 @@ def _finite(value: float) -> float | None:
 def bootstrap(statistic: Callable[[np.ndarray], Any], patients: Sequence[Any] | np.ndarray) -> np.ndarray:
     """The statistic on each resample. It is handed the indices of the rows drawn. Too few patients give one NaN."""
     _, owner, counts = np.unique(np.asarray(patients), return_inverse=True, return_counts=True)
-    random, rows = np.random.default_rng(0), np.arange(len(owner))
+    random = np.random.default_rng(0)
+    rows = np.arange(len(owner))
     if len(counts) < FEWEST_FOR_INTERVAL:
         return np.full((1, *np.shape(statistic(rows))), np.nan)
     draws = (

@@ -92,7 +92,9 @@ def read_table(path: Path, any_of: tuple[str, ...]) -> list[Row]:
         raise InputError(f"{private(path)} has a header but no rows.")
     names = column_names(header.cells, [line.cells for line in lines])
     if repeated := sorted({name for name in names if name and names.count(name) > 1}):
-        typed = " and ".join(repr(one) for one, name in zip(header.cells, names, strict=True) if name == repeated[0])
+        typed = " and ".join(
+            repr(heading) for heading, name in zip(header.cells, names, strict=True) if name == repeated[0]
+        )
         raise InputError(f"{private(path)} has more than one column for {repeated[0]}: {typed}. Keep or rename one.")
     headings = dict(zip(names, header.cells, strict=True))
     with_comma = (cell for line in lines for cell in line.cells if "," in cell and _DECIMAL_COMMA.fullmatch(cell))

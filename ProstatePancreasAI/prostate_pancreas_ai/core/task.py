@@ -102,14 +102,15 @@ class Options:
     def declared(cls) -> list[Option]:
         """The fields that have a flag, in the order of Python's arguments."""
         return [
-            Option(one.name, flag, one.default, one.type)
-            for one in sorted(fields(cls), key=lambda one: one.kw_only is True)
-            for flag in getattr(one.type, "__metadata__", ())[-1:]
+            Option(entry.name, flag, entry.default, entry.type)
+            for entry in sorted(fields(cls), key=lambda field: field.kw_only is True)
+            for flag in getattr(entry.type, "__metadata__", ())[-1:]
         ]
 
     def keywords(self) -> dict[str, Any]:
         """What differs from the defaults."""
-        return {one.name: value for one in fields(self) if (value := getattr(self, one.name)) is not one.default}
+        changed = [entry.name for entry in fields(self) if getattr(self, entry.name) is not entry.default]
+        return {name: getattr(self, name) for name in changed}
 
     def run(self) -> Any:
         """Call the task's function, which loads only now."""
@@ -181,7 +182,7 @@ def task(
                 return function(options, options.progress)
 
         parameters = inspect.signature(options_class).parameters.values()
-        plain = [one.replace(annotation=inspect.Parameter.empty) for one in parameters]
+        plain = [parameter.replace(annotation=inspect.Parameter.empty) for parameter in parameters]
         run.__dict__["__signature__"] = inspect.Signature(plain)
         return run
 

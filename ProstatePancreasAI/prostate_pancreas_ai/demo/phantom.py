@@ -7,7 +7,8 @@ from ..anatomy.targets import PROSTATE
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Volume
 
-_SHAPE, _SPACING = (22, 224, 224), (3.3, 0.7, 0.7)
+_SHAPE = (22, 224, 224)
+_SPACING = (3.3, 0.7, 0.7)
 
 
 def prostate_phantom(seed: int = 0) -> tuple[Volume, Segmentation]:
@@ -22,7 +23,8 @@ def prostate_phantom(seed: int = 0) -> tuple[Volume, Segmentation]:
         (index - size / 2) * step
         for index, size, step in zip(np.indices(_SHAPE, np.float32), _SHAPE, _SPACING, strict=True)
     )
-    y, x = y + 0.8 * texture(6, 7, 7), x + 0.8 * texture(6, 7, 7)
+    y = y + 0.8 * texture(6, 7, 7)
+    x = x + 0.8 * texture(6, 7, 7)
 
     def ellipsoid(centre: tuple[float, float, float], radii: tuple[float, float, float]) -> np.ndarray:
         """Distance from the centre, where 1 is the surface. Off the midline it makes a mirrored pair."""
@@ -35,7 +37,9 @@ def prostate_phantom(seed: int = 0) -> tuple[Volume, Segmentation]:
     central = ellipsoid((0, -4 * size, 0), (18 * size, 14 * size, 17 * size))
     rectum = ellipsoid((0, 18 * size + 15, 0), (200, 13, 14))
     bladder = ellipsoid((21 * size + 15, -16, 0), (22, 27, 32))
-    fine, fibres, nodules = texture(1, 0.9, 0.9), texture(4, 4, 0.8), texture(2, 1.7, 1.7)
+    fine = texture(1, 0.9, 0.9)
+    fibres = texture(4, 4, 0.8)
+    nodules = texture(2, 1.7, 1.7)
     muscle = 110 + 18 * fibres
     tissues = [
         (ellipsoid((0, 8, 49), (200, 44, 13)) < 1, muscle),

@@ -105,7 +105,8 @@ def features(image: Volume, mask: Mask, grid: Grid, settings: Settings) -> dict[
     steps = zrad.preprocessing
     values, inside = _interpolated(image, mask, grid, settings)
     place = {"origin": (0, 0, 0), "spacing": np.full(3, settings.voxel_mm), "direction": tuple(np.eye(3).ravel())}
-    scan, region = (zrad.image.Image(one.astype(float), shape=one.shape[::-1], **place) for one in (values, inside))
+    scan = zrad.image.Image(values.astype(float), shape=values.shape[::-1], **place)
+    region = zrad.image.Image(inside.astype(float), shape=inside.shape[::-1], **place)
     if min(values.shape) < 3:
         return {}
     try:
@@ -123,8 +124,8 @@ def features(image: Volume, mask: Mask, grid: Grid, settings: Settings) -> dict[
 
 def radiomics_of(found: Measurements, images: Mapping[str, Volume]) -> Radiomics:
     """A row for each region on each image."""
-    regions = [("lesion", one) for one in found.lesions]
-    regions += [("structure", one) for one in found.structures if one.name != "tumor"]
+    regions = [("lesion", lesion) for lesion in found.lesions]
+    regions += [("structure", structure) for structure in found.structures if structure.name != "tumor"]
     rows: list[Metrics] = []
     notes = []
     # Without a tumor, the whole pancreas and the pancreas are the same voxels.

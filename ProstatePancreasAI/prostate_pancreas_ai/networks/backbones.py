@@ -31,10 +31,12 @@ class Pictured(Protocol):
 def as_pictures(patches: Sequence[Pictured], pixels: int) -> Tensor:
     """T2, ADC and high b as the three colours."""
     planes = [
-        torch.from_numpy(np.array(one, np.float32))[:, None]
-        for one in zip(*(patch.pictures for patch in patches), strict=True)
+        torch.from_numpy(np.array(pictures, np.float32))[:, None]
+        for pictures in zip(*(patch.pictures for patch in patches), strict=True)
     ]
-    resized = [functional.interpolate(one, pixels, mode="bilinear", antialias=one.shape[2] > pixels) for one in planes]
+    resized = [
+        functional.interpolate(plane, pixels, mode="bilinear", antialias=plane.shape[2] > pixels) for plane in planes
+    ]
     return torch.cat(resized, 1)
 
 
@@ -47,7 +49,8 @@ class Adapters(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.down, self.up = nn.ParameterList(), nn.ParameterList()
+        self.down = nn.ParameterList()
+        self.up = nn.ParameterList()
 
     def extend_to(self, blocks: Sequence[nn.Module]) -> None:
         """The blocks come last first. A new adapter starts by changing nothing."""
@@ -73,7 +76,8 @@ def _narrow_window(block: nn.Module, side: int) -> None:
         index = owner.relative_position_index
         corner = index.view(4 * [width])[:side, :side, :side, :side].reshape(side**2, side**2)
         owner.relative_position_index = corner if index.ndim == 2 else corner.flatten()
-        owner.window_size, owner.window_area = (side, side), side**2
+        owner.window_size = (side, side)
+        owner.window_area = side**2
 
 
 class Backbone(nn.Module):
@@ -83,7 +87,8 @@ class Backbone(nn.Module):
         super().__init__()
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._is_vit, self._pixels = read_json(folder / "config.json")["model_type"] == "vit", pixels
+        self._is_vit = read_json(folder / "config.json")["model_type"] == "vit"
+        self._pixels = pixels
         self.model = transformers.AutoModel.from_pretrained(folder, use_safetensors=True, add_pooling_layer=False)
         kinds = (*_BLOCKS, "SwinPatchMerging")
         self._stages = [module for module in self.model.modules() if type(module).__name__ in kinds]
@@ -152,7 +157,7 @@ class Backbone(nn.Module):
             self.to(device)
             depth = len(self.blocks)
             with torch.no_grad(), fast_precision(device):
-                runs = [self(self.tokens(one, depth), depth, self.adapters) for one in self.in_runs(patches, device)]
+                runs = [self(self.tokens(run, depth), depth, self.adapters) for run in self.in_runs(patches, device)]
             return torch.cat(runs).cpu().numpy()
 
         return self.placement.run(work)

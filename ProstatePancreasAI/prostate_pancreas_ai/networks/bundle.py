@@ -18,7 +18,8 @@ from .tensor_files import load_tensors
 
 
 def build_network(card: ModelCard, folder: Path) -> nn.Module:
-    architecture, arguments = card.network["architecture"], card.network["arguments"]
+    architecture = card.network["architecture"]
+    arguments = card.network["arguments"]
     if architecture != "DiNTS":
         return {"UNet": nets.UNet, "SegResNet": nets.SegResNet}[architecture](**arguments)
     code = load_tensors(folder / card.network["search_code"])
@@ -33,13 +34,15 @@ class BundleModel:
     def __init__(self, card: ModelCard, folder: Path) -> None:
         weights = folder / card.weights
         try:
-            self._network, stored = build_network(card, folder).eval(), load_tensors(weights)
+            self._network = build_network(card, folder).eval()
+            stored = load_tensors(weights)
             self._network.load_state_dict(stored.get("model", stored))
         except (RuntimeError, KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
             raise InputError(
                 f"{weights} does not fit the network of {card.name}. Copy the whole bundle again."
             ) from error
-        self.card, self.placement = replace(card, sha256=content_hash(weights)), torch_placement()
+        self.card = replace(card, sha256=content_hash(weights))
+        self.placement = torch_placement()
 
     def run(self, inputs: np.ndarray) -> list[np.ndarray]:
         def work(device: str) -> list[np.ndarray]:

@@ -48,7 +48,8 @@ class NnunetModel:
             from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
         paths = [Path(path) for path in card.preprocessing["checkpoints"]]
-        fold, weights = paths[0].parent, []
+        fold = paths[0].parent
+        weights = []
         folder = fold.parent if fold.name.startswith("fold_") else fold
         dataset = read_json(folder / "dataset.json")
         try:
@@ -72,8 +73,8 @@ class NnunetModel:
                     allow_init=False,
                     deep_supervision=False,
                 )
-            for one in weights:
-                network.load_state_dict(one)
+            for state in weights:
+                network.load_state_dict(state)
         except (KeyError, TypeError, RuntimeError, ValueError, AssertionError) as error:
             raise InputError(
                 f"The checkpoints in {folder} do not fit its plans.json and dataset.json. A trainer that builds a "
@@ -82,7 +83,8 @@ class NnunetModel:
         mirroring = checkpoint.get("inference_allowed_mirroring_axes")
         self._parts = (network, plans, configuration, weights, dataset, checkpoint.get("trainer_name"), mirroring)
         checksum = hashlib.sha256("".join(map(content_hash, paths)).encode()).hexdigest()
-        self.card, self.placement = replace(card, sha256=checksum), torch_placement()
+        self.card = replace(card, sha256=checksum)
+        self.placement = torch_placement()
 
     def labels(self, channels: np.ndarray, spacing: list[float]) -> np.ndarray:
         """`channels` is (channels, k, j, i), as nnU-Net's own readers give it."""

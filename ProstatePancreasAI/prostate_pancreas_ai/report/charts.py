@@ -21,7 +21,8 @@ def add_spread(chart: Chart, place: int, values: Sequence[float], color: str) ->
     points = np.column_stack([place + np.random.default_rng(0).uniform(-0.15, 0.15, len(values)), values])
     if len(values):
         low, median, high = np.percentile(values, [25, 50, 75])
-        left, right = place - 0.22, place + 0.22
+        left = place - 0.22
+        right = place + 0.22
         chart.add("line", [(left, low), (right, low), (right, high), (left, high), (left, low)], "#999999")
         chart.add("line", [(left, median), (right, median)], "black")
         chart.add("dots", points, color)
@@ -51,5 +52,5 @@ def structure_charts(rows_by_source: Mapping[str, Sequence[Row]], one_sided: str
         dice.add("crosses", points[[row["status"] != "ok" for row in rows]], "crimson", one_sided)
         volumes.append(_bland_altman(source if len(names) > 1 else "", rows, color))
     # On one scale, so that the sources can be compared by eye.
-    heights = [y for chart in volumes for y in (0, *chart.marks[0].points[:, 1], *(one.y for one in chart.levels))]
+    heights = [y for chart in volumes for y in (0, *chart.marks[0].points[:, 1], *(level.y for level in chart.levels))]
     return [dice, *(replace(chart, y_limits=(min(heights), max(heights))) for chart in volumes)]

@@ -15,7 +15,9 @@ from ..core.statistics import format_estimate, format_number
 from ..core.table import inert
 from ..figures.charts import Chart, draw_charts
 
-PAGE_NAME, TABLES, FIGURES = "report.html", "tables", "figures"
+PAGE_NAME = "report.html"
+TABLES = "tables"
+FIGURES = "figures"
 INTERVALS = "In brackets: 95% bootstrap intervals."
 _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "csv": "text/csv"}
 
@@ -133,11 +135,11 @@ class Document:
     @cached_property
     def shown(self) -> list[Section]:
         """Without empty tables, and without the sections that this leaves empty."""
-        kept = (
-            Section(one.heading, [part for part in one.parts if part and (not isinstance(part, Table) or part.rows)])
-            for one in self.sections
-        )
-        return [section for section in kept if section.parts]
+        shown = []
+        for section in self.sections:
+            if parts := [part for part in section.parts if part and (not isinstance(part, Table) or part.rows)]:
+                shown.append(Section(section.heading, parts))
+        return shown
 
     def files(self) -> Iterator[tuple[Path, bytes]]:
         for part in (part for section in self.shown for part in section.parts if not isinstance(part, str)):

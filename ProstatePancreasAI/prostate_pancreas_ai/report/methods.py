@@ -68,7 +68,8 @@ def how_resampled(patients: int) -> str:
 def account_of(subject: str, masks: Iterable[Made]) -> str:
     """`subject` holds {mask}, which becomes singular or plural."""
     counts = Counter((made["kind"], " and ".join(made["by"])) for made in masks)
-    total, clauses = counts.total(), []
+    total = counts.total()
+    clauses = []
     for (kind, by), count in counts.most_common():
         how = _HOW[kind].format(by=by, they="it was" if count == 1 else "they were")
         how += f", with AI assistance ({by})" if kind == "blind" and by else ""

@@ -84,7 +84,9 @@ def _was_seen(case: Case, comparison: Comparison, seen: SeenScans | None) -> boo
 def outcome_of(case: Case, comparison: Comparison, problem: str = "", seen: SeenScans | None = None) -> Outcome:
     """Without `seen`, the models that the prediction names are looked up among those installed."""
     return Outcome(
-        structures=[{key: value for key, value in one.items() if key != "slices"} for one in comparison.structures],
+        structures=[
+            {key: value for key, value in structure.items() if key != "slices"} for structure in comparison.structures
+        ],
         problem=problem,
         reference=how_made(comparison.reference_origin, case.columns.get(DRAWN_COLUMN, "")),
         prediction=_made(comparison.prediction_origin),

@@ -22,7 +22,8 @@ from .methods import LESION_RULE, how_compared, how_masks_were_made, how_resampl
 from .outcome import Outcome, scan_for
 from .summary import Record, Row, apart_by_training, by_structure_and_source, result_rows, summarise
 
-REFERENCE_COLOR, PREDICTION_COLOR = "#56b4e9", "#e69f00"
+REFERENCE_COLOR = "#56b4e9"
+PREDICTION_COLOR = "#e69f00"
 ComparisonOf = Callable[[Case, str], Comparison]
 """Compares a case with one source again, for its picture."""
 _WORST_SHOWN = 6
@@ -78,7 +79,8 @@ def _picture(case: Case, comparison: Comparison, row: Row, is_cohort: bool) -> P
         (mask_of(comparison.reference, pair.reference), REFERENCE_COLOR),
         (mask_of(comparison.prediction, pair.prediction), PREDICTION_COLOR),
     ]
-    scan, worst = scan_for(case, comparison), np.array(row["worst_position_lps"])
+    scan = scan_for(case, comparison)
+    worst = np.array(row["worst_position_lps"])
     files = {kind: overlay(scan, comparison.reference.grid, outlines, worst, kind=kind) for kind in ("png", "svg")}
     fault = "" if row["status"] == "ok" else f", {row['status']}"
     caption = f"{title_of(row['name'])} ({row['source']}): Dice {format_number(row['dice'])}{fault}."
@@ -123,13 +125,13 @@ def _worded(entry: Row) -> Row:
 
 
 def _summaries(results: Results, metrics: list[Metric], options: MetricOptions) -> list[Part]:
-    judged, seen = (list(map(_worded, results.summary[key])) for key in ("structures", "seen_structures"))
+    judged = [_worded(structure) for structure in results.summary["structures"]]
+    seen = [_worded(structure) for structure in results.summary["seen_structures"]]
     pooled = len(results.cases) > 1
     headline = [*_WHAT, *_COUNTS, *metric_columns(map(METRICS.__getitem__, _HEADLINE), options, pooled)]
     further = [metric for metric in metrics if metric.pooling and metric.key not in _HEADLINE]
-    others, thirds = (
-        metric_columns([one for one in further if one.needs_gland == kind], options, pooled) for kind in (False, True)
-    )
+    others = metric_columns([metric for metric in further if not metric.needs_gland], options, pooled)
+    thirds = metric_columns([metric for metric in further if metric.needs_gland], options, pooled)
     lesions = [
         Column("hits", "Found"),
         Column("misses", "Missed"),
@@ -157,10 +159,10 @@ def _paired(results: Results) -> Table:
         Column("p", "Wilcoxon p"),
     ]
     rows = []
-    for one in results.summary["paired"]:
-        difference = f"{one['second']} minus {one['first']}{' (training scans)' if one['seen'] else ''}"
-        p = None if one["wilcoxon_p"] is None else format_p(one["wilcoxon_p"])
-        rows.append(one | {"structure": title_of(one["name"]), "difference": difference, "p": p})
+    for pair in results.summary["paired"]:
+        difference = f"{pair['second']} minus {pair['first']}{' (training scans)' if pair['seen'] else ''}"
+        p = None if pair["wilcoxon_p"] is None else format_p(pair["wilcoxon_p"])
+        rows.append(pair | {"structure": title_of(pair["name"]), "difference": difference, "p": p})
     return Table("paired", "Paired comparison.", columns, rows)
 
 
@@ -193,13 +195,13 @@ def _every_case(rows: list[Row], metrics: list[Metric], options: MetricOptions) 
 
 def _methods(results: Results, options: MetricOptions) -> str:
     summary = results.summary
-    has_thirds = any("dice_apex" in one["metrics"] for one in summary["structures"])
+    has_thirds = any("dice_apex" in structure["metrics"] for structure in summary["structures"])
     sentences = [
         how_compared(options, "the reference mask's"),
         *how_masks_were_made(results.outcomes),
         "Added path length is the axial outline of the reference mask that the predicted outline lacks.",
         "Apex, middle and base are thirds of the axial slices that hold the reference gland." if has_thirds else "",
-        LESION_RULE if any("lesions" in one for one in summary["structures"]) else "",
+        LESION_RULE if any("lesions" in structure for structure in summary["structures"]) else "",
         "A missed or spurious structure, and a prediction that was absent or unusable, counts as Dice 0 and as a "
         "distance worse than any other, which is why distances are given as medians. A structure empty in both masks "
         "is counted but not scored.",

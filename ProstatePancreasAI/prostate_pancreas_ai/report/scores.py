@@ -38,7 +38,8 @@ def _figures(truth: np.ndarray, scores: np.ndarray, threshold: float) -> dict[st
 
 
 def _detection(matches: Sequence[lesions.LesionMatch]) -> dict[str, float]:
-    curve, precision = froc(matches), lesions.average_precision(matches)
+    curve = froc(matches)
+    precision = lesions.average_precision(matches)
     found = {
         f"sensitivity_at_{rate:g}": curve.sensitivity_at(rate) if curve else np.nan for rate in FALSE_POSITIVE_RATES
     }
@@ -85,7 +86,8 @@ class CohortScores:
 
     def _paired(self, first: ModelScores, second: ModelScores) -> dict[str, Any]:
         cases = self.scored(first, second)
-        (truth, own), (_, other) = self.arrays(first, cases), self.arrays(second, cases)
+        truth, own = self.arrays(first, cases)
+        _, other = self.arrays(second, cases)
 
         def differences(rows: np.ndarray) -> dict[str, float]:
             before = _figures(truth[rows], own[rows], first.threshold)
@@ -111,7 +113,7 @@ class CohortScores:
         return {
             "model": model.name,
             "cases": len(matches),
-            "lesions": sum(one.hits + one.misses for one in matches),
+            "lesions": sum(match.hits + match.misses for match in matches),
             **found,
         }
 
@@ -119,7 +121,8 @@ class CohortScores:
         cases = list(first.matches)
 
         def differences(rows: np.ndarray) -> dict[str, float]:
-            before, after = (_detection([model.matches[cases[row]] for row in rows]) for model in (first, second))
+            before = _detection([first.matches[cases[row]] for row in rows])
+            after = _detection([second.matches[cases[row]] for row in rows])
             return {key: after[key] - before[key] for key in before}
 
         found = self._over_lesions(differences, first)

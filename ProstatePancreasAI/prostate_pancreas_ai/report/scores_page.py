@@ -14,7 +14,8 @@ from .document import INTERVALS, Column, Document, Figure, Part, Section, Table,
 from .methods import how_resampled
 from .scores import FALSE_POSITIVE_RATES, CohortScores
 
-_MODEL, _CASES = Column("model", "Model"), Column("cases", "Cases")
+_MODEL = Column("model", "Model")
+_CASES = Column("cases", "Cases")
 _RATES = (Column("sensitivity", "Sensitivity"), Column("specificity", "Specificity"))
 _RANKING = (Column("auc", "Area under the ROC curve"), Column("average_precision", "Average precision"))
 _DIFFERENCE = Column("difference", "Difference")
@@ -22,7 +23,7 @@ _CHANCE = "#999999"
 
 
 def _named(pairs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [one | {"difference": f"{one['second']} minus {one['first']}"} for one in pairs]
+    return [pair | {"difference": f"{pair['second']} minus {pair['first']}"} for pair in pairs]
 
 
 def _steps(points: np.ndarray) -> np.ndarray:
@@ -76,7 +77,7 @@ def _outcome_tables(cohort: CohortScores) -> list[Part]:
     differences = [
         _DIFFERENCE,
         _CASES,
-        *(one._replace(signed=True) for one in (*_RANKING, *_RATES)),
+        *(column._replace(signed=True) for column in (*_RANKING, *_RATES)),
     ]
     paired = _named(cohort.summary["paired"])
     return [
@@ -88,7 +89,8 @@ def _outcome_tables(cohort: CohortScores) -> list[Part]:
 
 
 def _detection(cohort: CohortScores) -> list[Part]:
-    chart, points = Chart("FROC curve", "False positives per case", "Share of lesions found", (0, 1)), []
+    chart = Chart("FROC curve", "False positives per case", "Share of lesions found", (0, 1))
+    points = []
     for model in cohort.models:
         if curve := froc(list(model.matches.values())):
             chart.line([(0, 0), *zip(curve.false_positives, curve.sensitivity, strict=True)], model.name)
@@ -100,7 +102,7 @@ def _detection(cohort: CohortScores) -> list[Part]:
     columns += [
         Column(f"sensitivity_at_{rate:g}", f"Found, at {rate:g} false per case") for rate in FALSE_POSITIVE_RATES
     ]
-    differences = [_DIFFERENCE, _CASES, *(one._replace(signed=True) for one in columns[3:])]
+    differences = [_DIFFERENCE, _CASES, *(column._replace(signed=True) for column in columns[3:])]
     curve_columns = [
         _MODEL,
         Column("score", "Lowest score"),
@@ -134,7 +136,8 @@ def _every_case(cohort: CohortScores) -> Table:
 def scores_document(cohort: CohortScores, about_truth: Sequence[str], notes: Sequence[str]) -> Document:
     """`about_truth` are sentences that say where the outcomes and the lesions came from."""
     patients = len({cohort.patients[case] for case in cohort.truth})
-    positive, models = sum(cohort.truth.values()), in_words([model.identity for model in cohort.models])
+    positive = sum(cohort.truth.values())
+    models = in_words([model.identity for model in cohort.models])
     lead = f"{counted(len(cohort.truth), 'case')} of {counted(patients, 'patient')}, {positive} positive."
     sentences = [
         f"Cases were scored with {models} in ProstatePancreasAI {__version__}.",

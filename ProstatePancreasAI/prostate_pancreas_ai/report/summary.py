@@ -24,7 +24,7 @@ _LESION_COUNTS = ("hits", "misses", "false_positives")
 
 def _structure_names(records: Sequence[Record]) -> list[str]:
     outcomes = [outcome for record in records for outcome in record.get("sources", {}).values()]
-    names = dict.fromkeys(one["name"] for outcome in outcomes for one in outcome["structures"])
+    names = dict.fromkeys(structure["name"] for outcome in outcomes for structure in outcome["structures"])
     # The whole repeats a lone label, and an organ's own name for it.
     if len(names) == 2 or names.keys() & {organ.whole for organ in PRESETS.values()}:
         names.pop(WHOLE, None)
@@ -39,13 +39,14 @@ def _was_not_drawn(name: str, found: Mapping[str, Row]) -> bool:
 
 def result_rows(cases: Sequence[Case], records: Sequence[Record]) -> list[Row]:
     """One row for each case, source and structure, and one for each case that could not be scored."""
-    names, rows = _structure_names(records), []
+    names = _structure_names(records)
+    rows = []
     for case, record in zip(cases, records, strict=True):
         who = {"case": case.id, "patient": case.person}
         if "sources" not in record:
             rows.append(who | {"source": "", "name": "", "status": "failed", "problem": record["message"]})
         for source, outcome in record.get("sources", {}).items():
-            found = {one["name"]: one for one in outcome["structures"]}
+            found = {structure["name"]: structure for structure in outcome["structures"]}
             about = {
                 "problem": outcome["problem"],
                 "seen": outcome.get("seen"),
@@ -70,7 +71,8 @@ def by_structure_and_source(rows: Sequence[Row]) -> dict[str, dict[str, list[Row
 
 def apart_by_training(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
     """One source's rows to judge it by, and those of its training scans, unless there are no others."""
-    unseen, seen = [row for row in rows if not row["seen"]], [row for row in rows if row["seen"]]
+    unseen = [row for row in rows if not row["seen"]]
+    seen = [row for row in rows if row["seen"]]
     return (unseen, seen) if unseen else (seen, [])
 
 

@@ -18,7 +18,8 @@ from .outputs import finish_folder
 if TYPE_CHECKING:
     from .measure import MeasureResult
 
-REPORT_NAME, SETTINGS_NAME = "report.pdf", "radiomics_settings.json"
+REPORT_NAME = "report.pdf"
+SETTINGS_NAME = "radiomics_settings.json"
 TABLES = ("patients.csv", "structures.csv", "lesions.csv", "radiomics.csv", "dictionary.csv")
 FILES = (*TABLES, MASK_NAME, REPORT_NAME, SETTINGS_NAME, "figure.png", "sector_map.svg")
 _SETTINGS_VERSION = 1
@@ -42,23 +43,25 @@ def write_radiomics_settings(folder: Path, settings: Mapping[str, Any]) -> None:
 
 
 def _pictures(result: "MeasureResult", options: MeasureOptions) -> dict[str, bytes]:
-    found, view = result.measurements, result.view
+    found = result.measurements
+    view = result.view
     pictures = {REPORT_NAME: case_report(view, found, result.summary(), options.case)}
     if options.case:
         return pictures  # in a batch, the report's own pictures are enough
     pictures["figure.png"] = case_figure(view)
-    if any(sectors := [one.sectors for one in found.lesions]):
+    if any(sectors := [lesion.sectors for lesion in found.lesions]):
         pictures["sector_map.svg"] = sector_map(sectors, "svg")
     return pictures
 
 
 def write_folder(result: "MeasureResult", options: MeasureOptions, folder: Path) -> None:
-    found, radiomics = result.measurements, result.radiomics
+    found = result.measurements
+    radiomics = result.radiomics
     pictures = _pictures(result, options) if options.report else {}
     tables = {
         "patients.csv": [result.patient],
-        "structures.csv": [one.row() for one in found.structures],
-        "lesions.csv": [one.row() for one in found.lesions],
+        "structures.csv": [structure.row() for structure in found.structures],
+        "lesions.csv": [lesion.row() for lesion in found.lesions],
         "radiomics.csv": radiomics.rows if radiomics else [],
     }
     written = [*write_tables(folder, tables), *pictures]

@@ -57,14 +57,17 @@ def _check_same_data(card: ModelCard, scans: list[Scan], validation: set[str]) -
 
 def rewrite_card(options: TrainOptions) -> ModelCard:
     """The weights, the results and every setting that bears on an output stay as they are."""
-    folder, card = Path(options.output), _model_to_describe(options)
-    recipe, record = RECIPES[recipe_name(card)], card.training.get("run", card.training)
+    folder = Path(options.output)
+    card = _model_to_describe(options)
+    recipe = RECIPES[recipe_name(card)]
+    record = card.training.get("run", card.training)
     with needs_extra("torch", "Writing a card"):
         module = load_module(recipe.module)
     about = module.about(card) if recipe.patches else module.ABOUT
     also = () if recipe.patches else tuple(map(str, options.also))
     setup = Setup(Path(options.data or ""), record["seed"], record.get("validation_fraction", 0), False, also)
-    scans, validation = [], set()
+    scans = []
+    validation = set()
     if recipe.needs_data:
         candidates = [scan for scan in about.scans(setup, card.organ) if scan.split not in ("test", "check")]
         validation = _validation_patients(card, setup, candidates)

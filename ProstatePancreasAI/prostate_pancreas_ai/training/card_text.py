@@ -36,14 +36,14 @@ def _patients_by_collection(scans: list[Scan]) -> dict[Collection | None, set[st
 
 def _data_sentences(about: About, groups: dict[Collection | None, set[str]], validation: Container[str]) -> list[str]:
     sources = [
-        f"{counted(len(patients - set(validation)), 'patient')} of {one.credit if one else 'a private cohort'}"
-        for one, patients in groups.items()
+        f"{counted(len(patients - set(validation)), 'patient')} of {source.credit if source else 'a private cohort'}"
+        for source, patients in groups.items()
         if patients - set(validation)
     ]
     sentences = [about.data.format(data=", and ".join(sources))]
     if validation:
         sentences.append(f"{counted(len(validation), 'more patient')} served for validation only.")
-    if any(one and one.is_third_party_copy for one in groups):
+    if any(source and source.is_third_party_copy for source in groups):
         sentences.append(_THIRD_PARTY)
     return sentences
 
@@ -52,12 +52,13 @@ def _mask_sentences(scans: list[Scan]) -> list[str]:
     """For masks that have a credit of their own, apart from their scans'."""
     credits = [(scan.mask and collection_of(scan.mask), collection_of(scan.path, scan.fingerprint)) for scan in scans]
     counts = Counter(of_mask for of_mask, of_scan in credits if of_mask and of_mask != of_scan)
-    return [f"It learned from {count} of {one.credit}." for one, count in counts.items() if not one.is_third_party_copy]
+    own = [source for source in counts if not source.is_third_party_copy]
+    return [f"It learned from {counts[source]} of {source.credit}." for source in own]
 
 
 def _licence(collections: Container[Collection | None], base: ModelCard | None) -> str:
     """Terms that the data or the starting model passes on. With private data, the rest is for its holder to set."""
-    terms = {one.weights_licence if one else "" for one in collections} | ({base.licence} if base else set())
+    terms = {source.weights_licence if source else "" for source in collections} | ({base.licence} if base else set())
     if binding := sorted(terms - {OPEN_LICENCE, ""}):
         return "; ".join(binding)
     return "" if "" in terms else OPEN_LICENCE
@@ -73,7 +74,8 @@ def _public_name(source: str | Path) -> str:
 
 def _command(card: ModelCard, setup: Setup) -> str:
     """The command that makes this model again."""
-    record, recipe = card.training.get("run", card.training), RECIPES[recipe_name(card)]
+    record = card.training.get("run", card.training)
+    recipe = RECIPES[recipe_name(card)]
     origin = setup.base.folder.name if setup.base else None
     usual_steps = recipe.fine_tuning.steps if origin and recipe.fine_tuning else recipe.steps
     fraction = record.get("validation_fraction")
@@ -99,7 +101,8 @@ def _command(card: ModelCard, setup: Setup) -> str:
 
 def described(card: ModelCard, about: About, setup: Setup, scans: list[Scan], validation: Container[str]) -> ModelCard:
     """The card with its licence, credit, limits and command, and the fingerprints of `scans`, which the run used."""
-    base, groups = setup.base.card if setup.base else None, _patients_by_collection(scans)
+    base = setup.base.card if setup.base else None
+    groups = _patients_by_collection(scans)
     sentences = _data_sentences(about, groups, validation) + _mask_sentences(scans)
     if about.pretrained and card.training.get("pretrained", True):
         sentences.append(about.pretrained)
@@ -113,7 +116,8 @@ def described(card: ModelCard, about: About, setup: Setup, scans: list[Scan], va
         FINGERPRINTS: sorted({scan.fingerprint for scan in scans} | earlier.fingerprints),
     }
     if setup.base:
-        origin, terms = setup.base, setup.base.card.licence or "no licence stated"
+        origin = setup.base
+        terms = setup.base.card.licence or "no licence stated"
         sentences.append(f"It started from {origin.folder.name} ({terms}), which learned from this:")
         sentences.append(origin.card.training_data)
         record |= {} if earlier.complete else {"unlisted_scans": True}

@@ -127,7 +127,9 @@ def collection_of(path: Path, fingerprint: str = "") -> Collection | None:
         if table := public_table(folder):
             listing = folder / Path(table.place).name if folder.is_dir() else folder
             if path == listing or f",{path.relative_to(folder).as_posix()}," in listing.read_text().replace("\n", ","):
-                return next(one for start, one in table.by_file_prefix.items() if path.name.startswith(start))
+                return next(
+                    collection for start, collection in table.by_file_prefix.items() if path.name.startswith(start)
+                )
         if (folder / CREDIT_NAME).is_file():
             return _stated(folder / CREDIT_NAME)
     return None

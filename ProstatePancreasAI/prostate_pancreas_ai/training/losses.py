@@ -17,13 +17,15 @@ def parts_and_whole_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """
     labels = labels.reshape(-1, 1, *labels.shape[-2:]).long()
     log_probabilities = logits.log_softmax(1)
-    known, unparted = labels != UNKNOWN, labels == ANY_PART
+    known = labels != UNKNOWN
+    unparted = labels == ANY_PART
     parted = known & ~unparted
     of_label = log_probabilities.gather(1, labels * parted)
     of_union = log_probabilities[:, 1:].logsumexp(1, keepdim=True)
     cross_entropy = -(torch.where(unparted, of_union, of_label) * known).sum() / known.sum().clamp_min(1)
 
-    predicted, wanted = of_union.exp() * known, known & (labels > 0)
+    predicted = of_union.exp() * known
+    wanted = known & (labels > 0)
     if logits.shape[1] > 2:
         predicted = torch.cat([log_probabilities[:, 1:].exp() * parted, predicted], 1)
         wanted = torch.cat([*(labels == value for value in range(1, logits.shape[1])), wanted], 1)

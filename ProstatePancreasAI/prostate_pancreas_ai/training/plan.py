@@ -47,7 +47,8 @@ class TorchModel:
     """Lets validation run the very pipeline that users get, on a network in training."""
 
     def __init__(self, network: nn.Module, card: ModelCard) -> None:
-        self.network, self.card = network, card
+        self.network = network
+        self.card = card
 
     def run(self, inputs: np.ndarray) -> list[np.ndarray]:
         with torch.no_grad():

@@ -67,14 +67,14 @@ class Setup:
         cohorts = [self.cohort or read_cohort(self.data), *map(read_cohort, self.also)]
         training = [Member(case, cohort) for cohort in cohorts for case in cohort.rows("train", masks)]
         held_out = {case.person for cohort in cohorts for case in cohort.cases if case.split in ("val", "test")}
-        if twice := held_out & {one.case.person for one in training}:
+        if twice := held_out & {member.case.person for member in training}:
             raise InputError(f"Patient {min(twice)} is trained on in one cohort and held out in another. Choose one.")
         named = [cohort for cohort in cohorts if any(case.split == "val" for case in cohort.cases)]
         if named:
             return training, [Member(case, cohort) for cohort in named for case in cohort.rows("val", masks)]
-        drawn = self.validation_patients(one.case.person for one in training)
-        validation = [one for one in training if one.case.person in drawn]
-        return [one for one in training if one.case.person not in drawn], validation
+        drawn = self.validation_patients(member.case.person for member in training)
+        validation = [member for member in training if member.case.person in drawn]
+        return [member for member in training if member.case.person not in drawn], validation
 
     def scans(self, organ: str) -> list[Scan]:
         """Every scan of `data` and of the cohorts and tables in `also`, whatever its split."""
@@ -101,7 +101,7 @@ def column_of(member: Member, name: str) -> str:
 
 
 def people(members: Iterable[Member]) -> list[str]:
-    return sorted({one.case.person for one in members})
+    return sorted({member.case.person for member in members})
 
 
 @dataclass(frozen=True)
@@ -119,4 +119,4 @@ class About:
     """For a recipe whose `also` holds other things than cohorts and tables."""
 
     def used_scans(self, setup: Setup, organ: str, validation: Collection[str]) -> list[Scan]:
-        return [one for one in self.scans(setup, organ) if one.split in ("train", "") or one.patient in validation]
+        return [scan for scan in self.scans(setup, organ) if scan.split in ("train", "") or scan.patient in validation]

@@ -25,9 +25,12 @@ from ...pipelines.pancreas.search import (
 from ...pipelines.prediction import Prediction
 from .slices import across_slices, network_lattice
 
-_PIXELS_PER_RUN, _HALO_SLICES = 700_000, 3
-_FINE_SLICE_MM, _COARSE_SLICE_MM = 2.5, 5.0
-_MARGIN_MM, _LEAST_VIEW_MM = np.array([18, 30, 36]), np.array([0, 140, 200])
+_PIXELS_PER_RUN = 700_000
+_HALO_SLICES = 3
+_FINE_SLICE_MM = 2.5
+_COARSE_SLICE_MM = 5.0
+_MARGIN_MM = np.array([18, 30, 36])
+_LEAST_VIEW_MM = np.array([0, 140, 200])
 _ZOOMS = (0.9, 1.12)
 _CLOSE_LINK = 0.7
 """The outline is best with neighbours as near as any that training showed."""
@@ -56,7 +59,8 @@ class FindThenOutline(Pipeline):
     cost = 4.0
 
     def _run_linked(self, pictures: np.ndarray) -> np.ndarray:
-        depth, parts = max(_PIXELS_PER_RUN // pictures[0].size, 4 * _HALO_SLICES), []
+        depth = max(_PIXELS_PER_RUN // pictures[0].size, 4 * _HALO_SLICES)
+        parts = []
         for start in range(0, len(pictures), depth):
             first = max(start - _HALO_SLICES, 0)
             some = pictures[first : start + depth + _HALO_SLICES]
@@ -78,19 +82,23 @@ class FindThenOutline(Pipeline):
         return across_slices(probability, slice_mm)
 
     def _close_view(self, request: Request, wide: Lattice, coarse: np.ndarray, is_slab: bool) -> Lattice:
-        grid, settings = request.scan.grid, self.card.settings(Settings)
+        grid = request.scan.grid
+        settings = self.card.settings(Settings)
         if coarse.max() < FAINTEST:
             raise nothing_found(request)
         found = one_organ(coarse, 0.3 * coarse.max(), wide.step * grid.spacing, is_slab)
         centre, size = wide.extent(bounding_box(found) or ())
         size = np.maximum(size * grid.spacing + 2 * _MARGIN_MM, _LEAST_VIEW_MM) / grid.spacing
-        first, stop = max(round(centre[0] - size[0] / 2), 0), min(round(centre[0] + size[0] / 2) + 1, grid.shape[0])
-        centre[0], size[0] = (first + stop - 1) / 2, stop - first
+        first = max(round(centre[0] - size[0] / 2), 0)
+        stop = min(round(centre[0] + size[0] / 2) + 1, grid.shape[0])
+        centre[0] = (first + stop - 1) / 2
+        size[0] = stop - first
         slices = _slice_count(size[0], grid.spacing[0], _FINE_SLICE_MM)
         return network_lattice(centre, size, slices, settings.pixel_mm / grid.spacing[1:])
 
     def predict(self, request: Request) -> Prediction:
-        grid, settings = request.scan.grid, self.card.settings(Settings)
+        grid = request.scan.grid
+        settings = self.card.settings(Settings)
         request.progress(0.0, "Finding the pancreas")
         centre, size = search_extent(request, settings)
         is_slab = size[0] * grid.spacing[0] < SLAB_MM

@@ -16,7 +16,9 @@ from ...pipelines.masks import components
 from ...pipelines.pancreas.search import with_contrast_note
 from ...pipelines.prediction import Prediction
 
-_SLICES_PER_RUN, _SLICE_MM, _SMOOTHING_MM = 24, 2.5, 2.0
+_SLICES_PER_RUN = 24
+_SLICE_MM = 2.5
+_SMOOTHING_MM = 2.0
 _TEST_TIME_FLIPS = ((), (1,), (2,), (1, 2))
 
 
@@ -41,7 +43,8 @@ class GlandTumor(Pipeline):
     follows = True
 
     def _probability(self, pictures: np.ndarray) -> np.ndarray:
-        channel, total = self.card.labels.index("tumor"), np.zeros_like(pictures)
+        channel = self.card.labels.index("tumor")
+        total = np.zeros_like(pictures)
         for first in range(0, len(pictures), _SLICES_PER_RUN):
             some = slice(first, first + _SLICES_PER_RUN)
             for axes in _TEST_TIME_FLIPS:
@@ -50,12 +53,14 @@ class GlandTumor(Pipeline):
 
     def predict(self, request: Request) -> Prediction:
         request.progress(0.0, "Looking for a tumor")
-        organ, spacing = request.earlier, request.scan.grid.spacing
+        organ = request.earlier
+        spacing = request.scan.grid.spacing
         assert organ is not None
         whole = organ.whole
         slices, *_ = bounding_box(whole) or ()
         box = (slices, *(bounding_box(whole, 3) or ())[1:])
-        hu, gland = request.scan.array[organ.box][box], whole[box]
+        hu = request.scan.array[organ.box][box]
+        gland = whole[box]
         level_hu = gland_level(hu, gland, spacing[1])
         lattice = _lattice(hu.shape, spacing, self.card.settings(Settings).pixel_mm)
         share = lattice.sample(gland)
@@ -71,7 +76,9 @@ class GlandTumor(Pipeline):
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         assert request.earlier is not None
-        settings, grid, organ = self.card.settings(Settings), prediction.grid, request.earlier.whole
+        settings = self.card.settings(Settings)
+        grid = prediction.grid
+        organ = request.earlier.whole
         probability = prediction.probabilities["tumor"] / np.maximum(prediction.foreground, 1e-6)
         core_voxels = max(round(settings.core_ml / grid.voxel_ml), 1)
         score = float(np.sort(probability[organ])[-core_voxels:].mean())

@@ -30,7 +30,8 @@ class Settings:
 
 def tumor_probabilities(crops: list[np.ndarray], model: Model) -> list[np.ndarray]:
     """For crops in HU, each cut to the pancreas: the mean over its eight turned and mirrored views."""
-    settings, channel = model.card.settings(Settings), model.card.labels.index("tumor")
+    settings = model.card.settings(Settings)
+    channel = model.card.labels.index("tumor")
     answers: list[np.ndarray] = []
     for first in range(0, len(crops), _CROPS_PER_RUN):
         some = crops[first : first + _CROPS_PER_RUN]
@@ -50,9 +51,11 @@ class InsideBox(Pipeline):
 
     def predict(self, request: Request) -> Prediction:
         request.progress(0.0, "Looking for a tumor")
-        organ, spacing = request.earlier, request.scan.grid.spacing
+        organ = request.earlier
+        spacing = request.scan.grid.spacing
         assert organ is not None
-        hu, margin = request.scan.array[organ.box], round(_MARGIN_MM / spacing[1])
+        hu = request.scan.array[organ.box]
+        margin = round(_MARGIN_MM / spacing[1])
         boxes: list[Any] = [(at, *box) for at, mask in enumerate(organ.whole) if (box := bounding_box(mask, margin))]
         tumor = np.zeros(hu.shape, np.float32)
         for box, answer in zip(boxes, tumor_probabilities([hu[box] for box in boxes], self.model), strict=True):
@@ -62,8 +65,10 @@ class InsideBox(Pipeline):
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         assert request.earlier is not None
-        settings, grid = self.card.settings(Settings), prediction.grid
-        organ, probability = request.earlier.whole, prediction.probabilities["tumor"]
+        settings = self.card.settings(Settings)
+        grid = prediction.grid
+        organ = request.earlier.whole
+        probability = prediction.probabilities["tumor"]
         # Nearly every training crop held a tumor, so the network is lukewarm about healthy slices too.
         peaks = ndimage.maximum_filter1d(probability.max((1, 2)), 2 * round(3 / grid.spacing[0]) + 1)
         convinced = peaks >= settings.min_peak

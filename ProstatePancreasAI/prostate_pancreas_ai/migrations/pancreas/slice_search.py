@@ -75,8 +75,11 @@ class SliceSearch(Pipeline):
     cost = 9.0
 
     def predict(self, request: Request) -> Prediction:
-        scan, threshold, settings = request.scan, self.threshold(request), self.card.settings(Settings)
-        hu, spacing = scan.array, scan.grid.spacing
+        scan = request.scan
+        threshold = self.threshold(request)
+        settings = self.card.settings(Settings)
+        hu = scan.array
+        spacing = scan.grid.spacing
         centre, size = search_extent(request, settings)
         is_thin = spacing[0] < 0.7 * settings.slice_mm
         slices = round(size[0] * spacing[0] / settings.slice_mm) if is_thin else round(size[0])
@@ -110,7 +113,8 @@ class SliceSearch(Pipeline):
         return Prediction(scan.grid, box, {"pancreas": pancreas}, confidence=expected_dice(probability * nearby, organ))
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
-        scan, settings = request.scan, self.card.settings(Settings)
+        scan = request.scan
+        settings = self.card.settings(Settings)
         mask = prediction.foreground > self.threshold(request)
         doubt = size_doubt(mask, prediction.box, request, settings)
         if doubt is None and not request.vouched:

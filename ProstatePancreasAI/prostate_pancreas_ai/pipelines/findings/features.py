@@ -28,7 +28,7 @@ def _normal_score(ranks: np.ndarray) -> np.ndarray:
 
 def lesion_features(patch: Patch) -> dict[str, float]:
     """At three scales: the brightest spot on high b near the mark, the central half, and against the whole patch."""
-    t2, adc, high_b = (resize(one, (8, 8)) for one in patch.pictures)
+    t2, adc, high_b = (resize(picture, (8, 8)) for picture in patch.pictures)
     bright = _normal_score(high_b)
     # Soft weights, so that no score jumps when another pixel becomes the brightest.
     near = np.where(np.pad(np.ones((4, 4), bool), 2), bright, -np.inf)
@@ -68,7 +68,7 @@ def pixel_features(patch: Patch) -> dict[str, float]:
     """The 11 by 11 pixels that HBR-Net-18 takes."""
     return {
         f"pixel_{index}": float(value)
-        for index, value in enumerate(np.ravel([resize(one, (11, 11)) for one in patch.pictures]))
+        for index, value in enumerate(np.ravel([resize(picture, (11, 11)) for picture in patch.pictures]))
     }
 
 

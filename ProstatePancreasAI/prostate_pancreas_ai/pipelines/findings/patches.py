@@ -15,9 +15,14 @@ from .scales import CURVES, on_tissue_scale
 
 FINDING_PATCHES = ((32, 0.5), (8, 2.0), (8, 2.0))
 """Pixels and millimetres per pixel, for each sequence."""
-EQUALISED, BY_TISSUE = "equalised", "tissue"
-_GLAND_PIXELS, _GLAND_SLICES, _UNGUIDED_MM = 64, 3, 130
-_SLICE_MM, _SLICES_APART_MM, _SLICE_PIXELS = 160, 3.0, (224, 112, 112)
+EQUALISED = "equalised"
+BY_TISSUE = "tissue"
+_GLAND_PIXELS = 64
+_GLAND_SLICES = 3
+_UNGUIDED_MM = 130
+_SLICE_MM = 160
+_SLICES_APART_MM = 3.0
+_SLICE_PIXELS = (224, 112, 112)
 _TELLING_SLICES = 3
 
 
@@ -57,7 +62,8 @@ class Settings:
 
 
 def _places(volume: Volume, row: float, column: float, pixels: int, pixel_mm: float) -> tuple[np.ndarray, ...]:
-    steps, offsets = (pixel_mm / volume.grid.spacing[1:]).round(4), np.arange(pixels) - pixels // 2
+    steps = (pixel_mm / volume.grid.spacing[1:]).round(4)
+    offsets = np.arange(pixels) - pixels // 2
     return tuple(np.meshgrid(row + (offsets + 1) * steps[0], column + offsets * steps[1], indexing="ij"))
 
 
@@ -65,7 +71,7 @@ class PatchCutter:
     """Equalises each whole volume, as the public patches were made. The field of view then bears on every value."""
 
     def __init__(self, scans: Iterable[Volume]) -> None:
-        self._volumes = [one.with_array(equalise(_as_stored(one.array)).astype(np.float32)) for one in scans]
+        self._volumes = [scan.with_array(equalise(_as_stored(scan.array)).astype(np.float32)) for scan in scans]
 
     def at(self, position: np.ndarray, anterior: bool = False) -> Patch:
         """Around each sequence's own nearest voxel, on its own slice."""
@@ -89,22 +95,21 @@ class PatchCutter:
             if guided
             else (np.array(mask.array.shape) - 1) / 2
         )
-        depth, fine = (
-            (box[0].stop - box[0].start) if guided else len(mask.array),
-            mask.grid.with_pixels(side_mm / _GLAND_PIXELS),
-        )
+        depth = (box[0].stop - box[0].start) if guided else len(mask.array)
+        fine = mask.grid.with_pixels(side_mm / _GLAND_PIXELS)
         patches = []
         for share in np.linspace(-0.2, 0.2, _GLAND_SLICES):
             k, j, i = fine.indices(mask.grid.positions(centre + np.array([share * depth, 0, 0]))).round().astype(int)
             half = _GLAND_PIXELS // 2
             plane = fine.region((slice(k, k + 1), slice(j - half, j + half), slice(i - half, i + half)))
             shown = resample(mask, plane)[0] if guided else 1
-            patches.append(Patch(tuple(resample(one, plane)[0] * shown for one in self._volumes)))
+            patches.append(Patch(tuple(resample(volume, plane)[0] * shown for volume in self._volumes)))
         return patches
 
     def slices(self, mask: Volume) -> list[Patch]:
         """Every slice through the gland, about 3 mm apart, with its surroundings and in one field of view."""
-        box, patches = bounding_box(mask.array) or (), []
+        box = bounding_box(mask.array) or ()
+        patches = []
         centre = [(part.start + part.stop - 1) / 2 for part in box[1:]]
         for k in range(box[0].start, box[0].stop, max(round(_SLICES_APART_MM / mask.grid.spacing[0]), 1)):
             pictures = []
@@ -129,7 +134,9 @@ class TissueCutter(PatchCutter):
 
     @cached_property
     def _volumes(self) -> list[Volume]:  # type: ignore[override]
-        return [one.with_array(curve.rank(one.array)) for one, curve in zip(self._scaled, CURVES.values(), strict=True)]
+        return [
+            scan.with_array(curve.rank(scan.array)) for scan, curve in zip(self._scaled, CURVES.values(), strict=True)
+        ]
 
     def at(self, position: np.ndarray, anterior: bool = False) -> Patch:
         """Around the very position, so that a score changes smoothly with it, and with the registration."""
@@ -144,7 +151,8 @@ class TissueCutter(PatchCutter):
 
 def is_anterior(position: np.ndarray, gland: Volume) -> bool:
     """Stands in for a radiologist's "anterior stroma": the front 30% of the gland on that slice, near the midline."""
-    index, filled = gland.grid.indices(position), np.flatnonzero(gland.array.any((1, 2)))
+    index = gland.grid.indices(position)
+    filled = np.flatnonzero(gland.array.any((1, 2)))
     rows, columns = bounding_box(gland.array[filled[np.abs(filled - index[0]).argmin()]]) or ()
     depth, across = (
         (at - part.start) / (part.stop - part.start) for at, part in zip(index[1:], (rows, columns), strict=True)

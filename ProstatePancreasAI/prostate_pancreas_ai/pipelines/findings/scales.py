@@ -58,7 +58,8 @@ def _zero_and_unit(name: str, tissue: np.ndarray) -> tuple[float, float]:
 
 def on_tissue_scale(scans: Sequence[Volume], gland: Volume) -> list[Volume]:
     """T2 about the gland's middle, in units of its spread; ADC in 1e-3 mm²/s; high b as a multiple of the gland's."""
-    near, scaled = gland.cropped(bounding_box(gland.array) or ()), []
+    near = gland.cropped(bounding_box(gland.array) or ())
+    scaled = []
     for (name, curve), scan in zip(CURVES.items(), scans, strict=True):
         tissue = np.sort(scan.array[resample(near, scan.grid)].astype(float))
         zero, unit = _zero_and_unit(name, tissue) if tissue.size else (0, 0)

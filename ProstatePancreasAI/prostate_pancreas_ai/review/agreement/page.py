@@ -23,7 +23,8 @@ _WHY_UNKNOWN = {
     None: ", since it is not known whether the readers began from the AI's mask",
 }
 _MOST_PAIRS_DRAWN = 5
-_STRUCTURE, _RATERS = Column("structure", "Structure"), Column("raters", "Between")
+_STRUCTURE = Column("structure", "Structure")
+_RATERS = Column("raters", "Between")
 
 
 def structure_in_words(name: str) -> str:
@@ -42,9 +43,9 @@ def _by_help(
     name: str, caption: str, columns: list[Column], entries: Sequence[Row], note: str = INTERVALS
 ) -> list[Part]:
     """Readings that began from the AI's mask get a table of their own, and so do those of which that is not known."""
-    unaided, unknown, aided = (
-        [_worded(entry) for entry in entries if entry["aided"] is kind] for kind in (False, None, True)
-    )
+    unaided = [_worded(entry) for entry in entries if entry["aided"] is False]
+    unknown = [_worded(entry) for entry in entries if entry["aided"] is None]
+    aided = [_worded(entry) for entry in entries if entry["aided"] is True]
     without_help = f"{caption} Readings without the AI's mask." if aided or unknown else caption
     unknown_name = f"{name}-unknown" if unaided else name
     return [
@@ -55,7 +56,8 @@ def _by_help(
 
 
 def answer_in_words(entry: Mapping[str, Any]) -> str:
-    ai, readers = (f"{entry[key]['value']:.3f}" for key in ("ai_dice", "readers_dice"))
+    ai = f"{entry['ai_dice']['value']:.3f}"
+    readers = f"{entry['readers_dice']['value']:.3f}"
     difference = format_estimate(entry["difference_dice"], signed=True)
     why = _WHY_UNKNOWN.get(entry["aided"], "")
     if not why and entry["answer"] == "undecided":
@@ -69,9 +71,9 @@ def answer_in_words(entry: Mapping[str, Any]) -> str:
 
 def _differences_figure(entries: Sequence[Row], margin: float) -> Figure:
     shown = entries[:MOST_STRUCTURES]
-    names = [structure_in_words(one["name"]) for one in shown]
+    names = [structure_in_words(entry["name"]) for entry in shown]
     chart = Chart("AI with readers, minus between readers", "", "Difference in Dice", categories=names)
-    for place, difference in enumerate(one["difference_dice"] for one in shown):
+    for place, difference in enumerate(entry["difference_dice"] for entry in shown):
         chart.add(
             "line", [(place, end) for end in (difference["low"], difference["high"]) if end is not None], COLORS[0]
         )
@@ -92,12 +94,15 @@ def _answers(agreement: CohortAgreement, options: MetricOptions) -> list[Part]:
             Column(f"ai_{key}", f"{title}: AI with readers", digits),
             Column(f"difference_{key}", f"{title}: paired difference", digits, signed=True),
         ]
-    rows = [one | {"structure": structure_in_words(one["name"]), "answer": _ANSWERS[one["answer"]]} for one in entries]
+    rows = [
+        entry | {"structure": structure_in_words(entry["name"]), "answer": _ANSWERS[entry["answer"]]}
+        for entry in entries
+    ]
     note = f"{INTERVALS} A distance is undefined or unbounded where too many structures were drawn by one rater only."
     has_both_arms = len({row["aided"] for row in agreement.rows}) > 1
     meaning = f"Yes means that the AI's mean Dice falls short of the readers' by less than {agreement.margin:g}, "
     meaning += "over the whole of its 95% interval."
-    if has_both_arms and all(one["aided"] is False for one in entries):
+    if has_both_arms and all(entry["aided"] is False for entry in entries):
         meaning += " Only readings known to be made without the AI's mask are used here."
     return [
         meaning,
@@ -131,7 +136,9 @@ def _tables(summary: Mapping[str, Any], options: MetricOptions) -> list[Section]
     lesions = [_RATERS, Column("shared", "Found by both"), Column("first_only", "By the first only")]
     lesions += [Column("second_only", "By the second only"), Column("agreement", "Positive agreement")]
     grades = [Column("name", "Scale"), _RATERS, Column("count", "n"), Column("same", "Share with the same grade", 2)]
-    grades += [Column(f"kappa_{one}", f"Kappa, {one}", 2) for one in ("unweighted", "linear", "quadratic")]
+    grades += [
+        Column(f"kappa_{weighting}", f"Kappa, {weighting}", 2) for weighting in ("unweighted", "linear", "quadratic")
+    ]
     about_sizes = "Intraclass correlation, and Bland-Altman bias and 95% limits of the second rater minus the first."
     return [
         Section("Outlines", _by_help("overlap", "Overlap and distance.", [*overlap, *metrics], summary["overlap"])),
@@ -148,7 +155,8 @@ def _tables(summary: Mapping[str, Any], options: MetricOptions) -> list[Section]
 
 
 def _figures(agreement: CohortAgreement) -> list[Part]:
-    drawn, figures = [row for row in agreement.rows if row["status"] != "both_empty"], list[Part]()
+    drawn = [row for row in agreement.rows if row["status"] != "both_empty"]
+    figures = list[Part]()
     for name in list(dict.fromkeys(row["name"] for row in drawn))[:MOST_STRUCTURES]:
         own = [row for row in drawn if row["name"] == name]
         unaided = [row for row in own if row["aided"] is False]
@@ -164,12 +172,14 @@ def _figures(agreement: CohortAgreement) -> list[Part]:
 
 
 def _methods(agreement: CohortAgreement, options: MetricOptions, raters: Sequence[str], patients: int) -> list[str]:
-    summary, cases = agreement.summary, agreement.cases
+    summary = agreement.summary
+    cases = agreement.cases
     made = [
         account_of(
-            "AI {mask}" if one == AI else f"{{mask}} of {one}", [case.made[one] for case in cases if one in case.made]
+            "AI {mask}" if rater == AI else f"{{mask}} of {rater}",
+            [case.made[rater] for case in cases if rater in case.made],
         )
-        for one in raters
+        for rater in raters
     ]
     sentences = [
         how_compared(options, "the first rater's"),
@@ -185,7 +195,7 @@ def _methods(agreement: CohortAgreement, options: MetricOptions, raters: Sequenc
         )
     if summary["grades"]:
         sentences.append("Kappa is Cohen's, with weights over the whole scale.")
-    if any(one["name"] == CASE_PIRADS for one in summary["grades"]):
+    if any(grade["name"] == CASE_PIRADS for grade in summary["grades"]):
         sentences.append("A case without lesions counts as PI-RADS 1, and one with an unscored lesion is left out.")
     if summary["ai_within_readers"]:
         sentences.append(
@@ -204,7 +214,8 @@ def agreement_document(
 ) -> Document:
     cases = agreement.cases
     raters = sorted(dict.fromkeys(rater for case in cases for rater in case.made), key=lambda rater: rater == AI)
-    readers, patients = [rater for rater in raters if rater != AI], len({case.patient for case in cases})
+    readers = [rater for rater in raters if rater != AI]
+    patients = len({case.patient for case in cases})
     by = f"two or more of {in_words(readers)}" if readers[2:] else in_words(readers)
     lead = f"{counted(len(cases), 'case')} of {counted(patients, 'patient')}, each read by {by}."
     failed = [{"case": case, "cause": cause} for case, cause in failures.items()]

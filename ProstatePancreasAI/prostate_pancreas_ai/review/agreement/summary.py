@@ -1,11 +1,11 @@
 """A cohort's agreement among readers, and with the AI. Readings with the AI's help are kept apart from the others."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 
@@ -24,11 +24,14 @@ from .one_case import AI, AI_WITH_READER, AMONG_READERS, Row
 FEWEST_PATIENTS = 10
 OVERLAP_METRICS = ("dice", "surface_dice", "hd_percentile_mm", "assd_mm")
 SHARED_LESIONS = "Lesions that both found"
-CASE_PIRADS, LESION_PIRADS = "Highest PI-RADS of the case", "PI-RADS of each lesion that both found"
-VOLUME, DIAMETER = "Volume (ml)", "Longest axial diameter (mm)"
+CASE_PIRADS = "Highest PI-RADS of the case"
+LESION_PIRADS = "PI-RADS of each lesion that both found"
+VOLUME = "Volume (ml)"
+DIAMETER = "Longest axial diameter (mm)"
 AIDED_IN_WORDS = {False: "no", None: "unknown", True: "yes"}
 _AIDED_ORDER = list(AIDED_IN_WORDS)
 _WHOLE_ORGANS = {organ.whole for organ in PRESETS.values()}
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -62,11 +65,12 @@ class Rated(NamedTuple):
     values: tuple[float, float]
 
 
-def _grouped(things: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
-    groups: dict[Any, list[Any]] = {}
-    for thing in things:
-        groups.setdefault(key(thing), []).append(thing)
-    return groups
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """In the order of each group's first item."""
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
 
 
 def _dice(row: Row) -> float:
@@ -81,65 +85,91 @@ def _distance(row: Row) -> float:
 def _answer(difference: Estimate, margin: float, patients: int) -> str:
     if patients < FEWEST_PATIENTS:
         return "undecided"
-    low, high = difference["low"], difference["high"]
+    low = difference["low"]
+    high = difference["high"]
     if low is not None and low > -margin:
         return "yes"
     return "no" if high is not None and high < 0 else "undecided"
 
 
-def _has_both_kinds(rows: Sequence[Row]) -> bool:
-    kinds = {row["kind"] for row in rows}
-    return kinds == {AMONG_READERS, AI_WITH_READER} and any(row["status"] != "both_empty" for row in rows)
+def _cases_with_both_kinds(rows: Sequence[Row]) -> list[list[Row]]:
+    """The rows of each case in which somebody drew the structure, and both the AI and readers can be compared."""
+    return [
+        of_case
+        for of_case in _grouped(rows, lambda row: row["case"])
+        if {row["kind"] for row in of_case} == {AMONG_READERS, AI_WITH_READER}
+        and any(row["status"] != "both_empty" for row in of_case)
+    ]
 
 
-def _within_readers(name: str, rows: Sequence[Row], margin: float) -> dict[str, Any] | None:
+def _case_means(cases: Sequence[list[Row]], kind: str, metric: Callable[[Row], float]) -> np.ndarray:
+    return np.array([np.mean([metric(row) for row in rows if row["kind"] == kind]) for rows in cases])
+
+
+def _within_readers(rows: Sequence[Row], margin: float) -> dict[str, Any] | None:
     """Case by case: the AI's mean agreement with each reader, minus the readers' mean agreement with each other."""
-    unaided = [row for row in rows if row["aided"] is False]
-    fair, every = (
-        [one for one in _grouped(some, lambda row: row["case"]).values() if _has_both_kinds(one)]
-        for some in (unaided, rows)
-    )
-    if not (cases := fair or every):
+    unaided = _cases_with_both_kinds([row for row in rows if row["aided"] is False])
+    cases = unaided or _cases_with_both_kinds(rows)
+    if not cases:
         return None
-    patients = [own[0]["patient"] for own in cases]
-    summary: dict[str, Any] = {"name": name, "cases": len(cases), "patients": len(set(patients))}
-    summary["aided"] = max((row["aided"] for own in cases for row in own), key=_AIDED_ORDER.index)
-    for key, of, statistic in (("dice", _dice, np.mean), ("distance_mm", _distance, np.median)):
-        readers, ai = (
-            np.array([np.mean([of(row) for row in own if row["kind"] == kind]) for own in cases])
-            for kind in (AMONG_READERS, AI_WITH_READER)
-        )
+    patients = [of_case[0]["patient"] for of_case in cases]
+    summary: dict[str, Any] = {"name": rows[0]["name"], "cases": len(cases), "patients": len(set(patients))}
+    summary["aided"] = max((row["aided"] for of_case in cases for row in of_case), key=_AIDED_ORDER.index)
+    for key, metric, statistic in (("dice", _dice, np.mean), ("distance_mm", _distance, np.median)):
+        readers = _case_means(cases, AMONG_READERS, metric)
+        ai = _case_means(cases, AI_WITH_READER, metric)
         # Where a structure is missed on both sides, neither is the worse.
         differences = np.subtract(ai, readers, out=np.zeros(len(cases)), where=ai != readers)
         with np.errstate(invalid="ignore"):
             for title, values in (("readers", readers), ("ai", ai), ("difference", differences)):
                 summary[f"{title}_{key}"] = estimate(values, patients, statistic)
-    return summary | {"answer": _answer(summary["difference_dice"], margin, summary["patients"]) if fair else "unknown"}
+    summary["answer"] = _answer(summary["difference_dice"], margin, summary["patients"]) if unaided else "unknown"
+    return summary
 
 
-def _sizes_in(row: Row) -> Iterator[tuple[tuple[str, str], tuple[float, float]]]:
+def _rating(case: AgreedCase, row: Row, about: tuple[str, ...], first: float, second: float) -> Rated:
+    return Rated(about, row["aided"], (row["first"], row["second"]), case, (first, second))
+
+
+def _shared_lesions(row: Row) -> list[tuple[Row, Row]]:
+    return list(row.get("lesions", {}).get("shared", ()))
+
+
+def _sizes_in(case: AgreedCase, row: Row) -> Iterator[Rated]:
+    name = row["name"]
     if row["status"] != "both_empty":
-        yield (row["name"], VOLUME), (row["reference_ml"], row["prediction_ml"])
-    if row["status"] == "ok" and row["name"] not in ("tumor", *PROSTATE.parts):
-        yield (row["name"], DIAMETER), (row["reference_diameter_mm"], row["prediction_diameter_mm"])
-    for first, second in row.get("lesions", {}).get("shared", ()):
-        yield (SHARED_LESIONS, VOLUME), (first["volume_ml"], second["volume_ml"])
-        yield (SHARED_LESIONS, DIAMETER), (first["longest_axial_mm"], second["longest_axial_mm"])
+        yield _rating(case, row, (name, VOLUME), row["reference_ml"], row["prediction_ml"])
+    if row["status"] == "ok" and name not in ("tumor", *PROSTATE.parts):
+        yield _rating(case, row, (name, DIAMETER), row["reference_diameter_mm"], row["prediction_diameter_mm"])
+    for first, second in _shared_lesions(row):
+        yield _rating(case, row, (SHARED_LESIONS, VOLUME), first["volume_ml"], second["volume_ml"])
+        yield _rating(case, row, (SHARED_LESIONS, DIAMETER), first["longest_axial_mm"], second["longest_axial_mm"])
 
 
-def _between_readers(
-    case: AgreedCase, values: Mapping[str, Mapping[str, Any]], about: tuple[str, ...]
-) -> Iterator[Rated]:
-    for name, by_reader in values.items():
-        for raters in combinations(by_reader, 2):
-            yield Rated(
-                (*about, name), case.is_aided(*raters), raters, case, (by_reader[raters[0]], by_reader[raters[1]])
-            )
+def _lesion_grades_in(case: AgreedCase, row: Row) -> Iterator[Rated]:
+    for first, second in _shared_lesions(row):
+        if first["pirads"] and second["pirads"]:
+            yield _rating(case, row, (LESION_PIRADS,), first["pirads"], second["pirads"])
 
 
-def _of_pair(rated: Sequence[Rated], figures: Callable[[np.ndarray], Mapping[str, float]]) -> dict[str, Any]:
-    values, (first, second) = np.array([one.values for one in rated]), rated[0].raters
-    found = estimates(lambda rows: figures(values[rows]), [one.case.patient for one in rated])
+def _between_readers(case: AgreedCase, answers: Mapping[str, Mapping[str, float]], *about: str) -> Iterator[Rated]:
+    for name, by_reader in answers.items():
+        for first, second in combinations(by_reader, 2):
+            values = (by_reader[first], by_reader[second])
+            yield Rated((*about, name), case.is_aided(first, second), (first, second), case, values)
+
+
+def _ratings_by_pair(rated: Sequence[Rated]) -> list[list[Rated]]:
+    """A group for each thing, arm and pair of raters. Of each thing, the unaided come first."""
+    things = list(dict.fromkeys(rating.about for rating in rated))
+    groups = _grouped(rated, lambda rating: (rating.about, rating.aided, rating.raters))
+    return sorted(groups, key=lambda group: (things.index(group[0].about), _AIDED_ORDER.index(group[0].aided)))
+
+
+def _of_pair(rated: Sequence[Rated], metrics: Callable[[np.ndarray], Mapping[str, float]]) -> dict[str, Any]:
+    values = np.array([rating.values for rating in rated])
+    first, second = rated[0].raters
+    found = estimates(lambda rows: metrics(values[rows]), [rating.case.patient for rating in rated])
     return {"aided": rated[0].aided, "first": first, "second": second, "count": len(rated), **found}
 
 
@@ -157,60 +187,67 @@ def _pirads_table(rated: Sequence[Rated]) -> dict[str, list[list[int]]]:
     """The first reader's score down, and the second's across."""
     if rated[0].about[0] not in (CASE_PIRADS, LESION_PIRADS):
         return {}
-    counts = Counter(one.values for one in rated)
+    counts = Counter(rating.values for rating in rated)
     return {"table": [[counts[first, second] for second in PIRADS_SCORES] for first in PIRADS_SCORES]}
 
 
-def _icc_of_all(rated: Sequence[Rated]) -> Iterator[dict[str, Any]]:
-    """For three or more readers, over the cases that they all read."""
-    among_readers = (one for one in rated if AI not in one.raters and one.about[0] != SHARED_LESIONS)
-    for ((name, quantity), aided), own in _grouped(among_readers, lambda one: (one.about, one.aided)).items():
-        by_case: dict[tuple[str, str], dict[str, float]] = {}
-        for one in own:
-            by_case.setdefault((one.case.case, one.case.patient), {}).update(zip(one.raters, one.values, strict=True))
-        readers = sorted({reader for values in by_case.values() for reader in values})
-        complete = {
-            key: [values[one] for one in readers] for key, values in by_case.items() if len(values) == len(readers)
-        }
-        if len(readers) > 2 and complete:
-            table = np.array(list(complete.values()))
-            found = estimates(lambda rows, table=table: {"icc": icc(table[rows])}, [patient for _, patient in complete])  # type: ignore[misc]
-            yield {
-                "name": name,
-                "quantity": quantity,
-                "aided": aided,
-                "first": ALL_READERS,
-                "second": "",
-                "count": len(table),
-                **found,
-            }
+def _icc_of_all(rated: Sequence[Rated]) -> dict[str, Any] | None:
+    """Of one thing in one arm. For three or more readers, over the cases that they all read."""
+    readers = sorted({reader for rating in rated for reader in rating.raters})
+    complete = []
+    patients = []
+    for of_case in _grouped(rated, lambda rating: rating.case.case):
+        values = dict(pair for rating in of_case for pair in zip(rating.raters, rating.values, strict=True))
+        if len(values) == len(readers):
+            complete.append([values[reader] for reader in readers])
+            patients.append(of_case[0].case.patient)
+    if len(readers) < 3 or not complete:
+        return None
+    table = np.array(complete)
+    found = estimates(lambda rows: {"icc": icc(table[rows])}, patients)
+    return {"aided": rated[0].aided, "first": ALL_READERS, "second": "", "count": len(table), **found}
+
+
+def _size_agreement(rated: Sequence[Rated]) -> list[dict[str, Any]]:
+    """Of each pair of raters, and then of all readers together."""
+    found: list[tuple[Rated, dict[str, Any] | None]] = []
+    for group in _ratings_by_pair(rated):
+        found.append((group[0], _of_pair(group, _size_metrics)))
+    among_readers = [rating for rating in rated if AI not in rating.raters and rating.about[0] != SHARED_LESIONS]
+    for group in _grouped(among_readers, lambda rating: (rating.about, rating.aided)):
+        found.append((group[0], _icc_of_all(group)))
+    return [{"name": first.about[0], "quantity": first.about[1]} | entry for first, entry in found if entry]
+
+
+def _grade_agreement(rated: Sequence[Rated]) -> dict[str, Any]:
+    return {"name": rated[0].about[0]} | _of_pair(rated, _grade_metrics) | _pirads_table(rated)
 
 
 def _lesion_agreement(rows: Sequence[Row]) -> dict[str, Any]:
-    counts = np.array(
-        [(len(one["shared"]), one["first_only"], one["second_only"]) for one in (row["lesions"] for row in rows)]
-    )
+    shared = np.array([len(_shared_lesions(row)) for row in rows])
+    first_only = np.array([row["lesions"]["first_only"] for row in rows])
+    second_only = np.array([row["lesions"]["second_only"] for row in rows])
+    drawn = 2 * shared + first_only + second_only
 
-    def figures(drawn: np.ndarray) -> dict[str, float]:
-        shared, *unshared = counts[drawn].sum(0)
-        return {"agreement": share(2 * shared, 2 * shared + sum(unshared))}
+    def metrics(cases: np.ndarray) -> dict[str, float]:
+        return {"agreement": share(2 * shared[cases].sum(), drawn[cases].sum())}
 
-    totals = dict(zip(("shared", "first_only", "second_only"), counts.sum(0).tolist(), strict=True))
-    return _who(rows[0]) | totals | estimates(figures, [row["patient"] for row in rows])
+    totals = {"shared": int(shared.sum()), "first_only": int(first_only.sum()), "second_only": int(second_only.sum())}
+    return _who(rows[0]) | totals | estimates(metrics, [row["patient"] for row in rows])
 
 
 def _who(row: Row) -> dict[str, Any]:
     return {key: row[key] for key in ("name", "aided", "first", "second")}
 
 
+def _rows_by_pair(rows: Iterable[Row]) -> list[list[Row]]:
+    return _grouped(rows, lambda row: tuple(_who(row).values()))
+
+
 def _overlap(rows: Sequence[Row]) -> dict[str, Any]:
     kept = [{key: row.get(key) for key in ("status", *OVERLAP_METRICS)} for row in rows]
-    drawn_once = sum(row["status"] != "ok" for row in rows)
-    return (
-        _who(rows[0])
-        | {"cases": len(rows), "drawn_once": drawn_once}
-        | pooled_metrics(kept, [row["patient"] for row in rows])
-    )
+    counts = {"cases": len(rows), "drawn_once": sum(row["status"] != "ok" for row in rows)}
+    return _who(rows[0]) | counts | pooled_metrics(kept, [row["patient"] for row in rows])
 
 
 @dataclass(frozen=True)
@@ -236,46 +273,29 @@ class CohortAgreement:
             rows, key=lambda row: (names.index(row["name"]), _AIDED_ORDER.index(row["aided"]), row["second"] == AI)
         )
 
-    def _rated(self) -> tuple[list[Rated], list[Rated]]:
-        """The sizes, and the grades."""
-        cases, sizes, grades = {case.case: case for case in self.cases}, list[Rated](), list[Rated]()
+    def _sizes_and_grades(self) -> tuple[list[Rated], list[Rated]]:
+        cases = {case.case: case for case in self.cases}
+        sizes: list[Rated] = []
+        grades: list[Rated] = []
         for row in self.rows:
-            who = (row["aided"], (row["first"], row["second"]), cases[row["case"]])
-            sizes += [Rated(about, *who, values) for about, values in _sizes_in(row)]
-            scores = ((first["pirads"], second["pirads"]) for first, second in row.get("lesions", {}).get("shared", ()))
-            grades += [Rated((LESION_PIRADS,), *who, two) for two in scores if all(two)]
+            sizes += _sizes_in(cases[row["case"]], row)
+            grades += _lesion_grades_in(cases[row["case"]], row)
         for case in self.cases:
-            sizes += _between_readers(case, case.numbers, ("The study's fields",))
-            grades += _between_readers(case, case.grades, ())
+            sizes += _between_readers(case, case.numbers, "The study's fields")
+            grades += _between_readers(case, case.grades)
         return sizes, grades
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        def by_pair(rows: Iterable[Row]) -> Iterable[list[Row]]:
-            return _grouped(rows, lambda row: tuple(_who(row).values())).values()
-
-        def in_order(rated: list[Rated]) -> list[list[Rated]]:
-            things = list(dict.fromkeys(one.about for one in rated))
-            groups = _grouped(rated, lambda one: one[:3]).values()
-            return sorted(groups, key=lambda own: (things.index(own[0].about), _AIDED_ORDER.index(own[0].aided)))
-
-        sizes, grades = self._rated()
-        structures = _grouped(self.rows, lambda row: row["name"])
+        sizes, grades = self._sizes_and_grades()
+        verdicts = [_within_readers(rows, self.margin) for rows in _grouped(self.rows, lambda row: row["name"])]
         drawn = [row for row in self.rows if row["status"] != "both_empty"]
-        pairwise = [
-            {"name": own[0].about[0], "quantity": own[0].about[1]} | _of_pair(own, _size_metrics)
-            for own in in_order(sizes)
-        ]
+        with_lesions = [row for row in drawn if "lesions" in row]
         return {
-            "ai_within_readers": [
-                one for name, rows in structures.items() if (one := _within_readers(name, rows, self.margin))
-            ],
+            "ai_within_readers": [verdict for verdict in verdicts if verdict],
             "margin": self.margin,
-            "overlap": [_overlap(rows) for rows in by_pair(drawn)],
-            "sizes": [*pairwise, *_icc_of_all(sizes)],
-            "lesions": [_lesion_agreement(rows) for rows in by_pair(row for row in drawn if "lesions" in row)],
-            "grades": [
-                {"name": own[0].about[0]} | _of_pair(own, _grade_metrics) | _pirads_table(own)
-                for own in in_order(grades)
-            ],
+            "overlap": [_overlap(rows) for rows in _rows_by_pair(drawn)],
+            "sizes": _size_agreement(sizes),
+            "lesions": [_lesion_agreement(rows) for rows in _rows_by_pair(with_lesions)],
+            "grades": [_grade_agreement(group) for group in _ratings_by_pair(grades)],
         }

@@ -24,9 +24,11 @@ def _decisions(readings: Readings) -> list[Part]:
         Column("editing_seconds", "Editing time (s), median", 0),
     ]
     scale = [Column(str(stars), f"{stars}, {words}") for stars, words in RATINGS.items()]
-    rated = [{one.key: 0 for one in scale} | row["ratings"] | row for row in readings.summary if row["ratings"]]
+    rated = [{column.key: 0 for column in scale} | row["ratings"] | row for row in readings.summary if row["ratings"]]
     rejected = [
-        {"case": one.case, "reader": one.reader} for one in readings.decided if one.verdict.status == "rejected"
+        {"case": reading.case, "reader": reading.reader}
+        for reading in readings.decided
+        if reading.verdict.status == "rejected"
     ]
     return [
         Table(
@@ -50,21 +52,21 @@ def _ruling_in_words(verdict: Verdict) -> str:
 
 
 def _rulings(readings: Readings) -> Table:
-    counts = Counter((one.reader, _ruling_in_words(one.verdict)) for one in readings.rulings)
+    counts = Counter((ruling.reader, _ruling_in_words(ruling.verdict)) for ruling in readings.rulings)
     rows = [{"by": by, "ruling": ruling, "cases": cases} for (by, ruling), cases in sorted(counts.items())]
     columns = [Column("by", "Adjudicator"), Column("ruling", "Ruling"), Column("cases", "Cases")]
     return Table("adjudication", "Adjudication.", columns, rows)
 
 
 def _arms_figure(readings: Readings, time: str) -> Figure:
-    accepted = [one for one in readings.decided if one.verdict.status == "accepted"]
-    arms = [[one for one in accepted if one.arm == arm] for arm in ARMS]
+    accepted = [reading for reading in readings.decided if reading.verdict.status == "accepted"]
+    arms = [[reading for reading in accepted if reading.arm == arm] for arm in ARMS]
     names = [f"{name} (n={len(arm)})" for name, arm in zip(("Blind", "Assisted"), arms, strict=True)]
     seconds = Chart(time, "", "Seconds", (0, None), names)
     dice = Chart("Agreement with the AI's mask", "", "Dice", (None, 1), names)
     for place, arm in enumerate(arms):
-        for chart, of in ((seconds, readings.seconds), (dice, lambda one: one.own_dice_with_ai)):
-            add_spread(chart, place, [value for one in arm if (value := of(one)) is not None], COLORS[place])
+        for chart, of in ((seconds, readings.seconds), (dice, lambda reading: reading.own_dice_with_ai)):
+            add_spread(chart, place, [value for reading in arm if (value := of(reading)) is not None], COLORS[place])
     return Figure("assistance", "Each accepted reading, with median and quartiles.", [seconds, dice])
 
 
@@ -108,7 +110,7 @@ def _assistance(readings: Readings) -> list[Part]:
 
 
 def _every_reading(readings: Readings) -> Table:
-    fields = [one for one in readings.protocol.fields if one.kind != "text"]
+    fields = [question for question in readings.protocol.fields if question.kind != "text"]
     columns = [
         Column("case", "Case"),
         _READER,
@@ -118,15 +120,15 @@ def _every_reading(readings: Readings) -> Table:
         Column("reading_seconds", "Reading time (s)", 0),
         Column("editing_seconds", "Editing time (s)", 0),
         Column("dice", "Dice with the AI's mask"),
-        *(Column(f"answer {one.name}", one.name, 1) for one in fields),
+        *(Column(f"answer {question.name}", question.name, 1) for question in fields),
     ]
     rows = []
-    for one in sorted(readings.decided, key=lambda one: one.case):
-        answers = {f"answer {name}": value for name, value in one.verdict.own_answers.items()}
+    for reading in sorted(readings.decided, key=lambda decided: decided.case):
+        answers = {f"answer {name}": value for name, value in reading.verdict.own_answers.items()}
         rows.append(
-            vars(one.verdict)
+            vars(reading.verdict)
             | answers
-            | {"case": one.case, "reader": one.reader, "arm": one.arm, "dice": one.own_dice_with_ai}
+            | {"case": reading.case, "reader": reading.reader, "arm": reading.arm, "dice": reading.own_dice_with_ai}
         )
     return Table(
         "every-reading",
@@ -139,12 +141,12 @@ def _every_reading(readings: Readings) -> Table:
 
 def _every_lesion(readings: Readings) -> Table:
     rows = [
-        {"case": one.case, "reader": one.reader, "arm": one.arm, "number": number}
+        {"case": reading.case, "reader": reading.reader, "arm": reading.arm, "number": number}
         | lesion
         | dict(zip("LPS", lesion["position_lps"], strict=True))
-        for one in sorted(readings.decided, key=lambda one: one.case)
-        if one.verdict.status == "accepted"
-        for number, lesion in enumerate(one.verdict.own_lesions, 1)
+        for reading in sorted(readings.decided, key=lambda decided: decided.case)
+        if reading.verdict.status == "accepted"
+        for number, lesion in enumerate(reading.verdict.own_lesions, 1)
     ]
     columns = [Column("case", "Case"), _READER, Column("arm", "Arm"), Column("number", "Lesion")]
     columns += [Column("pirads", "PI-RADS")] if any(row["pirads"] for row in rows) else []
@@ -155,7 +157,7 @@ def _every_lesion(readings: Readings) -> Table:
 
 
 def _outside_the_arms(readings: Readings) -> list[str]:
-    arms = Counter(one.arm for one in readings.decided if one.verdict.status == "accepted")
+    arms = Counter(reading.arm for reading in readings.decided if reading.verdict.status == "accepted")
     causes = {
         WITHOUT_AI: "the AI gave no mask to begin from",
         AFTER_REVEAL: "the reader rejected the case blind and drew it once the AI's mask was shown",
@@ -168,7 +170,8 @@ def _outside_the_arms(readings: Readings) -> list[str]:
 
 
 def _methods(readings: Readings) -> str:
-    protocol, sentences = readings.protocol, []
+    protocol = readings.protocol
+    sentences = []
     if protocol.is_randomised:
         sentences.append(
             f"Of the {counted(len(protocol.blind), 'patient')} at the start, {sum(protocol.blind.values())} were "

@@ -23,7 +23,8 @@ from ..stored.verdicts import DECISIONS, UNCHANGED_AI, Verdict, pooled_overlap, 
 
 ALL_READERS = "All readers"
 ARMS = ("blind", "assisted")
-AFTER_REVEAL, WITHOUT_AI = "redrawn after the reveal", "no AI mask"
+AFTER_REVEAL = "redrawn after the reveal"
+WITHOUT_AI = "no AI mask"
 
 
 @dataclass(frozen=True)
@@ -59,21 +60,23 @@ def _mean(values: np.ndarray) -> float:
 
 
 def _between_arms(readings: Sequence[Reading], of: Callable[[Reading], float | None]) -> dict[str, Estimate] | None:
-    known = [one for one in readings if of(one) is not None and one.arm in ARMS]
-    values, is_blind = np.array([of(one) for one in known], float), np.array([one.verdict.blind for one in known], bool)
+    known = [reading for reading in readings if of(reading) is not None and reading.arm in ARMS]
+    values = np.array([of(reading) for reading in known], float)
+    is_blind = np.array([reading.verdict.blind for reading in known], bool)
     if is_blind.all() or not is_blind.any():
         return None
 
     def figures(rows: np.ndarray) -> dict[str, float]:
-        blind, assisted = _mean(values[rows][is_blind[rows]]), _mean(values[rows][~is_blind[rows]])
+        blind = _mean(values[rows][is_blind[rows]])
+        assisted = _mean(values[rows][~is_blind[rows]])
         return {"blind": blind, "assisted": assisted, "difference": assisted - blind}
 
-    return estimates(figures, [one.patient for one in known], is_blind)
+    return estimates(figures, [reading.patient for reading in known], is_blind)
 
 
 def negated(entry: Estimate) -> Estimate:
-    value, high, low = (None if (end := entry[key]) is None else -end for key in ("value", "low", "high"))
-    return {"value": value, "low": low, "high": high}
+    minus = {key: None if number is None else -number for key, number in entry.items()}
+    return {"value": minus["value"], "low": minus["high"], "high": minus["low"]}
 
 
 @dataclass(frozen=True)
@@ -95,21 +98,23 @@ class Readings:
             found = []
             for reader, place in places_in(source, role).items():
                 for path in verdict_files(place):
-                    name, saved = read_json(path).get("case", path.stem), read_saved(path)
-                    case, blind_mask = cases.get(name), place / "blind" / f"{path.stem}.seg.nrrd"
+                    name = read_json(path).get("case", path.stem)
+                    saved = read_saved(path)
+                    case = cases.get(name)
+                    blind_mask = place / "blind" / f"{path.stem}.seg.nrrd"
                     if saved.verdict.status in DECISIONS and (case or not only_these):
                         verdict = _with_blind_dice(saved.verdict, blind_mask, case, settings.organ)
                         found.append((saved.saved_at, Reading(name, case.person if case else name, reader, verdict)))
             return [reading for _, reading in sorted(found, key=lambda entry: entry[0])]
 
-        rulings = {one.case: one for one in decided_by(ADJUDICATORS)}
-        readings = sorted(decided_by(READERS), key=lambda one: (one.reader, one.case))
+        rulings = {ruling.case: ruling for ruling in decided_by(ADJUDICATORS)}
+        readings = sorted(decided_by(READERS), key=lambda reading: (reading.reader, reading.case))
         return cls(readings, settings.protocol, list(rulings.values()))
 
     @cached_property
     def is_timed_whole(self) -> bool:
         """Whether every reading has its reading time. Otherwise editing times are compared."""
-        return all(one.verdict.reading_seconds is not None for one in self.decided)
+        return all(reading.verdict.reading_seconds is not None for reading in self.decided)
 
     def seconds(self, reading: Reading) -> float | None:
         return reading.verdict.reading_seconds if self.is_timed_whole else reading.verdict.editing_seconds
@@ -121,16 +126,18 @@ class Readings:
         return groups | ({ALL_READERS: self.decided} if len(groups) > 1 else {})
 
     def _summary_of(self, readings: list[Reading]) -> dict[str, Any]:
-        accepted = [one for one in readings if one.verdict.status == "accepted"]
-        verdicts, patients = [one.verdict for one in accepted], [one.patient for one in accepted]
+        accepted = [reading for reading in readings if reading.verdict.status == "accepted"]
+        verdicts = [reading.verdict for reading in accepted]
+        patients = [reading.patient for reading in accepted]
+        ratings = Counter(str(reading.verdict.rating) for reading in readings if reading.verdict.rating)
         summary: dict[str, Any] = {
             "accepted": len(accepted),
             "rejected": len(readings) - len(accepted),
-            "blind": sum(one.blind for one in verdicts),
-            "assisted": sum(one.is_aided for one in verdicts),
-            "unchanged": sum(one.drawn == UNCHANGED_AI for one in verdicts),
-            "ratings": dict(sorted(Counter(str(one.verdict.rating) for one in readings if one.verdict.rating).items())),
-            "editing_seconds": estimate([one.editing_seconds for one in verdicts], patients, np.median),
+            "blind": sum(verdict.blind for verdict in verdicts),
+            "assisted": sum(verdict.is_aided for verdict in verdicts),
+            "unchanged": sum(verdict.drawn == UNCHANGED_AI for verdict in verdicts),
+            "ratings": dict(sorted(ratings.items())),
+            "editing_seconds": estimate([verdict.editing_seconds for verdict in verdicts], patients, np.median),
         }
         if time := _between_arms(accepted, self.seconds):
             summary["seconds"] = {
@@ -138,13 +145,13 @@ class Readings:
                 "assisted": time["assisted"],
                 "saved": negated(time["difference"]),
             }
-        if dice := _between_arms(accepted, lambda one: one.own_dice_with_ai):
+        if dice := _between_arms(accepted, lambda reading: reading.own_dice_with_ai):
             summary["dice_with_ai"] = {"blind": dice["blind"], "assisted": dice["assisted"], "pull": dice["difference"]}
         moves = [
-            (after - before, one.patient)
-            for one in accepted
-            if (before := one.verdict.blind_dice_with_ai) is not None
-            and (after := one.verdict.dice_with_ai) is not None
+            (after - before, reading.patient)
+            for reading in accepted
+            if (before := reading.verdict.blind_dice_with_ai) is not None
+            and (after := reading.verdict.dice_with_ai) is not None
         ]
         if moves:
             summary["pull_after_reveal"] = estimate([move for move, _ in moves], [patient for _, patient in moves])

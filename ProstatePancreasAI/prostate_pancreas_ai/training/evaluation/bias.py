@@ -30,7 +30,8 @@ def _gland_dice(scan: Volume, manual: np.ndarray) -> float:
 
 
 def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
-    cohort, cases = selection.cohort(), selection.cases()
+    cohort = selection.cohort()
+    cases = selection.cases()
     figures: dict[str, list[float]] = defaultdict(list)
     for index, case in enumerate(cases):
         progress(index / len(cases), f"Case {case.id}")
@@ -38,19 +39,21 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
         scan = labelled.scan
         tissue = tissue_mask(scan.array)
         added = random_log_field(np.random.default_rng([7, index]), scan.array.shape, _ADDED_DEVIATION)
-        fields, scans = {}, {"uncorrected": scan}
+        fields = {}
+        scans = {"uncorrected": scan}
         for method, folder in (("n4", None), ("hadamard", model.folder)):
             started = time.perf_counter()
             clean = correct_bias(scan, method=method, model=folder)
             figures[f"seconds_{method}"].append(time.perf_counter() - started)
-            fields[method], scans[method] = clean.field.array[tissue], clean.corrected
+            fields[method] = clean.field.array[tissue]
+            scans[method] = clean.corrected
             biased = correct_bias(scan.with_array(scan.array * np.exp(added)), method=method, model=folder)
             left = added[tissue] - np.log(biased.field.array[tissue] / fields[method])
             figures[f"added_field_left_{method}"].append(float(left.std() / added[tissue].std()))
         figures["correlation_with_n4"].append(float(np.corrcoef(fields["n4"], fields["hadamard"])[0, 1]))
-        for name, one in scans.items():
-            figures[f"gland_dice_{name}"].append(_gland_dice(one, labelled.whole))
-            inside = one.array[labelled.whole]
+        for name, version in scans.items():
+            figures[f"gland_dice_{name}"].append(_gland_dice(version, labelled.whole))
+            inside = version.array[labelled.whole]
             figures[f"gland_variation_{name}"].append(float(inside.std() / inside.mean()))
     metrics = {name: estimate(values, [case.person for case in cases]) for name, values in figures.items()}
     patients = len({case.person for case in cases})

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 from ...cohort.cases import Cohort
 from ...core.errors import InputError, needs_extra
 from ...core.files import check_folder_writable, check_output, read_json, write_json
 from ...core.ownership import adopt, own_folder
 from ...core.progress import Progress, part_of
+from ...core.statistics import Estimate
 from ...core.task import task
 from ...figures.canvas import format_of
 from ...migrations.training import adopt_model_folder
@@ -24,6 +25,22 @@ from .selection import Selection, has_test_rows, select
 
 Results = dict[str, Any]
 _NOT_FOR_A_CARD = ("per_patient", "per_case", "declined", "curves", "froc", "notes", "seen_ids")
+
+
+class Evaluation(TypedDict):
+    """What `evaluate` returns. Each kind of model adds further entries of its own."""
+
+    model: str
+    summary: str
+    unseen_patients: NotRequired[int]
+    seen_patients: NotRequired[int]
+    seen: NotRequired[Results]
+    """The same figures for the patients that the model learned from."""
+    dice: NotRequired[dict[str, float]]
+    """A segmenter's mean, by structure."""
+    auc: NotRequired[float | None]
+    metrics: NotRequired[dict[str, Estimate]]
+    notes: NotRequired[list[str]]
 
 
 def _recipe(card: ModelCard) -> Recipe:
@@ -54,7 +71,8 @@ def measure(model: Entry, data: Path | Cohort | None, split: str | None, progres
         return evaluator.measure(model, Selection(Path()), progress)
     if data is None:
         raise InputError(f"Measuring {model.card.name} needs a cohort. Give it with --data.")
-    scans, seen = list_scans(data, model.card.organ), SeenScans.of(model)
+    scans = list_scans(data, model.card.organ)
+    seen = SeenScans.of(model)
     if recipe.patches and split is None and not has_test_rows(scans):
         return evaluator.cross_validated(model, Selection(data).table, progress)
 
@@ -118,7 +136,7 @@ def _record(model: Entry, results: Results, overwrite: bool) -> None:
 
 
 @task(EvaluateOptions)
-def evaluate(options: EvaluateOptions, progress: Progress) -> Results:
+def evaluate(options: EvaluateOptions, progress: Progress) -> Evaluation:
     """With `record`, the figures are also written into the model's card, and then travel with its results."""
     model = find_model(options.model)
     if options.record:
@@ -141,4 +159,4 @@ def evaluate(options: EvaluateOptions, progress: Progress) -> Results:
         draw_classifier_curves({model.card.name: results}, Path(options.curves))
     if options.record:
         _record(model, results, options.overwrite)
-    return {"model": model.card.name, **results}
+    return cast(Evaluation, {"model": model.card.name, **results})

@@ -19,14 +19,16 @@ from .selection import Selection
 def findings_report(
     samples: list[Sample], probabilities: np.ndarray, thresholds: np.ndarray, how: str
 ) -> dict[str, Any]:
-    labels, patients = np.array([one.label for one in samples]), np.array([one.patient for one in samples])
-    baseline = np.array([np.mean([low_adc(patch) for patch in one.patches]) for one in samples])
+    labels = np.array([sample.label for sample in samples])
+    patients = np.array([sample.patient for sample in samples])
+    baseline = np.array([np.mean([low_adc(patch) for patch in sample.patches]) for sample in samples])
     report = classifier_report(labels, probabilities, patients, thresholds)
     people = np.unique(patients)
-    ill, highest, limits = (
-        np.array([values[patients == who].max() for who in people]) for values in (labels, probabilities, thresholds)
-    )
-    by_patient = classifier_report(ill, highest, people, limits)
+
+    def highest(values: np.ndarray) -> np.ndarray:
+        return np.array([values[patients == who].max() for who in people])
+
+    by_patient = classifier_report(highest(labels), highest(probabilities), people, highest(thresholds))
     report |= {
         "patient_metrics": by_patient["metrics"],
         "baseline_auc": {"mean ADC": auc_estimate(labels, baseline, patients)},
@@ -45,7 +47,7 @@ def findings_report(
 
 def out_of_fold_report(samples: list[Sample], answers: np.ndarray) -> dict[str, Any]:
     """`answers` holds each sample's probability and threshold."""
-    how = f"out of fold, on {len(samples)} samples of {len({one.patient for one in samples})} patients"
+    how = f"out of fold, on {len(samples)} samples of {len({sample.patient for sample in samples})} patients"
     return findings_report(samples, answers[0], answers[1], how)
 
 
@@ -63,7 +65,7 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
     scorer = _scorer(model, selection.table)
     settings = scorer.settings
     samples = read_samples(selection.table, settings.guided, selection.patients, settings.scale, settings.level)
-    probabilities = np.array([scorer.pooled_probability(one.patches) for one in samples])
+    probabilities = np.array([scorer.pooled_probability(sample.patches) for sample in samples])
     how = f"on {len(samples)} samples of {selection.who(len(selection.patients))}"
     return findings_report(samples, probabilities, np.full(len(samples), scorer.card.threshold), how)
 
@@ -73,7 +75,8 @@ def cross_validated(model: Entry, table: Path, progress: Progress) -> dict[str, 
     from ..recipes.findings.patch_classifiers import PatchRun, out_of_fold
 
     scorer = _scorer(model, table)
-    run, settings = PatchRun.of(scorer.card), scorer.settings
+    run = PatchRun.of(scorer.card)
+    settings = scorer.settings
     samples = read_samples(table, settings.guided, scale=settings.scale, level=settings.level)
     answers = out_of_fold(run, settings.level, samples, scorer.members, progress)
     return out_of_fold_report(samples, answers)

@@ -79,7 +79,7 @@ def glands_report(results: list[Scored], card: ModelCard, who: str) -> dict[str,
     calls = {"network": [result.probability >= result.threshold for result in results]}
     if not settings.relative:
         calls["rule"] = [labelled.rule for labelled in glands if labelled.rule is not None]
-    metrics = {}
+    metrics: dict[str, Estimate] = {}
     for method, masks in calls.items():
         for level, judge in (("patch", _by_patch), ("patient", _by_patient)):
             confusions = [judge(labelled, mask, settings) for labelled, mask in zip(glands, masks, strict=True)]
@@ -119,18 +119,21 @@ def _stage_one_metrics(mapped: MappedGland, settings: Settings, stage_one: Pipel
 
 
 def measure(entry: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
-    model, settings, stage_one = load_model(entry.folder), entry.card.settings(Settings), stage_one_of(entry)
+    model = load_model(entry.folder)
+    settings = entry.card.settings(Settings)
+    stage_one = stage_one_of(entry)
     progress(0.0, "Scoring the glands")
     who = selection.who(len(selection.patients))
     if not model.card.simulated or has_lesions(selection.table):
         rows = [row for row in lesion_rows(selection.table) if row.person in selection.patients]
-        results = [scored(one.prepared(settings, stage_one), model) for one in real_glands(rows, settings)]
+        results = [scored(mapped.prepared(settings, stage_one), model) for mapped in real_glands(rows, settings)]
         return glands_report(results, model.card, who)
-    results, figures = [], []
-    for one in simulated_glands(selection.cohort(), selection.cases(), _TEST_VERSIONS):
-        results.append(scored(one.prepared(settings, stage_one), model))
-        figures.append(_stage_one_metrics(one, settings, stage_one))
+    results = []
+    figures = []
+    for simulated in simulated_glands(selection.cohort(), selection.cases(), _TEST_VERSIONS):
+        results.append(scored(simulated.prepared(settings, stage_one), model))
+        figures.append(_stage_one_metrics(simulated, settings, stage_one))
     report = glands_report(results, model.card, f"{len(results)} simulated patients in the anatomy of {who}")
-    patients = [one.labelled.patient for one in results]
-    report["metrics"] |= {f"stage_one_{key}": estimate([one[key] for one in figures], patients) for key in figures[0]}
-    return report | {"stage_one_most_moved": max(one["voxel_moved"] for one in figures)}
+    patients = [result.labelled.patient for result in results]
+    report["metrics"] |= {f"stage_one_{key}": estimate([row[key] for row in figures], patients) for key in figures[0]}
+    return report | {"stage_one_most_moved": max(row["voxel_moved"] for row in figures)}

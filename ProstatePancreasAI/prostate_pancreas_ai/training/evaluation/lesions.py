@@ -38,7 +38,8 @@ class Outcome:
         """A study that could not be scored has its lesions missed."""
         if found is None:
             return cls(study.person, study.matched(None), 0.0, 0.0)
-        return cls(study.person, study.matched(found), found.score or 0.0, sum(one.volume_ml for one in found.lesions))
+        marked_ml = sum(lesion.volume_ml for lesion in found.lesions)
+        return cls(study.person, study.matched(found), found.score or 0.0, marked_ml)
 
     @classmethod
     def of(cls, pipeline: Pipeline, study: LabelledStudy) -> "Outcome":
@@ -50,9 +51,12 @@ def rule_like(pipeline: Pipeline) -> LesionFinder:
 
 
 def detection_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    matches, people = [one.match for one in outcomes], [one.person for one in outcomes]
-    hits, lesions = np.array([(one.hits, one.hits + one.misses) for one in matches]).T
-    scores, curve = np.array([one.score for one in outcomes]), froc(matches)
+    matches = [outcome.match for outcome in outcomes]
+    people = [outcome.person for outcome in outcomes]
+    hits, lesions = np.array([(match.hits, match.hits + match.misses) for match in matches]).T
+    scores = np.array([outcome.score for outcome in outcomes])
+    marked_ml = [outcome.marked_ml for outcome in outcomes]
+    curve = froc(matches)
     if curve is None:
         raise InputError("These cases hold no lesion, so a lesion finder cannot be scored on them.")
 
@@ -68,8 +72,8 @@ def detection_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "lesions": int(lesions.sum()),
         "found": int(hits.sum()),
         "metrics": estimates(metrics, people),
-        "false_positives_per_case": float(np.mean([one.false_positives for one in matches])),
-        "marked_ml": {kind.__name__: float(kind([one.marked_ml for one in outcomes])) for kind in (np.mean, np.max)},
+        "false_positives_per_case": float(np.mean([match.false_positives for match in matches])),
+        "marked_ml": {"mean": float(np.mean(marked_ml)), "max": float(np.max(marked_ml))},
         "sensitivity_at_false_positives": {str(count): curve.sensitivity_at(count) for count in _FALSE_POSITIVES},
         "froc": {"false_positives": curve.false_positives.tolist(), "sensitivity": curve.sensitivity.tolist()},
     }
@@ -78,15 +82,20 @@ def detection_metrics(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 def draw_froc(name: str, results: dict[str, Any], path: Path) -> None:
     chart = Chart("FROC", "False positives per case", "Share of the lesions found", (0, 1))
     for label, figures in ((name, results), ("The plain rule", results["baseline"])):
-        false, found = ([0, *figures["froc"][key]] for key in ("false_positives", "sensitivity"))
+        false = [0, *figures["froc"]["false_positives"]]
+        found = [0, *figures["froc"]["sensitivity"]]
         chart.line(np.column_stack([np.repeat(false, 2)[1:], np.repeat(found, 2)[:-1]]), label)
     write_charts([chart], path)
 
 
 def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
-    cohort, pipeline = selection.cohort(), open_pipeline(model)
+    cohort = selection.cohort()
+    pipeline = open_pipeline(model)
     cases = [case for case in cohort.cases if case.person in selection.patients]
-    ours, rules, declined, notes = [], [], [], list(cohort.notes)
+    ours = []
+    rules = []
+    declined = []
+    notes = list(cohort.notes)
     for index, case in enumerate(cases):
         progress(index / len(cases), f"Scoring {model.card.name} on case {case.id}")
         if (study := read_labelled_study(case, cohort)) is None:
@@ -97,8 +106,10 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
         declined += [] if study.request else [case.id]
     if not ours:
         raise InputError(f"{private(selection.table)} gives no lesions. Add a column named lesions, with their masks.")
-    figures, baseline = detection_metrics(ours), detection_metrics(rules)
-    metrics, patients = figures["metrics"], len({one.person for one in ours})
+    figures = detection_metrics(ours)
+    baseline = detection_metrics(rules)
+    metrics = figures["metrics"]
+    patients = len({outcome.person for outcome in ours})
     summary = (
         f"On {selection.who(patients)} with {figures['lesions']} lesions (95% intervals): average precision "
         f"{format_estimate(metrics['average_precision'], 2)}, patient AUC "

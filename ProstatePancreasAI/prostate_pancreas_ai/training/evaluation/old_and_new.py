@@ -24,9 +24,11 @@ def old_against_new(old_name: str, old: dict[str, Any], new: dict[str, Any], cav
     """On the patients that neither model learned from, if there are any. Few call for Student's t, not a bootstrap."""
     all_seen = new.get("unseen_patients") == 0
     before, after = _paired_dice(old, new, set() if all_seen else set(new.get("seen_ids", ()))).T
-    count, gain = len(before), float(np.mean(after - before))
+    count = len(before)
+    gain = float(np.mean(after - before))
     margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(after - before)) if count > 1 else 2.0
-    low, high = max(gain - margin, -1.0), min(gain + margin, 1.0)
+    low = max(gain - margin, -1.0)
+    high = min(gain + margin, 1.0)
     verdict = "no better" if gain < 0.005 else "better" if low > 0 else "not clearly better"
     who = f"{counted(count, 'patient')} whose scans were trained on" if all_seen else counted(count, "held-out patient")
     signed = [format_number(value, 2, signed=True) for value in (gain, low, high)]

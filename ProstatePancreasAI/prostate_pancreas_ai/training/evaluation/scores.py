@@ -71,7 +71,8 @@ class Scores:
         row: dict[str, Any] = {"patient": patient, "status": overlap.status}
         if overlap.dice is not None:
             box = enclosing_box(mask.box for mask in (pair.manual, pair.predicted, gland) if mask and mask.count)
-            manual, predicted = pair.manual.over(box), pair.predicted.over(box)
+            manual = pair.manual.over(box)
+            predicted = pair.predicted.over(box)
             row |= measure_pair(MaskPair(manual, predicted, grid.region(box), gland=gland.over(box) if gland else None))
             if pair.structure == "tumor":
                 row["lesions"] = match_lesions(find_lesions(pair.manual, grid), find_lesions(pair.predicted, grid))
@@ -90,7 +91,7 @@ def _pooled(rows: list[dict[str, Any]]) -> dict[str, Any]:
     }
     if matches := [row["lesions"] for row in rows if "lesions" in row]:
         pooled["lesions"] = {
-            key: sum(getattr(one, key) for one in matches) for key in ("hits", "misses", "false_positives")
+            key: sum(getattr(match, key) for match in matches) for key in ("hits", "misses", "false_positives")
         }
     return pooled
 

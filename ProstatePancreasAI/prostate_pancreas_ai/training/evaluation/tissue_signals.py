@@ -16,7 +16,9 @@ from .selection import Selection
 
 def measure(entry: Entry, selection: Selection, progress: Progress) -> dict[str, Any]:
     """On simulated signals, so no cohort is read."""
-    model, metrics, count = load_model(entry.folder), {}, 500
+    model = load_model(entry.folder)
+    metrics = {}
+    count = 500
     for snr in (20, 50, 100):
         signals, truth = simulate(np.random.default_rng([2**31, snr]), count, 1 / snr)
         methods: dict[str, Any] = {

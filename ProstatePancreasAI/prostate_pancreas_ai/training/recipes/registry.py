@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ...models.card import ModelCard
 
-CHECKPOINT_NAME, CURVE_NAME = "checkpoint.pt", "learning_curve.csv"
+CHECKPOINT_NAME = "checkpoint.pt"
+CURVE_NAME = "learning_curve.csv"
 SECOND_STAGE = "tumor"
 """The folder, inside a fine-tuned model's, of the model that refines its result."""
 SEGMENTER_EVALUATOR = "evaluation.segmenters"

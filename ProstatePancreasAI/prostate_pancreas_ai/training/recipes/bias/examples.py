@@ -20,7 +20,9 @@ from ...run_setup import Member, Setup
 from .synthetic_fields import coil_log_field, random_log_field
 
 PIXELS = 256
-_DRAWN, _TEACHER_SHRINK, _COIL_SHARE = 3, 8, 0.35
+_DRAWN = 3
+_TEACHER_SHRINK = 8
+_COIL_SHARE = 0.35
 _MOST_SLOPE_LEFT = 0.2
 """Where N4 leaves more than this across the gland, as beside an endorectal coil, it is no teacher."""
 
@@ -59,18 +61,19 @@ def read_example(member: Member, setup: Setup) -> Example:
     def compute() -> np.ndarray:
         result = correct_bias(scan, method="n4", shrink=_TEACHER_SHRINK)
         parts = (result.corrected.array * result.field.array).clip(0), np.log(result.field.array)
-        return np.stack([resize(one, (len(one), PIXELS, PIXELS)) for one in parts])
+        return np.stack([resize(part, (len(part), PIXELS, PIXELS)) for part in parts])
 
     image, field = setup.remembered(case, compute)
-    coarse, size_mm = (len(image), FIELD_PIXELS, FIELD_PIXELS), scan.grid.spacing * scan.grid.shape
+    coarse = (len(image), FIELD_PIXELS, FIELD_PIXELS)
+    size_mm = scan.grid.spacing * scan.grid.shape
     if labelled is None or not labelled.whole.any():
         nothing = np.zeros(coarse, np.float32)
         return Example(image, resize(field, coarse), nothing, nothing, size_mm, True)
     zones = labelled.label_map() if labelled.parts else labelled.whole
     left = log_slope(scan.array / np.exp(resize(field, scan.grid.shape)), zones)[labelled.whole].std()
-    field, gland, slope = (
-        resize(one, coarse) for one in (field, labelled.whole.astype(np.float32), log_slope(scan.array, zones))
-    )
+    field = resize(field, coarse)
+    gland = resize(labelled.whole.astype(np.float32), coarse)
+    slope = resize(log_slope(scan.array, zones), coarse)
     return Example(image, field, gland, slope, size_mm, left < _MOST_SLOPE_LEFT)
 
 
@@ -86,7 +89,8 @@ def _with_coil(random: Generator, example: Example, chosen: np.ndarray) -> tuple
         return [share * size - at for share, size, at in zip(shares, example.size_mm, place_mm, strict=True)]
 
     _, behind, beside = offsets(PIXELS)
-    radius_mm, image = random.uniform(14, 26), example.image[chosen]
+    radius_mm = random.uniform(14, 26)
+    image = example.image[chosen]
     balloon = np.hypot(behind - radius_mm - 2, beside) < radius_mm
     level = image.mean() * (random.uniform(0.03, 0.3) if random.random() < 0.7 else random.uniform(0.5, 1.5))
     return np.where(balloon, np.float32(level), image), coil_log_field(random, offsets(FIELD_PIXELS))
@@ -100,10 +104,12 @@ def _positions(random: Generator) -> Tensor:
 
 def view(random: Generator, example: Example, as_published: bool) -> tuple[Tensor, ...]:
     """One slice's input; the wanted field, where it counts, and the image; the gland's slope and the gland."""
-    count, step = len(example.image), PIXELS // FIELD_PIXELS
+    count = len(example.image)
+    step = PIXELS // FIELD_PIXELS
     # The intensity level comes from the whole scan, so several slices are drawn, and one is trained on.
     chosen = random.permutation((np.arange(_DRAWN) + random.random()) * count / _DRAWN).astype(int)
-    slices, added = example.image[chosen], np.zeros_like(example.field[chosen])
+    slices = example.image[chosen]
+    added = np.zeros_like(example.field[chosen])
     if not as_published:
         has_coil = example.is_n4_right and (example.gland > 0.5).any() and random.random() < _COIL_SHARE
         if has_coil:
@@ -119,7 +125,8 @@ def view(random: Generator, example: Example, as_published: bool) -> tuple[Tenso
     tissue, brightness = functional.avg_pool2d(torch.stack([inputs[:, 1], inputs[:, 0].exp()]), step)
     wanted = wanted - (wanted * tissue).sum() / tissue.sum().clamp_min(1)
     if as_published:
-        inputs, brightness = torch.from_numpy(network_input(image.numpy(), logarithmic=False)), brightness * tissue
+        inputs = torch.from_numpy(network_input(image.numpy(), logarithmic=False))
+        brightness = brightness * tissue
     elif not example.is_n4_right:
         tissue = torch.zeros_like(tissue)
     return tuple(part[:1] for part in (inputs, wanted, tissue, brightness, slope, gland))

@@ -35,7 +35,9 @@ ABOUT = About(
     ),
     thresholds="It has no threshold.",
 )
-_SCANS, _GLAND_WEIGHT, _VALIDATION_VIEWS = 4, 0.7, 24
+_SCANS = 4
+_GLAND_WEIGHT = 0.7
+_VALIDATION_VIEWS = 24
 
 
 def _batch(random: Generator, examples: list[Example], count: int, as_published: bool) -> Batch:
@@ -47,7 +49,8 @@ def _share_found(network: nn.Module, batch: Batch) -> float:
     inputs, wanted, tissue, *_ = batch
     with torch.no_grad():
         found = network(inputs.to(next(network.parameters()).device))[0].cpu()
-    left, whole = ((field.square() * tissue).sum() + 1e-6 for field in (wanted - found, wanted))
+    left = ((wanted - found).square() * tissue).sum() + 1e-6
+    whole = (wanted.square() * tissue).sum() + 1e-6
     return 1 - float((left / whole).sqrt())
 
 
@@ -55,7 +58,8 @@ def plan(setup: Setup) -> Plan:
     setup.allow(also=True, without=("our-changes",))
     as_published = "our-changes" in setup.without
     training, held_out = setup.training_and_validation(masks=False)
-    examples, validation = ([read_example(one, setup) for one in group] for group in (training, held_out))
+    examples = [read_example(member, setup) for member in training]
+    validation = [read_example(member, setup) for member in held_out]
     network = HadamardUNet(PIXELS, channels=1, pointwise=False) if as_published else HadamardUNet(PIXELS)
 
     def loss(answer: Answer, wanted: Tensor, tissue: Tensor, image: Tensor, slope: Tensor, gland: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ def _fields(network: HadamardUNet, answer: Answer, wanted: Tensor, tissue: Tenso
     plain = network.field_at(fields, prior[:, 0])
     posterior = network.posterior(((wanted - plain.detach()) * tissue)[:, None] * 4).reshape(prior.shape) + prior
     sampled = network.field_at(fields, posterior[:, 0] + torch.randn_like(prior[:, 0]) * (posterior[:, 1] / 2).exp())
-    normals = [torch.distributions.Normal(one[:, 0], (one[:, 1] / 2).exp()) for one in (posterior, prior)]
+    normals = [torch.distributions.Normal(latent[:, 0], (latent[:, 1] / 2).exp()) for latent in (posterior, prior)]
     divergence = torch.distributions.kl_divergence(*normals).sum(1).mean()
     variation = sampled.diff(dim=1).abs().mean() + sampled.diff(dim=2).abs().mean()
     return plain, sampled, 0.002 * divergence + 0.02 * variation + 0.001 * sparsity

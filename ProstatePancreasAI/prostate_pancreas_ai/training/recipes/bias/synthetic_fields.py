@@ -23,5 +23,6 @@ def coil_log_field(random: np.random.Generator, from_coil_mm: list[np.ndarray]) 
     """An endorectal coil's gain, which falls steeply away from a flat loop. Offsets are along, behind and beside it."""
     along, behind, beside = (np.abs(offset) for offset in from_coil_mm)
     squared = (along - random.uniform(15, 40)).clip(0) ** 2 + behind**2 + (beside - random.uniform(5, 18)).clip(0) ** 2
-    peak, reach_mm = np.exp(random.uniform(0.5, 3.4)), random.uniform(10, 26)
+    peak = np.exp(random.uniform(0.5, 3.4))
+    reach_mm = random.uniform(10, 26)
     return np.log1p(peak / (1 + squared / reach_mm**2) ** random.uniform(1, 1.5)).astype(np.float32)

@@ -32,27 +32,31 @@ class _Choice:
 
 class ChoosingLearner:
     def __init__(self, store: FeatureStore, seed: int) -> None:
-        self._store, self._seed = store, seed
+        self._store = store
+        self._seed = seed
 
     def _untrained(self, choice: _Choice) -> Pipeline:
         return make_pipeline(StandardScaler(), KINDS[choice.kind][0](choice.parameter, self._seed))
 
     def _held_out(self, choice: _Choice, values: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """`values` is (samples, patches, the choice's features)."""
-        scores, (_, patches, count) = np.zeros(len(labels)), values.shape
+        scores = np.zeros(len(labels))
+        _, patches, count = values.shape
         for apart in (folds == fold for fold in range(INNER_FOLDS)):
             model = self._untrained(choice).fit(values[~apart].reshape(-1, count), labels[~apart].repeat(patches))
             scores[apart] = scores_of(model, values[apart].reshape(-1, count)).reshape(-1, patches).mean(1)
         return scores
 
     def fit(self, samples: list[Sample]) -> Fitted:
-        values, labels = self._store.of(samples), np.array([one.label for one in samples])
+        values = self._store.of(samples)
+        labels = np.array([sample.label for sample in samples])
         names = list(lesion_features(samples[0].patches[0]))
         columns = {features: [names.index(name) for name in features] for features in _FEATURE_SETS}
         splits = [split_by_patient(samples, INNER_FOLDS, self._seed + repeat) for repeat in range(_REPEATS)]
         held_out = {}
         for features, model in product(_FEATURE_SETS, _MODELS):
-            choice, own = _Choice(features, *model), values[..., columns[features]]
+            choice = _Choice(features, *model)
+            own = values[..., columns[features]]
             held_out[choice] = np.mean([self._held_out(choice, own, labels, folds) for folds in splits], 0)
         best = max(held_out, key=lambda choice: auc(labels == 1, held_out[choice]))
 

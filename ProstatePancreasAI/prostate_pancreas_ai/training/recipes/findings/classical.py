@@ -17,7 +17,7 @@ from ....core.classification import auc
 from ....core.errors import PpaiError, needs_extra
 from ....core.files import whole_file
 from .learning import INNER_FOLDS, FeatureStore, Fitted, calibrated
-from .samples import Sample, split_by_patient
+from .samples import Sample, split_by_patient, split_off
 
 
 def _rusboost(depth: int, seed: int) -> Any:
@@ -79,7 +79,9 @@ def export_classifier(model: Pipeline, example: np.ndarray, path: Path) -> None:
 
 class ClassicalLearner:
     def __init__(self, kind: str, store: FeatureStore, seed: int) -> None:
-        self._kind, self._store, self._seed = kind, store, seed
+        self._kind = kind
+        self._store = store
+        self._seed = seed
 
     def _train(self, parameter: float, samples: list[Sample]) -> Pipeline:
         return make_pipeline(StandardScaler(), KINDS[self._kind][0](parameter, self._seed)).fit(
@@ -91,10 +93,11 @@ class ClassicalLearner:
         return scores_of(model, values.reshape(-1, values.shape[2])).reshape(len(samples), -1).mean(1)
 
     def fit(self, samples: list[Sample]) -> Fitted:
-        folds, labels = split_by_patient(samples, INNER_FOLDS, self._seed), np.array([one.label for one in samples])
+        folds = split_by_patient(samples, INNER_FOLDS, self._seed)
+        labels = np.array([sample.label for sample in samples])
         held_out = {parameter: np.zeros(len(samples)) for parameter in KINDS[self._kind][1]}
         for fold in range(INNER_FOLDS):
-            inside, apart = ([samples[at] for at in np.flatnonzero(side)] for side in (folds != fold, folds == fold))
+            inside, apart = split_off(samples, folds == fold)
             for parameter, scores in held_out.items():
                 scores[folds == fold] = self._score(self._train(parameter, inside), apart)
         best = max(held_out, key=lambda parameter: auc(labels == 1, held_out[parameter]))

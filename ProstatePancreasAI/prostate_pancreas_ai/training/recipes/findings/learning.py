@@ -14,7 +14,7 @@ from sklearn.metrics import roc_curve
 from ....core.progress import Progress
 from ....pipelines.findings.patches import Patch, Settings
 from ....pipelines.findings.scorers import feature_table
-from .samples import Sample, outer_folds
+from .samples import Sample, outer_folds, split_off
 
 INNER_FOLDS = 4
 
@@ -45,7 +45,8 @@ def calibrated(
     score: Any, export: Any, held_out_scores: np.ndarray, labels: np.ndarray, choices: dict[str, Any]
 ) -> Fitted:
     """Platt scaling and Youden's threshold, from scores of patients that the scoring model had not seen."""
-    mean, deviation = held_out_scores.mean(), held_out_scores.std() + 1e-9
+    mean = held_out_scores.mean()
+    deviation = held_out_scores.std() + 1e-9
     platt = LogisticRegression().fit(((held_out_scores - mean) / deviation)[:, None], labels)
     # Few patients can give a negative slope by chance, which would turn the model's ranking round.
     slope = max(platt.coef_.item(), 0.01) / deviation
@@ -57,10 +58,12 @@ def calibrated(
 def augmented(patch: Patch, seed: int, vertical_flips: bool = False) -> Patch:
     """Turned by up to 45 degrees, scaled, shifted, sheared, mirrored and brightened, all sequences alike."""
     random = np.random.default_rng(seed)
-    angle, flip = np.radians(random.triangular(-45, 0, 45)), random.choice([-1, 1])
+    angle = np.radians(random.triangular(-45, 0, 45))
+    flip = random.choice([-1, 1])
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     matrix = turn @ np.array([[1, random.uniform(-0.1, 0.1)], [0, flip]]) * random.uniform(0.9, 1.1)
-    shift, power = random.uniform(-0.05, 0.05, 2), np.exp(random.normal(0, 0.08))
+    shift = random.uniform(-0.05, 0.05, 2)
+    power = np.exp(random.normal(0, 0.08))
     matrix = matrix * [random.choice([-1, 1]) if vertical_flips else 1, 1]
 
     def moved(picture: np.ndarray) -> np.ndarray:
@@ -80,45 +83,46 @@ def augmentation_seeds(sample: Sample, copies: int) -> list[int]:
 def versions(sample: Sample, copies: int) -> list[Sample]:
     """The sample and its augmented copies."""
     seeds = augmentation_seeds(sample, copies)
-    return [sample, *(replace(sample, patches=[augmented(one, seed) for one in sample.patches]) for seed in seeds)]
+    return [sample, *(replace(sample, patches=[augmented(patch, seed) for patch in sample.patches]) for seed in seeds)]
 
 
 class FeatureStore:
     """Computes each sample's features once, however many folds ask for them."""
 
     def __init__(self, settings: Settings, copies: int) -> None:
-        self._settings, self._copies = settings, copies
+        self._settings = settings
+        self._copies = copies
         self._plain: dict[Sample, np.ndarray] = {}
         self._copied: dict[Sample, list[Sample]] = {}
 
     def of(self, samples: list[Sample]) -> np.ndarray:
         """(samples, patches, features)."""
-        if new := [one for one in samples if one not in self._plain]:
-            values = feature_table([patch for one in new for patch in one.patches], self._settings)[0]
+        if new := [sample for sample in samples if sample not in self._plain]:
+            values = feature_table([patch for sample in new for patch in sample.patches], self._settings)[0]
             self._plain.update(zip(new, values.reshape(len(new), -1, values.shape[1]), strict=True))
-        return np.array([self._plain[one] for one in samples])
+        return np.array([self._plain[sample] for sample in samples])
 
     def for_training(self, samples: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
         """A row and a label for every patch of every version."""
-        every = [
-            version
-            for one in samples
-            for version in self._copied.setdefault(one, self._copied.get(one) or versions(one, self._copies))
-        ]
+        for sample in samples:
+            if sample not in self._copied:
+                self._copied[sample] = versions(sample, self._copies)
+        every = [version for sample in samples for version in self._copied[sample]]
         values = self.of(every)
-        return values.reshape(-1, values.shape[2]), np.repeat([one.label for one in every], values.shape[1])
+        return values.reshape(-1, values.shape[2]), np.repeat([sample.label for sample in every], values.shape[1])
 
 
 def cross_validate(
     learner: Learner, samples: list[Sample], seed: int, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's probability and threshold, from a model that never saw its fold."""
-    folds, answers = outer_folds(samples, seed), np.zeros((2, len(samples)))
+    folds = outer_folds(samples, seed)
+    probabilities = np.zeros(len(samples))
+    thresholds = np.zeros(len(samples))
     for index, fold in enumerate(np.unique(folds)):
         progress(index / len(set(folds)), f"Fold {fold}")
-        fitted = learner.fit([one for one, own in zip(samples, folds, strict=True) if own != fold])
-        answers[0, folds == fold] = fitted.probabilities(
-            [one for one, own in zip(samples, folds, strict=True) if own == fold]
-        )
-        answers[1, folds == fold] = fitted.threshold
-    return answers[0], answers[1]
+        inside, apart = split_off(samples, folds == fold)
+        fitted = learner.fit(inside)
+        probabilities[folds == fold] = fitted.probabilities(apart)
+        thresholds[folds == fold] = fitted.threshold
+    return probabilities, thresholds

@@ -13,7 +13,7 @@ from ...export import export_onnx
 from ...loop import fit
 from ..hybrid.hbr import patch_training_spec
 from .learning import INNER_FOLDS, FeatureStore, Fitted, calibrated
-from .samples import Sample, split_by_patient
+from .samples import Sample, split_by_patient, split_off
 
 
 def _scores(network: nn.Module, values: np.ndarray) -> np.ndarray:
@@ -29,15 +29,17 @@ def _apart(samples: list[Sample], seed: int) -> tuple[list[Sample], list[Sample]
     """A quarter of the patients calibrate the network."""
     torch.manual_seed(seed)
     folds = split_by_patient(samples, INNER_FOLDS, seed)
-    training, validation = ([samples[at] for at in np.flatnonzero(side)] for side in (folds != 0, folds == 0))
-    return training, validation, np.array([one.label for one in validation])
+    training, validation = split_off(samples, folds == 0)
+    return training, validation, np.array([sample.label for sample in validation])
 
 
 class SingleSliceHbrLearner:
     """HBR-Net-18's second stage on one slice of T2, ADC and high b."""
 
     def __init__(self, store: FeatureStore, steps: int, seed: int) -> None:
-        self._store, self._steps, self._seed = store, steps, seed
+        self._store = store
+        self._steps = steps
+        self._seed = seed
 
     def fit(self, samples: list[Sample]) -> Fitted:
         training, validation, labels = _apart(samples, self._seed)

@@ -34,7 +34,9 @@ _MEAN_THRESHOLD = "Its threshold is the mean of its members'."
 _PARTS = ("preprocessing", "augmentation", "guidance")
 # A finding has 8 diffusion pixels a side and a gland 64, so more tokens would show nothing more. Swin's windows fit 56.
 _PIXELS = {"finding": {"vit": 48, "swin": 56}, "gland": {"vit": 64, "swin": 56}}
-_FEWEST_PIXELS, _MOST_PIXELS, _BLOCKS = 32, 448, 12
+_FEWEST_PIXELS = 32
+_MOST_PIXELS = 448
+_BLOCKS = 12
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class PatchRun:
     def settings(self, level: str) -> Settings:
         if unknown := set(self.without) - set(_PARTS):
             raise InputError(f"This recipe has no part named {min(unknown)}; it has: {', '.join(_PARTS)}.")
-        features, learner = self.method.features, self.method.learner
+        features = self.method.features
+        learner = self.method.learner
         if bool(self.members) != (learner == "mean"):
             raise InputError("The ensemble needs --also MODEL for each member; no other takes it.")
         if (self.unfreeze or self.pixels is not None) and features not in BACKBONES:
@@ -95,7 +98,8 @@ class PatchRun:
         )
 
     def learner(self, settings: Settings) -> Learner:
-        kind, copies = self.method.learner, self.method.copies * ("augmentation" not in self.without)
+        kind = self.method.learner
+        copies = self.method.copies * ("augmentation" not in self.without)
         store = FeatureStore(settings, copies)
         if kind == "chosen":
             return ChoosingLearner(store, self.seed)
@@ -123,11 +127,12 @@ def out_of_fold(
     if not members:
         return np.array(cross_validate(run.learner(run.settings(level)), samples, run.seed, progress))
     runs = [replace(PatchRun.of(member.card), seed=run.seed) for member in members]
-    return np.mean([out_of_fold(one, level, samples, [], progress) for one in runs], 0)
+    return np.mean([out_of_fold(member_run, level, samples, [], progress) for member_run in runs], 0)
 
 
 def about(card: ModelCard) -> About:
-    run, settings = PatchRun.of(card), card.settings(Settings)
+    run = PatchRun.of(card)
+    settings = card.settings(Settings)
     backbone = BACKBONES.get(settings.features)
     limits = (
         ["Trained on suspicious findings only: it has never seen normal tissue."] if settings.level == "finding" else []
@@ -151,32 +156,36 @@ def _level(run: PatchRun, table: Path, members: Sequence[PatchScorer]) -> str:
     level = level_of(table)
     if run.method.whole_slices and level == "finding":
         raise InputError(f"{run.recipe} needs a row for each study, and {private(table)} has one for each finding.")
-    is_sliced = run.method.whole_slices or any(one.settings.level == "slice" for one in members)
+    is_sliced = run.method.whole_slices or any(member.settings.level == "slice" for member in members)
     return "slice" if is_sliced and level == "gland" else level
 
 
 def train_patch_classifier(run: PatchRun, setup: Setup, name: str, folder: Path, progress: Progress) -> ModelCard:
     members = [open_scorer(member) for member in run.members]
-    data, level = setup.data, _level(run, setup.data, members)
+    data = setup.data
+    level = _level(run, setup.data, members)
     settings = run.settings(level)
     samples = read_samples(data, settings.guided, scale=settings.scale, level=level)
     details: dict[str, Any] = {}
     if members:
-        if {(one.settings.level, one.settings.guided) for one in members} != {(level, settings.guided)}:
+        if {(member.settings.level, member.settings.guided) for member in members} != {(level, settings.guided)}:
             raise InputError(
                 "An ensemble's members must be trained at the level of this table, with the same guidance."
             )
-        if stale := [one.card.name for one in members if one.settings.scale != settings.scale]:
+        if stale := [member.card.name for member in members if member.settings.scale != settings.scale]:
             raise InputError(f"{stale[0]} scales intensities in another way than this run. Train it again first.")
         answers = out_of_fold(run, level, samples, members, progress)
-        threshold, calibration = float(np.mean([one.card.threshold for one in members])), settings.calibration
+        threshold = float(np.mean([member.card.threshold for member in members]))
+        calibration = settings.calibration
     else:
         learner = run.learner(settings)
         answers = np.array(cross_validate(learner, samples, run.seed, part_of(progress, 0, 0.85)))
         progress(0.85, "Fitting on every patient")
         fitted = learner.fit(samples)
         fitted.export(folder)
-        threshold, calibration, details = fitted.threshold, fitted.calibration, fitted.choices
+        threshold = fitted.threshold
+        calibration = fitted.calibration
+        details = fitted.choices
         settings = replace(settings, **fitted.settings)
     names = [Path(member).name for member in run.members]
     card = ModelCard(

@@ -82,13 +82,15 @@ def _cutter(row: Row, is_gland_needed: bool, scale: str) -> tuple[PatchCutter, l
 
 
 def _cut(rows: list[Row], guided: bool, scale: str, level: str) -> list[list[Patch]]:
-    patches, last = [], None
+    patches = []
+    last = None
     for row in rows:
         is_finding = "l_mm" in row.cells
         sources = (*map(row.path, ("study", "t2", "adc", "high_b", "mask")), row.text("series"))
         try:
             if sources != last:
-                (cutter, scans, gland), last = _cutter(row, guided and not is_finding, scale), sources
+                cutter, scans, gland = _cutter(row, guided and not is_finding, scale)
+                last = sources
             if not is_finding:
                 patches.append(cutter.whole(gland if guided else scans[0], level, guided))
             elif covered(scans, position := np.array([row.number(f"{axis}_mm", np.nan) for axis in "lps"])):
@@ -134,17 +136,22 @@ def read_samples(
 
 def split_by_patient(samples: list[Sample], count: int, seed: int) -> np.ndarray:
     """A fold for each sample, with the ill patients spread evenly."""
-    ill = {one.patient for one in samples if one.label}
-    patients = {one.patient for one in samples}
+    ill = {sample.patient for sample in samples if sample.label}
+    patients = {sample.patient for sample in samples}
     if min(len(ill), len(patients - ill)) < count:
         raise InputError(
             "There are too few patients to train and calibrate in folds. Give at least 7 with cancer and 7 without."
         )
     order = sorted(np.random.default_rng(seed).permutation(sorted(patients)), key=ill.__contains__)
     fold_of = {patient: index % count for index, patient in enumerate(order)}
-    return np.array([fold_of[one.patient] for one in samples])
+    return np.array([fold_of[sample.patient] for sample in samples])
+
+
+def split_off(samples: list[Sample], is_apart: np.ndarray) -> tuple[list[Sample], list[Sample]]:
+    """Those to train on, and those kept apart."""
+    return [samples[at] for at in np.flatnonzero(~is_apart)], [samples[at] for at in np.flatnonzero(is_apart)]
 
 
 def outer_folds(samples: list[Sample], seed: int) -> np.ndarray:
-    given = [one.fold for one in samples]
+    given = [sample.fold for sample in samples]
     return np.array(given) if all(given) and len(set(given)) > 1 else split_by_patient(samples, FOLDS, seed)

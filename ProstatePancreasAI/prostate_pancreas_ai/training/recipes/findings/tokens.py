@@ -24,7 +24,9 @@ def for_training(sample: Sample, copies: int) -> list[Picture]:
 
 class TokenStore:
     def __init__(self, backbone: Backbone, settings: Settings, deepest: int) -> None:
-        self.backbone, self.settings, self._deepest = backbone, settings, deepest
+        self.backbone = backbone
+        self.settings = settings
+        self._deepest = deepest
         self._kept: dict[tuple[Picture, int], Tensor] = {}
         self._bytes = 0
 
@@ -47,23 +49,24 @@ class TokenStore:
         if depth < self._deepest:
             earlier = self.tokens(pictures, self._deepest, device)
             runs = [backbone.advanced(torch.cat(earlier).to(device).float(), self._deepest, depth)]
-            counts = [len(one) for one in earlier]
+            counts = [len(views) for views in earlier]
         else:
             seen = [self._views(picture) for picture in pictures]
             every = [view for own in seen for view in own]
-            runs, counts = [backbone.tokens(one, depth) for one in backbone.in_runs(every, device)], [*map(len, seen)]
-        return [one.to("cpu", torch.bfloat16) for one in torch.cat(runs).split(counts)]
+            runs = [backbone.tokens(run, depth) for run in backbone.in_runs(every, device)]
+            counts = [*map(len, seen)]
+        return [tokens.to("cpu", torch.bfloat16) for tokens in torch.cat(runs).split(counts)]
 
     def tokens(self, pictures: Sequence[Picture], depth: int, device: str) -> list[Tensor]:
         """For each picture, (views, tokens, width) as they enter the last `depth` blocks. At 0, the features."""
-        found = {one: self._kept[one, depth] for one in pictures if (one, depth) in self._kept}
-        if new := [one for one in dict.fromkeys(pictures) if one not in found]:
+        found = {picture: self._kept[picture, depth] for picture in pictures if (picture, depth) in self._kept}
+        if new := [picture for picture in dict.fromkeys(pictures) if picture not in found]:
             with torch.no_grad(), fast_precision(device):
                 found.update(zip(new, self._computed(new, depth, device), strict=True))
-        for one in new:
+        for picture in new:
             # Past the last block, only what the head needs is kept, so the frozen features always fit.
-            found[one] = found[one] if depth else self.backbone.summary(found[one].to(device)).cpu()
+            found[picture] = found[picture] if depth else self.backbone.summary(found[picture].to(device)).cpu()
             if not depth or self._bytes < _MOST_BYTES:
-                self._kept[one, depth] = found[one]
-                self._bytes += found[one].nbytes
-        return [found[one] for one in pictures]
+                self._kept[picture, depth] = found[picture]
+                self._bytes += found[picture].nbytes
+        return [found[picture] for picture in pictures]

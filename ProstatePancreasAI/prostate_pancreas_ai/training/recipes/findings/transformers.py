@@ -23,14 +23,17 @@ from ....pipelines.findings.scorers import TUNED_WEIGHTS
 from ...export import export_onnx
 from ...loop import Batch, TrainingSpec, fit
 from .learning import INNER_FOLDS, Fitted, calibrated
-from .samples import Sample, split_by_patient
+from .samples import Sample, split_by_patient, split_off
 from .tokens import Picture, TokenStore, for_training
 
 _FIELDS = (1.0, 0.5)
 """A finding is seen whole or by its central half, as the inner folds prefer."""
-_HEAD_ROUNDS, _PATIENCE = 10, 2
-_HEAD_BATCH, _BATCH = 128, 24
-_HEAD_RATE, _ADAPTER_RATE = 5e-4, 5e-4
+_HEAD_ROUNDS = 10
+_PATIENCE = 2
+_HEAD_BATCH = 128
+_BATCH = 24
+_HEAD_RATE = 5e-4
+_ADAPTER_RATE = 5e-4
 
 
 def _in_batches(pictures: list[Picture]) -> list[list[Picture]]:
@@ -56,7 +59,10 @@ class _Classifier(nn.Module):
 
     def __init__(self, store: TokenStore, head: Head) -> None:
         super().__init__()
-        self.store, self.head, self.adapters, self.depth = store, head, Adapters(), 0
+        self.store = store
+        self.head = head
+        self.adapters = Adapters()
+        self.depth = 0
 
     def features(self, tokens: Tensor) -> Tensor:
         if not self.depth:
@@ -70,7 +76,7 @@ class _Classifier(nn.Module):
         def work(device: str) -> Tensor:
             self.to(device).eval()
             scores = []
-            for some in _in_batches([(patch, None) for one in samples for patch in one.patches]):
+            for some in _in_batches([(patch, None) for sample in samples for patch in sample.patches]):
                 tokens = torch.stack(self.store.tokens(some, self.depth, device)).to(device)
                 with fast_precision(device):
                     features = self.features(tokens.flatten(0, 1))
@@ -78,7 +84,7 @@ class _Classifier(nn.Module):
             return torch.cat(scores).cpu()
 
         with torch.no_grad():
-            scores = self.store.backbone.placement.run(work).split([len(one.patches) for one in samples])
+            scores = self.store.backbone.placement.run(work).split([len(sample.patches) for sample in samples])
         self.cpu()
         return np.array([self.store.settings.pooled(own.numpy()) for own in scores])
 
@@ -99,24 +105,29 @@ class TransformerLearner:
     """Inner folds run each round side by side and say when to stop. That schedule is then run on all their patients."""
 
     def __init__(self, settings: Settings, steps: int, unfreeze: int, copies: int, seed: int) -> None:
-        self._steps, self._unfreeze, self._copies, self._seed = steps, unfreeze, copies, seed
+        self._steps = steps
+        self._unfreeze = unfreeze
+        self._copies = copies
+        self._seed = seed
         backbone = Backbone(BACKBONES[settings.features].folder(download=True), settings.pixels)
         fields = _FIELDS if settings.level == "finding" else _FIELDS[:1]
         self._stores = [TokenStore(backbone, replace(settings, field=field), unfreeze) for field in fields]
 
     def _pictures(self, samples: Sequence[Sample]) -> tuple[list[Picture], Tensor]:
         """A slice has its patient's label."""
-        pairs = [(picture, one.label) for one in samples for picture in for_training(one, self._copies)]
+        pairs = [(picture, sample.label) for sample in samples for picture in for_training(sample, self._copies)]
         return [picture for picture, _ in pairs], torch.tensor([label for _, label in pairs]).float()
 
     def _untrained(self, store: TokenStore, samples: Sequence[Sample]) -> _Classifier:
         torch.manual_seed(self._seed)
         runs = _in_batches(self._pictures(samples)[0])
-        return _Classifier(store, Head(torch.cat([one for some in runs for one in store.placed(some, 0)])))
+        return _Classifier(store, Head(torch.cat([placed for some in runs for placed in store.placed(some, 0)])))
 
     def _round(self, earlier: _Classifier, samples: Sequence[Sample], depths: Sequence[int]) -> _Classifier:
         """The last round of `depths`."""
-        network, depth, seed = deepcopy(earlier), depths[-1], self._seed + len(depths)
+        network = deepcopy(earlier)
+        depth = depths[-1]
+        seed = self._seed + len(depths)
         torch.manual_seed(seed)
         network.depth = depth
         network.adapters.extend_to(network.store.backbone.blocks[:depth])
@@ -127,21 +138,22 @@ class TransformerLearner:
             tokens = network.store.placed([pictures[row] for row in rows], depth)
             return torch.stack([own[random.integers(len(own))] for own in tokens]), labels[rows]
 
-        loss, rate = functional.binary_cross_entropy_with_logits, _ADAPTER_RATE if depth else _HEAD_RATE
-        trained = fit(TrainingSpec(network, batch, loss, rate, weight_decay=0.0), self._steps, seed, None, "", silent)[
-            0
-        ]
+        loss = functional.binary_cross_entropy_with_logits
+        rate = _ADAPTER_RATE if depth else _HEAD_RATE
+        spec = TrainingSpec(network, batch, loss, rate, weight_decay=0.0)
+        trained, _ = fit(spec, self._steps, seed, None, "", silent)
         assert isinstance(trained, _Classifier)
         return trained
 
     def _rounds(self, trial: _Trial, depths: Sequence[int], samples: list[Sample]) -> Iterator[_Trial]:
-        folds, labels = split_by_patient(samples, INNER_FOLDS, self._seed), [one.label for one in samples]
+        folds = split_by_patient(samples, INNER_FOLDS, self._seed)
+        labels = [sample.label for sample in samples]
         for depth in depths:
-            schedule, networks, held_out = (*trial.depths, depth), [], np.zeros(len(samples))
+            schedule = (*trial.depths, depth)
+            networks = []
+            held_out = np.zeros(len(samples))
             for fold in range(INNER_FOLDS):
-                inside, apart = (
-                    [samples[at] for at in np.flatnonzero(side)] for side in (folds != fold, folds == fold)
-                )
+                inside, apart = split_off(samples, folds == fold)
                 earlier = trial.networks[fold] if trial.networks else self._untrained(trial.store, inside)
                 networks.append(self._round(earlier, inside, schedule))
                 held_out[folds == fold] = networks[-1].scores(apart)
@@ -159,9 +171,8 @@ class TransformerLearner:
 
     def fit(self, samples: list[Sample]) -> Fitted:
         starts = [_Trial(store, (), [], np.zeros(0), np.inf) for store in self._stores]
-        frozen = min(
-            (self._stopped_early(one, [0] * _HEAD_ROUNDS, samples) for one in starts), key=lambda one: one.loss
-        )
+        heads = [self._stopped_early(start, [0] * _HEAD_ROUNDS, samples) for start in starts]
+        frozen = min(heads, key=lambda trial: trial.loss)
         best = self._stopped_early(frozen, range(1, self._unfreeze + 1), samples)
         network = self._untrained(best.store, samples)
         for done in range(len(best.depths)):
@@ -179,5 +190,6 @@ class TransformerLearner:
             "unfrozen_blocks": network.depth,
             "validation_loss": {"frozen": frozen.loss, "chosen": best.loss},
         }
-        fitted = calibrated(network.scores, export, best.held_out, np.array([one.label for one in samples]), choices)
+        labels = np.array([sample.label for sample in samples])
+        fitted = calibrated(network.scores, export, best.held_out, labels, choices)
         return replace(fitted, settings={"field": best.store.settings.field})

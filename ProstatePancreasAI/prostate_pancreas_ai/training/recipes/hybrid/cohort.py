@@ -44,9 +44,10 @@ class MappedGland:
     """Known only of simulated maps."""
 
     def prepared(self, settings: Settings, stage_one: Pipeline | None) -> LabelledGland:
-        gland, rule = prepare(self.volumes, self.mask, settings, stage_one), None
+        gland = prepare(self.volumes, self.mask, settings, stage_one)
+        rule = None
         if not settings.relative:
-            rule = simple_rule(*(resample(one, gland.grid) for one in self.volumes[:2])) & gland.mask
+            rule = simple_rule(*(resample(volume, gland.grid) for volume in self.volumes[:2])) & gland.mask
         return LabelledGland(self.patient, gland, resample(self.lesions, gland.grid) & gland.mask, rule)
 
 
@@ -56,7 +57,8 @@ def simulated_glands(cohort: Cohort, cases: list[Case], versions: int) -> Iterat
         labelled = read_case(case, cohort, "prostate")
         if not labelled.parts:
             raise InputError(f"Case {case.id}: tissue is simulated zone by zone, and the mask has no zones. Give both.")
-        scan, zones = labelled.scan, labelled.label_map()
+        scan = labelled.scan
+        zones = labelled.label_map()
         for version in range(versions):
             made = simulate_case(
                 scan, zones, np.random.default_rng([zlib.crc32(case.id.encode()), version]), version % 2 == 0
@@ -86,9 +88,10 @@ def real_glands(rows: list[Row], settings: Settings) -> Iterator[MappedGland]:
                 mask = gland_of(study.t2, row.path("mask"), study.t2)
                 volumes = as_one_exam(study, mask).study.volumes
             else:
-                volumes = [to_axial(one) for one in read_maps(row.path("maps") or "")]
+                volumes = [to_axial(volume) for volume in read_maps(row.path("maps") or "")]
                 mask = gland_of(volumes[0], row.path("mask"), row.path("t2"))
-            drawn, lesions = row.path("lesions"), np.zeros(volumes[0].array.shape, bool)
+            drawn = row.path("lesions")
+            lesions = np.zeros(volumes[0].array.shape, bool)
             if drawn:
                 lesions = read_onto(drawn, volumes[0].grid).mask().on(volumes[0].grid)
         except InputError as error:

@@ -34,7 +34,9 @@ ABOUT = About(
         "or 0.5 where they are not of both kinds."
     ),
 )
-_BATCH, _FOLDS, _WIDTH = 48, 5, 16
+_BATCH = 48
+_FOLDS = 5
+_WIDTH = 16
 _STAGE_ONE = "stage-one"
 AnyGland = TypeVar("AnyGland", MappedGland, LabelledGland)
 
@@ -82,7 +84,7 @@ def _training_spec(
     settings = card.settings(Settings)
 
     def spots(glands: list[LabelledGland], cancer: bool) -> list[tuple[LabelledGland, np.ndarray]]:
-        found = [(one, np.argwhere(one.gland.mask & (one.lesions == cancer))) for one in glands]
+        found = [(labelled, np.argwhere(labelled.gland.mask & (labelled.lesions == cancer))) for labelled in glands]
         return [pair for pair in found if len(pair[1])]
 
     def sampler(glands: list[LabelledGland], count: int) -> Any:
@@ -93,7 +95,7 @@ def _training_spec(
         def draw(random: Generator) -> tuple[np.ndarray, list[int]]:
             chosen = [kinds[label][random.integers(len(kinds[label]))] for label in labels]
             return np.concatenate(
-                [cut_patches(one.gland.channels, random.choice(where, 1), settings) for one, where in chosen]
+                [cut_patches(labelled.gland.channels, random.choice(where, 1), settings) for labelled, where in chosen]
             ), labels
 
         return draw if all(kinds) else None
@@ -113,9 +115,10 @@ def _training_spec(
 
 
 def _with_stage_two(outline: Plan, mapped: list[MappedGland], order: list[str], setup: Setup, staged: Path) -> Plan:
-    card, width = outline.card, PUBLISHED_WIDTH if "narrowing" in setup.without else _WIDTH
+    card = outline.card
+    width = PUBLISHED_WIDTH if "narrowing" in setup.without else _WIDTH
     stage_one = stage_one_of(Entry(staged, card))
-    glands = [one.prepared(card.settings(Settings), stage_one) for one in mapped]
+    glands = [maps.prepared(card.settings(Settings), stage_one) for maps in mapped]
 
     def cross_validate(steps: int, folder: Path, run: str, progress: Progress) -> dict[str, Any]:
         results = []
@@ -123,11 +126,14 @@ def _with_stage_two(outline: Plan, mapped: list[MappedGland], order: list[str], 
             torch.manual_seed(setup.seed)
             apart = set(order[fold::_FOLDS])
             inner = setup.validation_patients(set(order) - apart)
-            spec = _training_spec([one for one in glands if one.patient not in apart | inner], [], card, width)
+            training = [labelled for labelled in glands if labelled.patient not in apart | inner]
+            tuning = [labelled for labelled in glands if labelled.patient in inner]
+            testing = [labelled for labelled in glands if labelled.patient in apart]
+            spec = _training_spec(training, [], card, width)
             share = part_of(progress, fold / _FOLDS, (fold + 1) / _FOLDS)
             network = fit(spec, steps, setup.seed, folder / f"fold-{fold}.pt", run, share)[0]
-            tuned = with_threshold(TorchModel(network, card), [one for one in glands if one.patient in inner])
-            results += [scored(one, TorchModel(network, tuned)) for one in glands if one.patient in apart]
+            tuned = with_threshold(TorchModel(network, card), tuning)
+            results += [scored(labelled, TorchModel(network, tuned)) for labelled in testing]
         return glands_report(results, card, f"{len(order)} patients in five-fold cross-validation")
 
     training, validation = _sides(glands, outline.validation)
@@ -140,18 +146,19 @@ def _with_stage_two(outline: Plan, mapped: list[MappedGland], order: list[str], 
 
 
 def _sides(glands: list[AnyGland], held_out: Collection[str]) -> list[list[AnyGland]]:
-    return [[one for one in glands if (one.patient in held_out) == side] for side in (False, True)]
+    return [[labelled for labelled in glands if (labelled.patient in held_out) == side] for side in (False, True)]
 
 
 def hbr_plan(mapped: list[MappedGland], card: ModelCard, setup: Setup, named_validation: set[str]) -> Plan:
-    ill = {one.patient for one in mapped if one.lesions.array.any()}
-    shuffled = np.random.default_rng(setup.seed).permutation(sorted({one.patient for one in mapped}))
+    ill = {maps.patient for maps in mapped if maps.lesions.array.any()}
+    shuffled = np.random.default_rng(setup.seed).permutation(sorted({maps.patient for maps in mapped}))
     order = sorted(shuffled.tolist(), key=ill.__contains__)
     if len(order) < _FOLDS and "folds" not in setup.without:
         raise InputError(
             f"Five folds need at least five patients, not {len(order)}. Give more, or pass --without folds."
         )
-    held_out, parts = named_validation or setup.validation_patients(order), {}
+    held_out = named_validation or setup.validation_patients(order)
+    parts = {}
     if card.settings(Settings).stage_one == _STAGE_ONE:
         training, validation = _sides(mapped, held_out)
         parts[_STAGE_ONE] = stage_one_plan(training, validation, as_published="added-fields" in setup.without)

@@ -19,7 +19,8 @@ _VERSIONS = 3
 
 
 def plan(setup: Setup) -> Plan:
-    card, cohort = replace(prostate_hbr.hbr_card(setup, routine=False), simulated=True), read_cohort(setup.data)
+    card = replace(prostate_hbr.hbr_card(setup, routine=False), simulated=True)
+    cohort = read_cohort(setup.data)
     validation = [case for case in cohort.cases if case.split == "val" and case.image and case.mask]
     glands = simulated_glands(cohort, [*cohort.rows("train"), *validation], _VERSIONS)
     return prostate_hbr.hbr_plan(list(glands), card, setup, {case.person for case in validation})

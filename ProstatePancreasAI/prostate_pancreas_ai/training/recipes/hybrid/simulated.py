@@ -59,6 +59,6 @@ def simulate_case(scan: Volume, zones: np.ndarray, random: np.random.Generator, 
 
     def as_volumes(values: np.ndarray) -> list[Volume]:
         bounded = np.concatenate([values[:2].clip(0.01, 1), values[2:].clip(0)])
-        return [Volume(one, grid.affine) for one in (bounded * tissue_mask(t2)).astype(np.float32)]
+        return [Volume(values, grid.affine) for values in (bounded * tissue_mask(t2)).astype(np.float32)]
 
     return SimulatedCase(as_volumes(maps * fields), gland, lesions, as_volumes(maps))

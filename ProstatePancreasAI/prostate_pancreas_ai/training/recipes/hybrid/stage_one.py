@@ -28,8 +28,12 @@ CARD = replace(
     inputs=["one tissue map"],
     preprocessing={"pixels": FIELD_PIXELS, "across_slices_mm": 10.0},
 )
-_STEPS, _MAPS_PER_STEP, _SLICES_PER_MAP = 1500, 12, 2
-_WAVES, _MOST_DEVIATION, _SHARE_WITHOUT_FIELD = 6, 0.25, 0.25
+_STEPS = 1500
+_MAPS_PER_STEP = 12
+_SLICES_PER_MAP = 2
+_WAVES = 6
+_MOST_DEVIATION = 0.25
+_SHARE_WITHOUT_FIELD = 0.25
 _PROMINENCE_MARGIN = 1.1
 
 
@@ -58,14 +62,16 @@ def _slices(random: Generator, values: np.ndarray, field: np.ndarray, logarithmi
     weights = tissue / max(tissue.sum(), 1)
     level = np.exp((np.log(np.where(tissue, values, 1)) * weights).sum())
     parts = network_input(values, logarithmic), field - (field * weights).sum(), tissue, values / level
-    chosen, step = random.integers(len(values), size=_SLICES_PER_MAP), random.choice([1, -1])
+    chosen = random.integers(len(values), size=_SLICES_PER_MAP)
+    step = random.choice([1, -1])
     return [torch.from_numpy(part[chosen][..., ::step].astype(np.float32)) for part in parts]
 
 
 def _sparing(glands: Sequence[MappedGland], network: nn.Module, card: ModelCard) -> ModelCard:
     """A field must stand out more than any that the network sees in maps known to have none."""
-    seen, model = [0.0], TorchModel(network, card)
-    for volume in (volume for one in glands for volume in one.without_fields):
+    seen = [0.0]
+    model = TorchModel(network, card)
+    for volume in (volume for mapped in glands for volume in mapped.without_fields):
         field = hadamard_log_field(volume.array, volume.grid.spacing[0], model)[0]
         seen.append(prominence(volume.array, field))
     return replace(card, preprocessing=card.preprocessing | {"least_prominence": _PROMINENCE_MARGIN * max(seen)})
@@ -73,12 +79,12 @@ def _sparing(glands: Sequence[MappedGland], network: nn.Module, card: ModelCard)
 
 def stage_one_plan(training: Sequence[MappedGland], validation: Sequence[MappedGland], as_published: bool) -> Plan:
     """It learns to find fields that are added to the maps. As published, it learns N4's field for them."""
-    by_patient = {one.patient: one for one in training}
+    by_patient = {mapped.patient: mapped for mapped in training}
     if as_published:
-        taught = [_with_n4_field(volume) for one in by_patient.values() for volume in one.volumes]
+        taught = [_with_n4_field(volume) for mapped in by_patient.values() for volume in mapped.volumes]
         network = HadamardUNet(FIELD_PIXELS, channels=1, pointwise=False)
     else:
-        maps = [_small(volume) for one in training for volume in one.without_fields or one.volumes]
+        maps = [_small(volume) for mapped in training for volume in mapped.without_fields or mapped.volumes]
         network = HadamardUNet(FIELD_PIXELS, _WAVES)
 
     def draw(random: Generator) -> list[Tensor]:
@@ -93,7 +99,7 @@ def stage_one_plan(training: Sequence[MappedGland], validation: Sequence[MappedG
         replace(CARD, preprocessing=CARD.preprocessing | {"logarithmic": not as_published}),
         sorted(by_patient),
         {0: "slices"},
-        {one.patient for one in validation},
+        {mapped.patient for mapped in validation},
         finish=None if as_published else partial(_sparing, [*training, *validation]),
         steps=_STEPS,
         quantise=False,

@@ -21,7 +21,9 @@ from ....pipelines.lesions.tissue import CHANNELS, SIZE_MULTIPLE, Tissue, networ
 from ...loop import Batch, TrainingSpec
 
 FREE_AXES = {0: "slices", 2: "rows", 3: "columns"}
-_FIELD_MM, _GLANDS, _SLICES = 72, 3, 6
+_FIELD_MM = 72
+_GLANDS = 3
+_SLICES = 6
 
 
 class Example(NamedTuple):

@@ -49,7 +49,9 @@ def _prepared(member: Member) -> np.ndarray:
 
 
 def _validator(card: ModelCard, members: list[Member]) -> Callable[[nn.Module], float] | None:
-    studies = [study for one in members[:_MOST_VALIDATED] if (study := read_labelled_study(one.case, one.cohort))]
+    studies = [
+        study for member in members[:_MOST_VALIDATED] if (study := read_labelled_study(member.case, member.cohort))
+    ]
 
     def validate(network: nn.Module) -> float:
         pipeline = pipeline_on(TorchModel(network, card))
@@ -66,8 +68,9 @@ def plan(setup: Setup) -> Plan:
         """From the disk each time, since a large cohort does not fit in memory."""
         return setup.remembered(member.case, partial(_prepared, member))
 
-    has_lesions = [(one, bool(arrays[-2].any())) for one in training if (arrays := load(one)).size]
-    usable, ill = [one for one, _ in has_lesions], [one for one, has in has_lesions if has]
+    has_lesions = [(member, bool(arrays[-2].any())) for member in training if (arrays := load(member)).size]
+    usable = [member for member, _ in has_lesions]
+    ill = [member for member, has in has_lesions if has]
     if not ill:
         raise InputError(
             f"No training case of {private(setup.data)} has an outlined lesion. Give masks in a column named lesions, "

@@ -41,9 +41,11 @@ from .simulation import look_of, with_lesions
 from .studies import LabelledStudy, near_gland
 from .transplants import transplants_found
 
-_WIDTHS, _FOLDS = (12, 24, 32), 3
+_WIDTHS = (12, 24, 32)
+_FOLDS = 3
 _RULE_SHARES = (1.0, 0.5, 0.0)
-_MOST_LESIONS, _DOUBTED_PEAKS = 6, 2
+_MOST_LESIONS = 6
+_DOUBTED_PEAKS = 2
 
 
 def _studies_of(table: Path) -> dict[Path, list[Row]]:
@@ -65,7 +67,7 @@ def _scans(setup: Setup, organ: str) -> list[Scan]:
         return fingerprint(read_volume(_files_in(folder)[0] or folder, "MR"))
 
     beds = [folder for table in setup.also for folder in _studies_of(Path(table))]
-    return [*list_scans(setup.data, organ), *(Scan(one.name, "", one, partial(read, one)) for one in beds)]
+    return [*list_scans(setup.data, organ), *(Scan(bed.name, "", bed, partial(read, bed)) for bed in beds)]
 
 
 ABOUT = About(
@@ -96,7 +98,7 @@ def _bed(folder: Path, rows: list[Row]) -> _Bed:
     # The gland's own lesions must not be taught as normal tissue, so what the rule doubts most does not count.
     rule = np.where(searched, rule_map(tissue, RULE.pixel_mm), -np.inf)
     peaks = outline_peaks(rule - 4, grid, _DOUBTED_PEAKS, -np.inf)
-    doubted = ndimage.binary_dilation(Mask.union(one.mask for one in peaks).on(grid), np.ones((1, 3, 3)), 2)
+    doubted = ndimage.binary_dilation(Mask.union(peak.mask for peak in peaks).on(grid), np.ones((1, 3, 3)), 2)
     example = Example(tissue, np.zeros(grid.shape, np.float32), (searched & ~doubted).astype(np.float32))
     points = tuple(np.array([row.number(f"{axis}_mm", np.nan) for axis in "lps"]) for row in rows)
     cancers = tuple(point for point, row in zip(points, rows, strict=True) if label_and_grade(row)[0])
@@ -115,7 +117,8 @@ def _training_spec(beds: list[_Bed], patches: list[Patch]) -> TrainingSpec:
 
 
 def _real_metrics(finders: list[LesionFinder], beds: list[_Bed]) -> dict[str, Any]:
-    outcomes, cancers_found = [], 0
+    outcomes = []
+    cancers_found = 0
     for finder, bed in zip(finders, beds, strict=True):
         assert bed.study.request
         prediction = finder.run(bed.study.request)
@@ -131,9 +134,11 @@ class _Trial:
     """Networks that each miss a third of the glands and findings choose the rule's share, and give the figures."""
 
     def __init__(self, beds: list[_Bed], samples: list[Sample], card: ModelCard, seed: int) -> None:
-        self._beds, self._card, self._seed = beds, card, seed
-        patients = sorted({one.patient for one in samples})
-        self._samples = [(one, patients.index(one.patient) % _FOLDS) for one in samples]
+        self._beds = beds
+        self._card = card
+        self._seed = seed
+        patients = sorted({sample.patient for sample in samples})
+        self._samples = [(sample, patients.index(sample.patient) % _FOLDS) for sample in samples]
 
     def finish(self, network: torch.nn.Module, card: ModelCard) -> ModelCard:
         return replace(card, preprocessing=self._card.preprocessing)
@@ -141,15 +146,17 @@ class _Trial:
     def _fold(self, fold: int, steps: int, folder: Path, run: str, progress: Progress) -> LesionFinder:
         torch.manual_seed(self._seed)
         beds = [bed for index, bed in enumerate(self._beds) if index % _FOLDS != fold]
-        spec = _training_spec(beds, [one.patches[0] for one, own in self._samples if own != fold])
+        spec = _training_spec(beds, [sample.patches[0] for sample, own in self._samples if own != fold])
         network = fit(spec, steps, self._seed, folder / f"fold-{fold}.pt", run, progress)[0]
         return LesionFinder(self._card, model=TorchModel(network, self._card))
 
     def _transplants(self, finders: list[LesionFinder]) -> tuple[np.ndarray, list[int]]:
         """A row for each transplant, and its gland."""
-        random, found, glands = np.random.default_rng(self._seed), [], []
+        random = np.random.default_rng(self._seed)
+        found = []
+        glands = []
         for index, (finder, bed) in enumerate(zip(finders, self._beds, strict=True)):
-            patches = [one.patches[0] for one, own in self._samples if own == index % _FOLDS]
+            patches = [sample.patches[0] for sample, own in self._samples if own == index % _FOLDS]
             usable = [patch for patch in patches if look_of(patch)]
             found.append(transplants_found(finder, _RULE_SHARES, bed.example.tissue, bed.grid, usable, random))
             glands += [index] * len(found[-1])
@@ -163,15 +170,15 @@ class _Trial:
         found, glands = self._transplants(finders)
         share = _RULE_SHARES[int(found.mean(0).argmax())]
         self._card = replace(self._card, preprocessing=asdict(replace(RULE, rule_share=share)))
-        ours = _real_metrics([LesionFinder(self._card, model=one.model) for one in finders], self._beds)
-        rule = _real_metrics([rule_like(one) for one in finders], self._beds)
+        ours = _real_metrics([LesionFinder(self._card, model=finder.model) for finder in finders], self._beds)
+        rule = _real_metrics([rule_like(finder) for finder in finders], self._beds)
         summary = (
             f"On only {len(self._beds)} real studies, each left out of training, an outline came within 3 mm of "
             f"{ours['found']} of {ours['lesions']} findings and {ours['cancers_found']} of {ours['cancers']} cancers, "
             f"with {ours['marked_ml']['mean']:.1f} ml marked a patient. The plain rule found {rule['found']} and "
             f"{rule['cancers_found']}."
         )
-        by_share = {str(one): estimate(column, glands) for one, column in zip(_RULE_SHARES, found.T, strict=True)}
+        by_share = {str(share): estimate(column, glands) for share, column in zip(_RULE_SHARES, found.T, strict=True)}
         results = {
             "summary": summary,
             "patients": len(self._beds),
@@ -191,15 +198,15 @@ def plan(setup: Setup) -> Plan:
         )
     beds = [_bed(folder, rows) for folder, rows in studies.items()]
     names = {bed.study.person for bed in beds}
-    samples = [one for one in read_samples(setup.data) if one.patient not in names]
-    if sum(bool(look_of(one.patches[0])) for one in samples) < 10 * _FOLDS:
+    samples = [sample for sample in read_samples(setup.data) if sample.patient not in names]
+    if sum(bool(look_of(sample.patches[0])) for sample in samples) < 10 * _FOLDS:
         raise InputError(f"{private(setup.data)} needs at least {10 * _FOLDS} findings of other patients.")
     card = lesion_card("Finds and outlines places that stand out on T2, ADC and high b", RULE, simulated=True)
     trial = _Trial(beds, samples, card, setup.seed)
     return Plan(
-        _training_spec(beds, [one.patches[0] for one in samples]),
+        _training_spec(beds, [sample.patches[0] for sample in samples]),
         card,
-        sorted(names | {one.patient for one in samples}),
+        sorted(names | {sample.patient for sample in samples}),
         FREE_AXES,
         finish=trial.finish,
         cross_validate=trial.cross_validate,

@@ -17,7 +17,9 @@ from .finder import Example
 # ADC in 1e-3 mm²/s. Ranks under this are the blanked background, and no lesion's.
 LEAST_ADC = 0.4
 _PERIPHERAL_SHARE = 0.7
-_RADIUS_MM, _RADIUS_SPREAD, _RADIUS_LIMITS_MM = 4.2, 0.35, (2.2, 11.0)
+_RADIUS_MM = 4.2
+_RADIUS_SPREAD = 0.35
+_RADIUS_LIMITS_MM = (2.2, 11.0)
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,14 @@ class Look:
 def on_scale(patch: Patch) -> list[np.ndarray]:
     """T2, ADC and high b, each on the ADC's pixels."""
     shape = patch.pictures[1].shape
-    return [resize(curve.value(one), shape) for curve, one in zip(CURVES.values(), patch.pictures, strict=True)]
+    return [resize(curve.value(picture), shape) for curve, picture in zip(CURVES.values(), patch.pictures, strict=True)]
 
 
 def look_of(patch: Patch) -> Look | None:
     """None where the patch shows too little tissue, or its volume was not blanked as the curves assume."""
     t2, adc, high_b = on_scale(patch)
-    is_tissue, is_central = adc > LEAST_ADC, np.pad(np.ones((4, 4), bool), ((2, 2), (2, 2)))
+    is_tissue = adc > LEAST_ADC
+    is_central = np.pad(np.ones((4, 4), bool), ((2, 2), (2, 2)))
     if (is_tissue & is_central).sum() < 8 or np.median(high_b[is_tissue]) < 0.3:
         return None
     suspicion = np.where(is_tissue & is_central, high_b / np.maximum(adc, LEAST_ADC), 0)
@@ -69,9 +72,11 @@ def place_for(anterior: bool, tissue: Tissue, random: Generator, free: np.ndarra
 def _shape(tissue: Tissue, grid: Grid, centre: np.ndarray, random: Generator) -> np.ndarray:
     """A lumpy ellipsoid that keeps to the gland, and mostly to its own zone."""
     radius_mm = np.clip(_RADIUS_MM * np.exp(random.normal(0, _RADIUS_SPREAD)), *_RADIUS_LIMITS_MM)
-    stretch, angle = np.exp(random.normal(0, 0.25)), random.uniform(0, np.pi)
+    stretch = np.exp(random.normal(0, 0.25))
+    angle = random.uniform(0, np.pi)
     k, j, i = ((along - at) * mm for along, at, mm in zip(np.ogrid[grid.box], centre, grid.spacing, strict=True))
-    long, short = j * np.cos(angle) + i * np.sin(angle), i * np.cos(angle) - j * np.sin(angle)
+    long = j * np.cos(angle) + i * np.sin(angle)
+    short = i * np.cos(angle) - j * np.sin(angle)
     lumps = 1 + 0.12 * np.sin(3 * np.arctan2(long, short) + random.uniform(0, 7))
     flat = (((long / stretch) ** 2 + (short * stretch) ** 2) * lumps).astype(np.float32)
     distance_mm = np.sqrt(flat + ((k + random.uniform(-1, 1)) ** 2).astype(np.float32))
@@ -82,7 +87,8 @@ def _shape(tissue: Tissue, grid: Grid, centre: np.ndarray, random: Generator) ->
 
 def with_lesions(bed: Example, grid: Grid, looks: list[Look], count: int, random: Generator) -> Example:
     t2, adc, high_b = (values.copy() for values in bed.tissue[:3])
-    lesions, pixels = bed.lesions.copy(), grid.spacing[1:]
+    lesions = bed.lesions.copy()
+    pixels = grid.spacing[1:]
     for _ in range(count):
         look = looks[random.integers(len(looks))]
         centre = place_for(look.anterior, bed.tissue, random, (lesions == 0) & (bed.counted > 0))

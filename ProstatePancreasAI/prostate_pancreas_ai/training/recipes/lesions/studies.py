@@ -74,7 +74,7 @@ def _diffusion_of(case: Case, image: Path) -> dict[str, Path]:
 def _drawn(path: Path, grid: Grid, cohort: Cohort) -> Segmentation:
     drawn = read_segmentation(path, grid)
     check_on_scan(drawn, grid)
-    return drawn if any(one.name for one in drawn.segments) else drawn.named(cohort.label_names)
+    return drawn if any(segment.name for segment in drawn.segments) else drawn.named(cohort.label_names)
 
 
 def _outlines(case: Case, cohort: Cohort, mask: Segmentation | None, grid: Grid) -> Segmentation | None:
@@ -83,10 +83,10 @@ def _outlines(case: Case, cohort: Cohort, mask: Segmentation | None, grid: Grid)
     if case.lesions and not (tumors and cohort.organ):
         drawn = _drawn(case.lesions, grid, cohort)
         # Unnamed values are lesions too: PI-CAI's give the grade.
-        return replace(drawn, segments=tuple(one for one in drawn.segments if one.key in (None, "tumor")))
+        return replace(drawn, segments=tuple(segment for segment in drawn.segments if segment.key in (None, "tumor")))
     if mask and (tumors or "tumor" in {key_for_name(name) for name in cohort.label_names.values()}):
         return replace(mask, segments=tuple(mask.segments[index] for index in tumors))
-    is_empty_cell = cohort.source.is_file() and any(one.lesions for one in cohort.cases)
+    is_empty_cell = cohort.source.is_file() and any(listed.lesions for listed in cohort.cases)
     return Segmentation(grid, ()) if is_empty_cell else None
 
 
@@ -103,14 +103,16 @@ def _read(case: Case, cohort: Cohort) -> LabelledStudy | None:
     mask = _drawn(case.mask, t2.grid, cohort) if case.mask else None
     points: tuple[np.ndarray, ...] = ()
     if case.lesions and case.lesions.suffix.lower() == ".json":
-        points = tuple(one.position for one in read_markups(case.lesions).points)
+        points = tuple(point.position for point in read_markups(case.lesions).points)
         outlines: Segmentation | None = Segmentation(t2.grid, ())
     else:
         outlines = _outlines(case, cohort, mask, t2.grid)
     if outlines is None:
         return None
-    folder, others = case.image if is_study(case.image) else None, _diffusion_of(case, case.image)
-    request, grid = None, to_axial(t2).grid
+    folder = case.image if is_study(case.image) else None
+    others = _diffusion_of(case, case.image)
+    request = None
+    grid = to_axial(t2).grid
     with suppress(NotRegistered, NoConfidentResult):
         request = near_gland(read_exam(folder, t2, others.get("adc"), others.get("high_b"), mask=_gland_in(mask)))
         grid = request.organ.grid

@@ -29,7 +29,8 @@ def _blurred(labelled: Labelled, random: Generator) -> Labelled:
 
 def _ghosted(labelled: Labelled, random: Generator) -> Labelled:
     """As when the patient moves."""
-    array, share = labelled.scan.array, random.uniform(0.25, 0.5)
+    array = labelled.scan.array
+    share = random.uniform(0.25, 0.5)
     shift = round(random.uniform(6, 20) / labelled.scan.grid.spacing[2])
     ghosts = np.roll(array, shift, 2) / 2 + np.roll(array, -shift, 2) / 2
     return _with_pixels(labelled, (1 - share) * array + share * ghosts)

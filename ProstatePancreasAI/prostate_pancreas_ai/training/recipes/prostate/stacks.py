@@ -26,7 +26,8 @@ SETTINGS = Settings(
     min_confidence=0.8,
     min_agreement=0.65,
 )
-_SLICES, _PIXEL_MM = 8, 0.6
+_SLICES = 8
+_PIXEL_MM = 0.6
 _SHAPE = (SETTINGS.refine_pixels, SETTINGS.refine_pixels)
 
 
@@ -43,7 +44,8 @@ class Example:
 
 
 def example_of(scan: Volume, masks: list[np.ndarray]) -> Example:
-    spacing, shape = scan.grid.spacing, np.array(scan.array.shape)
+    spacing = scan.grid.spacing
+    shape = np.array(scan.array.shape)
     slice_mm = spacing[0] if spacing[0] >= 0.7 * SETTINGS.slice_mm else SETTINGS.slice_mm
     step = np.array([slice_mm, _PIXEL_MM, _PIXEL_MM]) / spacing
     lattice = Lattice.around((shape - 1) / 2, step, tuple(int(size) for size in np.maximum(shape / step, 1).round()))
@@ -133,14 +135,16 @@ def _other_resolution(random: Generator, image: Tensor, pixel_mm: float) -> Tens
 def draw_stack(random: Generator, example: Example, locating: bool) -> tuple[Tensor, Tensor]:
     gland_mm = example.size[1:].max() * _PIXEL_MM
     if locating:
-        pixel_mm, shift = SETTINGS.locate_mm * augment.log_uniform(random, 0.75, 1.3), random.normal(0, 22, 2)
+        pixel_mm = SETTINGS.locate_mm * augment.log_uniform(random, 0.75, 1.3)
+        shift = random.normal(0, 22, 2)
     else:
         pixel_mm = SETTINGS.window_mm(gland_mm) / _SHAPE[0] * augment.log_uniform(random, 0.8, 1.3)
         # Some close views miss the gland, as they do when locating goes wrong.
         shift = random.normal(0, 6 if random.random() < 0.92 else 70, 2)
     offsets = augment.warp(random, _SHAPE, 30, 2.0 if locating else 4.0, mirror=True, stretch=1.3)
     from_gland_mm = (offsets + torch.tensor(shift, dtype=torch.float32).view(2, 1, 1)) * pixel_mm
-    depth_mm, has_coil = example.size[1] * _PIXEL_MM, random.random() < 0.22
+    depth_mm = example.size[1] * _PIXEL_MM
+    has_coil = random.random() < 0.22
     in_source_mm = _flattened(random, from_gland_mm, depth_mm) if has_coil else from_gland_mm
     positions = in_source_mm / _PIXEL_MM + torch.tensor(example.centre[1:]).view(2, 1, 1)
     slices = _choose_slices(random, example)
@@ -167,6 +171,7 @@ def draw_stack(random: Generator, example: Example, locating: bool) -> tuple[Ten
 
 
 def _shows_mirrored_gland(positions: Tensor, example: Example) -> bool:
-    low, high = example.centre[1:] - example.size[1:] / 2, example.centre[1:] + example.size[1:] / 2
+    low = example.centre[1:] - example.size[1:] / 2
+    high = example.centre[1:] + example.size[1:] / 2
     reached = positions.flatten(1).numpy()
     return bool((reached.min(1) < -low).any() or (reached.max(1) > 2 * np.array(example.image.shape[1:]) - high).any())

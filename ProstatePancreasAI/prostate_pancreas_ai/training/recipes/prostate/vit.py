@@ -38,7 +38,9 @@ ABOUT = About(
         "It expects the gland near the middle of the scan, and its confidence has not been fitted to Dice.",
     ),
 )
-_BATCH, _PAPERS_EPOCHS, _WINDOW_STEPS = 4, 100, 4000
+_BATCH = 4
+_PAPERS_EPOCHS = 100
+_WINDOW_STEPS = 4000
 _PAPERS_GRID = (96, 128, 128)
 
 
@@ -56,14 +58,16 @@ def _candidates(card: ModelCard) -> list[ModelCard]:
 
 def bce_and_dice(logits: Tensor, gland: Tensor) -> Tensor:
     """The Dice term is dropped for an empty mask."""
-    probability, size = logits.sigmoid(), gland.sum((1, 2, 3))
+    probability = logits.sigmoid()
+    size = gland.sum((1, 2, 3))
     overlap = 2 * (probability * gland).sum((1, 2, 3)) / (probability.sum((1, 2, 3)) + size + 1e-6)
     return functional.binary_cross_entropy_with_logits(logits, gland) + ((1 - overlap) * (size > 0)).mean()
 
 
 def plan(setup: Setup) -> Plan:
     setup.allow(also=True, without=("augmentation", "crop", "skips"), grid=True)
-    is_cropped, has_skips = "crop" not in setup.without, "skips" not in setup.without
+    is_cropped = "crop" not in setup.without
+    has_skips = "skips" not in setup.without
     grid = list(setup.grid or (CARD.preprocessing["grid"] if is_cropped else _PAPERS_GRID))
     if any(size < patch or size % patch for size, patch in zip(grid, PATCH, strict=True)):
         raise InputError(f"The grid must be a multiple of the patch, {'x'.join(map(str, PATCH))}.")
@@ -72,9 +76,9 @@ def plan(setup: Setup) -> Plan:
     if not is_cropped:
         card = replace(card, pipeline="whole-volume")
     views = WindowViews if is_cropped else WholeViews
-    exams = (_read(one, card) for one in members)
+    exams = (_read(member, card) for member in members)
     training = [views(exam.request.scans, exam.labelled.whole, card.settings(Settings)) for exam in exams]
-    validation = [_read(one, card) for one in held_out]
+    validation = [_read(member, card) for member in held_out]
     accumulation = 1 if is_cropped else 2
 
     def batch(random: Generator) -> Batch:

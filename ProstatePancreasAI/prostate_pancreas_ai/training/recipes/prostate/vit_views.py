@@ -13,7 +13,8 @@ from ....imaging.volume import Volume, bounding_box, whole_box
 from ....pipelines.prostate_vit import WIDE_WINDOW_MM, Settings, network_input, on_first_grid, window_mm
 from ... import augment
 
-_PIXEL_MM, _WIDE_SHARE = 1.0, 0.25
+_PIXEL_MM = 1.0
+_WIDE_SHARE = 0.25
 
 
 def _papers_contrast(random: Generator, image: Tensor) -> Tensor:
@@ -66,8 +67,8 @@ class WindowViews:
         grid = scans[0].grid
         self._shape = settings.grid
         shape = (grid.shape[0], *(max(round(size), 1) for size in (grid.spacing * grid.shape / _PIXEL_MM)[1:]))
-        sequences = [one.clip(0) for one in on_first_grid(scans)]
-        self._layers = torch.from_numpy(np.stack([resize(one, shape) for one in (*sequences, gland)], 1))
+        sequences = [sequence.clip(0) for sequence in on_first_grid(scans)]
+        self._layers = torch.from_numpy(np.stack([resize(layer, shape) for layer in (*sequences, gland)], 1))
         self._spacing = grid.spacing * grid.shape / shape
         box = bounding_box(self._layers[:, -1].numpy() > 0.5) or whole_box(shape)
         self._centre, self._size = Lattice(np.zeros(3), np.ones(3), shape).extent(box)
@@ -93,5 +94,5 @@ class WindowViews:
         levels = Lattice.around(centre[:1], step_mm[:1] / self._spacing[0], (depth,)).along(in_plane.numpy(), 0)
         *channels, gland = torch.from_numpy(levels).reshape(depth, -1, rows, columns).unbind(1)
         if augmented:
-            channels = [_other_scanner(random, one, offsets_mm) * (one > 0) for one in channels]
-        return torch.stack([*(torch.from_numpy(standardise(one.numpy())) for one in channels), gland])
+            channels = [_other_scanner(random, channel, offsets_mm) * (channel > 0) for channel in channels]
+        return torch.stack([*(torch.from_numpy(standardise(channel.numpy())) for channel in channels), gland])

@@ -78,7 +78,8 @@ def _candidates(card: ModelCard, with_zones: bool) -> list[ModelCard]:
 
 
 def _training_spec(card: ModelCard, setup: Setup, taught: list[tuple[Member, Example]], number: int) -> TrainingSpec:
-    examples, sites = [example for _, example in taught], [column_of(one, "site") for one, _ in taught]
+    examples = [example for _, example in taught]
+    sites = [column_of(member, "site") for member, _ in taught]
     # A hospital is drawn by the root of its size, so that one with few scans is heard and not learned by heart.
     chances = np.array([sites.count(site) ** -0.5 for site in sites])
 
@@ -102,7 +103,7 @@ def _training_spec(card: ModelCard, setup: Setup, taught: list[tuple[Member, Exa
 
 
 def _exams(members: list[Member], network: str) -> list[LabelledExam]:
-    return [LabelledExam(read_case(one.case, one.cohort, "prostate"), network=network) for one in members]
+    return [LabelledExam(read_case(member.case, member.cohort, "prostate"), network=network) for member in members]
 
 
 def _tuner(card: ModelCard, exams: list[LabelledExam]) -> Callable[[Path, Progress], ModelCard] | None:
@@ -125,26 +126,28 @@ def plan(setup: Setup) -> Plan:
     knew_zones = setup.base is not None and setup.base.card.labels == CARD.labels
     earlier = open_pipeline(setup.base) if setup.base and knew_zones else None
     examples = []
-    for one in training:
-        labelled = read_case(one.case, one.cohort, "prostate")
+    for member in training:
+        labelled = read_case(member.case, member.cohort, "prostate")
         examples.append(example_of(labelled.scan, _zones(labelled, earlier)))
     without_zones = sum(len(example.zones) > 2 for example in examples)
     # A network that is never shown a zone must not claim to draw one.
     card = setup.base.card if setup.base else GLAND_CARD if without_zones == len(examples) else CARD
-    card, shared_exams = replace(card, ensemble=[]), _exams(held_out, "")
+    card = replace(card, ensemble=[])
+    shared_exams = _exams(held_out, "")
     details = {"whole_gland_masks": without_zones} if without_zones else {}
 
-    plans, exams = {}, list(shared_exams)
+    plans = {}
+    exams = list(shared_exams)
     for number in range(1, setup.networks + 1):
         name = f"network-{number}" if number > 1 else ITSELF
-        fold = people(one for one in training if setup.networks > 1 and column_of(one, "fold") == str(number))
+        fold = people(member for member in training if setup.networks > 1 and column_of(member, "fold") == str(number))
         taught = [pair for pair in zip(training, examples, strict=True) if pair[0].case.person not in fold]
         if not taught:
             raise InputError(f"Every patient is in fold {number}, so network {number} has none to learn from.")
-        own_exams = _exams([one for one in training if one.case.person in fold], name)
+        own_exams = _exams([member for member in training if member.case.person in fold], name)
         exams += own_exams
         spec = replace(_training_spec(card, setup, taught, number), validate=validator(card, shared_exams + own_exams))
-        patients = people(one for one, _ in taught)
+        patients = people(member for member, _ in taught)
         plans[name] = Plan(spec, card, patients, _FREE_AXES, [*people(held_out), *fold], details=details)
 
     first = replace(plans.pop(ITSELF), tune=_tuner(card, exams))
