@@ -22,10 +22,8 @@ from .case_rows import public_message
 from .cases import Case
 
 _HEADINGS = ("outcome", "significant", "clinsig", "cspca", "case_cspca", "cancer", "label")
-_POSITIVE, _NEGATIVE = (
-    ("1", "1_0", "yes", "y", "true", "positive", "pos"),
-    ("0", "0_0", "no", "n", "false", "negative", "neg"),
-)
+_POSITIVE = ("1", "1_0", "yes", "y", "true", "positive", "pos")
+_NEGATIVE = ("0", "0_0", "no", "n", "false", "negative", "neg")
 
 
 def _truth(case: Case, heading: str) -> bool:
@@ -72,8 +70,10 @@ class TrueLesions:
 
 def _only(mask: Segmentation, indices: Sequence[int]) -> TrueLesions:
     drawn = [mask.segments[index] for index in indices]
-    scores = (pirads_in(one.tags.get(PIRADS_TAG, "")) for one in drawn)
-    kept = tuple(one for one, score in zip(drawn, scores, strict=True) if score is None or score >= LOWEST_SUSPICIOUS)
+    scores = (pirads_in(segment.tags.get(PIRADS_TAG, "")) for segment in drawn)
+    kept = tuple(
+        segment for segment, score in zip(drawn, scores, strict=True) if score is None or score >= LOWEST_SUSPICIOUS
+    )
     return TrueLesions(replace(mask, segments=kept), benign=len(drawn) - len(kept))
 
 
@@ -88,9 +88,9 @@ def true_lesions(case: Case) -> TrueLesions | None:
         if case.lesions.suffix.lower() == ".json":
             markups = read_markups(case.lesions)
             return TrueLesions(
-                points=[*(one.position for one in markups.points), *(one.centre for one in markups.boxes)]
+                points=[*(point.position for point in markups.points), *(box.centre for box in markups.boxes)]
             )
         mask = read_segmentation(case.lesions)
     except InputError as error:
         raise InputError(f"Case {case.id}: {public_message(error, case)}") from error
-    return _only(mask, [index for index, one in enumerate(mask.segments) if one.key in (None, "tumor")])
+    return _only(mask, [index for index, segment in enumerate(mask.segments) if segment.key in (None, "tumor")])

@@ -45,7 +45,8 @@ class Acquisition:
 
     def differs_from(self, other: "Acquisition") -> Difference | None:
         """The gravest way in which two scans are known not to belong together."""
-        ours, theirs = self.origin, other.origin
+        ours = self.origin
+        theirs = other.origin
         if ours.key != theirs.key:
             return None
         pairs: dict[Difference, tuple[str, str]] = {

@@ -50,4 +50,5 @@ def on_own_region(segmentation: Segmentation) -> Segmentation:
 def on_grid(segmentation: Segmentation, grid: Grid) -> Segmentation:
     """On exactly this grid, without what lies outside it."""
     moved = on_lattice(segmentation, grid).segments
-    return replace(segmentation, grid=grid, segments=tuple(replace(one, mask=one.mask.within(grid)) for one in moved))
+    segments = tuple(replace(segment, mask=segment.mask.within(grid)) for segment in moved)
+    return replace(segmentation, grid=grid, segments=segments)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -47,9 +47,9 @@ class _Weighted:
         first = replace(first, acquisition=replace(first.acquisition, sequence="diffusion", b_value=self.b_value))
         if not others:
             return first
-        if not all(one.grid.matches(first.grid) for one in others):
+        if not all(other.grid.matches(first.grid) for other in others):
             raise InputError(f"The images of {self.name} do not all cover the same slices. Export it again, whole.")
-        factors = [one.array.astype(np.float32).clip(0) ** (1 / len(self.readers)) for one in (first, *others)]
+        factors = [volume.array.astype(np.float32).clip(0) ** (1 / len(self.readers)) for volume in (first, *others)]
         return first.with_array(np.prod(factors, 0))
 
     def __str__(self) -> str:
@@ -58,7 +58,7 @@ class _Weighted:
         )
 
 
-def _by_b_value(volumes: list[tuple[float, Callable[[], Volume]]], name: str) -> list[_Weighted]:
+def _by_b_value(volumes: Sequence[tuple[float, Callable[[], Volume]]], name: str) -> list[_Weighted]:
     shells: dict[int, list[tuple[float, Callable[[], Volume]]]] = {}
     for b_value, reader in volumes:
         shells.setdefault(round(b_value / 50), []).append((b_value, reader))
@@ -75,12 +75,13 @@ def _weighted_in_series(series: Series) -> list[_Weighted]:
     if len(series.volumes) == 1:
         reader = partial(read_stack, series, series.volumes[0])
         return [_Weighted(series.acquisition.b_value, name, [reader], series.protocol.is_calculated)]
-    if not any(one.b_value for one in series.slices):
+    if not any(image.b_value for image in series.slices):
         raise InputError(
             f"Series {series} holds {len(series.volumes)} volumes and states no b-values, perhaps since it was "
             "anonymised. Export it with its private tags, or as 4D NIfTI with a .bval file."
         )
-    return _by_b_value([(one[0].b_value or 0, partial(read_stack, series, one)) for one in series.volumes], name)
+    readers = [(images[0].b_value or 0, partial(read_stack, series, images)) for images in series.volumes]
+    return _by_b_value(readers, name)
 
 
 def _weighted_in_file(path: Path, frames: list[Volume]) -> list[_Weighted]:
@@ -115,7 +116,7 @@ class _Diffusion:
 
     @property
     def weighted(self) -> list[_Weighted]:
-        return [one for scan in self.scans for one in scan]
+        return [weighted for scan in self.scans for weighted in scan]
 
     def lacks(self, what: str, flag: str) -> InputError:
         held = f" It holds {'; '.join(map(str, self.weighted))}." if self.scans else ""
@@ -127,26 +128,28 @@ class _Diffusion:
 def _in_study(source: Path, like: Volume | None) -> _Diffusion:
     from .dicom.series import are_of_one_exam, find_series, read_series
 
-    found = [one for one in find_series(source) if one.is_scan]
+    found = [series for series in find_series(source) if series.is_scan]
     is_lone = len(found) == 1 and found[0].acquisition.sequence != "T2" and len(found[0].volumes) == 1
     only = partial(read_series, found[0]) if is_lone else None
-    found = [one for one in found if one.acquisition.sequence in ("ADC", "diffusion") and (one.is_axial or only)]
+    found = [series for series in found if series.acquisition.sequence in ("ADC", "diffusion")]
+    found = [series for series in found if series.is_axial or only]
     if like is not None:
-        found = [one for one in found if not one.acquisition.differs_from(like.acquisition)] or found
+        found = [series for series in found if not series.acquisition.differs_from(like.acquisition)] or found
     if not are_of_one_exam(found):
         raise InputError(
             f"{private(source, 'the study')} holds the diffusion of several exams. Give one exam's folder."
         )
     # The prostate's own sequence is finer than one of the whole pelvis, and a repeat replaces the first.
-    found.sort(key=lambda one: (-round(max(one.plane.pixel_mm), 1), one.time_order), reverse=True)
-    scans, problem = [], None
-    for series in (one for one in found if one.acquisition.sequence == "diffusion"):
+    found.sort(key=lambda series: (-round(max(series.plane.pixel_mm), 1), series.time_order), reverse=True)
+    scans = []
+    problem = None
+    for series in (series for series in found if series.acquisition.sequence == "diffusion"):
         try:
             scans.append(_weighted_in_series(series))
         except InputError as error:
             # It matters only if no other series serves.
             problem = error
-    maps = [one for one in found if one.acquisition.sequence == "ADC"]
+    maps = [series for series in found if series.acquisition.sequence == "ADC"]
     return _Diffusion(private(source, "the study"), maps, scans, only, problem)
 
 
@@ -199,13 +202,13 @@ def _check_plausible(adc: np.ndarray, source: str) -> None:
 
 def _fitted(scan: list[_Weighted]) -> _Decay | None:
     """A straight line through the logarithms, as scanners fit it."""
-    known = {one.b_value: one for one in reversed(scan) if one.b_value is not None and not one.is_calculated}
+    known = {image.b_value: image for image in reversed(scan) if image.b_value is not None and not image.is_calculated}
     low = [b_value for b_value in known if b_value <= _HIGHEST_B_FOR_ADC]
     b_values = next((sorted(some) for some in (low, list(known)) if some and np.ptp(some) >= _LEAST_B_RANGE), None)
     if b_values is None:
         return None
     first, *others = (known[b_value].read() for b_value in b_values)
-    signals = np.nan_to_num([first.array, *(resample(one, first.grid) for one in others)]).astype(np.float32)
+    signals = np.nan_to_num([first.array, *(resample(other, first.grid) for other in others)]).astype(np.float32)
     # Scanners blank what is only noise. A model that ranks a volume's values must see the same.
     noise = min(0.1 * np.percentile(signals[0], 99), 0.8 * signals[0].mean())
     in_tissue = (signals[0] > noise) & (signals > 0).all(0)
@@ -234,11 +237,12 @@ def _scanners_adc(diffusion: _Diffusion) -> Volume:
 
 def _decay_by_map(diffusion: _Diffusion) -> _Decay | None:
     """From a lone b-value and the scanner's ADC."""
-    known = [one for one in diffusion.weighted if one.b_value is not None]
+    known = [weighted for weighted in diffusion.weighted if weighted.b_value is not None]
     if not known or not diffusion.maps:
         return None
-    weighted = max(known, key=lambda one: one.b_value or 0)
-    signal, scanners = weighted.read(), _scanners_adc(diffusion)
+    weighted = max(known, key=lambda weighted: weighted.b_value or 0)
+    signal = weighted.read()
+    scanners = _scanners_adc(diffusion)
     source = f"{weighted} and the ADC of {scanners.acquisition.series}"
     adc = np.nan_to_num(resample(scanners, signal.grid))
     if (adc > 0).any():
@@ -281,14 +285,20 @@ def read_high_b(source: PathLike | Volume, like: Volume | None = None) -> Volume
     diffusion = _diffusion_in(source, like)
     if diffusion.only:
         return _as_high_b(diffusion.only())
-    ranked = sorted(diffusion.weighted, key=lambda one: -(one.b_value or 0))
-    unknown = [one for one in ranked if one.b_value is None]
-    ready = [one for one in ranked if (one.b_value or 0) >= HIGH_B - 50]
-    ready += [one for one in ranked if one.is_calculated and (one.b_value is None or one.b_value >= _HIGHEST_B_FOR_ADC)]
+    ranked = sorted(diffusion.weighted, key=lambda image: -(image.b_value or 0))
+    unknown = [image for image in ranked if image.b_value is None]
+    ready = [image for image in ranked if (image.b_value or 0) >= HIGH_B - 50]
+    ready += [
+        image
+        for image in ranked
+        if image.is_calculated and (image.b_value is None or image.b_value >= _HIGHEST_B_FOR_ADC)
+    ]
     if not ready:
         if decay := _decay(diffusion) or _decay_by_map(diffusion):
             return decay.high_b()
-        ready = [one for one in ranked if (one.b_value or 0) >= _LOWEST_HIGH_B] or (unknown if len(ranked) == 1 else [])
+        ready = [image for image in ranked if (image.b_value or 0) >= _LOWEST_HIGH_B]
+        if not ready and len(ranked) == 1:
+            ready = unknown
     if not ready:
         raise diffusion.lacks("high-b", "--high-b")
     volume = _as_high_b(ready[0].read())

@@ -9,7 +9,8 @@ from .resample import resample
 from .volume import Grid, Volume, bounding_box
 
 REACH_MM = 20.0
-_COARSE_MM, _FINE_MM = 2.0, 1.0
+_COARSE_MM = 2.0
+_FINE_MM = 1.0
 # Where two slices fit about equally, the one that the search starts from stays.
 _OTHER_SLICE_WEIGHT = 0.9
 
@@ -46,7 +47,8 @@ def grid_around(gland: Volume, pixel_mm: float, margin_mm: float, multiple: int 
     """The gland's slices, centred on it in plane, so that it is the same however the scan was cropped or padded."""
     box = bounding_box(gland.array) or ()
     inside = np.argwhere(gland.array[box]) + np.array([part.start for part in box])
-    centre, steps = inside.mean(0)[1:], pixel_mm / gland.grid.spacing[1:]
+    centre = inside.mean(0)[1:]
+    steps = pixel_mm / gland.grid.spacing[1:]
     half = np.abs(inside[:, 1:] - centre).max(0) / steps + margin_mm / pixel_mm
     sizes = 2 * multiple * np.ceil(half / multiple).astype(int)
     extra = int(np.ceil(margin_mm / gland.grid.spacing[0] - 0.01))
@@ -59,7 +61,8 @@ def _pattern(values: np.ndarray, where: np.ndarray, pixel_mm: np.ndarray) -> np.
     """The small bright and dark spots within `where`, with no single one outweighing the rest."""
     if not where.any():
         return np.zeros_like(values)
-    weight, values = where.astype(np.float32), np.minimum(values, np.percentile(values[where], 99.9))
+    weight = where.astype(np.float32)
+    values = np.minimum(values, np.percentile(values[where], 99.9))
     local_mean = blurred(values * weight, 3, pixel_mm) / np.maximum(blurred(weight, 3, pixel_mm), 1e-6)
     spots = (values - local_mean) * weight
     return np.tanh(spots / max(2 * np.median(np.abs(spots[where])), 1e-20))
@@ -88,13 +91,15 @@ def _between_voxels(profile: np.ndarray, best: int) -> float:
 
 def _search(fixed: Volume, moving: Volume, gland: Volume, pixel_mm: float, reach_mm: np.ndarray) -> Registration:
     grid = grid_around(gland, pixel_mm, reach_mm.max() + 2)
-    reach, pixels = np.ceil(reach_mm / grid.spacing - 0.01).astype(int), grid.spacing[1:]
+    reach = np.ceil(reach_mm / grid.spacing - 0.01).astype(int)
+    pixels = grid.spacing[1:]
     inside = resample(gland, grid)
     core = inside & (blurred(inside.astype(np.float32), _COARSE_MM, pixels) > 0.85)
     diffusion = resample(moving.with_array(moving.array.astype(np.float32)), grid)
     # Interpolating would let a rounding error decide whether a blank voxel has signal.
     has_signal = resample(moving, grid, nearest=True) > 0
-    wanted, offered = _pattern(resample(fixed, grid), core, pixels), _pattern(diffusion, has_signal, pixels)
+    wanted = _pattern(resample(fixed, grid), core, pixels)
+    offered = _pattern(diffusion, has_signal, pixels)
     scores = _correlations(wanted, core, offered, reach)
     handicap = np.where(np.arange(len(scores)) == reach[0], 1, _OTHER_SLICE_WEIGHT)[:, None, None]
     k, j, i = np.unravel_index((scores * handicap).argmax(), scores.shape)

@@ -28,7 +28,8 @@ def resample(volume: Volume, grid: Grid, nearest: bool = False, fill: float = 0)
 
 def _resample_axis(array: np.ndarray, axis: int, positions: np.ndarray, step: float) -> np.ndarray:
     """Linear interpolation that averages when it shrinks, and gives zero outside the array."""
-    size, reach = array.shape[axis], max(1.0, step)
+    size = array.shape[axis]
+    reach = max(1.0, step)
     first = int(np.clip(positions[0] - reach, 0, size - 1))
     last = int(np.clip(positions[-1] + reach + 1, first + 1, size))
     weights = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(first, last)) / reach)
@@ -52,7 +53,8 @@ class Lattice:
 
     def sample(self, array: np.ndarray) -> np.ndarray:
         near = self.reach(array.shape)
-        array, inside = array[near], Lattice(self.start - [part.start for part in near], self.step, self.shape)
+        array = array[near]
+        inside = Lattice(self.start - [part.start for part in near], self.step, self.shape)
         for axis in range(array.ndim):
             array = inside.along(array, axis)
         return array

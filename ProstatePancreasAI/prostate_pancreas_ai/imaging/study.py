@@ -58,7 +58,8 @@ def blanked(diffusion: Volume) -> Volume:
 def read_further(name: str, source: PathLike | Volume, t2: Volume) -> Volume:
     """The "adc" or the "high_b" that goes with a T2."""
     read = read_adc if name == "adc" else read_high_b
-    volume, title = read(source, like=t2), SEQUENCES[name]
+    volume = read(source, like=t2)
+    title = SEQUENCES[name]
     if name == "adc":
         volume = volume.with_array(np.nan_to_num(volume.array, nan=0, posinf=0, neginf=0))
     check_values(volume)
@@ -93,7 +94,8 @@ def read_study(
             f"{private(folder, 'The study')} is not a DICOM study folder. "
             "For single volumes, use --t2, --adc and --high-b."
         )
-    t2_source, high_b_source = t2 or folder, high_b or folder
+    t2_source = t2 or folder
+    high_b_source = high_b or folder
     if t2_source is None or high_b_source is None:
         raise _missing("T2" if t2_source is None else "high-b")
     scan = read_volume(t2_source, "MR", series)
@@ -110,7 +112,8 @@ def read_study(
 
 
 def _check_not_swapped(study: Study) -> None:
-    names, volumes = list(SEQUENCES.values()), study.volumes
+    names = list(SEQUENCES.values())
+    volumes = study.volumes
     for first, second in ((0, 1), (0, 2), (1, 2)):
         if np.array_equal(volumes[first].array, volumes[second].array):
             raise InputError(

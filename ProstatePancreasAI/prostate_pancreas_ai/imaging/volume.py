@@ -88,7 +88,8 @@ class Grid:
     def box_around(self, positions: np.ndarray) -> Box:
         """The voxels that cover `positions`, not limited to this grid."""
         indices = self.indices(positions)
-        low, high = np.floor(indices.min(0) + 0.501), np.ceil(indices.max(0) + 0.499)
+        low = np.floor(indices.min(0) + 0.501)
+        high = np.ceil(indices.max(0) + 0.499)
         return tuple(slice(int(start), int(max(stop, start + 1))) for start, stop in zip(low, high, strict=True))
 
     @property
@@ -162,7 +163,9 @@ class AxialView:
 
 def turned_grid(axial: Grid, axes: str, spacing_mm: Sequence[float | None] = (None,) * 3) -> Grid:
     """The same field of view, with array axes that run towards these sides, such as "RAS", in these steps."""
-    affine, first, shape = np.eye(4), np.zeros(3), []
+    affine = np.eye(4)
+    first = np.zeros(3)
+    shape = []
     for axis, (letter, millimetres) in enumerate(zip(axes.upper(), spacing_mm, strict=True)):
         source, backwards = divmod("SIPALR".index(letter), 2)
         step = (millimetres or axial.spacing[source]) / axial.spacing[source]

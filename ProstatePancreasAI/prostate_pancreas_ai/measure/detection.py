@@ -46,8 +46,8 @@ def match_points(
     points: Sequence[np.ndarray], candidates: Sequence[Lesion], tolerance_mm: float = POINT_TOLERANCE_MM
 ) -> LesionMatch:
     """A point is found by the best candidate near it, which may find several. A candidate without a score has 1."""
-    scores = np.array([1.0 if one.score is None else one.score for one in candidates])
-    distances = np.array([[distance_mm(one, point) for one in candidates] for point in points])
+    scores = np.array([1.0 if lesion.score is None else lesion.score for lesion in candidates])
+    distances = np.array([[distance_mm(lesion, point) for lesion in candidates] for point in points])
     near = distances.reshape(len(points), len(candidates)) <= tolerance_mm
     hits = [float(scores[row].max()) for row in near if row.any()]
     false = scores[~near.any(0)].tolist()

@@ -94,11 +94,12 @@ def _matching(reference: Sequence[Lesion], candidates: Sequence[Lesion]) -> tupl
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
     box = enclosing_box(lesion.mask.box for lesion in (*reference, *candidates))
-    wanted, offered = _numbered(reference, box), _numbered(candidates, box)
+    wanted = _numbered(reference, box)
+    offered = _numbered(candidates, box)
     both = (wanted > 0) & (offered > 0)
     touching = np.stack([wanted[both], offered[both]]).astype(np.int32) - 1
     (rows, columns), shared = np.unique(touching, axis=1, return_counts=True)
-    wanted_sizes, offered_sizes = (np.array([one.mask.count for one in side]) for side in (reference, candidates))
+    wanted_sizes, offered_sizes = (np.array([lesion.mask.count for lesion in side]) for side in (reference, candidates))
     iou = shared / (wanted_sizes[rows] + offered_sizes[columns] - shared)
     close = iou >= MIN_IOU
     pairs = []
@@ -120,7 +121,7 @@ def match_lesions(reference: Sequence[Lesion], candidates: Sequence[Lesion]) -> 
     """One to one, by the rule of the PI-CAI challenge. All are on one lattice. A candidate without a score has 1."""
     pairs, on_a_lesion = _matching(reference, candidates)
     matched = [candidate for _, candidate in pairs]
-    scores = np.array([1.0 if one.score is None else one.score for one in candidates])
+    scores = np.array([1.0 if lesion.score is None else lesion.score for lesion in candidates])
     # A second candidate on a lesion is neither a hit nor a false positive.
     false = np.delete(scores, on_a_lesion)
     return LesionMatch(

@@ -55,7 +55,9 @@ def share_at(mask: Mask, grid: Grid, positions: np.ndarray) -> np.ndarray:
 def row_ends(voxels: np.ndarray) -> np.ndarray:
     """The indices of each row's first and last voxel. No other can lie on a longest chord, or on the convex hull."""
     filled = voxels.any(-1)
-    rows, first, last = np.argwhere(filled), voxels.argmax(-1), voxels.shape[-1] - 1 - voxels[..., ::-1].argmax(-1)
+    rows = np.argwhere(filled)
+    first = voxels.argmax(-1)
+    last = voxels.shape[-1] - 1 - voxels[..., ::-1].argmax(-1)
     return np.concatenate([np.column_stack([rows, columns[filled]]) for columns in (first, last)])
 
 
@@ -104,7 +106,8 @@ def section(
     corners = grid.region(mask.box).corners() - through
     offsets = []
     for direction, per_pixel in ((across, 1), (along, 6)):
-        low, high = (corners @ direction).min(), (corners @ direction).max()
+        low = (corners @ direction).min()
+        high = (corners @ direction).max()
         step = max(grid.spacing.min() / per_pixel, (high - low) / _MOST_STEPS)
         # Half a step aside along a row, so that no sample falls on the outline itself.
         counts = np.arange(np.floor(low / step) - 1, np.ceil(high / step) + 1) + 0.5 * (per_pixel > 1)

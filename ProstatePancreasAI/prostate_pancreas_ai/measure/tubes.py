@@ -27,7 +27,8 @@ def greatest_width_mm(tube: Mask, grid: Grid) -> float | None:
     if tube.count < 2:
         return None
     view = AxialView(grid.region(tube.box))
-    widest, pixel_mm = 0.0, view.grid.spacing[1:]
+    widest = 0.0
+    pixel_mm = view.grid.spacing[1:]
     factors = np.ceil(pixel_mm / _FINE_MM)
     for plane in view.apply(tube.voxels):
         for box in ndimage.find_objects(plane.view(np.uint8)):
@@ -108,11 +109,13 @@ def contact_degrees(vessel: Mask, tumor: Mask, grid: Grid) -> float:
     step_mm = cubes.spacing[0]
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(inside, step_mm), 0.7)
     is_axis = inside & (depth >= ndimage.maximum_filter(depth, 3) - 0.3 * step_mm)
-    centres, radii = cubes.positions(np.argwhere(is_axis)), depth[is_axis] + step_mm / 2
+    centres = cubes.positions(np.argwhere(is_axis))
+    radii = depth[is_axis] + step_mm / 2
     gaps, _ = KDTree(grid.region(tumor.box).positions(np.argwhere(tumor.voxels))).query(centres)
     near = np.flatnonzero(gaps <= 1.5 * radii + _CONTACT_MM + grid.spacing.max())
     _, spaced = np.unique((centres[near] / _SECTIONS_APART_MM).round(), axis=0, return_index=True)
-    lumen, most = KDTree(cubes.positions(np.argwhere(inside))), 0.0
+    lumen = KDTree(cubes.positions(np.argwhere(inside)))
+    most = 0.0
     for centre, radius in zip(centres[near[spaced]], radii[near[spaced]], strict=True):
         stretch = lumen.data[lumen.query_ball_point(centre, 3 * radius + 2)]
         _, axes = np.linalg.eigh(np.cov(stretch, rowvar=False, bias=True))

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 FIELD_PIXELS = 64
-_CHANNELS, _LATENT = 6, 2
+_CHANNELS = 6
+_LATENT = 2
 
 
 def hadamard_matrix(size: int) -> Tensor:
@@ -67,7 +68,8 @@ class HadamardUNet(nn.Module):
         )
         self.after = nn.ModuleList(nn.Conv2d(_CHANNELS, _CHANNELS, 7, padding=3) for _ in range(3))
         self.up = nn.ConvTranspose2d(2 * _CHANNELS, 1 + _LATENT, 2, 2)
-        self.prior, self.posterior = _latent_encoder(channels), _latent_encoder(1)
+        self.prior = _latent_encoder(channels)
+        self.posterior = _latent_encoder(1)
 
         def cosines(count: int) -> Tensor:
             return torch.cos(math.pi * (torch.arange(count)[:, None] + 0.5) / count * torch.arange(waves))

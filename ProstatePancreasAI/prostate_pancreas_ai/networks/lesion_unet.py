@@ -27,7 +27,8 @@ class LesionUnet(nn.Module):
         nn.init.constant_(self.head.bias, _RARE)
 
     def forward(self, slices: Tensor) -> Tensor:
-        features, skipped = slices.contiguous(memory_format=torch.channels_last), list[Tensor]()
+        features = slices.contiguous(memory_format=torch.channels_last)
+        skipped = list[Tensor]()
         for block in self.down:
             features = block(functional.max_pool2d(features, 2) if skipped else features)
             skipped.append(features)

@@ -6,7 +6,8 @@ from torch.nn import functional
 
 from .slice_unet import ResNetEncoder
 
-FEATURES, HIDDEN = 128, 32
+FEATURES = 128
+HIDDEN = 32
 
 
 def transformer(width: int, heads: int, layers: int, ratio: int, dropout: float) -> nn.Sequential:

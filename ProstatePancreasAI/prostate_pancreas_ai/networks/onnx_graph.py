@@ -8,7 +8,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 # What ONNX Runtime 1.19 reads.
-_IR_VERSION, _OPSETS = 9, {"": 17, "com.microsoft": 1}
+_IR_VERSION = 9
+_OPSETS = {"": 17, "com.microsoft": 1}
 Shape = Sequence[int | str]
 
 
@@ -46,7 +47,7 @@ class Graph:
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """An input that is not a name becomes a constant."""
         output = str(len(self._nodes))
-        self._nodes.append(helper.make_node(kind, [self._named(one) for one in inputs], [output], **attributes))
+        self._nodes.append(helper.make_node(kind, [self._named(value) for value in inputs], [output], **attributes))
         return output
 
     def add(self, first: Any, second: Any) -> str:

@@ -20,7 +20,10 @@ _MEAN, _DEVIATION = np.reshape([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], (
 # For each stage, the side of each block's windows. A stage's first block still has those of the stage before.
 _WHOLE = SIZE // 16
 _WINDOWS = ((8,), (8, 4), (4, 14, _WHOLE, 14, _WHOLE, 14, _WHOLE), (14, 7))
-_HEAD_WIDTH, _CHANNELS, _DECODER_HEADS, _MASKS = 96, 256, 8, 4
+_HEAD_WIDTH = 96
+_CHANNELS = 256
+_DECODER_HEADS = 8
+_MASKS = 4
 _EMBEDDING = {
     "fine": ((SIZE // 4) ** 2, _CHANNELS // 8),
     "middle": ((SIZE // 8) ** 2, _CHANNELS // 4),
@@ -87,12 +90,15 @@ def _pointwise(graph: Graph, layer: str) -> tuple[str, str]:
 
 
 def _two_pointwise(graph: Graph, tokens: str, first: str, second: str) -> str:
-    (inner, inner_bias), (outer, outer_bias) = _pointwise(graph, first), _pointwise(graph, second)
+    inner, inner_bias = _pointwise(graph, first)
+    outer, outer_bias = _pointwise(graph, second)
     return graph.project(tokens, graph.op("MatMul", outer, inner), graph.project(inner_bias, outer, outer_bias))
 
 
 def encoder(graph: Graph) -> bytes:
-    backbone, neck, side = "vision_encoder.backbone", "vision_encoder.neck.convs", SIZE // 4
+    backbone = "vision_encoder.backbone"
+    neck = "vision_encoder.neck.convs"
+    side = SIZE // 4
     colours = graph.op("Div", graph.op("Sub", graph.input("picture", (SIZE, SIZE)), _MEAN[None]), _DEVIATION)
     patches = graph.op(
         "Conv", colours, *graph.parameters(f"{backbone}.patch_embed.projection"), strides=[4, 4], pads=[3] * 4
@@ -101,12 +107,15 @@ def encoder(graph: Graph) -> bytes:
         graph.op("Resize", graph.weight(f"{backbone}.pos_embed"), "", "", [1, _HEAD_WIDTH, side, side], mode="cubic"),
         graph.op("Tile", graph.weight(f"{backbone}.pos_embed_window"), [1, 1, side // 8, side // 8]),
     )
-    tokens, stages, block = graph.tokens(graph.add(patches, places), _HEAD_WIDTH), [], 0
+    tokens = graph.tokens(graph.add(patches, places), _HEAD_WIDTH)
+    stages = []
+    block = 0
     for stage, windows in enumerate(_WINDOWS):
         for at, window in enumerate(windows):
             step = 2 if stage and not at else 1
             tokens = _encoder_block(graph, tokens, f"{backbone}.blocks.{block}", side, window, step)
-            side, block = side // step, block + 1
+            side = side // step
+            block = block + 1
         stages.append(tokens)
     top = graph.reshape(graph.project(stages[3], *_pointwise(graph, f"{neck}.0")), side, 1, side, 1, _CHANNELS)
     below = graph.reshape(graph.project(stages[2], *_pointwise(graph, f"{neck}.1")), side, 2, side, 2, _CHANNELS)
@@ -142,13 +151,15 @@ def _prompt_tokens(graph: Graph) -> str:
 
 
 def _prior_tokens(graph: Graph) -> str:
-    layer, side = "prompt_encoder.mask_embed", SIZE // 4
+    layer = "prompt_encoder.mask_embed"
+    side = SIZE // 4
     tokens = graph.input("prior", (side, side))
     for at in (1, 2):
         picture = graph.reshape(tokens if at == 1 else graph.op("Transpose", tokens), 1, -1, side, side)
         picture = graph.op("Conv", picture, *graph.parameters(f"{layer}.conv{at}"), strides=[2, 2])
         tokens = graph.tokens(picture, graph.width(f"{layer}.conv{at}"))
-        tokens, side = graph.gelu(graph.norm(tokens, f"{layer}.layer_norm{at}", 1e-6)), side // 2
+        tokens = graph.gelu(graph.norm(tokens, f"{layer}.layer_norm{at}", 1e-6))
+        side = side // 2
     return graph.op(
         "Where",
         graph.input("has_prior", [1], onnx.TensorProto.BOOL),
@@ -179,7 +190,9 @@ def _two_way(graph: Graph, prompts: str, picture: str) -> tuple[str, str]:
     def updated(tokens: str, change: str, layer: str) -> str:
         return graph.norm(graph.add(tokens, change), layer, 1e-5)
 
-    root, places, tokens = "mask_decoder.transformer", _picture_places(graph), prompts
+    root = "mask_decoder.transformer"
+    places = _picture_places(graph)
+    tokens = prompts
     for at in range(2):
         layer = f"{root}.layers.{at}"
         asking = graph.add(tokens, prompts) if at else tokens
@@ -191,7 +204,8 @@ def _two_way(graph: Graph, prompts: str, picture: str) -> tuple[str, str]:
         tokens = updated(tokens, _perceptron(graph, tokens, f"{layer}.mlp", ("proj_in",)), f"{layer}.layer_norm3")
         change = _attention(graph, f"{layer}.cross_attn_image_to_token", placed, graph.add(tokens, prompts), tokens)
         picture = updated(picture, change, f"{layer}.layer_norm4")
-    asking, placed = graph.add(tokens, prompts), graph.add(picture, places)
+    asking = graph.add(tokens, prompts)
+    placed = graph.add(picture, places)
     change = _attention(graph, f"{root}.final_attn_token_to_image", asking, placed, picture)
     return updated(tokens, change, f"{root}.layer_norm_final_attn"), picture
 
@@ -225,10 +239,12 @@ def graph_files(weights: Path) -> dict[str, bytes]:
     with safe_open(weights, "numpy") as stored:
         names = stored.keys()
         shapes = {name: stored.get_slice(name).get_shape() for name in names}
-    files, needed = {}, {}
+    files = {}
+    needed = {}
     for write in (encoder, decoder):
         graph = Graph(shapes)
-        files[f"{write.__name__}.onnx"], needed[write.__name__] = write(graph), graph.weights
+        files[f"{write.__name__}.onnx"] = write(graph)
+        needed[write.__name__] = graph.weights
     return files | {WEIGHT_SHAPES: json.dumps(needed).encode()}
 
 

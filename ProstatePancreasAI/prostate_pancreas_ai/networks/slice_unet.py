@@ -11,7 +11,8 @@ PRETRAINED_ENCODER = "timm/resnet18.a1_in1k"
 
 
 def resnet_stage(channels_in: int, channels_out: int) -> nn.Sequential:
-    stride, shortcut = 1, None
+    stride = 1
+    shortcut = None
     if channels_in != channels_out:
         stride = 2
         shortcut = nn.Sequential(nn.Conv2d(channels_in, channels_out, 1, 2, bias=False), nn.BatchNorm2d(channels_out))

@@ -15,9 +15,10 @@ from ..core.files import write_bytes
 
 def _plain_numpy() -> list[Any]:
     """nnU-Net's logs and DiNTS's search code hold NumPy numbers. Arrays of objects stay out."""
-    builders = (np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0])
+    builders: tuple[Any, ...] = (np.zeros(1).__reduce__()[0], np.float64(0).__reduce__()[0])
     # NumPy 2 renamed the module, and files of both ages are about.
-    named = [(one, f"numpy.{core}.multiarray.{one.__name__}") for one in builders for core in ("core", "_core")]  # type: ignore[union-attr]
+    modules = ("numpy.core.multiarray", "numpy._core.multiarray")
+    named = [(builder, f"{module}.{builder.__name__}") for builder in builders for module in modules]
     return [*named, np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}]
 
 

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from .meita import transformer
 
-PATCH, _WIDTH = (8, 16, 16), 192
+PATCH = (8, 16, 16)
+_WIDTH = 192
 
 
 def _up(channels_in: int, channels_out: int, factor: tuple[int, int, int]) -> nn.Sequential:

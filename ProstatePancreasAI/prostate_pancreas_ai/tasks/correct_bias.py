@@ -68,13 +68,15 @@ def method_for(options: CorrectBiasOptions, volume: Volume) -> str:
 def correct_bias(options: CorrectBiasOptions, progress: Progress) -> BiasResult:
     """The mean over tissue is kept."""
     _check_options(options)
-    settings, volume = N4Settings(**options.n4), read_volume(options.image, "MR", options.series)
+    settings = N4Settings(**options.n4)
+    volume = read_volume(options.image, "MR", options.series)
     values = np.nan_to_num(volume.array.astype(np.float32), copy=False, nan=0, posinf=0, neginf=0)
     check_values(volume.with_array(values))
     if volume.modality == "CT" or has_hounsfield_units(values):
         raise InputError("The scan is a CT, which has no bias field. Give an MRI.")
     view = AxialView(volume.grid)
-    axial, spacing = view.apply(values), view.grid.spacing
+    axial = view.apply(values)
+    spacing = view.grid.spacing
     tissue = tissue_mask(axial)
     if options.mask is not None:
         tissue = given_anything(options.mask, view.grid) & (axial > 0)
@@ -93,7 +95,8 @@ def correct_bias(options: CorrectBiasOptions, progress: Progress) -> BiasResult:
     else:
         pipeline = open_for("bias", options.model or DEFAULT_MODEL)
         maps = pipeline.run(Request([Volume(axial, view.grid.affine)])).maps
-        log_field, deviation = maps["log_field"].array, maps["log_field_deviation"].array
+        log_field = maps["log_field"].array
+        deviation = maps["log_field_deviation"].array
         provenance |= {"models": pipeline.identities, "device": pipeline.device}
     gain = np.exp(np.clip(log_field - log_field[tissue].mean(), -_LARGEST_LOG_FIELD, _LARGEST_LOG_FIELD))
     gain *= (axial[tissue] / gain[tissue]).mean() / axial[tissue].mean()

@@ -73,7 +73,7 @@ def _read_series(series: Path, table: Path) -> tuple[list[Volume], np.ndarray]:
             f"The series holds {len(frames)} volumes and the table has {len(rows)} rows. Give one row for each."
         )
     arrays = np.nan_to_num(
-        np.array([resample(one, frames[0].grid) for one in frames], np.float32), nan=0, posinf=0, neginf=0
+        np.array([resample(frame, frames[0].grid) for frame in frames], np.float32), nan=0, posinf=0, neginf=0
     )
     return [frames[0].with_array(arrays[owner.ravel() == at].mean(0)) for at in range(len(distinct))], distinct
 
@@ -147,8 +147,8 @@ def read_maps(source: PathLike | dict[str, Volume]) -> list[Volume]:
         )
     volumes = [read_volume(found[name]) for name in MAPS]
     arrays = [
-        np.nan_to_num(resample(one, volumes[0].grid).astype(np.float32), nan=0, posinf=0, neginf=0).clip(0)
-        for one in volumes
+        np.nan_to_num(resample(volume, volumes[0].grid).astype(np.float32), nan=0, posinf=0, neginf=0).clip(0)
+        for volume in volumes
     ]
     usual_ranges = [(0.01, 1)] * 2 + [(0.1, 3)] * 2 + [(10, 200)] * 2
     for name, array, (low, high) in zip(MAPS, arrays, usual_ranges, strict=True):

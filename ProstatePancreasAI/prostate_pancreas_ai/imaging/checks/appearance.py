@@ -56,7 +56,8 @@ class Appearance:
 
 def appearance(scan: Volume, gland: Mask) -> Appearance | None:
     """On the gland's widest slices. None if the scan shows too little around it. `scan` is in axial order."""
-    grid, pixel_mm = scan.grid, scan.grid.spacing[1:]
+    grid = scan.grid
+    pixel_mm = scan.grid.spacing[1:]
     box = (gland.box[0], *grid.box_within(grid.region(gland.box).corners(), _AROUND_MM)[1:])
     areas = gland.voxels.sum((1, 2))
     widest = np.argsort(-areas, kind="stable")[:_SLICES]
@@ -65,11 +66,13 @@ def appearance(scan: Volume, gland: Mask) -> Appearance | None:
     values = scan.array[box][widest].astype(np.float32) - np.float32(np.percentile(scan.array[:, ::4, ::4], 1))
     # Padding is no part of the surroundings.
     rows, columns = (np.ptp(values, axis=(0, other)) > 0 for other in (2, 1))
-    values, inside = values[:, rows][:, :, columns], inside[:, rows][:, :, columns]
+    values = values[:, rows][:, :, columns]
+    inside = inside[:, rows][:, :, columns]
     if not inside.any():
         return None
     nearness = blurred(inside.astype(np.float32), 3, pixel_mm)
-    core, around = nearness > 0.9, nearness < 0.15
+    core = nearness > 0.9
+    around = nearness < 0.15
     front, back = np.flatnonzero(inside.any((0, 2)))[[0, -1]]
     around[:, : front + (back - front) // 3] = False
     level = float(np.median(values[inside]))

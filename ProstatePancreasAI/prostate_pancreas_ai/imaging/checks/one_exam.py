@@ -15,13 +15,15 @@ from .suitability import check_looks_like_t2
 
 _LEAST_COVERED = 0.7
 # In six studies, a T2 and its own ADC reach at least 0.43 and 16; with another man's, at most 0.28 and 11.
-_LEAST_CORRELATION, _LEAST_STRENGTH = 0.3, 12
+_LEAST_CORRELATION = 0.3
+_LEAST_STRENGTH = 12
 # A large cancer hides that pattern, and brought one study down to 0.29. With no shift, strangers reach 0.16.
 _LEAST_CORRELATION_IN_PLACE = 0.25
 # A high-b image reaches at least 16 on its own ADC. Another man's, where it fits best in place, at most 6.
 _LEAST_STRENGTH_IN_PLACE = 8
 _FEWEST_VOXELS = 300
-NOTABLE_SHIFT_MM, _AS_STATED_MM = 3, 4
+NOTABLE_SHIFT_MM = 3
+_AS_STATED_MM = 4
 _ONE_EXAM = "Give volumes of one exam."
 
 
@@ -30,7 +32,8 @@ class NotRegistered(InputError):
 
 
 def _are_stated_alike(first: Volume, second: Volume) -> bool:
-    ours, theirs = first.acquisition.origin, second.acquisition.origin
+    ours = first.acquisition.origin
+    theirs = second.acquisition.origin
     return bool(ours.exam) and (ours.key, ours.exam) == (theirs.key, theirs.exam)
 
 

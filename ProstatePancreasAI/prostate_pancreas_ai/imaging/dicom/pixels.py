@@ -29,7 +29,8 @@ _PIXEL_TAGS = (
 
 def _inflated(dataset: Any, shape: tuple[int, ...]) -> np.ndarray:
     """No release of pydicom reads frames that are deflated one by one."""
-    pixels, bits = shape[1] * shape[2], dataset.BitsAllocated
+    pixels = shape[1] * shape[2]
+    bits = dataset.BitsAllocated
     # It has this name in pydicom 3, and the other in Slicer 5.10's.
     if hasattr(encaps, "generate_frames"):
         packed = encaps.generate_frames(dataset.PixelData, number_of_frames=shape[0])
@@ -37,8 +38,8 @@ def _inflated(dataset: Any, shape: tuple[int, ...]) -> np.ndarray:
         packed = encaps.generate_pixel_data_frame(dataset.PixelData, shape[0])
     frames = [zlib.decompressobj(-zlib.MAX_WBITS).decompress(frame, -(-pixels * bits // 8)) for frame in packed]
     if bits == 1:
-        return np.array([np.unpackbits(np.frombuffer(one, np.uint8), bitorder="little")[:pixels] for one in frames])
-    return np.array([np.frombuffer(one, f"<{'ui'[dataset.PixelRepresentation]}{bits // 8}") for one in frames])
+        return np.array([np.unpackbits(np.frombuffer(frame, np.uint8), bitorder="little")[:pixels] for frame in frames])
+    return np.array([np.frombuffer(frame, f"<{'ui'[dataset.PixelRepresentation]}{bits // 8}") for frame in frames])
 
 
 def _by_itk(dataset: Any) -> np.ndarray:

@@ -50,7 +50,8 @@ class Series:
 
     @property
     def has_geometry(self) -> bool:
-        orientation, pixel_mm = self.plane.orientation, self.plane.pixel_mm
+        orientation = self.plane.orientation
+        pixel_mm = self.plane.pixel_mm
         if (len(orientation), len(pixel_mm)) != (6, 2) or not all(0 < size < np.inf for size in pixel_mm):
             return False
         return bool(np.isfinite(heights_of(self.slices)).all() and np.linalg.norm(normal_of(self.slices[0])) > 0.5)
@@ -65,7 +66,8 @@ class Series:
         return self.is_scan and bool(np.abs(normal_of(self.slices[0])).argmax() == 2)
 
     def suits(self, modality: str | None) -> bool:
-        is_t2, is_ct = self.acquisition.sequence == "T2", self.protocol.modality == "CT"
+        is_t2 = self.acquisition.sequence == "T2"
+        is_ct = self.protocol.modality == "CT"
         if modality is None:
             return self.is_scan
         return self.is_axial and {"MR": is_t2, "CT": is_ct, "any": is_t2 or is_ct}[modality]
@@ -96,7 +98,8 @@ class Series:
 
 
 def _is_same_plane(first: Plane, second: Plane) -> bool:
-    ours, theirs = first.orientation + first.pixel_mm, second.orientation + second.pixel_mm
+    ours = first.orientation + first.pixel_mm
+    theirs = second.orientation + second.pixel_mm
     is_same_size = (first.shape, first.channels, len(ours)) == (second.shape, second.channels, len(theirs))
     return is_same_size and np.allclose(ours, theirs, atol=2e-3)
 
@@ -104,9 +107,11 @@ def _is_same_plane(first: Plane, second: Plane) -> bool:
 def _parts(slices: list[Slice]) -> list[Series]:
     """A series split by what cannot be one stack. Stray images, such as a localizer, are left out."""
     parts: list[list[Slice]] = []
-    for kind in grouped(slices, lambda one: (one.protocol.content, one.protocol.is_localizer, one.protocol.is_capture)):
+    for kind in grouped(
+        slices, lambda image: (image.protocol.content, image.protocol.is_localizer, image.protocol.is_capture)
+    ):
         planes: list[list[Slice]] = []
-        for group in grouped(kind, lambda one: one.plane):
+        for group in grouped(kind, lambda image: image.plane):
             same = next((known for known in planes if _is_same_plane(known[0].plane, group[0].plane)), None)
             if same:
                 same.extend(group)
@@ -139,12 +144,12 @@ def _series_in(source: Path, files: tuple[StudyFile, ...]) -> list[Series]:
     converted: Converted = {}
     with warnings.catch_warnings(action="ignore"):
         found = [read_slices(file, converted) for file in files]
-    slices = [one for in_file in found for one in in_file or ()]
+    slices = [image for in_file in found for image in in_file or ()]
     if not slices:
         has_dicom = any(in_file is not None for in_file in found)
         raise InputError(f"{private(source, 'the scan')} {_why_no_images(source, files, has_dicom)}")
-    by_series = grouped(slices, lambda one: (one.protocol.series_uid, one.protocol.number))
-    return sorted((part for one in by_series for part in _parts(one)), key=lambda part: int(part.protocol.number))
+    by_series = grouped(slices, lambda image: (image.protocol.series_uid, image.protocol.number))
+    return sorted((part for group in by_series for part in _parts(group)), key=lambda part: int(part.protocol.number))
 
 
 def find_series(source: Path, limit: int | None = None) -> list[Series]:
@@ -152,12 +157,13 @@ def find_series(source: Path, limit: int | None = None) -> list[Series]:
 
 
 def are_of_one_exam(found: list[Series]) -> bool:
-    return all(found[0].acquisition.differs_from(one.acquisition) in (None, "frame") for one in found)
+    return all(found[0].acquisition.differs_from(other.acquisition) in (None, "frame") for other in found)
 
 
 def _t2_merit(series: Series) -> dict[str, object]:
     """What PI-RADS asks of the T2, most telling first. A sequence is repeated because the first was blurred."""
-    protocol, pixel_mm = series.protocol, max(series.plane.pixel_mm)
+    protocol = series.protocol
+    pixel_mm = max(series.plane.pixel_mm)
     return {
         "covers a whole gland": np.ptp(heights_of(series.slices)) >= 40,
         "has no fat suppression": not protocol.is_fat_suppressed,
@@ -171,40 +177,42 @@ def _t2_merit(series: Series) -> dict[str, object]:
 
 
 def _best_t2(found: list[Series]) -> Series:
-    *_, second, best = sorted(found, key=lambda one: tuple(_t2_merit(one).values()))
+    *_, second, best = sorted(found, key=lambda series: tuple(_t2_merit(series).values()))
     reason = next(
         (name for name, value in _t2_merit(best).items() if value != _t2_merit(second)[name]), "is listed last"
     )
-    numbers = ", ".join(one.protocol.number for one in found)
+    numbers = ", ".join(series.protocol.number for series in found)
     note = f"Of the axial T2 series {numbers}, series {best.protocol.number} was taken: it {reason}."
     return replace(best, notes=(*best.notes, note))
 
 
 def _named(everything: list[Series], wanted: str, modality: str | None) -> list[Series]:
     numbered = re.fullmatch(r"0*(\d+)(?:\.0+)?(?::(\d+))?", wanted.strip())
-    found = [one for one in everything if wanted.casefold() in (one.uid, one.protocol.name)]
+    found = [series for series in everything if wanted.casefold() in (series.uid, series.protocol.name)]
     if numbered and not found:
         volume = int(numbered[2]) if numbered[2] else None
-        found = [replace(one, wanted_volume=volume) for one in everything if one.protocol.number == numbered[1]]
-    if len({one.uid for one in found}) == 1:
+        with_number = [series for series in everything if series.protocol.number == numbered[1]]
+        found = [replace(series, wanted_volume=volume) for series in with_number]
+    if len({series.uid for series in found}) == 1:
         # The parts of one series share its number.
-        return [max(found, key=lambda one: (one.suits(modality), one.protocol.content is None))]
+        return [max(found, key=lambda series: (series.suits(modality), series.protocol.content is None))]
     return found
 
 
 def choose_series(source: Path, modality: str | None, wanted: str | int | None) -> Series:
     """The series the user named, the only one, or the one that suits `modality`: "MR", "CT" or "any"."""
     everything = find_series(source)
-    scans = [one for one in everything if one.is_scan] or everything
+    scans = [series for series in everything if series.is_scan] or everything
     if wanted is not None:
-        kind, suited = f"numbered or named {private(wanted, 'so')}", _named(everything, str(wanted), modality)
+        kind = f"numbered or named {private(wanted, 'so')}"
+        suited = _named(everything, str(wanted), modality)
     elif len(scans) == 1:
         return scans[0]
     else:
         kind = {"MR": "of axial T2", "CT": "of axial CT", "any": "of axial T2 or CT"}.get(modality or "", "of images")
-        suited = [one for one in scans if one.suits(modality)]
-        suited = [one for one in suited if not one.protocol.is_capture] or suited
-        if len(suited) > 1 and are_of_one_exam(suited) and modality and all(one.suits("MR") for one in suited):
+        suited = [series for series in scans if series.suits(modality)]
+        suited = [series for series in suited if not series.protocol.is_capture] or suited
+        if len(suited) > 1 and are_of_one_exam(suited) and modality and all(series.suits("MR") for series in suited):
             return _best_t2(suited)
     if len(suited) == 1:
         return suited[0]
@@ -219,7 +227,7 @@ def choose_series(source: Path, modality: str | None, wanted: str | int | None) 
 def _most_enhanced(phases: list[list[Slice]]) -> int:
     """Over the heights that all phases cover, the portal venous one has the most soft tissue that took up contrast."""
     heights = [heights_of(phase) for phase in phases]
-    levels = np.linspace(max(one[0] for one in heights), min(one[-1] for one in heights), 9)
+    levels = np.linspace(max(levels[0] for levels in heights), min(levels[-1] for levels in heights), 9)
 
     def enhancement(index: int) -> float:
         hu = values_of([phases[index][np.abs(heights[index] - level).argmin()] for level in levels])
@@ -233,7 +241,8 @@ def _most_enhanced(phases: list[list[Slice]]) -> int:
 
 def _chosen_volume(series: Series) -> tuple[list[Slice], str]:
     """The slices of the one volume to use, and what to tell the user of the choice."""
-    volumes, number = series.volumes, series.protocol.number
+    volumes = series.volumes
+    number = series.protocol.number
     if series.wanted_volume is not None:
         if not 1 <= series.wanted_volume <= len(volumes):
             raise InputError(f"Series {series} has no volume {series.wanted_volume}; it holds {len(volumes)}.")
@@ -268,7 +277,7 @@ def read_stack(series: Series, slices: list[Slice]) -> Volume:
     """One of the series' volumes."""
     stack = stacked(slices, f"Series {series}")
     acquisition = series.acquisition
-    if acquisition.sequence == "diffusion" and any(one.b_value is not None for one in series.slices):
+    if acquisition.sequence == "diffusion" and any(image.b_value is not None for image in series.slices):
         acquisition = replace(acquisition, b_value=slices[0].b_value or 0)
     elif len(series.volumes) > 1:
         acquisition = acquisition_of(slices)

@@ -71,12 +71,14 @@ class Planes:
 
     def slabs(self, step: float, scan_heights: np.ndarray | None, is_certain: bool = False) -> np.ndarray:
         """The lower and upper face of each plane. `is_certain` says that the file states its slices' spacing."""
-        heights, gaps = self.heights, self.gaps
+        heights = self.heights
+        gaps = self.gaps
         reach = np.full((len(heights), 2), step / 2)
         if self.stated_mm is not None and np.ptp(self.stated_mm) > SAME_PLANE_MM:
             reach[:] = self.stated_mm[:, None] / 2
         if scan_heights is not None:
-            halves, places = np.pad(np.diff(scan_heights) / 2, 1, "edge"), places_in(scan_heights, heights)
+            halves = np.pad(np.diff(scan_heights) / 2, 1, "edge")
+            places = places_in(scan_heights, heights)
             reach[places >= 0] = np.column_stack([halves[:-1], halves[1:]])[places[places >= 0]]
         touch = gaps <= 1.1 * (reach[:-1, 1] + reach[1:, 0])
         joined = touch.copy()
@@ -87,10 +89,12 @@ class Planes:
             twice = is_close(gaps[1:], gaps[:-1]) & self.may_join[1:] & self.may_join[:-1] & self.steady.any()
             joined[1:] |= twice
             joined[:-1] |= twice
-        reach[:-1, 1][joined], reach[1:, 0][joined] = gaps[joined] / 2, gaps[joined] / 2
+        reach[:-1, 1][joined] = gaps[joined] / 2
+        reach[1:, 0][joined] = gaps[joined] / 2
         # At the end of a body that was drawn on its own spacing, that spacing holds.
         own = joined & ~is_close(gaps, step) & (self.steady | ~touch if scan_heights is None else self.steady & ~touch)
-        is_first, is_last = ~np.append(False, joined), ~np.append(joined, False)
+        is_first = ~np.append(False, joined)
+        is_last = ~np.append(joined, False)
         reach[:-1, 0][own & is_first[:-1]] = gaps[own & is_first[:-1]] / 2
         reach[1:, 1][own & is_last[1:]] = gaps[own & is_last[1:]] / 2
         return heights[:, None] + reach * [-1, 1]
@@ -105,20 +109,20 @@ class Planes:
             for (start, stop), mask in zip(spans.tolist(), self.masks, strict=True)
             if mask.voxels.size
         ]
-        return Mask.union(Mask(one.box, np.broadcast_to(one.voxels, box_shape(one.box))) for one in placed)
+        return Mask.union(Mask(mask.box, np.broadcast_to(mask.voxels, box_shape(mask.box))) for mask in placed)
 
 
 def drawn_step(structures: list[Planes]) -> float | None:
     """The spacing of the structure that was drawn steadily over the greatest length."""
-    steady = max((one.gaps[one.steady] for one in structures), key=np.sum, default=np.zeros(0))
+    steady = max((planes.gaps[planes.steady] for planes in structures), key=np.sum, default=np.zeros(0))
     return float(steady.min()) if steady.size else None
 
 
 def _finest_step(structures: list[Planes], slabs: list[np.ndarray], step: float) -> float:
     """A spacing that holds every plane, and as exact as the planes allow: stated spacings are often rounded."""
-    thinnest = min([step, *(np.diff(one).min() for one in slabs if one.size)])
+    thinnest = min([step, *(np.diff(slab).min() for slab in slabs if slab.size)])
     thinnest = step if is_close(thinnest, step) else max(thinnest, step / 8)
-    heights = np.sort(np.concatenate([one.heights for one in structures]))
+    heights = np.sort(np.concatenate([planes.heights for planes in structures]))
     count = np.round(np.diff(heights) / thinnest).sum()
     return float(np.ptp(heights) / count) if count and are_multiples(heights, thinnest) else float(thinnest)
 
@@ -127,9 +131,9 @@ def stacked_masks(
     structures: list[Planes], lattice: Grid, step: float, scan_heights: np.ndarray | None, is_certain: bool = False
 ) -> tuple[Grid, list[Mask], tuple[str, ...]]:
     """The structures on one grid, and notes. The third axis of `lattice` rises 1 mm, from a height of 0."""
-    slabs = [one.slabs(step, scan_heights, is_certain) for one in structures]
+    slabs = [planes.slabs(step, scan_heights, is_certain) for planes in structures]
     spacing = _finest_step(structures, slabs, step)
-    origin = max(structures, key=lambda one: len(one.heights)).heights[0]
+    origin = max(structures, key=lambda planes: len(planes.heights)).heights[0]
     faces = np.concatenate(slabs)
     if np.abs((faces - origin) / spacing % 1 - 0.5).max() > 0.2:
         # Planes of several thicknesses end halfway through a slice.
@@ -138,10 +142,10 @@ def stacked_masks(
     affine = lattice.affine @ np.diag([1, 1, spacing, 1])
     affine[:3, 3] += lattice.affine[:3, 2] * origin
     check_size((*lattice.shape[:0:-1], int(np.ptp(faces) / spacing)), "it")
-    masks = [one.filled(own, origin, spacing) for one, own in zip(structures, slabs, strict=True)]
+    masks = [planes.filled(own, origin, spacing) for planes, own in zip(structures, slabs, strict=True)]
     along = enclosing_box(mask.box for mask in masks)[0]
     box = (slice(along.start, max(along.stop, along.start + 1)), *lattice.box[1:])
-    gaps = [one.gaps[one.may_join] for one in structures if one.may_join.any()]
+    gaps = [planes.gaps[planes.may_join] for planes in structures if planes.may_join.any()]
     is_guess = not is_certain and scan_heights is None and not all(is_close(own, own[0]).all() for own in gaps)
     notes = (_UNEVEN,) if is_guess else ()
     return Grid(lattice.shape, affine).region(box), [mask.relative_to(box) for mask in masks], notes

@@ -31,7 +31,7 @@ def normal_of(image: Slice) -> np.ndarray:
 
 
 def heights_of(slices: list[Slice]) -> np.ndarray:
-    return np.array([one.position for one in slices]) @ normal_of(slices[0])
+    return np.array([image.position for image in slices]) @ normal_of(slices[0])
 
 
 @lru_cache(maxsize=1)
@@ -54,11 +54,11 @@ def values_of(slices: list[Slice]) -> np.ndarray:
     array = np.empty((len(slices), *slices[0].plane.shape), np.float32)
     try:
         # File by file, so that an enhanced one is decoded once.
-        for index, one in sorted(enumerate(slices), key=lambda pair: str(pair[1].file)):
-            frames = _frames(one.file)
-            if one.frame >= len(frames):
-                raise InputError(f"{one.file} describes more frames than it holds. Export it again.")
-            array[index] = frames[one.frame] * one.scale.slope + one.scale.intercept
+        for index, image in sorted(enumerate(slices), key=lambda pair: str(pair[1].file)):
+            frames = _frames(image.file)
+            if image.frame >= len(frames):
+                raise InputError(f"{image.file} describes more frames than it holds. Export it again.")
+            array[index] = frames[image.frame] * image.scale.slope + image.scale.intercept
     finally:
         _frames.cache_clear()
     return array
@@ -70,26 +70,26 @@ def _by_position(slices: list[Slice]) -> list[list[Slice]]:
     order = np.argsort(heights)
     places = np.cumsum(np.diff(heights[order], prepend=-np.inf) > _SAME_POSITION_MM)
     groups = grouped(zip(places, order, strict=True), lambda pair: pair[0])
-    return [sorted((slices[at] for _, at in group), key=lambda one: (one.order, one.frame)) for group in groups]
+    return [sorted((slices[at] for _, at in group), key=lambda image: (image.order, image.frame)) for group in groups]
 
 
 def _without_copies(slices: list[Slice]) -> list[Slice]:
     """A file that was exported twice counts once, whether or not it kept its UID."""
     positions = _by_position(slices)
-    repeated = [one for group in positions if len(group) > 1 for one in group]
+    repeated = [image for group in positions if len(group) > 1 for image in group]
     if not repeated:
         return slices
     # Blank slices are equal without being copies.
     content = {
-        one: hash(pixels.tobytes() if np.ptp(pixels) else (one.order, one.frame))
-        for one, pixels in zip(repeated, values_of(repeated), strict=True)
+        image: hash(pixels.tobytes() if np.ptp(pixels) else (image.order, image.frame))
+        for image, pixels in zip(repeated, values_of(repeated), strict=True)
     }
     return [same[0] for group in positions for same in grouped(group, content.get)]
 
 
 def _layers(slices: list[Slice]) -> list[list[Slice]]:
     """Stacks with one slice at each position."""
-    return [[one for one in layer if one] for layer in zip_longest(*_by_position(slices))]
+    return [[image for image in layer if image] for layer in zip_longest(*_by_position(slices))]
 
 
 def _joined(first: list[Slice], second: list[Slice]) -> list[Slice] | None:
@@ -103,7 +103,7 @@ def _joined(first: list[Slice], second: list[Slice]) -> list[Slice] | None:
     covered = within(theirs, ours)
     if max(covered.mean(), within(ours, theirs).mean()) >= 0.5:
         return None
-    added = [one for one, is_covered in zip(second, covered, strict=True) if not is_covered]
+    added = [image for image, is_covered in zip(second, covered, strict=True) if not is_covered]
     return [*first, *added] if theirs.mean() > ours.mean() else [*added, *first]
 
 
@@ -119,11 +119,12 @@ def _chained(stacks: list[list[Slice]]) -> list[list[Slice]]:
 
 def _repeats(slices: list[Slice]) -> list[list[Slice]]:
     """The volumes among slices of one b-value and echo: one, or several phases, time points or directions."""
-    runs = sorted(grouped(slices, lambda one: one.run), key=lambda run: run[0].run)
+    runs = sorted(grouped(slices, lambda image: image.run), key=lambda run: run[0].run)
     runs = [_without_copies(run) for run in runs]
-    if len(layers := _layers([one for run in runs for one in run])) == 1:
+    if len(layers := _layers([image for run in runs for image in run])) == 1:
         # Odd and even slices may come from separate acquisitions, but so may two CT phases that interleave.
-        gaps, first = np.diff(heights_of(layers[0])), layers[0][0]
+        gaps = np.diff(heights_of(layers[0]))
+        first = layers[0][0]
         is_filled = first.protocol.modality != "CT" or not gaps.size or first.thickness_mm < 1.5 * gaps.mean()
         if len(runs) in (1, len(layers[0])) or (_are_even(gaps) and is_filled):
             return layers
@@ -136,9 +137,9 @@ def _repeats(slices: list[Slice]) -> list[list[Slice]]:
 def volumes_in(slices: list[Slice]) -> list[list[Slice]]:
     """Each from its lowest slice up, in the order of b-value, echo and time."""
 
-    def contrast(one: Slice) -> tuple[int, int]:
+    def contrast(image: Slice) -> tuple[int, int]:
         # Some scanners leave the b-value out where it is 0, and some vary it a little by direction.
-        return round((one.b_value or 0) / 50), round(one.echo_ms)
+        return round((image.b_value or 0) / 50), round(image.echo_ms)
 
     if len(_by_position(slices)) == len(slices):
         return _repeats(slices)
@@ -192,11 +193,11 @@ def _finest_spacing(slices: list[Slice], gaps: np.ndarray, name: str) -> float:
             f"{name} has no steady spacing: its slices are {gaps.min():.1f} to {gaps.max():.1f} mm apart. Slices are "
             "missing, or two stacks are mixed. Export one whole stack."
         )
-    thickness = np.array([one.thickness_mm for one in slices])
+    thickness = np.array([image.thickness_mm for image in slices])
     is_thicker = (thickness[1:] != thickness[:-1]) & (np.maximum(thickness[1:], thickness[:-1]) >= 0.9 * gaps)
     if (missing := np.flatnonzero((gaps > 1.6 * usual) & ~is_thicker)).size:
         at = missing[0]
-        below, above = (private(one.file.name) for one in slices[at : at + 2])
+        below, above = (private(image.file.name) for image in slices[at : at + 2])
         raise InputError(
             f"{name} has a gap of {gaps[at]:.1f} mm between {below} and {above}, where the other slices are "
             f"{usual[at]:.1f} mm apart. A slice is missing: export the whole series again."
@@ -205,10 +206,13 @@ def _finest_spacing(slices: list[Slice], gaps: np.ndarray, name: str) -> float:
 
 
 def stacked(slices: list[Slice], name: str) -> Stack:
-    first, positions = slices[0], np.array([one.position for one in slices])
-    normal, count = normal_of(first), len(slices)
+    first = slices[0]
+    positions = np.array([image.position for image in slices])
+    normal = normal_of(first)
+    count = len(slices)
     gaps = np.diff(positions @ normal)
-    step, is_even = normal * (first.thickness_mm or 1), _are_even(gaps)
+    step = normal * (first.thickness_mm or 1)
+    is_even = _are_even(gaps)
     if count > 1:
         # A tilted gantry turns the step from slice to slice away from the normal.
         per_mm = (positions[-1] - positions[0]) / gaps.sum()
@@ -221,6 +225,7 @@ def stacked(slices: list[Slice], name: str) -> Stack:
         step = (normal if np.linalg.norm(per_mm - normal) < 0.002 else per_mm) * spacing
     affine = np.eye(4)
     affine[:3, :2] = np.reshape(first.plane.orientation, (2, 3)).T * first.plane.pixel_mm[::-1]
-    affine[:3, 2], affine[:3, 3] = step, first.position
+    affine[:3, 2] = step
+    affine[:3, 3] = first.position
     check_size((*first.plane.shape, count), name)
     return Stack(slices, Grid((count, *first.plane.shape), affine), is_even)

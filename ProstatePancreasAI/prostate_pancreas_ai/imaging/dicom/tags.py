@@ -93,7 +93,7 @@ class Tags:
         if not key[1] or key not in self._converted:
             value = home[tag].value
             values = value if isinstance(value, MultiValue | Sequence | list) else [value]
-            self._converted[key] = tuple(one for one in values if one is not None and one != "")
+            self._converted[key] = tuple(entry for entry in values if entry is not None and entry != "")
         return self._converted[key]
 
     def text(self, *names: Any) -> str:
@@ -247,7 +247,9 @@ def _slices(file: StudyFile, dataset: Any, converted: Converted) -> list[Slice]:
     frames = [Tags(dataset, frame, converted) for frame in dataset.get("PerFrameFunctionalGroupsSequence") or ()]
     if not frames and tags.number("NumberOfFrames") > 1:
         return []
-    return [_slice(file, at, one) for at, one in enumerate(frames or [tags]) if one.values("ImagePositionPatient")]
+    return [
+        _slice(file, at, frame) for at, frame in enumerate(frames or [tags]) if frame.values("ImagePositionPatient")
+    ]
 
 
 def read_slices(file: StudyFile, converted: Converted) -> list[Slice] | None:
@@ -267,8 +269,8 @@ def read_slices(file: StudyFile, converted: Converted) -> list[Slice] | None:
 
 def acquisition_of(slices: list[Slice]) -> Acquisition:
     protocol = slices[0].protocol
-    stated = {one.b_value for one in slices if one.b_value is not None}
-    sequence = sequence_of(protocol, max(one.echo_ms for one in slices), stated)
+    stated = {image.b_value for image in slices if image.b_value is not None}
+    sequence = sequence_of(protocol, max(image.echo_ms for image in slices), stated)
     b_value = None
     if sequence == "diffusion" and len(stated) < 2:
         b_value = stated.pop() if stated else b_value_named(protocol.description)

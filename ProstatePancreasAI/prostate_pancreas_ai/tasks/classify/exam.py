@@ -44,7 +44,7 @@ class Exam:
         if self.shift is None or np.linalg.norm(self.shift) > NOTABLE_SHIFT_MM:
             return self
         t2, *diffusion = self.scans
-        return replace(self, scans=[t2, *(translated(one, self.shift) for one in diffusion)], shift=np.zeros(3))
+        return replace(self, scans=[t2, *(translated(scan, self.shift) for scan in diffusion)], shift=np.zeros(3))
 
 
 def _zones(t2: Volume, mask: PathLike | Segmentation) -> dict[str, Mask]:

@@ -14,12 +14,13 @@ Row = dict[str, Any]
 
 
 def _scorers(pipelines: Sequence[Pipeline]) -> list[StudyScorer]:
-    return [one for one in pipelines if isinstance(one, StudyScorer)]
+    return [pipeline for pipeline in pipelines if isinstance(pipeline, StudyScorer)]
 
 
 def lesion_rows(pipelines: Sequence[Pipeline], request: Request, lesions: Sequence[Lesion]) -> list[Row]:
     """`probability` is the first model's. With several models, each also gets a column of its name."""
-    threshold, rows = pipelines[0].card.threshold, []
+    threshold = pipelines[0].card.threshold
+    rows = []
     for lesion in lesions:
         row: Row = {"label": lesion.name, "probability": lesion.score}
         row |= {"volume_ml": lesion.volume_ml} | ({"presence": lesion.presence} if _scorers(pipelines) else {})
@@ -40,7 +41,7 @@ def lesion_rows(pipelines: Sequence[Pipeline], request: Request, lesions: Sequen
 def feature_rows(pipelines: Sequence[Pipeline], request: Request, lesions: Sequence[Lesion]) -> list[Row]:
     scorers = _scorers(pipelines)
     count = len(scorers[0].patches(request, lesions))
-    labels = [one.name for one in lesions] or [f"Slice {at + 1}" for at in range(count)]
+    labels = [lesion.name for lesion in lesions] or [f"Slice {at + 1}" for at in range(count)]
     rows: list[Row] = [{"label": label} for label in labels]
     by_kind = {leaf.settings.features: leaf for scorer in scorers for leaf in scorer.leaves}
     for leaf in by_kind.values() if count else ():
@@ -51,7 +52,7 @@ def feature_rows(pipelines: Sequence[Pipeline], request: Request, lesions: Seque
 
 
 def _verdict(regions: Sequence[Lesion]) -> Row:
-    return {"positive": bool(regions), "largest_region_ml": max((one.volume_ml for one in regions), default=0.0)}
+    return {"positive": bool(regions), "largest_region_ml": max((region.volume_ml for region in regions), default=0.0)}
 
 
 def patient_verdicts(prediction: Prediction, min_ml: float) -> Row:
