@@ -111,10 +111,6 @@ NEIGHBOURS = {
     "portal_vein_and_splenic_vein": 5,
     "duodenum": 6,
     "stomach": 7,
-    "liver": 8,
-    "spleen": 9,
-    "kidney_left": 10,
-    "kidney_right": 11,
 }
 """What can be drawn around the pancreas, with each structure's value in a plain label map."""
 

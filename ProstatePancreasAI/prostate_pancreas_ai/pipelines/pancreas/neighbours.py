@@ -1,4 +1,4 @@
-"""The vessels and organs around the pancreas, from the further outputs of the network that outlines it."""
+"""The vessels and the gut around the pancreas, from the further outputs of the network that outlines it."""
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from .search import moved, trunk, windowed
 
 _BELOW_MM, _ABOVE_MM = 180, 260
 """From the gland's middle: past the aorta's fork, and to its arch."""
-_THIN = ("aorta", "inferior_vena_cava", "portal_vein_and_splenic_vein", "duodenum")
 _CERTAIN = 255
 
 
@@ -53,8 +52,8 @@ def find_neighbours(pipeline: Pipeline, request: Request, gland: Mask) -> dict[s
     masks = {}
     views = _levels(pipeline, request, fine), _levels(pipeline, request, coarse)
     for name, close, wide in zip(NEIGHBOURS, *views, strict=True):
-        # The wide view knows better which organ it is, but loses what is thin.
-        levels = close if name in _THIN else (close + moved(wide, coarse, fine)) / 2
+        # The wide view tells the stomach from bowel better, but loses what is thin.
+        levels = (close + moved(wide, coarse, fine)) / 2 if name == "stomach" else close
         mask = _outline(levels, fine, grid.shape)
         masks[name] = Mask.of(mask.voxels & ~gland.over(mask.box), mask.box)
     return masks

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from ....anatomy.structures import NEIGHBOURS
 from ....core.errors import InputError, private
 from ....imaging.intensity import window
 from ....models.card import ITSELF, ModelCard
@@ -18,18 +17,18 @@ from ...volumes.samples import LabelledVolume, Scans, Source
 from .ct_augmentation import FOR_PAINTED, FOR_REAL, Augmented
 from .organ_confidence import fit_confidence
 from .painting.painter import PaintedCt, anatomies
-from .sources import CtDataset, check_same_design, listed_scans, read_dataset
+from .sources import SURROUNDINGS, CtDataset, check_same_design, listed_scans, read_dataset
 from .sparse_slices import sparse_scans
 from .stacks import CtStack
 
 CARD = ModelCard(
     name="",
-    description="The pancreas on CT, and the vessels and organs around it",
+    description="The pancreas on CT, and the vessels and gut around it",
     task="segmentation",
     organ="pancreas",
     pipeline="coarse-to-fine",
     inputs=["abdominal CT"],
-    labels=["background", "pancreas", *NEIGHBOURS],
+    labels=["background", "pancreas", *SURROUNDINGS],
     preprocessing={"hu_window": [-125, 275], "spacing_mm": [2.5, 1.5, 1.5], "locate_scale": 2.0},
     threshold=0.5,
     plausibility={

@@ -34,6 +34,8 @@ _LONE_SLICE_MM = 2.5
 """A lone slice stands for a slab of the usual thickness."""
 _FINEST_MM = np.array([2.0, 1.0, 1.0])
 """Finer scans are averaged to this, which is all that the networks see, so that a cohort fits in memory."""
+SURROUNDINGS = (*NEIGHBOURS, "liver", "spleen", "kidney_left", "kidney_right")
+"""The organ's network learns these too. The last four teach it where it is, but come out too roughly to offer."""
 _FREE_SLICES = re.compile(r"(.*)@(\d+-\d+(?:,\d+-\d+)*)")
 
 
@@ -95,7 +97,7 @@ class CtDataset:
 
 
 def scan_stack(patient: str, scan: Volume, labels: np.ndarray, neighbours: np.ndarray | None = None) -> CtStack:
-    """`scan` is axial. `neighbours` is a label map with our values for them."""
+    """`scan` is axial. `neighbours` is a label map of SURROUNDINGS, numbered from 1."""
     _, rows, columns = bounding_box(scan.array[::4] > AIR_HU + 50, 2) or scan.grid.box
     hu, labels = scan.array[:, rows, columns].clip(AIR_HU, _BRIGHTEST_HU), labels[:, rows, columns]
     spacing = np.maximum(scan.grid.spacing, _FINEST_MM)
@@ -109,7 +111,7 @@ def scan_stack(patient: str, scan: Volume, labels: np.ndarray, neighbours: np.nd
         return stack
     neighbours = neighbours[:, rows, columns]
     neighbours = ndimage.zoom(neighbours, np.divide(shape, neighbours.shape), order=0, mode="nearest", grid_mode=True)
-    masks = {name: Mask.of(neighbours == value) for name, value in NEIGHBOURS.items()}
+    masks = {name: Mask.of(neighbours == value) for value, name in enumerate(SURROUNDINGS, 1)}
     return replace(stack, neighbours={name: mask for name, mask in masks.items() if mask.count})
 
 
@@ -165,7 +167,8 @@ def _free_slices(scan_path: str, ranges: str) -> Iterator[CtStack]:
 def _neighbours(case: Case, cohort: Cohort, scan: Volume) -> np.ndarray | None:
     assert case.mask
     drawn = read_segmentation(case.mask, scan.grid).named(cohort.label_names)
-    segments = [replace(own, value=NEIGHBOURS[own.key]) for own in drawn.segments if own.key in NEIGHBOURS]
+    values = {name: value for value, name in enumerate(SURROUNDINGS, 1)}
+    segments = [replace(segment, value=values[segment.key]) for segment in drawn.segments if segment.key in values]
     if not segments:
         return None
     return resample(Volume(replace(drawn, segments=tuple(segments)).label_map(), drawn.grid.affine), scan.grid, True)

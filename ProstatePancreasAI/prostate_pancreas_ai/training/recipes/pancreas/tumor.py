@@ -36,6 +36,7 @@ CARD = ModelCard(
 )
 ABOUT = About(
     data="{data}. Real tumors were also laid into tumor-free glands, and label maps were painted into simulated CT.",
+    thresholds="Its threshold is the recipe's own, and was not tuned.",
     scans=listed_scans,
     limits=(
         "It always draws a tumor, also in a healthy gland, so it cannot say whether there is one.",
