@@ -9,7 +9,7 @@ from prostate_pancreas_ai.core.progress import silent
 from prostate_pancreas_ai.core.statistics import format_estimate
 from prostate_pancreas_ai.core.table import write_table
 from prostate_pancreas_ai.training.evaluation.classifier import draw_classifier_curves
-from prostate_pancreas_ai.training.evaluation.findings import findings_report
+from prostate_pancreas_ai.training.evaluation.findings_report import findings_report
 from prostate_pancreas_ai.training.recipes.findings.patch_classifiers import PatchRun, out_of_fold
 from prostate_pancreas_ai.training.recipes.findings.samples import read_samples
 from prostate_pancreas_ai.training.recipes.registry import RECIPES

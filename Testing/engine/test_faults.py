@@ -100,10 +100,10 @@ def test_a_header_key_that_is_not_text_and_a_review_of_no_known_organ(ppai, soun
     (tmp_path / "a.mha").write_bytes((sound / "scan.mha").read_bytes().replace(b"NDims", b"M\xfcller = 1\nNDims"))
     assert api.read_volume(tmp_path / "a.mha").array.shape == (4, 40, 40)
     (tmp_path / "review.json").write_text(
-        json.dumps({"format_version": 1, "cohort": str(sound / "scans"), "organ": "liver", "model": ""})
+        json.dumps({"format_version": 1, "cohort": str(sound / "scans"), "organ": "", "model": ""})
     )
     shutil.copytree(sound / "review/readers", tmp_path / "readers")
-    assert "names the organ 'liver'" in ppai("export-nnunet", tmp_path, "-o", tmp_path / "out", code=2).error
+    assert "names no organ" in ppai("export-nnunet", tmp_path, "-o", tmp_path / "out", code=2).error
 
 
 def run_limited(words, limit, size):

@@ -2,6 +2,7 @@ import hashlib
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from prostate_pancreas_ai.imaging.fingerprint import fingerprint
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.segments import Mask, Segment
 from prostate_pancreas_ai.models.runner import load_model
 from prostate_pancreas_ai.models.seen import SeenScans
 from prostate_pancreas_ai.networks.slice_unet import SliceUNet
@@ -40,8 +42,14 @@ def test_the_shipped_weights_read_back_into_torch_give_the_shipped_answers(name,
     assert network(stack).detach().numpy() == pytest.approx(load_model(folder).run(stack.numpy())[0], abs=1e-3)
 
 
+def with_urethra(scan, zones):
+    urethra = np.zeros(scan.grid.shape, bool)
+    urethra[tuple(np.argwhere(zones.label_map() == 2).mean(0).astype(int))] = True
+    return scan, replace(zones, segments=(*zones.segments, Segment("Urethra", Mask.of(urethra), 3)))
+
+
 def test_a_review_is_fine_tuned_on_resumed_judged_and_listed(ppai, tmp_path, monkeypatch):
-    review = reviewed(tmp_path, {f"case{seed}": prostate_phantom(seed) for seed in range(5)})
+    review = reviewed(tmp_path, {f"case{seed}": with_urethra(*prostate_phantom(seed)) for seed in range(5)})
     rejected = review.cohort.cases[4]
     review.save(rejected, review.own_mask(rejected), Verdict("rejected"))
     rejected.image.write_bytes(b"must never be read")
@@ -59,6 +67,7 @@ def test_a_review_is_fine_tuned_on_resumed_judged_and_listed(ppai, tmp_path, mon
     assert (
         card.training["patients"] == card.results["patients"] == 2 and card.training["from"]["name"] == "prostate-zones"
     )
+    assert "has no output for it: Urethra (2 masks)" in card.results["summary"]
     shared = "".join((tmp_path / "site" / name).read_text() for name in ("model.json", "README.md"))
     assert not re.search(r"case\d|review", shared) and str(tmp_path) not in shared
     assert not any(hashlib.sha256(case.id.encode()).hexdigest()[:8] in shared for case in review.cohort.cases)

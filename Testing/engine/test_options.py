@@ -11,6 +11,7 @@ from typing import Annotated
 import pytest
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.batch.each import run_each
 from prostate_pancreas_ai.batch.options import BatchOptions, batch_of
 from prostate_pancreas_ai.cli import answers, build_parser
 from prostate_pancreas_ai.cli.arguments import options_from
@@ -73,6 +74,11 @@ def test_a_new_task_is_a_class_and_a_function_and_its_flags_and_batch_follow(ppa
     @batch_of(CountOptions)
     class BatchCountOptions(BatchOptions):
         command = "batch count"
+        function = "batch_count"
+
+    @task(BatchCountOptions)
+    def batch_count(options, progress):
+        return run_each(options)
 
     @task(CountOptions)
     def count(options, progress):
@@ -81,6 +87,7 @@ def test_a_new_task_is_a_class_and_a_function_and_its_flags_and_batch_follow(ppa
         return SimpleNamespace(summary=lambda: summary)
 
     monkeypatch.setattr(api, "count", count, raising=False)
+    monkeypatch.setattr(api, "batch_count", batch_count, raising=False)
     monkeypatch.setitem(COMMANDS, CountOptions, answers.summary)
     monkeypatch.setitem(COMMANDS, BatchCountOptions, answers.batch)
     save(box((0, 2), (0, 2), (0, 2)) + box((0, 1), (0, 1), (0, 3)), tmp_path / "a.nrrd")

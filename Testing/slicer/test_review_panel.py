@@ -199,3 +199,29 @@ def test_after_a_conflict_the_reader_can_go_on_under_another_name(host, folder):
         second.decide(True)
     second.open(folder / "review", "Bo")
     assert second.wait().case.id == "a" and len(list(folder.glob("review/readers/ann/conflicts/*"))) == 1
+
+
+def test_a_structure_without_a_model_starts_empty_and_one_beside_the_prostate_is_added(host, tabs, folder, monkeypatch):
+    monkeypatch.setattr("ProstatePancreasAILib.panels.review.LOOK_SECONDS", 0)
+    panel = tabs.review
+    tabs.pages.setCurrentWidget(panel.widget)
+    panel.cohortFolder.currentPath = str(folder / "scans")
+    panel.reader.text = "Ann"
+
+    def segment_names(structures):
+        panel.folder.currentPath = str(folder / structures)
+        panel.structures.text = structures
+        panel.openButton.click()
+        host.wait_until(lambda: panel.acceptButton.enabled and panel.logic.current)
+        segments = panel.logic.current.segmentation.GetSegmentation()
+        return {segments.GetSegment(segmentId).GetName(): segmentId for segmentId in segments.GetSegmentIDs()}
+
+    assert list(segment_names("prostate, urethra")) == ["Peripheral zone", "Central gland", "Urethra"]
+    names = segment_names("Obturator node")
+    assert list(names) == ["Obturator node"] and not panel.logic.problem and not panel.logic.job
+    current = panel.logic.current
+    panel.edit()
+    paint(host.editor, current.segmentation, names["Obturator node"], current.volume, STROKE)
+    panel.acceptButton.click()
+    verdict = Review(folder / "Obturator node", "Ann").verdict(current.case)
+    assert verdict.status == "accepted" and verdict.organ_ml == pytest.approx(32 * 3.3 * 0.7 * 0.7 / 1000)

@@ -20,6 +20,7 @@ from ProstatePancreasAILib.scene.segmentations import tagOf
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
 from Testing.helpers import dice
 from Testing.host.actions import draw, load_dicom, move, nodes, paint, segment_array, shift, warp
+from Testing.thymus import model_for, scan_at
 
 
 def test_one_button_turns_a_dicom_series_into_editable_zones_that_survive_saving(host, tabs, study, tmp_path):
@@ -240,3 +241,16 @@ def test_the_self_test_passes(tabs):
 
     result = ProstatePancreasAITest("test_segmentAndCompareAPhantom").run()
     assert (result.testsRun, result.errors, result.failures) == (1, [], [])
+
+
+def test_an_outside_model_draws_its_own_structures_or_those_that_are_typed(host, tabs, tmp_path):
+    panel = tabs.segment
+    addVolumeNode(ppai.read_volume(scan_at(tmp_path / "scan.nii.gz")), "Chest")
+    host.settle()
+    panel.model.folder.currentPath = str(model_for(tmp_path / "mine"))
+    for typed, drawn in (("", ["Thymus", "Sentinel node"]), ("sentinel node", ["Sentinel node"])):
+        panel.structures.text = typed
+        host.press(panel, panel.runButton)
+        segments = panel.exported.currentNode().GetSegmentation()
+        assert [segments.GetSegment(segmentId).GetName() for segmentId in segments.GetSegmentIDs()] == drawn
+        assert panel.table.item(0, 0).text() == drawn[0]

@@ -11,6 +11,7 @@ from typing import Any
 import qt
 import slicer
 from SegmentEditorEffects import AbstractScriptedSegmentEditorEffect
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 
 def newEffect() -> Any:
@@ -39,12 +40,14 @@ class ProstatePancreasAssistEffect(AbstractScriptedSegmentEditorEffect):
 
     def activate(self) -> None:
         if self.panel is None:
-            from ProstatePancreasAI import ProstatePancreasAILogic
+            from ProstatePancreasAILib.logic import AssistLogic
             from ProstatePancreasAILib.panels.assist_in_editor import EditorAssistPanel
             from ProstatePancreasAILib.panels.settings import Settings
 
-            logic = ProstatePancreasAILogic()
-            self.panel = EditorAssistPanel(logic.assist, Settings(logic.getParameterNode), self.scriptedEffect)
+            # The settings are those of the module's own panels.
+            module = ScriptedLoadableModuleLogic()
+            module.moduleName = "ProstatePancreasAI"
+            self.panel = EditorAssistPanel(AssistLogic(), Settings(module.getParameterNode), self.scriptedEffect)
             self.scriptedEffect.addOptionsWidget(self.panel.widget)
         self.panel.setActive(True)
 

@@ -10,7 +10,6 @@ import slicer
 from prostate_pancreas_ai.batch.options import BatchAgreeOptions, BatchCompareOptions
 from prostate_pancreas_ai.cohort.cases import Case
 from prostate_pancreas_ai.core.errors import InputError, describe
-from prostate_pancreas_ai.models.catalogue import find_model
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication, Difference
 from prostate_pancreas_ai.review.workflow.options import AdjudicateOptions, ReviewMasksOptions
 from prostate_pancreas_ai.review.workflow.overview import CaseRow, case_row
@@ -55,14 +54,14 @@ class ReviewLogic:
         folder: str,
         reader: str,
         cohort: str = "",
-        organ: str = "prostate",
+        organ: str | None = None,
         blind: bool = False,
         leastConfidentFirst: bool = False,
         model: str = "",
     ) -> None:
         """Start or resume, at the first case without a decision. Then call `poll` regularly, or `wait`."""
         self.close()
-        self._review = Review(folder, reader, cohort, find_model(model).card.organ if model else organ, model)
+        self._review = Review(folder, reader, cohort, organ, model)
         self.cases, self._blind, self._toSort = list(self.review.cohort.cases), blind, leastConfidentFirst
         self._attempted, self._aiProblems, self._rows = set(), {}, {}
         self.goTo(self._nextUndecided(0) or 0)

@@ -1,16 +1,17 @@
 """One case in the scene, and what a reader or an adjudicator has done to it."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import slicer
 import vtk
 
-from prostate_pancreas_ai.anatomy.targets import target_of
 from prostate_pancreas_ai.cohort.cases import Case
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
+from prostate_pancreas_ai.imaging.checks.suitability import has_hounsfield_units
 from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.study import SEQUENCES
@@ -45,16 +46,19 @@ class ListedLesion(NamedTuple):
 
 
 class OpenCase:
-    """Prostate lesions have a node of their own, so that painting one never cuts a zone, nor a zone erases one."""
+    """Prostate lesions have a node of their own, so that painting one never cuts a zone, nor a zone erases segment."""
 
     def __init__(self, review: Review, case: Case, blind: bool = False) -> None:
         if case.image is None:
             raise InputError(f"Case {case.id} has no image.")
-        self.case, self._review, self.isProstate = case, review, review.organ == "prostate"
-        scan = read_volume(case.image, target_of(review.organ).modality, case.series)
-        further, lacking = further_sequences(case, scan) if self.isProstate else ({}, [])
+        self.case = case
+        self._review = review
+        self.hasZones = review.target.has_zones
+        scan = read_volume(case.image, review.target.modality, case.series)
+        further, lacking = further_sequences(case, scan) if self.hasZones else ({}, [])
         self.notes = [*filter(None, [review.begin(case, scan)]), *scan.notes, *lacking]
-        self._grid, self._readsLesions = scan.grid, review.protocol.lesions and bool(further)
+        self._grid = scan.grid
+        self._readsLesions = review.protocol.lesions and bool(further)
         own = review.own_mask(case)
         # A case stays as it began.
         self.verdict = (
@@ -73,8 +77,9 @@ class OpenCase:
         self.unsavedSince: float | None = None
         self.edits = 0
         self._observers: list[tuple[Any, int]] = []
-        self.volume = addSequenceNode(scan, "t2" if self.isProstate else "ct", case.id)
-        self.beside = [addSequenceNode(one, name, f"{case.id} {SEQUENCES[name]}") for name, one in further.items()]
+        isCt = review.target.modality == "CT" or scan.modality == "CT" or has_hounsfield_units(scan.array)
+        self.volume = addSequenceNode(scan, "ct" if isCt else "t2", case.id)
+        self.beside = [addSequenceNode(image, name, f"{case.id} {SEQUENCES[name]}") for name, image in further.items()]
         for node in self.beside:
             joinExam(node, self.volume)
         self._addMask(start)
@@ -94,14 +99,21 @@ class OpenCase:
         return [node for node in (self.earlier, self.revealed, *self.readers.values()) if node is not None]
 
     def _emptyMask(self) -> Segmentation:
-        parts = target_of(self._review.organ).parts
-        return Segmentation(self._grid, tuple(Segment.known(part, Mask.union([])) for part in parts))
+        return self._withSegmentsFor(self._review.target.structures, Segmentation(self._grid, ()))
+
+    @staticmethod
+    def _withSegmentsFor(keys: Sequence[str], mask: Segmentation) -> Segmentation:
+        """An empty one for each that the mask lacks, ready to be drawn under the right name."""
+        present = {segment.structure for segment in mask.segments}
+        empty = [Segment.known(key, Mask.union([])) for key in keys if key not in present]
+        return replace(mask, segments=(*mask.segments, *empty))
 
     def _firstMask(self) -> Segmentation:
         ai = None if self.verdict.blind else self._review.ai_mask(self.case, self._grid)
-        if ai:
-            self._review.note_ai_shown(self.case)
-        return ai or self._emptyMask()
+        if ai is None:
+            return self._emptyMask()
+        self._review.note_ai_shown(self.case)
+        return self._withSegmentsFor(self._review.target.others, ai)
 
     def _addEditable(self, mask: Segmentation, what: str) -> Any:
         node = addSegmentationNode(mask, f"{self.case.id}{what} by {self._review.reader}", self.volume, surface=False)
@@ -113,14 +125,15 @@ class OpenCase:
         return node
 
     def _addMask(self, mask: Segmentation) -> None:
-        anatomy, lesions = split_off_lesions(mask) if self.isProstate else (mask, replace(mask, segments=()))
+        anatomy, lesions = split_off_lesions(mask) if self.hasZones else (mask, replace(mask, segments=()))
         self._readsLesions |= len(anatomy.segments) < len(mask.segments)
         self.segmentation = self._addEditable(anatomy, "")
         self.lesions = self._addEditable(lesions, " lesions") if lesions.segments else None
 
     def _acted(self, *_: Any) -> None:
         """Scrolling and zooming count as reading. A long pause is a break."""
-        now, seconds = time.monotonic(), self.verdict.reading_seconds
+        now = time.monotonic()
+        seconds = self.verdict.reading_seconds
         if seconds is not None and self.verdict.status not in DECISIONS:
             gap = min(now - self._lastAction, _LONGEST_PAUSE_SECONDS)
             self.verdict = replace(self.verdict, reading_seconds=seconds + gap)
@@ -129,7 +142,8 @@ class OpenCase:
     def _edited(self, *_: Any) -> None:
         now = time.monotonic()
         self.update(editing_seconds=self.verdict.editing_seconds + min(now - self._lastEdit, _LONGEST_PAUSE_SECONDS))
-        self._lastEdit, self.edits = now, self.edits + 1
+        self._lastEdit = now
+        self.edits += 1
 
     def update(self, **changes: Any) -> None:
         self._acted()
@@ -139,17 +153,19 @@ class OpenCase:
     def listLesions(self) -> list[ListedLesion]:
         if self.lesions is None:
             return []
-        drawn, listed = lesionsFromNode(self.lesions, self._grid), []
-        for segmentId, one in zip(self.lesions.GetSegmentation().GetSegmentIDs(), drawn.segments, strict=True):
-            score = float(one.tags[PROBABILITY_TAG]) if PROBABILITY_TAG in one.tags else None
-            lesion = Lesion(one.mask, drawn.grid, score, one.name)
-            listed.append(ListedLesion(segmentId, lesion, pirads_in(one.tags.get(PIRADS_TAG, ""))))
+        drawn = lesionsFromNode(self.lesions, self._grid)
+        listed = []
+        for segmentId, segment in zip(self.lesions.GetSegmentation().GetSegmentIDs(), drawn.segments, strict=True):
+            score = float(segment.tags[PROBABILITY_TAG]) if PROBABILITY_TAG in segment.tags else None
+            lesion = Lesion(segment.mask, drawn.grid, score, segment.name)
+            listed.append(ListedLesion(segmentId, lesion, pirads_in(segment.tags.get(PIRADS_TAG, ""))))
         return listed
 
     def addLesion(self) -> str:
         """Returns its segment's ID."""
         self.lesions = self.lesions or self._addEditable(Segmentation(self._grid, ()), " lesions")
-        segments, taken = self.lesions.GetSegmentation(), {one.lesion.name for one in self.listLesions()}
+        segments = self.lesions.GetSegmentation()
+        taken = {listed.lesion.name for listed in self.listLesions()}
         name = next(name for number in range(1, len(taken) + 2) if (name := f"Lesion {number}") not in taken)
         segmentId = segments.AddEmptySegment("", name, TUMOR.color)
         segments.GetSegment(segmentId).SetTag("TerminologyEntry", TUMOR.terminology)
@@ -185,7 +201,7 @@ class OpenCase:
             if isinstance(typed := self.verdict.answers.get(field.name), str):
                 field.answer(typed)
         # The first blind decision is final, and an empty reference would count as the truth.
-        if accepted and not self.mask().mask().count:
+        if accepted and not self.mask().mask().count and not self._review.target.may_be_absent:
             raise InputError("Nothing is outlined yet. Draw or take a mask, or reject the case.")
         self.update(status="accepted" if accepted else "rejected")
         self.save()
@@ -233,7 +249,11 @@ class AdjudicatedCase(OpenCase):
             word, color = colors[index % len(colors)]
             self.readers[reader] = addOutlines(mask, f"{self.case.id} ({reader})", self.volume, color)
             lesions = split_off_lesions(mask)[1].segments
-            scores = [f"{one.name}, PI-RADS {one.tags[PIRADS_TAG]}" for one in lesions if one.tags.get(PIRADS_TAG)]
+            scores = [
+                f"{segment.name}, PI-RADS {segment.tags[PIRADS_TAG]}"
+                for segment in lesions
+                if segment.tags.get(PIRADS_TAG)
+            ]
             self.notes.append(f"{reader} is {word}. {'; '.join(scores)}".strip())
 
     def take(self, whose: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.anatomy.targets import PRESETS, target_of
+from prostate_pancreas_ai.anatomy.targets import PRESETS
 from prostate_pancreas_ai.models.catalogue import listed_models
 from prostate_pancreas_ai.review.stored.reviews import SETTINGS_NAME
 from prostate_pancreas_ai.review.stored.verdicts import CONSENSUS, RATINGS
@@ -88,6 +88,12 @@ class ReviewPanel(Panel):
         self.organ = setup.choice(
             "Organ", "Review.Organ", {name: name.capitalize() for name in PRESETS}, "For a new review."
         )
+        self.structures = setup.text(
+            "Or structures",
+            "Review.Structures",
+            "Any that you name, in place of the organ above. The first may be prostate or pancreas.",
+            "prostate, urethra",
+        )
         study = setup.section("Protocol of a new study")
         self.ownFields = study.text(
             "Own fields",
@@ -112,7 +118,7 @@ class ReviewPanel(Panel):
         )
 
     def _models(self) -> dict[str, str]:
-        ready = [one for one in listed_models() if one.card.task == "segmentation" and not one.card.source]
+        ready = [entry for entry in listed_models() if entry.card.task == "segmentation" and not entry.card.source]
         return {"": "The organ's default"} | {offer.key: offer.title for offer in map(offerOf, ready)}
 
     def forgetResult(self) -> None:
@@ -141,11 +147,12 @@ class ReviewPanel(Panel):
         return self.cohortTable.currentPath or self.cohortFolder.currentPath
 
     def _startStudy(self) -> None:
-        model, share = self.model.currentData, self.blindShare.currentData
+        model = self.model.currentData
+        share = self.blindShare.currentData
         start_review(
             self._cohort,
             self.folder.currentPath,
-            organ=None if model else self.organ.currentData,
+            organ=self.structures.text.strip() or (None if model else self.organ.currentData),
             model=model or None,
             fields=[text for text in self.ownFields.text.split(";") if text.strip()],
             blind_share=float(share) if share else None,
@@ -177,9 +184,9 @@ class ReviewPanel(Panel):
         self.withRuntime(self.logic.runtime, lambda: self.watch(self.logic.startRanking(folder, cohort), start))
 
     def _begin(self) -> None:
-        review, isRuling = self.logic.review, bool(self.logic.differences)
-        model = review.model or target_of(review.organ).default_model
-        for key, value in {"Task": model, "Review": self.folder.currentPath, "Table": ""}.items():
+        review = self.logic.review
+        isRuling = bool(self.logic.differences)
+        for key, value in {"Task": review.ai_model, "Review": self.folder.currentPath, "Table": ""}.items():
             self.settings.node.SetParameter(f"Train.{key}", value)
         self.setup.widget.collapsed, self._shown = True, None
         self.takeButtons.widget.visible, self.ratingRow.widget.visible = isRuling, not isRuling

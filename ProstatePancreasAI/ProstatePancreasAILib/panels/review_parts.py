@@ -46,7 +46,7 @@ class LesionList:
         segmentId = segmentId or (self.selected.segmentId if case is self._case and self.selected else "")
         self._case, self._listed = case, case.listLesions() if case else []
         self._edits = case.edits if case else 0
-        self.widget.visible = bool(case and case.isProstate)
+        self.widget.visible = bool(case and case.hasZones)
         fillTable(self.table, [(one.name, one.volume_ml, one.score, pirads) for _, one, pirads in self._listed])
         if self._listed:
             self.table.selectRow(next((row for row, one in enumerate(self._listed) if one.segmentId == segmentId), 0))

@@ -3,8 +3,8 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.anatomy.structures import title_of
-from prostate_pancreas_ai.anatomy.targets import PROSTATE, target_of
+from prostate_pancreas_ai.anatomy.structures import structure_of
+from prostate_pancreas_ai.anatomy.targets import PANCREAS, PRESETS, PROSTATE, target_of
 from prostate_pancreas_ai.models.card import ModelCard
 
 from ..logic.job import Result
@@ -22,7 +22,7 @@ _SURFACE_DELAY_MS = 100
 
 class SegmentPanel(Panel):
     title = "Segment"
-    purpose = "Outline the prostate on T2 MRI, or the pancreas on CT."
+    purpose = "Outline the prostate on T2 MRI, the pancreas on CT, or what your own model draws."
 
     def build(self, form: Form, below: Form) -> None:
         self._card: ModelCard | None = None
@@ -55,6 +55,12 @@ class SegmentPanel(Panel):
             "Also draw the neighbours", "Segment.Neighbours", "The aorta, the veins and the organs around the pancreas."
         )
         self.advanced = advanced = form.section("Advanced")
+        self.structures = advanced.text(
+            "Structures",
+            "Segment.Structures",
+            "Which of the model's labels to draw, with commas between them.",
+            "The model's organ",
+        )
         self.roi = advanced.node(
             "Search in", "Segment.Roi", BOXES, "Look for the organ only inside this box.", "The whole scan"
         )
@@ -127,11 +133,16 @@ class SegmentPanel(Panel):
 
     def _neededSequences(self) -> dict:
         return {
-            name: one.currentNode() for name, one in self.sequences.items() if self._card and name in self._card.inputs
+            name: box.currentNode() for name, box in self.sequences.items() if self._card and name in self._card.inputs
         }
 
     def _isPancreas(self) -> bool:
-        return self._card is not None and self._card.organ == "pancreas"
+        """Only it has neighbours, a tumor on request, and drafts of declined scans."""
+        return self._card is not None and self._organ() == PANCREAS.name
+
+    def _organ(self) -> str:
+        assert self._card
+        return self.structures.text.strip() or self._card.organ
 
     def _ownMask(self) -> Any:
         return self.mask.currentNode() if self._isPancreas() else None
@@ -161,8 +172,11 @@ class SegmentPanel(Panel):
     def run(self, **request: Any) -> None:
         """`request` holds for this run alone, so that no later scan gets a tumor that nobody asked for."""
         assert self._card
-        volume, model, sequences = self.volume.currentNode(), self.model.chosen, self._neededSequences()
-        organ, mask = self._card.organ, self._ownMask()
+        volume = self.volume.currentNode()
+        model = self.model.chosen
+        sequences = self._neededSequences()
+        organ = self._organ()
+        mask = self._ownMask()
         options = {
             "threshold": self.threshold.value or None,
             "roi": None if mask else self.roi.currentNode(),
@@ -188,7 +202,8 @@ class SegmentPanel(Panel):
     def _show(self, volume: Any, result: Result) -> None:
         self.settings.setNodes({"Volume": volume} | dict.fromkeys(MASK_KEYS, result.node))
         showCase(volume, [result.node], result.nodes.get("uncertainty"))
-        fillTable(self.table, [(title_of(key), f"{ml:.1f}") for key, ml in result.summary["volumes_ml"].items()])
+        volumes = result.summary["volumes_ml"]
+        fillTable(self.table, [(structure_of(key).title, f"{ml:.1f}") for key, ml in volumes.items()])
         self.showSummary(result.summary | {"volumes_ml": {}})
         self._dropPoint()
         self._withoutSurface.append(result.node)
@@ -230,6 +245,7 @@ class SegmentPanel(Panel):
     def sample(self) -> None:
         self.settings.setNode("Volume", self.logic.addSample())
         self.roi.setCurrentNode(None)
+        self.structures.setText("")
         self.model.choose(PROSTATE.default_model)
         self.run()
 
@@ -254,7 +270,7 @@ class SegmentPanel(Panel):
         )
 
     def declined(self, message: str) -> None:
-        self.offer.widget.visible = bool(self._card and not self._card.network)
+        self.offer.widget.visible = bool(self._card and not self._card.network and self._card.organ in PRESETS)
         if self.roi.currentNode() or self._ownMask():
             super().declined(message)
         elif slicer.util.confirmYesNoDisplay(f"{message}\n\nDraw an ROI around the organ now?"):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from ..core.errors import InputError
-from .structures import NEIGHBOURS, counts_towards, key_for_name, plain_name
+from .structures import ARTERIES, NEIGHBOURS, VEINS, counts_towards, key_for_name, plain_name
 
 ANY_MODALITY = "any"
 _MISSPELT = 0.87
@@ -30,6 +30,10 @@ class Target:
     """An organ that merely ends at a scan's edge has a cross-section there below this share of its largest."""
     neighbours: Mapping[str, int] = field(default_factory=dict, hash=False)
     """What can be drawn around it, with each structure's value in a plain label map."""
+    shown: tuple[str, ...] = ()
+    """The structures that a picture of it outlines, besides `structures`."""
+    metrics_module: str = ""
+    """The module in `measure` whose `add_metrics` measures what is particular to this organ."""
     default_model: str = ""
     published_model: str = ""
     """Offered when ours declines a scan."""
@@ -91,6 +95,8 @@ PROSTATE = Target(
     parts=("peripheral_zone", "central_gland"),
     modality="MR",
     plausible_ml=(8, 400),
+    shown=("central_zone", "anterior_stroma", "urethra", "seminal_vesicles"),
+    metrics_module="prostate_metrics",
     default_model="prostate-zones",
     published_model="monai-prostate",
 )
@@ -102,6 +108,8 @@ PANCREAS = Target(
     plausible_ml=(15, 300),
     cut_share=0.1,  # it is slender, so much of it can lie beyond a small cross-section
     neighbours=NEIGHBOURS,
+    shown=("pancreatic_duct", "bile_duct", *ARTERIES, *VEINS),
+    metrics_module="pancreas_metrics",
     default_model="pancreas-organ",
     published_model="monai-pancreas",
 )

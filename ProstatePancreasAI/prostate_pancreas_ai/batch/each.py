@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 
 from ..cohort.cases import Case
-from ..core.ownership import own_folder
 from ..core.table import write_table
 from .options import BatchOptions
 from .records import Record
@@ -22,7 +21,6 @@ def _write_results(folder: Path, cases: list[Case], records: list[Record]) -> No
 
 
 def run_each(options: BatchOptions) -> BatchResult:
-    with own_folder(options.output, options.paths()):
-        cohort = open_batch(options, "results.csv")
-        work = TaskWork(options, options.tasks[0])
-        return run_cohort(work, cohort, options.progress, partial(_write_results, work.folder))
+    cohort = open_batch(options, "results.csv")
+    work = TaskWork(options, options.tasks[0])
+    return run_cohort(work, cohort, options.progress, partial(_write_results, work.folder))

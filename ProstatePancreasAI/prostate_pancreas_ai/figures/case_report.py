@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..measure.measurements import Measurements
+from ..measure.measured import Measurements
 from ..measure.words import lesion_table, patient_metrics, structure_table
 from . import pancreas_map, sector_map
 from .canvas import as_label, new_figure, render

@@ -6,23 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..anatomy.structures import ARTERIES, STRUCTURES, VEINS, Color, title_of
+from ..anatomy.structures import STRUCTURES, Color, structure_of, title_of
 from ..anatomy.targets import target_of
 from ..imaging.resample import resample
 from ..imaging.segments import Mask, enclosing_box
 from ..imaging.volume import AxialView, Grid, Volume
 from ..measure.contents import Contents
 from ..measure.sizes import Diameter, longest_axial, share_at
-from ..measure.zones import ZONES
 
 LESION_COLOR = STRUCTURES["tumor"].color
 SLICES = 3
 _SMALLEST_SIDE_MM = 60.0
 _FIXED_WINDOWS = {"hu": (-150.0, 250.0), "adc": (0.0, 3000.0)}
-_SHOWN = {
-    "prostate": (*ZONES, "urethra", "seminal_vesicles"),
-    "pancreas": ("pancreas", "pancreatic_duct", "bile_duct", *ARTERIES, *VEINS),
-}
 _OTHER_COLORS: tuple[Color, ...] = (
     *((0.34, 0.71, 0.91), (0.9, 0.62, 0.0), (0.0, 0.62, 0.45), (0.94, 0.89, 0.26), (0.8, 0.47, 0.65)),
     (0.84, 0.37, 0.0),
@@ -56,28 +51,34 @@ class CaseView:
 
     @cached_property
     def outlines(self) -> list[Outline]:
-        organ = self.contents.organ or ""
-        filled = {one.name: one for one in self.contents.structures if one.mask.count and one.name != "tumor"}
-        if not self.contents.whole:
-            largest = sorted(filled.values(), key=lambda one: -one.mask.count)
-            return [
-                Outline(title_of(one.name), one.mask, color) for one, color in zip(largest, _OTHER_COLORS, strict=False)
-            ]
-        names = [name for name in _SHOWN[organ] if name in filled]
-        if not set(target_of(organ).parts) - {"tumor"} <= set(names):
-            names.insert(0, target_of(organ).whole)
-        return [Outline(title_of(name), filled[name].mask, STRUCTURES[name].color) for name in names]
+        regions = self.contents.structures
+        filled = {region.name: region.mask for region in regions if region.mask.count and region.name != "tumor"}
+        if not (self.contents.whole and self.contents.organ):
+            largest = sorted(filled, key=lambda name: -filled[name].count)
+            colored = zip(largest, _OTHER_COLORS, strict=False)
+            return [Outline(title_of(name), filled[name], color) for name, color in colored]
+        target = target_of(self.contents.organ)
+        is_divided = bool(target.parts) and filled.keys() >= set(target.healthy_parts)
+        names = dict.fromkeys([*([] if is_divided else [target.whole]), *target.structures, *target.shown])
+        shown = [structure_of(name) for name in names if name in filled]
+        return [Outline(structure.title, filled[structure.key], structure.color) for structure in shown]
 
     @cached_property
     def lesions(self) -> list[ShownLesion]:
         """Numbered as in the table of lesions."""
-        axes = ((at, one, longest_axial(one.mask, self.grid)) for at, one in enumerate(self.contents.lesions, 1))
-        return [ShownLesion(number, one.name, one.mask, axis) for number, one, axis in axes if axis]
+        shown = []
+        for number, lesion in enumerate(self.contents.lesions, 1):
+            if axis := longest_axial(lesion.mask, self.grid):
+                shown.append(ShownLesion(number, lesion.name, lesion.mask, axis))
+        return shown
 
     @cached_property
     def _subject(self) -> Mask:
-        anatomy = [self.contents.whole] if self.contents.whole else [one.mask for one in self.outlines]
-        return Mask.union([*anatomy, *(one.mask for one in self.lesions)])
+        if self.contents.whole and self.contents.organ:
+            anatomy = [self.contents.whole, *map(self.contents.drawn, target_of(self.contents.organ).others)]
+        else:
+            anatomy = [outline.mask for outline in self.outlines]
+        return Mask.union([*anatomy, *(lesion.mask for lesion in self.lesions)])
 
     @cached_property
     def _around(self) -> Grid:
@@ -92,7 +93,7 @@ class CaseView:
 
     def levels(self, fill: bool = True) -> list[int]:
         """From the head down: each lesion's longest slice; and with `fill` or without lesions, the organ's thirds."""
-        chosen = list(dict.fromkeys(self.level_of(one.long_axis.middle) for one in self.lesions))[:SLICES]
+        chosen = list(dict.fromkeys(self.level_of(lesion.long_axis.middle) for lesion in self.lesions))[:SLICES]
         if fill or not chosen:
             areas = AxialView(self.grid.region(self._subject.box)).apply(self._subject.voxels).sum((1, 2))
             thirds = np.searchsorted(areas.cumsum(), np.array([0.5, 0.88, 0.12]) * areas.sum()).tolist()

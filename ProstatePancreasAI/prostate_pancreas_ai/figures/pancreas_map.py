@@ -6,7 +6,7 @@ import numpy as np
 
 from ..imaging.segments import Mask
 from ..imaging.volume import AxialView
-from ..measure.measurements import Measurements
+from ..measure.measured import Measurements
 from .canvas import axes_at
 from .case_view import LESION_COLOR
 

@@ -13,7 +13,7 @@ from ..imaging.resample import resample
 from ..imaging.segments import Mask
 from ..imaging.volume import AxialView, Grid, Volume, bounding_box
 from .intensities import IMAGE_TITLES, has_value, sample
-from .measurements import Measurements, Metrics
+from .measured import Measurements, Metrics
 from .sizes import share_at
 
 # The intensity peaks average a sphere of 1 ml.

@@ -27,7 +27,7 @@ from .prediction import Prediction
 _MAX_SAMPLES = 400_000_000
 _CONTEXT_MM = 20
 _SMALLEST_CROP_MM = 100
-_PRESET_ML = (1, 1000)
+_PRESET_ML = (1.0, 1000.0)
 
 
 def _z_score(values: np.ndarray, where: Any = True) -> np.ndarray:
@@ -257,7 +257,7 @@ class SlidingWindow(OthersPipeline):
         """The card's limits hold for its own target."""
         settings = self.card.settings(Settings)
         is_preset_alone = self.target.is_preset and not self.target.others
-        least, most = _PRESET_ML if is_preset_alone else (0, np.inf)
+        least, most = _PRESET_ML if is_preset_alone else (0.0, np.inf)
         if self.target == declared_target(self.card):
             least = least if settings.min_ml is None else settings.min_ml
             most = most if settings.max_ml is None else settings.max_ml

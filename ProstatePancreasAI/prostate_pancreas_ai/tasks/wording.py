@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..anatomy.structures import title_of
+from ..anatomy.structures import structure_of
 from ..core.wording import MEASURED_AS_PART, format_score
 
 Summary = Mapping[str, Any]
@@ -45,7 +45,7 @@ def scored_rows(summary: Summary) -> list[list[Any]]:
 
 
 def result_lines(summary: Summary, most_models: int | None = None) -> list[str]:
-    lines = [f"{title_of(key)}: {volume:.1f} ml" for key, volume in summary.get("volumes_ml", {}).items()]
+    lines = [f"{structure_of(key).title}: {volume:.1f} ml" for key, volume in summary.get("volumes_ml", {}).items()]
     for key, title in _SCORES.items():
         if summary.get(key) is not None:
             lines.append(f"{title}: {score_in_words(summary[key], summary.get('threshold'))}")

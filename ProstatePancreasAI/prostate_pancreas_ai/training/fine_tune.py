@@ -1,18 +1,23 @@
 """Go on training a segmentation model on the user's masks, and judge it against its origin on unseen patients."""
 
 import hashlib
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from ..anatomy.structures import structure_of
+from ..anatomy.targets import structure_key
 from ..cohort.cases import Cohort, read_cohort
+from ..cohort.labelled import read_case
 from ..cohort.slices import is_slice_table
 from ..core.errors import InputError, private
 from ..core.files import write_bytes
 from ..core.progress import Progress, part_of
+from ..core.wording import counted, listed
 from ..migrations.training import run_without_fingerprints
 from ..models.card import ITSELF, ModelCard
 from ..models.catalogue import Entry, companion, shipped_models
-from ..models.seen import FINGERPRINTS, PREDECESSOR, SeenScans
+from ..models.seen import FINGERPRINTS, PREDECESSOR, SeenScans, models_in
 from .evaluation.evaluate import for_card, measure
 from .evaluation.old_and_new import old_against_new
 from .evaluation.selection import has_test_rows
@@ -22,7 +27,8 @@ from .recipes.registry import FINE_TUNING, SECOND_STAGE, recipe_name
 from .run_setup import NothingToLearn, Setup
 from .scans import Scan, list_scans
 
-_HELD_OUT_SHARE, _FEWEST_PATIENTS = 0.25, 4
+_HELD_OUT_SHARE = 0.25
+_FEWEST_PATIENTS = 4
 
 
 def with_held_out(cohort: Cohort, seen: set[str]) -> Cohort:
@@ -43,7 +49,8 @@ def with_held_out(cohort: Cohort, seen: set[str]) -> Cohort:
 
 
 def _split_cohort(base: Entry, data: Path, folder: Path) -> Cohort:
-    cohort, seen = read_cohort(data), SeenScans.of(base)
+    cohort = read_cohort(data)
+    seen = SeenScans.of(base)
     scans = list_scans(cohort, base.card.organ)
     if has_test_rows(scans):
         return cohort
@@ -56,6 +63,24 @@ def _split_cohort(base: Entry, data: Path, folder: Path) -> Cohort:
 def _caveats(cohort: Cohort | None) -> list[str]:
     count = sum(bool(case.prediction and not case.corrected) for case in cohort.rows("test")) if cohort else 0
     return [f"{count} of the held-out masks may have begun as an AI's, which favours that AI."] if count else []
+
+
+def _unlearned(base: Entry, cohort: Cohort) -> list[str]:
+    """A sentence that names what the masks hold and the model has no output for, if there is any."""
+    outputs = {label for model in models_in(base) for label in model.card.labels}
+    counts: Counter[str] = Counter()
+    for case in cohort.rows("train"):
+        labelled = read_case(case, cohort, base.card.organ)
+        names = {*labelled.inside, *labelled.outside}
+        if labelled.lesions is not None and labelled.lesions.any():
+            names.add("tumor")
+        counts.update({structure_key(name) for name in names} - outputs)
+    if not counts:
+        return []
+    named = [f"{structure_of(key).title} ({counted(count, 'mask')})" for key, count in sorted(counts.items())]
+    return [
+        f"Not learned, since {base.card.name} has no output for it: {listed(named)}. An export for nnU-Net keeps it."
+    ]
 
 
 def _refiner(base: Entry) -> Entry | None:
@@ -89,17 +114,23 @@ def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, 
         setup = replace(setup, cohort=_split_cohort(base, setup.data, places.folder))
     elif not has_test_rows(list_scans(setup.data, base.card.organ)):
         raise InputError(f"{private(setup.data)} has no rows with split test to judge the new model on. Add some.")
-    data, refiner = setup.cohort or setup.data, _refiner(base) if setup.cohort else None
+    data = setup.cohort or setup.data
+    refiner = _refiner(base) if setup.cohort else None
     inside = [part.relative_to(base.folder) for part in with_parts(base.folder)[1:]]
     for name in (*inside, *([Path(SECOND_STAGE)] if refiner else [])):
         check_free(places.folder / name, overwrite)
+
+    unlearned = _unlearned(base, setup.cohort) if setup.cohort else []
+    for sentence in unlearned:
+        progress(0.0, sentence)
 
     # The old model goes first, so that an unusable held-out case is found before the training and not after.
     old = measure(base, data, "test", part_of(progress, 0, 0.05))
     halfway = 0.55 if refiner else 0.95
     card = run_recipe(recipe_name(base.card), setup, steps, places, overwrite, part_of(progress, 0.05, halfway))
     if refiner:
-        stage, own_setup = places / SECOND_STAGE, replace(setup, base=refiner, also=())
+        stage = places / SECOND_STAGE
+        own_setup = replace(setup, base=refiner, also=())
         try:
             second = run_recipe(
                 recipe_name(refiner.card), own_setup, steps, stage, overwrite, part_of(progress, halfway, 0.95)
@@ -109,7 +140,7 @@ def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, 
         except NothingToLearn:
             progress(0.95, f"The masks have nothing to teach {refiner.card.name}, so it stays as it is")
     _copy_untrained_parts(base, card, places.staged)
-    is_successor = card.name == base.card.name and base.card.name in [one.card.name for one in shipped_models()]
+    is_successor = card.name == base.card.name and base.card.name in [entry.card.name for entry in shipped_models()]
     if is_successor:
         predecessor = {"sha256": base.card.sha256, FINGERPRINTS: sorted(SeenScans.of(base).fingerprints)}
         card = replace(card, training=card.training | {PREDECESSOR: predecessor})
@@ -119,6 +150,6 @@ def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, 
     card.write(places.staged)
 
     new = measure(Entry(places.staged, card), data, "test", part_of(progress, 0.95, 1))
-    comparison = old_against_new(base.card.name, old, new, _caveats(setup.cohort))
+    comparison = old_against_new(base.card.name, old, new, _caveats(setup.cohort) + unlearned)
     summary = new["summary"] if is_successor else f"{new['summary']} {comparison['summary']}"
     return replace(card, results=for_card(new | {"summary": summary, "comparison": comparison}))

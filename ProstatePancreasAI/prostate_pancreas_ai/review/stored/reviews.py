@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ...anatomy.targets import PRESETS, target_of
+from ...anatomy.targets import target_of
 from ...cohort.cases import Case, Cohort, read_cohort
 from ...core.errors import InputError, private
 from ...core.files import PathLike, read_versioned, safe_name
@@ -39,8 +39,8 @@ def read_settings(folder: Path) -> Settings:
     if not path.exists():
         raise InputError(f"{private(folder)} holds no review. Give the folder that the readers work in.")
     stored = read_versioned(path, FORMAT_VERSION, "cohort", "organ", "model")
-    if stored["organ"] not in PRESETS:
-        raise InputError(f"{private(path)} names the organ {stored['organ']!r}. It must be {' or '.join(PRESETS)}.")
+    if not isinstance(stored["organ"], str) or not stored["organ"]:
+        raise InputError(f"{private(path)} names no organ. Restore that file.")
     try:
         protocol = Protocol.from_json(stored.get("protocol", {}))
     except (AttributeError, TypeError):
@@ -75,8 +75,10 @@ class ReaderView:
     def __init__(
         self, folder: PathLike, reader: str, cohort: PathLike | Cohort | None = None, role: str = READERS
     ) -> None:
-        self.folder, self.reader = Path(folder).absolute(), " ".join(reader.split())
+        self.folder = Path(folder).absolute()
+        self.reader = " ".join(reader.split())
         recorded, self.organ, self.model, self.protocol = read_settings(self.folder)
+        self.target = target_of(self.organ)
         # The cohort may be mounted elsewhere on this reader's machine.
         self.cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort or recorded)
         if recorded.exists() and self.cohort.source.resolve() != recorded:
@@ -115,7 +117,7 @@ class ReaderView:
         return self._marks[path].content == mark.content
 
     def scan_mark(self, case: Case) -> ScanMark:
-        return ScanMark.of(case, read_volume(case.image or "", target_of(self.organ).modality, case.series))
+        return ScanMark.of(case, read_volume(case.image or "", self.target.modality, case.series))
 
     def scan_was_replaced(self, case: Case, saved: Saved | None = None) -> bool:
         """Since this person drew on it."""

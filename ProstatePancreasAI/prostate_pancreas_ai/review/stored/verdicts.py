@@ -86,17 +86,17 @@ def pooled_overlap(original: Segmentation, edited: Segmentation) -> Overlap:
     """Summed over the structures, so that moving a border between two zones counts, unless one mask has no zones."""
     versions = (on_lattice(original, edited.grid), edited)
     zones = set(PROSTATE.parts)
-    keys = [{counts_towards(one.key) for one in version.segments if one.mask.count} for version in versions]
+    keys = [{counts_towards(segment.key) for segment in version.segments if segment.mask.count} for version in versions]
     is_whole_only = any("gland" in own and not own & zones for own in keys)
 
     def name_of(segment: Segment) -> str:
         key = counts_towards(segment.key)
-        return "gland" if is_whole_only and key in zones else key or segment.label
+        return "gland" if is_whole_only and key in zones else key or segment.structure or segment.label
 
     overlap = Overlap()
-    for name in {name_of(one) for version in versions for one in version.segments}:
+    for name in {name_of(segment) for version in versions for segment in version.segments}:
         before, after = (
-            Mask.union(one.mask for one in version.segments if name_of(one) == name) for version in versions
+            Mask.union(segment.mask for segment in version.segments if name_of(segment) == name) for version in versions
         )
         overlap += Overlap.of_masks(before, after)
     return overlap
@@ -130,7 +130,7 @@ class Saved:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Saved":
-        verdict = Verdict(**{one.name: stored[one.name] for one in fields(Verdict) if one.name in stored})
+        verdict = Verdict(**{entry.name: stored[entry.name] for entry in fields(Verdict) if entry.name in stored})
         scan = stored.get("scan")
         mark = ScanMark(**scan | {"file": FileMark.stored(scan["file"])}) if scan else None
         return cls(verdict, mark, stored.get("saved_at", 0.0))
@@ -141,7 +141,8 @@ class Saved:
 
 def read_saved(path: Path) -> Saved:
     """A save announces itself under `next`, and counts from the moment that its mask is in place."""
-    stored, mask = read_versioned(path, FORMAT_VERSION, "status"), path.with_suffix(".seg.nrrd")
+    stored = read_versioned(path, FORMAT_VERSION, "status")
+    mask = path.with_suffix(".seg.nrrd")
     try:
         announced = stored.get("next")
         has_landed = announced and mask.exists() and content_hash(mask) == announced["mask"]

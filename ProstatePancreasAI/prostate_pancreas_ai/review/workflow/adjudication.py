@@ -53,7 +53,7 @@ def _in_masks(read: ReadCase) -> dict[str, Any]:
         if len(set(values.values())) > 1
     ]
     if dice < 1 and (name != "tumor" or len(set(counts.values())) == 1):
-        about.append("Lesion outlines" if (name, organ) == ("tumor", "prostate") else title_of(name))
+        about.append("Lesion outlines" if name == "tumor" and target_of(organ).has_zones else title_of(name))
     is_split = len({score >= LOWEST_SUSPICIOUS for score in scores.values()}) > 1
     return {"dice": dice, "about": "; ".join(about), "is_split": is_split}
 
@@ -128,12 +128,12 @@ class Adjudicated:
     differences: list[Difference]
 
     def summary(self) -> dict[str, Any]:
-        cases = [asdict(one) for one in self.differences]
-        return {"cases": cases, "open": sum(one.state == "open" for one in self.differences)}
+        cases = [asdict(difference) for difference in self.differences]
+        return {"cases": cases, "open": sum(difference.state == "open" for difference in self.differences)}
 
 
 def _own_mask(adjudication: Adjudication, case: Case, path: Path) -> Segmentation:
-    scan = read_volume(case.image or "", target_of(adjudication.organ).modality, case.series)
+    scan = read_volume(case.image or "", adjudication.target.modality, case.series)
     mask = read_segmentation(path, scan.grid)
     check_on_scan(mask, scan.grid)
     return named_if_clear(mask, adjudication.organ)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from ...anatomy.targets import target_with
 from ...batch.one_case import run_case
 from ...batch.options import BatchSegmentOptions
 from ...batch.records import Record, mark_folder, read_record, record_path
@@ -11,7 +12,7 @@ from ...batch.run import BatchResult
 from ...batch.segment import SegmentWork, segment_work
 from ...cohort.case_rows import public_message
 from ...cohort.cases import Case
-from ...core.errors import PpaiError
+from ...core.errors import InputError, PpaiError
 from ...core.locks import locked
 from ...core.ownership import BOOKKEEPING, own_folder
 from ...core.progress import Progress
@@ -21,6 +22,7 @@ from ...imaging.formats.suffixes import is_study
 from ...imaging.segments import Segmentation
 from ...measure.reader_lesions import with_lesions
 from ...migrations.batches import recognise_copied_scan
+from ...pipelines.registry import open_segmenter
 from ...tasks.classify.prostate import classify_prostate
 from .options import ReviewMasksOptions
 from .sequences import has_diffusion
@@ -43,11 +45,10 @@ class ZonesAndLesions(SegmentWork):
         scans: dict[str, Any] = {"study" if is_study(case.image or Path()) else "t2": case.image}
         scans |= {name: case.others.get(name) for name in ("adc", "high_b")}
         scores = classify_prostate(**scans, series=case.series, mask=zones, model=self.lesion_model or None)
-        summary, candidates = scores.summary(), scores.candidates.segments if scores.candidates else ()
-        called = [
-            one for one, row in zip(candidates, summary.get("candidates", []), strict=True) if row["above_threshold"]
-        ]
-        named = tuple(replace(one, name=f"Lesion {rank}", value=None) for rank, one in enumerate(called, 1))
+        candidates = scores.candidates.segments if scores.candidates else ()
+        rows = scores.summary().get("candidates", [])
+        called = [candidate for candidate, row in zip(candidates, rows, strict=True) if row["above_threshold"]]
+        named = tuple(replace(lesion, name=f"Lesion {rank}", value=None) for rank, lesion in enumerate(called, 1))
         lesions = Segmentation(zones.grid, named)
         return with_lesions(zones, lesions.segments), {"lesions_ml": lesions.mask().count * zones.grid.voxel_ml}
 
@@ -63,15 +64,24 @@ class ZonesAndLesions(SegmentWork):
         return Record(case.id, "ok", result=zones.summary() | about_lesions)
 
 
+def _drawn_by_ai(review: Review) -> str:
+    """The readers draw the target's other structures."""
+    drawn = open_segmenter(review.organ, review.ai_model).structures
+    return target_with([review.target.organ, *(key for key in review.target.others if key in drawn)]).name
+
+
 @task(ReviewMasksOptions)
 def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult:
     """A mask that is there stays, even if the model has changed: readers are compared with the one that they saw."""
     review = Review(options.review, "AI", options.cohort)
-    folder, cases = review.ai_folder, review.cohort.named(options.only)
+    if not review.ai_model:
+        raise InputError(f"This review has no model for the {review.target.title}, so its readers draw every case.")
+    folder = review.ai_folder
+    cases = review.cohort.named(options.only)
     batch = BatchSegmentOptions(review.cohort.source, folder, model=review.model or None)
-    work = segment_work(batch, review.organ, progress)
+    work = segment_work(batch, _drawn_by_ai(review), progress)
     if review.protocol.lesions:
-        settings = {one.name: getattr(work, one.name) for one in fields(work)}
+        settings = {entry.name: getattr(work, entry.name) for entry in fields(work)}
         work = ZonesAndLesions(**settings, lesion_model=review.protocol.lesion_model)
 
     replaced: list[str] = []

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ...anatomy.targets import target_of
 from ...cohort.cases import Case
 from .store import DECISIONS, Review
 
@@ -19,7 +18,8 @@ class CaseRow(NamedTuple):
 def case_row(review: Review, case: Case, wishes_blind: bool) -> CaseRow:
     """The volumes are the reader's once they have saved, and else the AI's. A blind case tells nothing of the AI."""
     saved = review.saved(case)
-    verdict, status = saved.verdict, saved.verdict.status
+    verdict = saved.verdict
+    status = verdict.status
     if status in DECISIONS and review.scan_was_replaced(case, saved):
         status = "scan replaced"
     is_blind = review.starts_blind(case, wishes_blind) if status == "new" else verdict.blind
@@ -28,5 +28,5 @@ def case_row(review: Review, case: Case, wishes_blind: bool) -> CaseRow:
     volumes = verdict.organ_ml, verdict.lesions_ml
     if status == "new":
         by_ai = result.get("volumes_ml", {})
-        volumes = by_ai.get(target_of(review.organ).whole), result.get("lesions_ml", by_ai.get("tumor"))
+        volumes = by_ai.get(review.target.whole), result.get("lesions_ml", by_ai.get("tumor"))
     return CaseRow(status, is_blind, result.get("confidence"), *volumes, verdict.rating)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...anatomy.targets import Target, target_of
 from ...cohort.case_rows import relative_path
 from ...cohort.cases import Cohort, read_cohort
 from ...cohort.organ import organ_for
@@ -12,6 +13,7 @@ from ...core.files import PathLike, write_json
 from ...core.progress import Progress
 from ...core.task import task
 from ...models.catalogue import find_model
+from ...pipelines.registry import open_segmenter
 from ..stored.protocol import Field, Protocol
 from ..stored.reviews import SETTINGS_NAME
 from ..stored.verdicts import FORMAT_VERSION
@@ -23,23 +25,39 @@ class StartedReview:
     cohort: Cohort
     organ: str
     protocol: Protocol
+    has_model: bool
 
     def summary(self) -> dict[str, Any]:
-        cases, share = self.cohort.cases, self.protocol.blind_share
+        cases = self.cohort.cases
+        share = self.protocol.blind_share
         blind = [case.id for case in cases if self.protocol.is_blind(case.person)]
         note = "Each reader chooses whether to read blind." if share is None else f"{len(blind)} are read blind."
-        return {"organ": self.organ, "blind": blind, "notes": [*self.cohort.notes, f"{len(cases)} cases. {note}"]}
+        notes = [*self.cohort.notes, f"{len(cases)} cases. {note}"]
+        if not self.has_model:
+            notes.append(
+                f"No model draws the {target_of(self.organ).title}, so a case without a prediction starts empty."
+            )
+        return {"organ": self.organ, "blind": blind, "notes": notes}
 
 
-def _model_key(name: PathLike | None, tasks: tuple[str, ...], organ: str) -> str:
+def _model_key(name: PathLike | None, organ: str) -> str:
     if not name:
         return ""
     entry = find_model(name)
-    if entry.card.organ != organ or entry.card.task not in tasks:
-        raise InputError(
-            f"{entry.card.name} is a {entry.card.organ} {entry.card.task} model, which does not suit here."
-        )
-    return str(entry.key)
+    if entry.card.task != "segmentation":
+        raise InputError(f"{entry.card.name} is a {entry.card.task} model, which does not suit here.")
+    open_segmenter(organ, entry.key)
+    return entry.key
+
+
+def _lesion_model_key(name: PathLike | None, target: Target) -> str:
+    if not name:
+        return ""
+    entry = find_model(name)
+    card = entry.card
+    if card.organ != target.organ or card.task not in ("classification", "segmentation"):
+        raise InputError(f"{card.name} is a {card.organ} {card.task} model, which does not suit here.")
+    return entry.key
 
 
 def _check_unstarted(folder: Path) -> None:
@@ -58,10 +76,11 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
     if cohort.source.resolve() == folder.resolve():
         raise InputError("The review needs a folder of its own, not the cohort's.")
     organ = organ_for(cohort, options.organ, options.model)
+    target = target_of(organ)
     protocol = Protocol(
         [Field.typed(text) for text in options.fields],
-        options.lesions and organ == "prostate",
-        _model_key(options.lesion_model, ("classification", "segmentation"), organ),
+        options.lesions and target.has_zones,
+        _lesion_model_key(options.lesion_model, target),
         options.blind_share,
         options.seed,
     ).assigning(case.person for case in cohort.cases)
@@ -69,10 +88,10 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
         "format_version": FORMAT_VERSION,
         "cohort": relative_path(cohort.source, folder),
         "organ": organ,
-        "model": _model_key(options.model, ("segmentation",), organ),
+        "model": _model_key(options.model, organ),
         "protocol": protocol.to_json(),
     }
     # Reading a large cohort takes long enough for another reader to have come first.
     _check_unstarted(folder)
     write_json(folder / SETTINGS_NAME, settings)
-    return StartedReview(cohort, organ, protocol)
+    return StartedReview(cohort, organ, protocol, bool(options.model or target.default_model))

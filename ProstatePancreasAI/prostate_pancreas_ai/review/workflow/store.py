@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...anatomy.targets import target_of
+from ...anatomy.targets import PROSTATE, Target
 from ...batch.records import Record, read_record
 from ...cohort.case_rows import case_columns, relative_path
 from ...cohort.cases import Case, Cohort
@@ -15,7 +15,7 @@ from ...core.files import PathLike, content_hash, remove_stale_drafts, stamp, wh
 from ...core.ownership import is_ours, own_folder
 from ...core.table import write_table
 from ...imaging.formats.segment_files import read_segmentation, write_segmentation
-from ...imaging.segments import Segmentation
+from ...imaging.segments import Mask, Segmentation
 from ...imaging.volume import Grid, Volume
 from ...measure.meaning import indices_of, mask_of, named_if_clear
 from ...measure.reader_lesions import lesions_in
@@ -43,16 +43,19 @@ def set_aside(root: Path, *paths: Path) -> Path:
 
 
 def _with_change(verdict: Verdict, original: Segmentation, edited: Segmentation) -> Verdict:
-    overlap, voxel_ml = pooled_overlap(original, edited), edited.grid.voxel_ml
-    added, removed = overlap.prediction - overlap.both, overlap.reference - overlap.both
+    overlap = pooled_overlap(original, edited)
+    voxel_ml = edited.grid.voxel_ml
+    added = overlap.prediction - overlap.both
+    removed = overlap.reference - overlap.both
     return replace(verdict, dice_with_ai=overlap.dice, added_ml=added * voxel_ml, removed_ml=removed * voxel_ml)
 
 
-def _with_volumes(verdict: Verdict, mask: Segmentation, organ: str) -> Verdict:
-    lesions, voxel_ml = indices_of(mask, "tumor"), mask.grid.voxel_ml
-    whole = mask_of(mask, indices_of(mask, *target_of(organ).members, "tumor"))
+def _with_volumes(verdict: Verdict, mask: Segmentation, target: Target) -> Verdict:
+    lesions = indices_of(mask, "tumor")
+    voxel_ml = mask.grid.voxel_ml
+    whole = Mask.union(segment.mask for segment in mask.segments if target.covers(segment.structure))
     lesions_ml = mask_of(mask, lesions).count * voxel_ml if lesions else None
-    listed = [one.figures() | {"position_lps": one.lesion.position.tolist()} for one in lesions_in(mask)]
+    listed = [drawn.figures() | {"position_lps": drawn.lesion.position.tolist()} for drawn in lesions_in(mask)]
     return replace(verdict, organ_ml=whole.count * voxel_ml, lesions_ml=lesions_ml, lesions=listed)
 
 
@@ -63,7 +66,7 @@ def _columns(verdict: Verdict) -> dict[str, Any]:
     answers |= {f"blind answer: {name}": value for name, value in (columns.pop("blind_answers") or {}).items()}
     del columns["taken_from"], columns["blind_status"]
     for name in ("lesions", "blind_lesions"):
-        scores = (str(one["pirads"] or "none") for one in columns.pop(name) or ())
+        scores = (str(lesion["pirads"] or "none") for lesion in columns.pop(name) or ())
         columns[f"{name}_pirads"] = "; ".join(scores)
     return columns | answers
 
@@ -76,7 +79,7 @@ class Review(ReaderView):
         folder: PathLike,
         reader: str,
         cohort: PathLike | Cohort | None = None,
-        organ: str = "prostate",
+        organ: str | None = None,
         model: str = "",
     ) -> None:
         """Open the review in `folder`, or start one there. An existing review keeps its cohort, organ and model."""
@@ -85,7 +88,7 @@ class Review(ReaderView):
         if not Path(folder, SETTINGS_NAME).exists():
             if not cohort or isinstance(cohort, Cohort):
                 raise InputError(f"{private(folder)} holds no review yet. Choose a cohort to start one.")
-            start_review(cohort, folder, organ=organ, model=model)
+            start_review(cohort, folder, organ=organ or (None if model else PROSTATE.name), model=model)
         super().__init__(folder, reader, cohort, self.role)
         self._check_one_role()
         self._loaded: dict[str, list[int] | None] = {}
@@ -102,6 +105,11 @@ class Review(ReaderView):
                 f"{self.reader} is a reader here, and readers do not see each other's masks. "
                 "Adjudicate under another name, such as Consensus meeting."
             )
+
+    @property
+    def ai_model(self) -> str:
+        """Empty where no model draws the target, and each case starts empty."""
+        return self.model or self.target.default_model
 
     def ai_record(self, case: Case) -> Record | None:
         return None if case.prediction else read_record(self.ai_folder, case)
@@ -126,6 +134,8 @@ class Review(ReaderView):
         return record.message if record and record.status == "declined" and not self.ai_is_stale(case) else ""
 
     def needs_ai(self, case: Case) -> bool:
+        if not self.ai_model:
+            return False
         return self.ai_is_stale(case) or not (case.prediction or self.ai_path(case).exists() or self.ai_refusal(case))
 
     def starts_blind(self, case: Case, wished: bool = False) -> bool:
@@ -217,7 +227,8 @@ class Review(ReaderView):
                 verdict = _with_change(verdict, original, mask)
             if case.id not in self._scans:
                 self._scans[case.id] = self.scan_mark(case)
-        old, verdict = self.saved(case), _with_volumes(verdict, mask, self.organ)
+        old = self.saved(case)
+        verdict = _with_volumes(verdict, mask, self.target)
         if old.verdict.status in DECISIONS and self.blind_path(case).exists():
             verdict = self._after_reveal(case, mask, verdict, old.verdict)
         elif verdict.blind and verdict.status in DECISIONS:

@@ -41,4 +41,4 @@ FigureOut = Annotated[PathLike | None, writes("also draw the case: .png, .svg or
 Model = Annotated[PathLike | None, Flag("a model other than the default", "NAME_OR_FOLDER")]
 Download = Annotated[bool, switch("fetch what the model needs from huggingface.co")]
 Overwrite = Annotated[bool, switch("replace existing output")]
-OrganOfScans = Annotated[str | None, Flag("default: prostate for MRI, pancreas for CT", choices=ORGAN_NAMES)]
+OrganOfScans = Annotated[str | None, Flag("default: prostate for MRI, pancreas for CT")]

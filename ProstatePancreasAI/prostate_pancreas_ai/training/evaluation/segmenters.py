@@ -43,7 +43,8 @@ def _atlas(cohort: Cohort, organ: str) -> dict[str, np.ndarray]:
 
 
 def _usual_masks(atlas: dict[str, np.ndarray], labelled: Labelled) -> Prediction:
-    grid, whole = labelled.scan.grid, target_of(labelled.organ).whole
+    grid = labelled.scan.grid
+    whole = target_of(labelled.organ).whole
     lattice = _centred(grid)
     box = lattice.reach(grid.shape)
     shares = {structure: lattice.paste(share, box) for structure, share in atlas.items()}
@@ -72,10 +73,15 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
             f"{private(selection.table)} lists CT slices, and {model.card.name} is not a model for those. "
             "Give it volumes."
         )
-    organ, cohort, cases = model.card.organ, selection.cohort(), selection.cases()
-    pipeline, atlas = open_segmenter(organ, model.key), _atlas(cohort, organ)
+    pipeline = open_segmenter(model.card.organ, model.key)
+    organ = pipeline.target.name
+    cohort = selection.cohort()
+    cases = selection.cases()
+    atlas = _atlas(cohort, organ)
     draws_on_request = any(leaf.on_request for leaf in pipeline.leaves)
-    scores, baseline, declined = Scores(), DiceTally(), []
+    scores = Scores()
+    baseline = DiceTally()
+    declined = []
     notes = [*cohort.notes, *([_PREDICTIONS_NOTE] if any(case.prediction for case in cases) else [])]
     for index, case in enumerate(cases):
         progress(index / len(cases), f"Scoring {model.card.name} on case {case.id}")
@@ -88,7 +94,7 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
             declined.append(case.id)
         pairs = pairs_of(labelled, prediction, pipeline.structures)
         for pair in pairs:
-            scores.add(case.person, pair, labelled.scan.grid, pairs[0].manual if organ == "prostate" else None)
+            scores.add(case.person, pair, labelled.scan.grid, pairs[0].manual if pipeline.target.has_zones else None)
         if atlas:
             for pair in pairs_of(labelled, _usual_masks(atlas, labelled), pipeline.structures.keys() & atlas.keys()):
                 baseline.add(pair.structure, case.person, Overlap.of_masks(pair.manual, pair.predicted))

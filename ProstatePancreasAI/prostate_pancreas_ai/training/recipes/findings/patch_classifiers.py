@@ -17,7 +17,7 @@ from ....pipelines.findings.patches import BY_TISSUE, EQUALISED, Settings
 from ....pipelines.findings.scorers import PIPELINE, PatchScorer, open_scorer
 from ...card_text import described
 from ...evaluation.evaluate import for_card
-from ...evaluation.findings import out_of_fold_report
+from ...evaluation.findings_report import out_of_fold_report
 from ...run_setup import About, Setup
 from ...scans import list_scans
 from ..registry import RECIPES, Patches
