@@ -62,8 +62,12 @@ class ReviewLogic:
         """Start or resume, at the first case without a decision. Then call `poll` regularly, or `wait`."""
         self.close()
         self._review = Review(folder, reader, cohort, organ, model)
-        self.cases, self._blind, self._toSort = list(self.review.cohort.cases), blind, leastConfidentFirst
-        self._attempted, self._aiProblems, self._rows = set(), {}, {}
+        self.cases = list(self.review.cohort.cases)
+        self._blind = blind
+        self._toSort = leastConfidentFirst
+        self._attempted = set()
+        self._aiProblems = {}
+        self._rows = {}
         self.goTo(self._nextUndecided(0) or 0)
 
     def startRanking(self, folder: str, cohort: str = "") -> Job:
@@ -79,8 +83,10 @@ class ReviewLogic:
         ranked = self.startRanking(folder, cohort).wait().summary["cases"] if ranked is None else ranked
         if not ranked:
             raise InputError("The readers agree wholly on every case, so there is nothing to settle.")
-        self._review, self._rows, self._blind = adjudication, {}, False
-        self.differences = {one["case"]: Difference(**one) for one in ranked}
+        self._review = adjudication
+        self._rows = {}
+        self._blind = False
+        self.differences = {row["case"]: Difference(**row) for row in ranked}
         byId = {case.id: case for case in adjudication.cohort.cases}
         self.cases = [byId[name] for name in self.differences]
         self._attempted = set(self.differences)
@@ -93,13 +99,16 @@ class ReviewLogic:
 
     def statusOf(self, case: Case) -> str:
         """Another adjudicator's decision counts too."""
-        status, difference = self.rowOf(case).status, self.differences.get(case.id)
+        status = self.rowOf(case).status
+        difference = self.differences.get(case.id)
         return difference.state if difference and status == "new" else status
 
     def goTo(self, index: int) -> None:
         self._leaveCase()
         self._ready.clear()
-        self.index, self.waiting, self.problem = min(max(index, 0), len(self.cases) - 1), True, ""
+        self.index = min(max(index, 0), len(self.cases) - 1)
+        self.waiting = True
+        self.problem = ""
         self.poll()
 
     def decide(self, accepted: bool) -> None:
@@ -145,7 +154,9 @@ class ReviewLogic:
         if self.job:
             self.job.cancel()
         self._attempted -= {case.id for case in self._computing}
-        self.job, self.waiting, self._toSort = None, False, False
+        self.job = None
+        self.waiting = False
+        self._toSort = False
 
     def startReport(self) -> Job:
         """A reader's compares their own masks with the AI's. The adjudicator's is the whole study's."""
@@ -167,7 +178,9 @@ class ReviewLogic:
         self._leaveCase()
         if self._review is not None and not self.differences:
             self._review.write_table()
-        self._review, self.cases, self.differences = None, [], {}
+        self._review = None
+        self.cases = []
+        self.differences = {}
 
     def _nextUndecided(self, start: int) -> int | None:
         order = (*range(start, len(self.cases)), *range(start))
@@ -182,7 +195,8 @@ class ReviewLogic:
             self.current = None
 
     def _load(self) -> None:
-        self.waiting, case = False, self.cases[self.index]
+        self.waiting = False
+        case = self.cases[self.index]
         try:
             review = self.review
             self.current = (
@@ -232,7 +246,7 @@ class ReviewLogic:
         if self.job.error:
             self._aiProblems |= {case.id: describe(self.job.error) for case in self._computing}
         elif self.job.result:
-            self._aiProblems |= {one["case"]: one["message"] for one in self.job.result.summary["cases"]}
+            self._aiProblems |= {row["case"]: row["message"] for row in self.job.result.summary["cases"]}
         if not self.job.running:
             self.job = None
             for case in self._computing:

@@ -237,7 +237,8 @@ class AdjudicatedCase(OpenCase):
     """It starts empty under the readers' outlines, so that no one's mask is the default."""
 
     def __init__(self, adjudication: Adjudication, case: Case) -> None:
-        self._adjudication, self._masks = adjudication, adjudication.team.read(case).masks()
+        self._adjudication = adjudication
+        self._masks = adjudication.team.read(case).masks()
         super().__init__(adjudication, case)
 
     def _firstMask(self) -> Segmentation:

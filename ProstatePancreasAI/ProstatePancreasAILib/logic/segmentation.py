@@ -27,9 +27,10 @@ class SegmentationLogic:
     def models(self) -> list[Entry]:
         """The defaults, then the user's own, then the rest."""
         defaults = [organ.default_model for organ in PRESETS.values()]
-        entries = [one for one in listed_models() if one.card.task == "segmentation"]
+        entries = [entry for entry in listed_models() if entry.card.task == "segmentation"]
         return sorted(
-            entries, key=lambda one: ([*defaults, one.key].index(one.key), one.is_shipped, bool(one.card.source))
+            entries,
+            key=lambda entry: ([*defaults, entry.key].index(entry.key), entry.is_shipped, bool(entry.card.source)),
         )
 
     def addSample(self) -> Any:

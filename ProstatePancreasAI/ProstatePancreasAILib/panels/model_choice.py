@@ -62,7 +62,9 @@ class ModelChoice:
     def __init__(
         self, form: Form, settings: Settings, prefix: str, offers: Callable[[], list[Offer]], tip: str
     ) -> None:
-        self._settings, self._prefix, self._findOffers = settings, prefix, offers
+        self._settings = settings
+        self._prefix = prefix
+        self._findOffers = offers
         self._offers = offers()
         self._listed: dict[str, str] = {}
         self.box = form.choice("Model", "", {}, tip)
@@ -97,18 +99,20 @@ class ModelChoice:
 
     def _list(self) -> None:
         stored, research = (self._settings.node.GetParameter(f"{self._prefix}.{key}") for key in ("Model", "Research"))
-        wanted = [one for one in self._offers if not one.isResearch or research == "True" or one.key == stored]
-        titles = {one.key: one.title for one in sorted(wanted, key=lambda one: one.isResearch)}
+        wanted = [offer for offer in self._offers if not offer.isResearch or research == "True" or offer.key == stored]
+        titles = {offer.key: offer.title for offer in sorted(wanted, key=lambda offer: offer.isResearch)}
         if titles != self._listed:
             self._listed = titles
             setChoices(self.box, titles)
 
     def describe(self, alreadyShown: str, standIn: str = "") -> ModelCard | None:
         """Show what is known of the chosen model, or what is wrong with its folder, and return its card."""
-        card, details = None, ""
+        card = None
+        details = ""
         try:
             entry = find_model(standIn or self.chosen)
-            card, details = entry.card, "\n\n\n".join(map(_inFull, _withHelpers(entry)))
+            card = entry.card
+            details = "\n\n\n".join(map(_inFull, _withHelpers(entry)))
             self.about.text = "" if standIn else withoutIntervals(card.performance)
         except (InputError, OSError) as error:
             self.about.text = forPanel(str(error))

@@ -131,7 +131,8 @@ class ReviewPanel(Panel):
         needs = (self.folder.currentPath, "Choose a review folder."), (self.reader.text.strip(), "Give your name.")
         self.allowMain(self.openButton, *needs)
         self.allow(self.adjudicateButton, *needs)
-        isOpen, current = (self.logic.cases, "Open a review first."), self.logic.current
+        isOpen = (self.logic.cases, "Open a review first.")
+        current = self.logic.current
         self.allow(self.previousButton, isOpen, (self.logic.index > 0, "This is the first case."))
         self.allow(self.nextButton, isOpen, (self.logic.index + 1 < len(self.logic.cases), "This is the last case."))
         self.allow(self.reportButton, isOpen)
@@ -164,7 +165,8 @@ class ReviewPanel(Panel):
         def start() -> None:
             if self._cohort and not Path(self.folder.currentPath, SETTINGS_NAME).exists():
                 self._startStudy()
-            blind, sort = self.blind.checked, self.leastConfident.checked
+            blind = self.blind.checked
+            sort = self.leastConfident.checked
             self.logic.open(
                 self.folder.currentPath, self.reader.text, self._cohort, blind=blind, leastConfidentFirst=sort
             )
@@ -173,7 +175,9 @@ class ReviewPanel(Panel):
         self.withRuntime(runtimeFor(self.model.currentData, self.logic.runtime), start)
 
     def adjudicate(self) -> None:
-        folder, name, cohort = self.folder.currentPath, self.reader.text, self._cohort
+        folder = self.folder.currentPath
+        name = self.reader.text
+        cohort = self._cohort
 
         def start(result: Result) -> None:
             self.logic.adjudicate(folder, name, cohort, result.summary["cases"])
@@ -188,8 +192,10 @@ class ReviewPanel(Panel):
         isRuling = bool(self.logic.differences)
         for key, value in {"Task": review.ai_model, "Review": self.folder.currentPath, "Table": ""}.items():
             self.settings.node.SetParameter(f"Train.{key}", value)
-        self.setup.widget.collapsed, self._shown = True, None
-        self.takeButtons.widget.visible, self.ratingRow.widget.visible = isRuling, not isRuling
+        self.setup.widget.collapsed = True
+        self._shown = None
+        self.takeButtons.widget.visible = isRuling
+        self.ratingRow.widget.visible = not isRuling
         self.fields.define(() if isRuling else review.protocol.fields)
         buttons = {
             "Alt+P": self.previousButton,
@@ -215,7 +221,8 @@ class ReviewPanel(Panel):
         self.goTo(self.logic.index + by)
 
     def decide(self, accepted: bool) -> None:
-        tooSoon, self._quietSince = time.monotonic() - self._quietSince < LOOK_SECONDS, time.monotonic()
+        tooSoon = time.monotonic() - self._quietSince < LOOK_SECONDS
+        self._quietSince = time.monotonic()
         if tooSoon:
             slicer.util.showStatusMessage("Not decided: the case has only just appeared.")
             return
@@ -270,18 +277,22 @@ class ReviewPanel(Panel):
             segmentEditor(current.segmentation, current.volume)
 
     def _showCase(self) -> None:
-        logic, current, self._shown = self.logic, self.logic.current, None
+        logic = self.logic
+        current = self.logic.current
+        self._shown = None
         self._showCases()
         self.showProgress(None)
         self.say(logic.problem.splitlines() if logic.cases else [])
         self.lesions.show(current)
         self.fields.show(current and current.verdict.answers)
         if current:
-            self.rating.currentIndex, self.comment.text = current.verdict.rating or 0, current.verdict.comment
+            self.rating.currentIndex = current.verdict.rating or 0
+            self.comment.text = current.verdict.comment
             setChoices(self.whose, {CONSENSUS: "The readers' consensus"} | {name: name for name in current.readers})
             self._chooseNodes(current)
             slicer.util.showStatusMessage(f"{current.case.id}: {self.heading.text}")
-        self._shown, self._quietSince = current, time.monotonic()
+        self._shown = current
+        self._quietSince = time.monotonic()
         self.refresh()
         if logic.cases and logic.problem and not current:
             # The views are empty, and the reader may be in the Segment Editor, where our messages are out of sight.
@@ -291,7 +302,8 @@ class ReviewPanel(Panel):
         if self.job or not self.logic.cases:
             super().poll()
             return
-        wasWaiting, wasComputing = self.logic.waiting, self.logic.job
+        wasWaiting = self.logic.waiting
+        wasComputing = self.logic.job
         self.logic.poll()
         if self.logic.waiting:
             self.showProgress(self.logic.job)

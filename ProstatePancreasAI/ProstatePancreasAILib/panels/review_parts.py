@@ -21,7 +21,8 @@ _PIRADS = {"": "Not scored"} | {str(score): str(score) for score in PIRADS_SCORE
 class LesionList:
     def __init__(self, form: Form, guard: Guard, edit: Callable[[Any, str], None]) -> None:
         """`edit` opens a node's segment in the Segment Editor."""
-        self.widget, self._edit = form.widget, edit
+        self.widget = form.widget
+        self._edit = edit
         self._case: Any = None
         self._listed: list[ListedLesion] = []
         self._edits = 0
@@ -44,12 +45,17 @@ class LesionList:
 
     def show(self, case: OpenCase | None, segmentId: str = "") -> None:
         segmentId = segmentId or (self.selected.segmentId if case is self._case and self.selected else "")
-        self._case, self._listed = case, case.listLesions() if case else []
+        self._case = case
+        self._listed = case.listLesions() if case else []
         self._edits = case.edits if case else 0
         self.widget.visible = bool(case and case.hasZones)
-        fillTable(self.table, [(one.name, one.volume_ml, one.score, pirads) for _, one, pirads in self._listed])
+        fillTable(
+            self.table, [(lesion.name, lesion.volume_ml, lesion.score, pirads) for _, lesion, pirads in self._listed]
+        )
         if self._listed:
-            self.table.selectRow(next((row for row, one in enumerate(self._listed) if one.segmentId == segmentId), 0))
+            self.table.selectRow(
+                next((row for row, listed in enumerate(self._listed) if listed.segmentId == segmentId), 0)
+            )
         self._showScore()
 
     def followEdits(self) -> None:
@@ -89,18 +95,24 @@ class LesionList:
 
 class StudyFields:
     def __init__(self, form: Form, changed: Callable[[], None]) -> None:
-        self._holder, self._changed, self._rows = form, changed, form.group()
+        self._holder = form
+        self._changed = changed
+        self._rows = form.group()
         self._fields: Sequence[Field] = ()
         self.controls: dict[str, Any] = {}
         self.define(())
 
     def define(self, fields: Sequence[Field]) -> None:
         self._rows.widget.visible = False
-        self._fields, self._rows, self.controls = fields, self._holder.group(), {}
+        self._fields = fields
+        self._rows = self._holder.group()
+        self.controls = {}
         self._holder.widget.visible = bool(fields)
         for field in fields:
-            label, control = plainLabel(), qt.QComboBox() if field.choices else qt.QLineEdit()
-            label.text, self.controls[field.name] = f"{field.name}:", control
+            label = plainLabel()
+            control = qt.QComboBox() if field.choices else qt.QLineEdit()
+            label.text = f"{field.name}:"
+            self.controls[field.name] = control
             self._rows.layout.addRow(label, control)
             if field.choices:
                 setChoices(control, {"": "Not answered"} | {choice: choice for choice in field.choices})
@@ -110,7 +122,8 @@ class StudyFields:
     def show(self, answers: Answers | None) -> None:
         self._rows.widget.enabled = answers is not None
         for field in self._fields:
-            control, answer = self.controls[field.name], (answers or {}).get(field.name, "")
+            control = self.controls[field.name]
+            answer = (answers or {}).get(field.name, "")
             if field.choices:
                 control.currentIndex = max(control.findData(answer), 0)
             else:

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 _PIXELS = 360
 # Three panels fill a journal's double column of 180 mm.
-_PANEL_INCHES, _GAP_INCHES, _LEGEND_ROW_INCHES = 2.32, 0.04, 0.2
+_PANEL_INCHES = 2.32
+_GAP_INCHES = 0.04
+_LEGEND_ROW_INCHES = 0.2
 _LEGEND_COLUMNS = 4
 
 
@@ -33,7 +35,10 @@ class Panels:
         if len(view.scans) < 2:
             return cls(view.levels(), [next(iter(view.scans), None)])
         levels = view.levels(fill=False)
-        ranked = [view.level_of(one.long_axis.middle) for one in view.lesions] or [levels[len(levels) // 2], *levels]
+        ranked = [view.level_of(lesion.long_axis.middle) for lesion in view.lesions] or [
+            levels[len(levels) // 2],
+            *levels,
+        ]
         return cls(sorted(list(dict.fromkeys(ranked))[:most_rows], reverse=True), list(view.scans))
 
     @property
@@ -117,7 +122,8 @@ def draw_panels(figure: "Figure", view: CaseView, panels: Panels, left: float, t
     rows, columns = panels.shape
     for column, name in enumerate(panels.names):
         for row, picture in enumerate(view.pictures(name, planes)):
-            index, plane = row * len(panels.names) + column, planes[row]
+            index = row * len(panels.names) + column
+            plane = planes[row]
             down, across = np.array(divmod(index, columns)) * (inches + _GAP_INCHES)
             axes = axes_at(figure, left + across, top + down, inches, inches)
             axes.imshow(picture, cmap="gray", vmin=0, vmax=1, interpolation="none")
@@ -131,7 +137,8 @@ def draw_panels(figure: "Figure", view: CaseView, panels: Panels, left: float, t
     shown = [outline for outline in view.outlines if any(outline in section.structures for section in sections)]
     keys: dict[str, Any] = {outline.title: outline.color for outline in shown}
     keys |= {"Lesion": LESION_COLOR} if view.lesions else {}
-    bottom, width = top + rows * (inches + _GAP_INCHES), columns * (inches + _GAP_INCHES)
+    bottom = top + rows * (inches + _GAP_INCHES)
+    width = columns * (inches + _GAP_INCHES)
     below = axes_at(figure, left, bottom, width, legend_inches(view))
     lines = [Line2D([], [], color=color, linewidth=2) for color in keys.values()]
     titles = [textwrap.shorten(as_label(title), 30, placeholder="…") for title in keys]

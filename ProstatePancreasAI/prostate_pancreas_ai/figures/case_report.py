@@ -14,10 +14,15 @@ from .case_view import CaseView
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_WIDTH, _HEIGHT, _MARGIN = 8.27, 11.69, 0.6
+_WIDTH = 8.27
+_HEIGHT = 11.69
+_MARGIN = 0.6
 _INNER = _WIDTH - 2 * _MARGIN
-_LINE, _POINTS = 0.155, 7.5
-_MOST_ROWS, _MOST_FIGURES, _MOST_NOTE_LINES = 6, 15, 8
+_LINE = 0.155
+_POINTS = 7.5
+_MOST_ROWS = 6
+_MOST_FIGURES = 15
+_MOST_NOTE_LINES = 8
 _MAP_INCHES = 5.8
 _SMALLEST_PANEL_INCHES = 1.5
 _GREY = "#55626f"
@@ -27,7 +32,8 @@ class _Page:
     """Writes downwards. Places are in inches from the top left corner."""
 
     def __init__(self, figure: "Figure") -> None:
-        self.figure, self.y = figure, _MARGIN
+        self.figure = figure
+        self.y = _MARGIN
 
     def text(self, x: float, text: str, size: float = _POINTS, **style: Any) -> None:
         self.figure.text(x / _WIDTH, 1 - self.y / _HEIGHT, text, size=size, va="top", **style)
@@ -50,7 +56,7 @@ class _Page:
             return
         heading = [
             "\n".join([*textwrap.wrap(title, 10, break_long_words=False), unit and f"({unit}"]).strip()
-            for title, _, unit in (one.partition(" (") for one in rows[0])
+            for title, _, unit in (heading.partition(" (") for heading in rows[0])
         ]
         body = [[_cut(cell, 26) for cell in row] for row in rows[1 : _MOST_ROWS + 1]]
         letters = [
@@ -87,7 +93,7 @@ def _note_lines(summary: Mapping[str, Any]) -> list[str]:
 
 
 def _draw_pictures(page: _Page, view: CaseView, found: Measurements, bottom: float) -> None:
-    sectors = [one.sectors for one in found.lesions]
+    sectors = [lesion.sectors for lesion in found.lesions]
     aspect = sector_map.ASPECT if any(sectors) else pancreas_map.ASPECT if pancreas_map.has_parts(found) else 0
     room = bottom - page.y - legend_inches(view) - _MAP_INCHES * aspect - 0.2
     panels = Panels.of(view, most_rows=max(1, int(room / _SMALLEST_PANEL_INCHES)))
@@ -102,7 +108,8 @@ def _draw_pictures(page: _Page, view: CaseView, found: Measurements, bottom: flo
 
 def case_report(view: CaseView, found: Measurements, summary: Mapping[str, Any], case: str, kind: str = "pdf") -> bytes:
     with new_figure(_WIDTH, _HEIGHT, laid_out=False) as figure:
-        page, subject = _Page(figure), f"{(summary['organ'] or 'mask').capitalize()} measurements"
+        page = _Page(figure)
+        subject = f"{(summary['organ'] or 'mask').capitalize()} measurements"
         page.text(_MARGIN, _cut(f"{subject}: {case}" if case else subject, 60), 13, weight="bold")
         page.y += 0.34
         page.figures(patient_metrics(summary))

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#666666", "#000000", "#8c6d31")
 Limits = tuple[float | None, float | None]
-_WIDTH_INCHES, _HEIGHT_INCHES = 4.2, 3.3
+_WIDTH_INCHES = 4.2
+_HEIGHT_INCHES = 3.3
 _MOST_ACROSS = 3
 _LABEL_HEIGHT = 0.05
 _STYLES: dict[str, dict[str, Any]] = {
@@ -102,7 +103,7 @@ def _draw(chart: Chart, axes: "Axes") -> None:
     if chart.categories:
         letters = max(10, 44 // len(chart.categories))
         axes.set_xticks(
-            range(len(chart.categories)), [textwrap.fill(as_label(one), letters) for one in chart.categories]
+            range(len(chart.categories)), [textwrap.fill(as_label(category), letters) for category in chart.categories]
         )
         axes.set_xlim(-0.6, len(chart.categories) - 0.4)
     _set_limits(axes, chart.y_limits)

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 Outline = tuple[Mask, Any]
 """A mask and its colour."""
-_PIXELS, _INCHES = 400, 2.6
+_PIXELS = 400
+_INCHES = 2.6
 _SMALLEST_SIDE_MM = 60.0
 _CT_WINDOW = (-150, 250)
 

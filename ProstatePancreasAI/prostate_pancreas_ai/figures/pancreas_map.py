@@ -19,25 +19,25 @@ _VIEWS = {"From the front": 1, "From the feet": 0}
 
 
 def has_parts(found: Measurements) -> bool:
-    return any(one.name in _COLORS for one in found.structures)
+    return any(structure.name in _COLORS for structure in found.structures)
 
 
 def place_pancreas_map(figure: "Figure", found: Measurements, left: float, top: float, inches: float) -> None:
     from scipy import ndimage
 
     parts = [
-        (one.name.removeprefix("pancreas_").capitalize(), one.region.mask, _COLORS[one.name])
-        for one in found.structures
-        if one.name in _COLORS
+        (structure.name.removeprefix("pancreas_").capitalize(), structure.region.mask, _COLORS[structure.name])
+        for structure in found.structures
+        if structure.name in _COLORS
     ]
-    tumors = [(f"#{at}", one.region.mask, LESION_COLOR) for at, one in enumerate(found.lesions, 1)]
+    tumors = [(f"#{at}", lesion.region.mask, LESION_COLOR) for at, lesion in enumerate(found.lesions, 1)]
     box = tuple(slice(part.start - 3, part.stop + 3) for part in Mask.union(mask for _, mask, _ in parts + tumors).box)
     view = AxialView(found.grid.region(box))
     for index, (title, along) in enumerate(_VIEWS.items()):
         axes = axes_at(figure, left + index * inches / 2, top + 0.2, inches / 2 - 0.1, inches * ASPECT - 0.2)
         pixel_mm = np.delete(view.grid.spacing, along)
         covered = view.apply(Mask.union(mask for _, mask, _ in tumors).over(box)).any(along)
-        for label, mask, color in (one for one in parts + tumors if one[1].count):
+        for label, mask, color in (drawn for drawn in parts + tumors if drawn[1].count):
             seen = view.apply(mask.over(box)).any(along)
             y, x = (np.arange(size) * step for size, step in zip(seen.shape, pixel_mm, strict=True))
             axes.contourf(x, y, ndimage.gaussian_filter(seen * 1.0, 0.5), [0.4, 2], colors=[color], alpha=0.9)

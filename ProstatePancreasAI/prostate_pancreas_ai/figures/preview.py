@@ -6,7 +6,8 @@ import numpy as np
 
 from .case_view import LESION_COLOR, SLICES, CaseView
 
-_PIXELS, _GAP = 220, 2
+_PIXELS = 220
+_GAP = 2
 _QUALITY = 85
 
 
@@ -16,7 +17,10 @@ def preview(view: CaseView) -> bytes:
     from scipy import ndimage
 
     planes = [view.plane(level, _PIXELS) for level in view.levels()]
-    drawn = [*((one.mask, one.color) for one in view.outlines), *((one.mask, LESION_COLOR) for one in view.lesions)]
+    drawn = [
+        *((outline.mask, outline.color) for outline in view.outlines),
+        *((lesion.mask, LESION_COLOR) for lesion in view.lesions),
+    ]
     strip = Image.new("RGB", (SLICES * (_PIXELS + _GAP) - _GAP, _PIXELS))
     for index, grey in enumerate(view.pictures(next(iter(view.scans), None), planes)):
         colors = np.repeat(grey[..., None], 3, -1)
@@ -24,7 +28,8 @@ def preview(view: CaseView) -> bytes:
             inside = view.shares(mask, planes[index]) > 0.5
             colors[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3)))] = color
         strip.paste(Image.fromarray((255 * colors).astype(np.uint8)), (index * (_PIXELS + _GAP), 0))
-    pen, bar = ImageDraw.Draw(strip), 20 / planes[0].spacing[2]
+    pen = ImageDraw.Draw(strip)
+    bar = 20 / planes[0].spacing[2]
     pen.line([(8, _PIXELS - 8), (8 + bar, _PIXELS - 8)], "white", 2)
     for text, place in {
         "R": (4, _PIXELS / 2),

@@ -77,7 +77,8 @@ def draw_sectors(axes: "Axes", lesions: Sequence[Mapping[str, float]], points: f
             numbers.setdefault(next(iter(sectors)), []).append(f"#{number}")
     for level in _SIZES:
         for side, sector in ((side, sector) for side in ("right", "left") for sector in _sectors(level)):
-            name, place = f"{level} {sector.code}", _label_place(level, side, sector)
+            name = f"{level} {sector.code}"
+            place = _label_place(level, side, sector)
             own = numbers.get(f"{side} {name}", [])
             fill = LESION_COLOR if own else "#f0b3cb" if f"{side} {name}" in involved else _FILLS[sector.code[:2]]
             axes.add_patch(Polygon(_corners(level, side, sector), facecolor=fill, edgecolor=_INK, linewidth=0.5))

@@ -83,7 +83,8 @@ def centre_line(whole: Mask, grid: Grid) -> np.ndarray | None:
     inside, cubes = _coarse(whole, grid)
     if not inside.any():
         return None
-    voxels, paths = np.argwhere(inside), MCP_Geometric(np.where(inside, 1.0, _GAP_COST))
+    voxels = np.argwhere(inside)
+    paths = MCP_Geometric(np.where(inside, 1.0, _GAP_COST))
 
     def farthest_from(start: np.ndarray) -> np.ndarray:
         costs, _ = paths.find_costs([start], voxels)

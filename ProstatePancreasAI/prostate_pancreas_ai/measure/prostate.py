@@ -16,7 +16,9 @@ ELLIPSOID_FACTOR = 0.52
 _BOTH_SIDES_SHARE = 0.2
 _NOTABLE_SHARE = 0.1
 # Of the slice's half width from the midline, and of its depth from the front.
-_MEDIAL, _STROMA_DEPTH, _CENTRAL_ZONE_DEPTH = 0.5, 0.15, 0.7
+_MEDIAL = 0.5
+_STROMA_DEPTH = 0.15
+_CENTRAL_ZONE_DEPTH = 0.7
 # Outlines that were drawn apart seldom meet exactly.
 _CONTACT_MM = 1.0
 
@@ -39,7 +41,9 @@ class Gland:
     """Works on the gland's own box, in axial order. `whole` lies on the segmentation's lattice, and is not empty."""
 
     def __init__(self, whole: Mask, segmentation: Segmentation) -> None:
-        self.whole, self.segmentation, self.grid = whole, segmentation, segmentation.grid
+        self.whole = whole
+        self.segmentation = segmentation
+        self.grid = segmentation.grid
         self._view = AxialView(self.grid.region(whole.box))
         self._axes = axial_axes(self.grid)
         self._inside = self._axial(whole)
@@ -80,34 +84,38 @@ class Gland:
         left, back, up = self._axes
         widest = np.argsort((self._bounds[:, 0] - self._bounds[:, 2]).round(3), kind="stable")[:3]
         slices = self._view.grid.positions(np.array([[level, 0, 0] for level in widest]))
-        widths = [chord for one in slices if (chord := longest_chord(self.whole, self.grid, one, left, back))]
+        widths = [chord for level in slices if (chord := longest_chord(self.whole, self.grid, level, left, back))]
         through = slices[0] + left * (self._midline_mm - slices[0] @ left)
         positions, inside = section(self.whole, self.grid, through, up, back)
         if np.count_nonzero(inside) > 2:
             spread = np.cov(positions[inside] @ np.array([back, up]).T, rowvar=False)
             # Of the two principal axes, that within 45 degrees of upright. A round section has none, and stays upright.
-            unequal, skew = spread[1, 1] - spread[0, 0], 2 * spread[0, 1]
+            unequal = spread[1, 1] - spread[0, 0]
+            skew = 2 * spread[0, 1]
             is_round = np.hypot(unequal, skew) < 0.05 * spread.trace()
             tilt = 0 if is_round else np.arctan2(skew * np.sign(unequal or 1), abs(unequal)) / 2
             back, up = np.cos(tilt) * back - np.sin(tilt) * up, np.cos(tilt) * up + np.sin(tilt) * back
         return {
-            "transverse": max(widths, key=lambda one: round(one.mm, 3), default=None),
+            "transverse": max(widths, key=lambda width: round(width.mm, 3), default=None),
             "anteroposterior": longest_chord(self.whole, self.grid, through, back, up),
             "longitudinal": longest_chord(self.whole, self.grid, through, up, back),
         }
 
     def _sector_codes(self, indices: np.ndarray, is_base: np.ndarray) -> np.ndarray:
-        placed, zones = self._placed(indices), self._zones[tuple(indices.T)]
+        placed = self._placed(indices)
+        zones = self._zones[tuple(indices.T)]
         right, front, left, rear = self._bounds[indices[:, 0]].T
         aside = placed[:, 0] - self._midline_mm
         is_medial = np.abs(aside) <= _MEDIAL * np.abs(np.where(aside > 0, left, right) - self._midline_mm)
         depth = (placed[:, 1] - front) / np.maximum(rear - front, 1e-6)
-        is_stroma, is_central_zone = zones == STROMA, zones == CENTRAL_ZONE
+        is_stroma = zones == STROMA
+        is_central_zone = zones == CENTRAL_ZONE
         if not (self._zones == STROMA).any():
             is_stroma = (zones == CENTRAL) & is_medial & (depth < _STROMA_DEPTH)
         if not (self._zones == CENTRAL_ZONE).any():
             is_central_zone = (zones == CENTRAL) & is_medial & is_base & (depth > _CENTRAL_ZONE_DEPTH)
-        is_peripheral, is_front = zones == PERIPHERAL, depth < 0.5
+        is_peripheral = zones == PERIPHERAL
+        is_front = depth < 0.5
         rules = {
             "AS": is_stroma,
             "CZ": is_central_zone,
@@ -161,10 +169,12 @@ class Gland:
         from scipy import ndimage
         from skimage.measure import find_contours
 
-        longest, pixel_mm = 0.0, self._view.grid.spacing[1:]
+        longest = 0.0
+        pixel_mm = self._view.grid.spacing[1:]
         within = self._axial(lesion)
         for level in np.flatnonzero(within.any((1, 2))):
-            filled, touched = np.pad(ndimage.binary_fill_holes(self._inside[level]), 1), np.pad(within[level], 1)
+            filled = np.pad(ndimage.binary_fill_holes(self._inside[level]), 1)
+            touched = np.pad(within[level], 1)
             for outline in find_contours(filled, 0.5, positive_orientation="high"):
                 longest = max(longest, _longest_contact_mm(outline[:-1], touched, pixel_mm))
         return longest

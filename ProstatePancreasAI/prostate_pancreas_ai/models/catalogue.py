@@ -118,11 +118,13 @@ def find_model(name_or_folder: PathLike) -> Entry:
     if given.exists():
         return _at(given.resolve() if given.is_dir() else given.parent.resolve() / given.name)
     listed = listed_models()
-    named = [one for one in listed if str(given) in (one.card.name, one.card.published_name)]
+    named = [entry for entry in listed if str(given) in (entry.card.name, entry.card.published_name)]
     if len(named) > 1:
-        raise InputError(f"Several models are named {given}: {', '.join(one.key for one in named)}. Give the folder.")
+        raise InputError(
+            f"Several models are named {given}: {', '.join(entry.key for entry in named)}. Give the folder."
+        )
     if not named:
-        raise InputError(f"{given} is neither a model ({', '.join(one.card.name for one in listed)}) nor a folder.")
+        raise InputError(f"{given} is neither a model ({', '.join(entry.card.name for entry in listed)}) nor a folder.")
     return named[0]
 
 

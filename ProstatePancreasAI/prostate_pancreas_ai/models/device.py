@@ -48,7 +48,8 @@ class Placement:
             except PpaiError:
                 raise
             except Exception:  # drivers and runtimes raise many kinds
-                self._gpu, self.description = None, "CPU, because the GPU failed"
+                self._gpu = None
+                self.description = "CPU, because the GPU failed"
         return work(CPU)
 
 

@@ -42,7 +42,9 @@ class OnnxGraph:
     """One ONNX file. `weights` fills the tensors that it names but does not hold."""
 
     def __init__(self, path: Path, placement: Placement, weights: dict[str, np.ndarray] | None = None) -> None:
-        self._path, self._placement, self._weights = path, placement, weights or {}
+        self._path = path
+        self._placement = placement
+        self._weights = weights or {}
         self._sessions: dict[str, Any] = {}
 
     def run(self, *inputs: np.ndarray) -> list[np.ndarray]:
@@ -78,12 +80,14 @@ class OnnxGraph:
 
 class OnnxModel:
     def __init__(self, folder: Path) -> None:
-        self.folder, card = folder, ModelCard.read(folder)
+        self.folder = folder
+        card = ModelCard.read(folder)
         weights = folder / card.weights
         checksum = content_hash(weights) if weights.is_file() else None
         if checksum is None or card.sha256.lower() not in ("", checksum):
             raise InputError(f"{weights} is missing or differs from its checksum. Copy or install it again.")
-        self.card, self.placement = replace(card, sha256=checksum), Placement(gpu_provider)
+        self.card = replace(card, sha256=checksum)
+        self.placement = Placement(gpu_provider)
         self._graph = OnnxGraph(weights, self.placement)
 
     def run(self, inputs: np.ndarray) -> list[np.ndarray]:

@@ -13,13 +13,17 @@ from .device import Placement
 from .hub import SAM
 from .runner import OnnxGraph, gpu_provider
 
-GRAPHS, WEIGHT_SHAPES = Path(__file__).with_name("sam_graphs"), "weight_shapes.json"
+GRAPHS = Path(__file__).with_name("sam_graphs")
+WEIGHT_SHAPES = "weight_shapes.json"
 # Half the published size is four times quicker; at a quarter, pancreas Dice fell by 0.08.
 SIZE = 512
 # A click's label is 1 if it includes, and otherwise 0.
-_FIRST_CORNER, _SECOND_CORNER, NOT_A_POINT = 2, 3, 4
+_FIRST_CORNER = 2
+_SECOND_CORNER = 3
+NOT_A_POINT = 4
 # The publisher's test of a mask: how much of it is left when its threshold moves.
-_STABILITY_STEP, _LEAST_STABILITY = 0.05, 0.98
+_STABILITY_STEP = 0.05
+_LEAST_STABILITY = 0.98
 Embedding = list[np.ndarray]
 
 

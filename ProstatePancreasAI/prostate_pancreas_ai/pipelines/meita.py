@@ -97,7 +97,8 @@ def _score_slice(
 ) -> tuple[float, dict[str, np.ndarray]]:
     settings = model.card.settings(Settings)
     pictures = preprocessing_steps(hu, pixel_mm, settings)
-    shape, size = pictures["scaled"].shape, settings.window_pixels
+    shape = pictures["scaled"].shape
+    size = settings.window_pixels
     share = resize(mask, shape)
     centres = window_centres(share >= share.max() / 2, settings)
     scores, looks = score_windows(cut_windows(network_channels(pictures, settings), centres, size), model)
@@ -118,7 +119,8 @@ class MeitaWindows(Mapper):
     """The region is the pancreas, cut to its box."""
 
     def predict(self, request: Request) -> Prediction:
-        grid, inside = request.scan.grid, request.organ.array
+        grid = request.scan.grid
+        inside = request.organ.array
         box = grid.box_within(request.organ.grid.corners())
         hu = request.scan.array[box]
         if not 10 < (density := np.median(hu[inside])) < 250:

@@ -33,10 +33,10 @@ def n4_log_field(image: np.ndarray, tissue: np.ndarray, spacing: np.ndarray, set
     # N4 needs two samples along each axis.
     repeats = [2 if size == 1 else 1 for size in image.shape]
     whole, mask = (sitk.GetImageFromArray(np.tile(array, repeats)) for array in (image, tissue.view(np.uint8)))
-    for one in (whole, mask):
-        one.SetSpacing(spacing[::-1].tolist())
+    for itk_image in (whole, mask):
+        itk_image.SetSpacing(spacing[::-1].tolist())
     factors = np.clip(np.array(image.shape) // 4, 1, settings.shrink)
-    small, small_mask = (sitk.Shrink(one, factors[::-1].astype(int).tolist()) for one in (whole, mask))
+    small, small_mask = (sitk.Shrink(itk_image, factors[::-1].astype(int).tolist()) for itk_image in (whole, mask))
     if sitk.GetArrayViewFromImage(small_mask).sum() < 20:
         raise InputError(
             "The mask holds too little tissue to estimate a field. Give a larger one, or a smaller shrink factor."

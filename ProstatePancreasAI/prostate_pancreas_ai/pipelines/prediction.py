@@ -47,26 +47,28 @@ class Prediction:
     @classmethod
     def mean(cls, predictions: Sequence["Prediction"]) -> "Prediction":
         """Of predictions on one grid. Masks and lesions are dropped, to be decided again."""
-        box = enclosing_box(one.box for one in predictions)
+        box = enclosing_box(prediction.box for prediction in predictions)
         totals: dict[str, np.ndarray] = {}
-        for one in predictions:
-            for name, values in one.probabilities.items():
-                totals.setdefault(name, np.zeros(box_shape(box), np.float32))[relative_box(one.box, box)] += values
+        for prediction in predictions:
+            for name, values in prediction.probabilities.items():
+                total = totals.setdefault(name, np.zeros(box_shape(box), np.float32))
+                total[relative_box(prediction.box, box)] += values
         maps = {}
         for name, first in predictions[0].maps.items():
-            maps[name] = first.with_array(np.mean([resample(one.maps[name], first.grid) for one in predictions], 0))
+            on_first = [resample(prediction.maps[name], first.grid) for prediction in predictions]
+            maps[name] = first.with_array(np.mean(on_first, 0))
         return cls(
             predictions[0].grid,
             box,
             {name: total / len(predictions) for name, total in totals.items()},
-            confidence=_mean([one.confidence for one in predictions]),
-            score=_mean([one.score for one in predictions]),
+            confidence=_mean([prediction.confidence for prediction in predictions]),
+            score=_mean([prediction.score for prediction in predictions]),
             slice_scores={
-                index: float(np.mean([one.slice_scores[index] for one in predictions]))
+                index: float(np.mean([prediction.slice_scores[index] for prediction in predictions]))
                 for index in predictions[0].slice_scores
             },
             maps=maps,
-            notes=tuple(dict.fromkeys(note for one in predictions for note in one.notes)),
+            notes=tuple(dict.fromkeys(note for prediction in predictions for note in prediction.notes)),
         )
 
     @property

@@ -15,7 +15,9 @@ from .masks import expected_dice, strongest_component
 from .prediction import Prediction
 
 WIDE_WINDOW_MM = np.array([90.0, 140.0, 140.0])
-_LEAST_WINDOW_MM, _MARGIN, _LOOKS = np.array([50.0, 60.0, 60.0]), 1.5, 4
+_LEAST_WINDOW_MM = np.array([50.0, 60.0, 60.0])
+_MARGIN = 1.5
+_LOOKS = 4
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,16 @@ class Settings:
 def network_input(scans: Sequence[Volume], settings: Settings) -> tuple[np.ndarray, Box]:
     """Each channel on the first one's scanned box, from 0 to 1. One bright voxel must not set the scale."""
     box = bounding_box(scans[0].array > scans[0].array.min()) or ()
-    channels = [resize(resample(one, scans[0].grid.region(box)), tuple(settings.grid)) for one in scans]
-    scaled = [(one - one.min()) / max(np.percentile(one, 99.9) - one.min(), 1e-9) for one in channels]
+    channels = [resize(resample(image, scans[0].grid.region(box)), tuple(settings.grid)) for image in scans]
+    scaled = [
+        (channel - channel.min()) / max(np.percentile(channel, 99.9) - channel.min(), 1e-9) for channel in channels
+    ]
     return np.clip(scaled, 0, 1).astype(np.float32), box
 
 
 def on_first_grid(scans: Sequence[Volume]) -> list[np.ndarray]:
     """A standardised scan's negative background is raised to zero, which a window takes for "not scanned"."""
-    return [resample(one, scans[0].grid) - min(np.percentile(one.array, 5), 0) for one in scans]
+    return [resample(image, scans[0].grid) - min(np.percentile(image.array, 5), 0) for image in scans]
 
 
 def window_mm(gland_mm: np.ndarray) -> np.ndarray:
@@ -65,9 +69,11 @@ class WholeVolume(Pipeline):
         return Prediction(grid, box, {"gland": probability})
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
-        settings, probability = self.card.settings(Settings), prediction.foreground
+        settings = self.card.settings(Settings)
+        probability = prediction.foreground
         gland = strongest_component(probability, self.threshold(request))
-        confidence, millilitres = expected_dice(probability, gland), gland.sum() * prediction.grid.voxel_ml
+        confidence = expected_dice(probability, gland)
+        millilitres = gland.sum() * prediction.grid.voxel_ml
         if not settings.min_ml <= millilitres <= settings.max_ml or confidence < settings.min_confidence:
             raise NoConfidentResult(f"{self.card.name} found no plausible prostate. Try the default model.")
         return replace(prediction, masks={"gland": gland}, confidence=confidence)
@@ -77,12 +83,14 @@ class GlandWindow(WholeVolume):
     """A wide window in the scan's middle comes first. Each further one is fitted to the outline before it."""
 
     def _gland(self, scans: Sequence[Volume]) -> tuple[np.ndarray, Box]:
-        grid, shape = scans[0].grid, tuple(self.card.settings(Settings).grid)
+        grid = scans[0].grid
+        shape = tuple(self.card.settings(Settings).grid)
         sequences = on_first_grid(scans)
-        centre, size = (np.array(grid.shape) - 1) / 2, WIDE_WINDOW_MM / grid.spacing
+        centre = (np.array(grid.shape) - 1) / 2
+        size = WIDE_WINDOW_MM / grid.spacing
         for _ in range(_LOOKS):
             window = Lattice.around(centre, size / shape, shape)
-            probability = self._probability(np.stack([standardise(window.sample(one)) for one in sequences]))
+            probability = self._probability(np.stack([standardise(window.sample(sequence)) for sequence in sequences]))
             outline = bounding_box(strongest_component(probability, probability.max() / 2))
             centre, size = window.extent(outline or whole_box(shape))
             centre = centre.clip(0, np.array(grid.shape) - 1)

@@ -59,7 +59,8 @@ def _gland(probabilities: np.ndarray, threshold: float) -> np.ndarray:
 def _locate(image: np.ndarray, whole: Lattice, model: Model) -> np.ndarray:
     stack = standardise(whole.sample(image))
     # A whole pelvis is taken in overlapping slabs, to bound the memory.
-    depth, halo = max(16, _MAX_LOCATE_SAMPLES // stack[0].size), 4
+    depth = max(16, _MAX_LOCATE_SAMPLES // stack[0].size)
+    halo = 4
     parts = []
     for start in range(0, len(stack), depth):
         first = max(start - halo, 0)
@@ -71,8 +72,10 @@ def _locate(image: np.ndarray, whole: Lattice, model: Model) -> np.ndarray:
 def _window(lattice: Lattice, gland: np.ndarray, whole: Lattice, spacing: np.ndarray, settings: Settings) -> Lattice:
     centre, size = lattice.extent(bounding_box(gland) or ())
     pixel_mm = settings.window_mm((size * spacing)[1:].max()) / settings.refine_pixels
-    middle, half = (centre[0] - whole.start[0]) / whole.step[0], size[0] / whole.step[0] / 2 + 4
-    first, last = max(round(middle - half + 0.5), 0), min(round(middle + half - 0.5), whole.shape[0] - 1)
+    middle = (centre[0] - whole.start[0]) / whole.step[0]
+    half = size[0] / whole.step[0] / 2 + 4
+    first = max(round(middle - half + 0.5), 0)
+    last = min(round(middle + half - 0.5), whole.shape[0] - 1)
     centre[0] = whole.start[0] + whole.step[0] * (first + last) / 2
     step = np.array([whole.step[0], *(pixel_mm / spacing[1:])])
     return Lattice.around(centre, step, (last - first + 1, settings.refine_pixels, settings.refine_pixels))
@@ -112,7 +115,8 @@ def _overview(image: np.ndarray, spacing: np.ndarray, settings: Settings) -> Lat
 def _close_view(request: Request, model: Model, settings: Settings) -> tuple[Lattice, np.ndarray, np.ndarray]:
     """A window that is fitted to the gland, the scan in it, and the network's answer to that."""
     scan = request.scan
-    image, spacing = _positive(scan), scan.grid.spacing
+    image = _positive(scan)
+    spacing = scan.grid.spacing
     whole = _overview(image, spacing, settings)
 
     request.progress(0.0, "Locating the gland")
@@ -139,7 +143,9 @@ class LocateThenRefine(Pipeline):
             super().check_labels()
 
     def averaging(self, members: Sequence[Pipeline]) -> Pipeline | None:
-        are_alike = all(isinstance(one, LocateThenRefine) and one.card.labels == self.card.labels for one in members)
+        are_alike = all(
+            isinstance(member, LocateThenRefine) and member.card.labels == self.card.labels for member in members
+        )
         return _InOneWindow(self, members) if are_alike else None
 
     def predict(self, request: Request) -> Prediction:
@@ -149,7 +155,8 @@ class LocateThenRefine(Pipeline):
         """The mean of the networks' answers to the window that the first one finds, and to its mirror image."""
         settings = self.card.settings(Settings)
         window, stack, first = _close_view(request, models[0], settings)
-        answers, each_doubts = [], []
+        answers = []
+        each_doubts = []
         for index, model in enumerate(models):
             request.progress(0.6 + 0.3 * index / len(models), "Checking the result")
             direct = class_probabilities(model, stack) if index else first
@@ -159,7 +166,8 @@ class LocateThenRefine(Pipeline):
         doubts = Doubts(*np.mean(each_doubts, 0))
         if 1 - doubts.mirrored < settings.min_agreement or 1 - doubts.vague < settings.min_confidence:
             raise _no_gland(_UNSURE)
-        grid, probabilities = request.scan.grid, np.mean(answers, 0)
+        grid = request.scan.grid
+        probabilities = np.mean(answers, 0)
         box = window.reach(grid.shape)
         parts = {name: window.paste(probabilities[self.card.labels.index(name)], box) for name in self.structures}
         return Prediction(grid, box, parts, confidence=fitted_dice(doubts, settings.dice_fit)), doubts
@@ -188,4 +196,4 @@ class _InOneWindow(Ensemble):
     @property
     def identities(self) -> list[dict[str, str]]:
         whole, *others = super().identities
-        return [whole | {"further_sha256": " ".join(one["sha256"] for one in others)}]
+        return [whole | {"further_sha256": " ".join(other["sha256"] for other in others)}]

@@ -47,23 +47,24 @@ class StudyScorer(PatchScorer):
             return cutter.whole(gland, self.settings.level, self.settings.guided)
         # Normal anterior stroma is dark too, so only a marked finding is credited for lying there.
         is_marked = request.marked is not None
-        return [cutter.at(one.position, is_marked and is_anterior(one.position, gland)) for one in lesions]
+        return [cutter.at(lesion.position, is_marked and is_anterior(lesion.position, gland)) for lesion in lesions]
 
     def scored(self, request: Request, lesions: Sequence[Lesion]) -> list[float]:
         """The model knows only findings, so an unmarked lesion's score is weighed by the chance that it is one."""
         if not lesions:
             return []
         scores = self.probabilities(self.patches(request, lesions))
-        return (scores if request.marked is not None else scores * [one.presence for one in lesions]).tolist()
+        return (scores if request.marked is not None else scores * [lesion.presence for lesion in lesions]).tolist()
 
     def predict(self, request: Request) -> Prediction:
         if not self.scores_findings:
             return Prediction(request.scan.grid, score=self.pooled_probability(self.patches(request, ())))
         found = self.finder.run(request)
         scores = self.scored(request, found.lesions)
-        lesions = tuple(replace(one, score=score) for one, score in zip(found.lesions, scores, strict=True))
+        lesions = tuple(replace(lesion, score=score) for lesion, score in zip(found.lesions, scores, strict=True))
         if request.marked is None:
-            lesions, maps = as_candidates(sorted(lesions, key=lambda one: -(one.score or 0))), {}
+            lesions = as_candidates(sorted(lesions, key=lambda lesion: -(lesion.score or 0)))
+            maps = {}
         else:
             maps = {"occlusion": self._occlusion_map(self.patches(request, lesions), lesions, request.scan)}
         return replace(found, lesions=lesions, score=max(scores, default=0.0), maps=maps)

@@ -52,7 +52,8 @@ def stage_one_of(entry: Entry) -> Pipeline | None:
 def prepare(volumes: Sequence[Volume], gland: Volume, settings: Settings, stage_one: Pipeline | None) -> Gland:
     """`volumes` are in axial order. The result is cut to the gland and a margin."""
     grid = volumes[0].grid.with_pixels(settings.pixel_mm)
-    mask, channels = resample(gland, grid), []
+    mask = resample(gland, grid)
+    channels = []
     box = bounding_box(mask, settings.patch_pixels // 2) or ()
     for index, volume in enumerate(volumes):
         blur = np.maximum(settings.pixel_mm / volume.grid.spacing - 1, 0) / 2
@@ -123,11 +124,12 @@ class HbrPatches(Pipeline):
         prediction = Prediction(gland.grid, gland.grid.box, {"tumor": probability_map(gland, self.model)})
         if settings.relative:
             return prediction
-        rule = simple_rule(*(resample(one, gland.grid) for one in request.scans[:2])) & gland.mask
+        rule = simple_rule(*(resample(image, gland.grid) for image in request.scans[:2])) & gland.mask
         return replace(prediction, maps={"simple_rule": Volume(rule.astype(np.uint8), gland.grid.affine)})
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
-        probability, min_ml = prediction.foreground, self.card.settings(Settings).min_ml
+        probability = prediction.foreground
+        min_ml = self.card.settings(Settings).min_ml
         regions = counting_regions(probability >= self.threshold(request), prediction.region, min_ml, probability)
         caveat = "trained on simulated data" if self.card.simulated else ""
         return replace(prediction, lesions=as_candidates(regions, caveat))

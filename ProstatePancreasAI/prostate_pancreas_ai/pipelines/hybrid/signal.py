@@ -47,7 +47,8 @@ def fit_least_squares(signals: np.ndarray, protocol: np.ndarray, progress: Progr
         )
         return np.hstack([decays, slopes * (HIGH - LOW)])
 
-    start, bounds = np.array([1 / 3] * 3 + [0.5] * 6), (0, [10] * 3 + [1] * 6)
+    start = np.array([1 / 3] * 3 + [0.5] * 6)
+    bounds = (0, [10] * 3 + [1] * 6)
     fitted = np.empty((len(signals), 9))
     for index, measured in enumerate(signals):
         if index % 100 == 0:

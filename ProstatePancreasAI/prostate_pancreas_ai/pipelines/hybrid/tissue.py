@@ -14,7 +14,7 @@ _VOXELS_PER_RUN = 50_000
 
 def voxel_signals(frames: Sequence[Volume], inside: np.ndarray) -> np.ndarray:
     """A row for each voxel, relative to the first frame."""
-    return np.column_stack([one.array[inside].clip(0) / frames[0].array[inside] for one in frames])
+    return np.column_stack([frame.array[inside].clip(0) / frames[0].array[inside] for frame in frames])
 
 
 def as_maps(parameters: np.ndarray, region: Volume) -> Prediction:

@@ -41,7 +41,8 @@ class Settings:
 def check_places(request: Request) -> None:
     tissue = request.organ.grid.positions(np.argwhere(request.organ.array))
     for finding in request.marked or ():
-        name, position = private(finding.name, "that was marked"), finding.position
+        name = private(finding.name, "that was marked")
+        position = finding.position
         away_mm = np.linalg.norm(tissue - position, axis=1).min()
         if away_mm > _FARTHEST_FROM_GLAND_MM:
             raise InputError(f"The finding {name} lies {away_mm:.0f} mm outside the gland. Check its position.")
@@ -50,7 +51,7 @@ def check_places(request: Request) -> None:
 
 
 def covered(scans: Sequence[Volume], position: np.ndarray) -> bool:
-    indices = [(one.grid.indices(position), np.array(one.array.shape)) for one in scans]
+    indices = [(image.grid.indices(position), np.array(image.array.shape)) for image in scans]
     return all((at > -0.5).all() and (at < shape - 0.5).all() for at, shape in indices)
 
 
@@ -62,10 +63,10 @@ def blended(network: np.ndarray, rule: np.ndarray, rule_share: float) -> np.ndar
 def outlined(odds: np.ndarray, grid: Grid, settings: Settings) -> tuple[list[Lesion], bool]:
     """The lesions, and whether any had to be drawn tighter to fit the volume."""
     found = outline_peaks(odds, grid, MOST_LESIONS, logit(settings.least_probability))
-    marked_ml = sum(one.volume_ml for one in found)
+    marked_ml = sum(lesion.volume_ml for lesion in found)
     if settings.most_ml is not None and marked_ml > settings.most_ml:
         found = within_volume(found, odds, settings.most_ml)
-    return found, sum(one.volume_ml for one in found) < marked_ml
+    return found, sum(lesion.volume_ml for lesion in found) < marked_ml
 
 
 class LesionFinder(Pipeline):
@@ -78,12 +79,13 @@ class LesionFinder(Pipeline):
     def network_odds(self, tissue: Tissue, rule: np.ndarray) -> np.ndarray:
         """The mean of the gland and its mirror image, so that neither side is favoured."""
         inputs = network_input(tissue, rule, self.settings.pixel_mm)
-        plain, mirrored = (self.model.run(one)[0][:, 0] for one in (inputs, inputs[..., ::-1]))
+        plain, mirrored = (self.model.run(view)[0][:, 0] for view in (inputs, inputs[..., ::-1]))
         return (plain + mirrored[..., ::-1]) / 2
 
     def predict(self, request: Request) -> Prediction:
         check_places(request)
-        settings, gland = self.settings, request.organ
+        settings = self.settings
+        gland = request.organ
         grid = working_grid(gland, settings.pixel_mm)
         tissue = tissue_of(request, grid)
         rule = rule_map(tissue, settings.pixel_mm)
@@ -91,7 +93,7 @@ class LesionFinder(Pipeline):
         odds = blended(network, rule, settings.rule_share)
 
         places = [gland.grid.region(bounding_box(gland.array) or ()).corners()]
-        places += [one.position[None] for one in request.marked or ()]
+        places += [finding.position[None] for finding in request.marked or ()]
         box = gland.grid.box_within(np.vstack(places), settings.margin_mm + 2)
         region = gland.grid.region(box)
         fine = resample(Volume(odds.astype(np.float32), grid.affine), region, fill=-_SUREST)
@@ -102,9 +104,13 @@ class LesionFinder(Pipeline):
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         """Each lesion's mask is on the prediction's region, and its score is its highest probability."""
-        odds, region, settings = logit(prediction.foreground), prediction.region, self.settings
+        odds = logit(prediction.foreground)
+        region = prediction.region
+        settings = self.settings
         if request.marked is not None:
-            found = [replace(outline_at(odds, region, one.position), name=one.name) for one in request.marked]
+            found = [
+                replace(outline_at(odds, region, finding.position), name=finding.name) for finding in request.marked
+            ]
         else:
             limits = replace(settings, most_ml=None) if request.whole_outlines else settings
             found, is_tightened = outlined(odds, region, limits)
@@ -114,6 +120,6 @@ class LesionFinder(Pipeline):
                     "Measuring a study outlines them whole. Or pass --whole-outlines."
                 )
             found = list(as_candidates(found))
-        chances = expit([one.score for one in found]).tolist()
-        lesions = tuple(replace(one, score=own, presence=own) for one, own in zip(found, chances, strict=True))
+        chances = expit([lesion.score for lesion in found]).tolist()
+        lesions = tuple(replace(lesion, score=own, presence=own) for lesion, own in zip(found, chances, strict=True))
         return replace(prediction, lesions=lesions, score=max(chances, default=0.0))

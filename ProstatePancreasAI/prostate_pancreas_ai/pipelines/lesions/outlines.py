@@ -11,9 +11,13 @@ from ...measure.lesions import Lesion
 
 # A lesion ends where it is less likely than not. A doubtful one has no such edge, and ends this far under its peak.
 _LEAST_DROP = 1.5
-_REACH_MM, _DOUBTFUL_REACH_MM = 30.0, 8.0
-_APART_MM, _MARK_MM, _MARK_SLACK_MM = 3.0, 2.0, 3.0
-_SMALLEST_ML, _LEAST_SHARE_ML = 0.02, 0.15
+_REACH_MM = 30.0
+_DOUBTFUL_REACH_MM = 8.0
+_APART_MM = 3.0
+_MARK_MM = 2.0
+_MARK_SLACK_MM = 3.0
+_SMALLEST_ML = 0.02
+_LEAST_SHARE_ML = 0.15
 _MOST_PEAKS = 200
 
 
@@ -57,7 +61,8 @@ def _peaks(odds: np.ndarray, least: float) -> np.ndarray:
 
 def outline_peaks(odds: np.ndarray, grid: Grid, most: int, least_odds: float) -> list[Lesion]:
     """The highest first, with its log odds as its score. No two touch, even at a corner."""
-    free, lesions = np.isfinite(odds), list[Lesion]()
+    free = np.isfinite(odds)
+    lesions = list[Lesion]()
     gap = 2 * np.maximum(np.round(_APART_MM / grid.spacing), 1).astype(int) + 1
     for seed in _peaks(odds, least_odds):
         if len(lesions) < most and free[tuple(seed)]:
@@ -74,16 +79,18 @@ def within_volume(lesions: list[Lesion], odds: np.ndarray, most_ml: float) -> li
     if not lesions:
         return []
     whole = lesions[:1] if (lesions[0].score or 0) > 0 else []
-    others, voxel_ml = lesions[len(whole) :], lesions[0].grid.voxel_ml
-    left_ml, share_ml = most_ml - sum(one.volume_ml for one in whole), most_ml
-    for done, volume_ml in enumerate(sorted(one.volume_ml for one in others)):
+    others = lesions[len(whole) :]
+    voxel_ml = lesions[0].grid.voxel_ml
+    left_ml = most_ml - sum(lesion.volume_ml for lesion in whole)
+    share_ml = most_ml
+    for done, volume_ml in enumerate(sorted(lesion.volume_ml for lesion in others)):
         share_ml = max(left_ml / (len(others) - done), _LEAST_SHARE_ML)
         if volume_ml > share_ml:
             break
         left_ml -= volume_ml
-    masks = [_highest(one.mask, odds, max(int(share_ml / voxel_ml), 1)) for one in others]
+    masks = [_highest(lesion.mask, odds, max(int(share_ml / voxel_ml), 1)) for lesion in others]
     tighter = zip(others, masks, strict=True)
-    return whole + [replace(one, mask=mask, peak=_centre(mask, odds, one.grid)) for one, mask in tighter]
+    return whole + [replace(lesion, mask=mask, peak=_centre(mask, odds, lesion.grid)) for lesion, mask in tighter]
 
 
 def outline_at(odds: np.ndarray, grid: Grid, position: np.ndarray) -> Lesion:

@@ -17,7 +17,8 @@ SEARCH_MARGIN_MM = 1.5
 SIZE_MULTIPLE = 8
 """The network halves its input up to three times."""
 CHANNELS = 18
-_CONTEXT_MM, _SLICE_MM = 6, 3.0
+_CONTEXT_MM = 6
+_SLICE_MM = 3.0
 _RULE_BLUR_MM = 1.5
 _FEWEST_VOXELS = 30
 # The spread of each sequence in a zone is never taken for less than this, so that a flat image stays flat.
@@ -78,7 +79,8 @@ def tissue_of(request: Request, grid: Grid) -> Tissue:
 
 
 def _scores_within_zones(values: np.ndarray, tissue: Tissue) -> np.ndarray:
-    gland, scores = (tissue.inside > 0.5) & (tissue.known > 0.5), np.zeros_like(values)
+    gland = (tissue.inside > 0.5) & (tissue.known > 0.5)
+    scores = np.zeros_like(values)
     for share in (tissue.peripheral, 1 - tissue.peripheral):
         zone = gland & (share > 0.5)
         own = values[zone if zone.sum() >= _FEWEST_VOXELS else gland]
@@ -96,9 +98,10 @@ def rule_map(tissue: Tissue, pixel_mm: float) -> np.ndarray:
 
 def network_input(tissue: Tissue, rule: np.ndarray, pixel_mm: float) -> np.ndarray:
     """(slices, CHANNELS, rows, columns): each slice with its neighbours, its mirror image and a coarser scale."""
-    adc, high_b = 2.5 * (tissue.adc - 1.3), 2.5 * np.log(tissue.high_b.clip(0.3))
+    adc = 2.5 * (tissue.adc - 1.3)
+    high_b = 2.5 * np.log(tissue.high_b.clip(0.3))
     suspicion = rule.clip(-6, 15) / 3
-    coarse, coarse_t2 = (blurred(one, 2.5, np.full(2, pixel_mm)) for one in (suspicion, tissue.t2))
+    coarse, coarse_t2 = (blurred(image, 2.5, np.full(2, pixel_mm)) for image in (suspicion, tissue.t2))
     channels = [tissue.t2, adc, high_b, tissue.known, tissue.inside, tissue.peripheral, suspicion, coarse]
     channels += [coarse - coarse[..., ::-1], coarse_t2 - coarse_t2[..., ::-1]]
     for values in (suspicion, high_b, tissue.inside):

@@ -41,7 +41,8 @@ def through_box(
     slices: SliceSegmenter, box: np.ndarray, clicks: dict[int, list[Click]], slice_mm: float, progress: Progress
 ) -> dict[int, np.ndarray]:
     """The box alone gives the mask, and clicks correct only their own slices, unless it took the wrong structure."""
-    flat, middle = box[:, 1:], round(box[:, 0].mean())
+    flat = box[:, 1:]
+    middle = round(box[:, 0].mean())
     crop = Crop.around(flat, _BOX_CONTEXT)
     plain = _carried(slices, box, {middle: slices.prompted(middle, flat, [], crop)}, slice_mm, progress)
     seeds = {at: slices.prompted(at, flat, here, crop) for at, here in clicks.items() if any(c.include for c in here)}
@@ -66,9 +67,13 @@ def _carried(
     slices: SliceSegmenter, box: np.ndarray, seeds: dict[int, np.ndarray], slice_mm: float, progress: Progress
 ) -> dict[int, np.ndarray]:
     """Work outwards from the seeds' slices to the ends of the box."""
-    first, last = int(np.ceil(box[0, 0])), int(np.floor(box[1, 0]))
-    flat, crop = box[:, 1:], Crop.around(box[:, 1:], _BOX_CONTEXT)
-    inside, middle, half = slices.inside(flat), box[:, 0].mean(), np.ptp(box[:, 0]) / 2
+    first = int(np.ceil(box[0, 0]))
+    last = int(np.floor(box[1, 0]))
+    flat = box[:, 1:]
+    crop = Crop.around(box[:, 1:], _BOX_CONTEXT)
+    inside = slices.inside(flat)
+    middle = box[:, 0].mean()
+    half = np.ptp(box[:, 0]) / 2
 
     def girth(index: int) -> float:
         return float(np.sqrt(max(1 - abs((index - middle) / half) ** 2.2, 0.02)))

@@ -35,10 +35,12 @@ def _includes(point: Point) -> bool:
 
 
 def _box_indices(markups: Markups, grid: Grid) -> list[np.ndarray]:
-    boxes, edge = [], np.array(grid.shape) - 0.5
+    boxes = []
+    edge = np.array(grid.shape) - 0.5
     for roi in markups.boxes:
         corners = grid.indices(roi.corners())
-        centre, half = corners.mean(0), np.ptp(corners, axis=0) / 2
+        centre = corners.mean(0)
+        half = np.ptp(corners, axis=0) / 2
         # A flat box drawn in a view that is tilted against the slices still means one slice.
         thin = roi.size.argmin()
         normal = np.abs(grid.indices(roi.centre + roi.axes[:, thin]) - centre) * grid.spacing

@@ -9,7 +9,8 @@ from ..base import Request
 from ..joined import chosen_stages
 from ..registry import open_segmenter
 
-_LEAST_INSIDE, _LARGEST_BOX_ML = 0.8, 3000
+_LEAST_INSIDE = 0.8
+_LARGEST_BOX_ML = 3000
 # The share of the box that the organ's own box must fill. SAM cannot follow a pancreas from a box alone, so there
 # even a part that the organ model finds is the better start.
 _LEAST_FILL = {"prostate": 0.33, "pancreas": 0.12}

@@ -32,7 +32,10 @@ class SliceSegmenter:
     """`stack` has the slices of one view along its first axis."""
 
     def __init__(self, stack: np.ndarray, pixel_mm: np.ndarray, is_ct: bool, sam: Sam) -> None:
-        self.stack, self.pixel_mm, self._is_ct, self._sam = stack, pixel_mm, is_ct, sam
+        self.stack = stack
+        self.pixel_mm = pixel_mm
+        self._is_ct = is_ct
+        self._sam = sam
         self._embedding = lru_cache(_CACHED_SLICES)(self._embed)
         self._answer = lru_cache(1000)(self._decode)
         self._pixels = np.indices(stack.shape[1:], np.float32)
@@ -52,7 +55,8 @@ class SliceSegmenter:
         low, high = np.percentile(values, [1, 99])
         # Gas or bone in a corner of the box must not flatten the soft tissue that most of it holds.
         if self._is_ct and -150 < np.median(values) < 200:
-            low, high = max(low, -150), min(high, 250)
+            low = max(low, -150)
+            high = min(high, 250)
         width = max(high - low, 1e-6)
         picture = np.clip((ndimage.gaussian_filter(plane, 0.7) - low) / width + 0.15, 0, 1.3) / 1.3
         return self._sam.embed(self._lattice(crop, self._sam.size).sample(picture))

@@ -61,13 +61,13 @@ class Protocol:
     def __post_init__(self) -> None:
         if self.blind_share is not None and not 0 <= self.blind_share <= 1:
             raise InputError(f"The share of blind cases is {self.blind_share:g}. Give one from 0 to 1, such as 0.5.")
-        names = [one.name.casefold() for one in self.fields]
+        names = [entry.name.casefold() for entry in self.fields]
         if len(set(names)) < len(names) or len(names) > MAX_FIELDS:
             raise InputError(f"Give each field a name of its own, and define at most {MAX_FIELDS}.")
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Protocol":
-        fields: dict[str, Any] = {"fields": [Field(**one) for one in stored.get("fields", [])]}
+        fields: dict[str, Any] = {"fields": [Field(**entry) for entry in stored.get("fields", [])]}
         return cls(**stored | fields)
 
     def to_json(self) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from ...models.catalogue import user_folder
 from .reviews import ADJUDICATORS, READERS, ReaderView, places_in, review_holding
 from .verdicts import CONSENSUS, DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, Saved, Verdict
 
-ADJUDICATED, AIDED = "adjudicated", ", with the AI's help"
+ADJUDICATED = "adjudicated"
+AIDED = ", with the AI's help"
 # It goes into a stored consensus's name, so that one by another rule is never taken for this one.
 _RULE = "majority"
 _DROPPED = "-dropped.json"
@@ -41,8 +42,8 @@ class Decision(NamedTuple):
 
 
 def _decisions(people: list[ReaderView], case: Case) -> list[Decision]:
-    every = (Decision(one, one.saved(case)) for one in people)
-    return [one for one in every if one.verdict.status in DECISIONS]
+    every = (Decision(person, person.saved(case)) for person in people)
+    return [decision for decision in every if decision.verdict.status in DECISIONS]
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class ReadCase:
 
     @property
     def accepted(self) -> list[Decision]:
-        return [one for one in self.decisions if one.verdict.status == "accepted"]
+        return [decision for decision in self.decisions if decision.verdict.status == "accepted"]
 
     @property
     def mask_paths(self) -> dict[str, Path]:
@@ -129,7 +130,7 @@ class ReadCase:
         case = by.as_reference(self.case, saved.verdict)
         if standing == "one reader":
             return case
-        drawn = standing + (AIDED if any(one.verdict.is_aided for one in self.accepted) else "")
+        drawn = standing + (AIDED if any(decision.verdict.is_aided for decision in self.accepted) else "")
         mask = case.mask if self.ruling else self.consensus_path()
         return replace(case, mask=mask, corrected=None, columns=case.columns | {DRAWN_COLUMN: drawn})
 
@@ -146,7 +147,7 @@ class Team:
 
     def read(self, case: Case) -> ReadCase:
         rulings = _decisions(self.adjudicators, case)
-        ruling = max(rulings, key=lambda one: one.saved.saved_at, default=None)
+        ruling = max(rulings, key=lambda decision: decision.saved.saved_at, default=None)
         return ReadCase(case, _decisions(self.readers, case), ruling)
 
     def cases(self) -> list[ReadCase]:
@@ -167,13 +168,13 @@ def accepted_cohort(source: Path) -> Cohort:
     """The cases of a review, or of one reader's folder in it, that have a reference."""
     team = Team(source)
     read = team.cases()
-    counts = Counter(one.standing for one in read)
+    counts = Counter(read_case.standing for read_case in read)
     notes = {
         CONSENSUS: "Cases with the readers' consensus as their reference, since nobody has adjudicated them: {}.",
         "disputed": "Cases left out until they are adjudicated, since one reader accepted and another rejected: {}.",
     }
     told = tuple(note.format(counts[standing]) for standing, note in notes.items() if counts[standing])
-    cases = [case for one in read if (case := one.reference())]
+    cases = [case for read_case in read if (case := read_case.reference())]
     if not cases:
         raise InputError(
             f"{private(source)} has no accepted case yet. {' '.join(told) or 'Accept some in the Review tab.'}"

@@ -24,7 +24,8 @@ from .protocol import Protocol
 from .verdicts import DRAWN_COLUMN, FORMAT_VERSION, Saved, ScanMark, Verdict, read_saved
 
 SETTINGS_NAME = "review.json"
-READERS, ADJUDICATORS = "readers", "adjudicators"
+READERS = "readers"
+ADJUDICATORS = "adjudicators"
 
 
 class Settings(NamedTuple):

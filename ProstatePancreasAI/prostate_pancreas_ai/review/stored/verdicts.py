@@ -25,7 +25,8 @@ DECISIONS = ("accepted", "rejected")
 RATINGS = {1: "unusable", 2: "major edits", 3: "some edits", 4: "minor edits", 5: "usable as it is"}
 CONSENSUS = "consensus"
 DRAWN_COLUMN = "reference_drawn"
-EDITED_FROM_AI, UNCHANGED_AI = "from the AI's mask", "the AI's mask, unchanged"
+EDITED_FROM_AI = "from the AI's mask"
+UNCHANGED_AI = "the AI's mask, unchanged"
 
 
 @dataclass(frozen=True)

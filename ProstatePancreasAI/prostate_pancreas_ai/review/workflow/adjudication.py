@@ -59,7 +59,8 @@ def _in_masks(read: ReadCase) -> dict[str, Any]:
 
 
 def _difference(read: ReadCase) -> Difference:
-    case, state = read.case, "open"
+    case = read.case
+    state = "open"
     if read.ruling and not read.ruling.by.scan_was_replaced(case):
         state = read.ruling.verdict.status
     if rejecting := [by.reader for by, saved in read.decisions if saved.verdict.status == "rejected"]:
@@ -76,7 +77,7 @@ def _difference(read: ReadCase) -> Difference:
 
 def differences(team: Team, progress: Progress) -> list[Difference]:
     """Worst first, of the cases that two or more readers decided on and that at least one accepted."""
-    twice_read = [one for one in team.cases() if one.accepted and one.decisions[1:]]
+    twice_read = [read_case for read_case in team.cases() if read_case.accepted and read_case.decisions[1:]]
     if not twice_read:
         raise InputError(
             "No case has been accepted by one reader and decided by another, so there is nothing to settle."
@@ -86,7 +87,8 @@ def differences(team: Team, progress: Progress) -> list[Difference]:
         progress(index / len(twice_read), f"Comparing the readers on {index} of {len(twice_read)} cases")
         found.append(_difference(read))
     return sorted(
-        (one for one in found if one.about), key=lambda one: (one.dice is not None, not one.is_split, one.dice or 0)
+        (difference for difference in found if difference.about),
+        key=lambda difference: (difference.dice is not None, not difference.is_split, difference.dice or 0),
     )
 
 
@@ -158,7 +160,8 @@ def _settle(options: AdjudicateOptions, still_open: list[str]) -> None:
         raise InputError("Name the cases to reject. Use --only for each.")
     if Path(options.take or "").is_file() and len(options.only) != 1:
         raise InputError("Name the one case that this mask is for. Use --only for it.")
-    adjudication, names = Adjudication(options.review, options.by, options.cohort), options.only or still_open
+    adjudication = Adjudication(options.review, options.by, options.cohort)
+    names = options.only or still_open
     # All are read first, so that a reader whom one case lacks stops the run before any case is settled.
     rulings = [(case, *_ruling(options, adjudication, case)) for case in adjudication.cohort.named(names) if names]
     for case, mask, verdict in rulings:
@@ -170,6 +173,9 @@ def adjudicate(options: AdjudicateOptions, progress: Progress) -> Adjudicated:
     """What is settled becomes the case's reference wherever the review is given as a cohort."""
     found = differences(Team(options.review, options.cohort), progress)
     if options.take or options.reject:
-        _settle(options, [one.case for one in found if one.state == "open" and one.dice is not None])
+        _settle(
+            options,
+            [difference.case for difference in found if difference.state == "open" and difference.dice is not None],
+        )
         found = differences(Team(options.review, options.cohort), progress)
     return Adjudicated(found)

@@ -59,7 +59,8 @@ class ZonesAndLesions(SegmentWork):
         try:
             mask, about_lesions = self._lesions(case, zones.segmentation)
         except PpaiError as error:
-            mask, about_lesions = zones.segmentation, {"lesions_problem": public_message(error, case)}
+            mask = zones.segmentation
+            about_lesions = {"lesions_problem": public_message(error, case)}
         write_segmentation(mask, self.target(case))
         return Record(case.id, "ok", result=zones.summary() | about_lesions)
 

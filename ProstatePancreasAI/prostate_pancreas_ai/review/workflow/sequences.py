@@ -22,7 +22,8 @@ def has_diffusion(case: Case) -> bool:
 def further_sequences(case: Case, t2: Volume) -> tuple[dict[str, Volume], list[str]]:
     """The ADC and the high b, as far as the case has them, and what the reader should know about those missing."""
     study = case.image if case.image and is_study(case.image) else None
-    found, notes = {}, []
+    found = {}
+    notes = []
     for name in ("adc", "high_b"):
         try:
             if source := case.others.get(name) or study:
