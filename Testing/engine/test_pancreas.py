@@ -65,6 +65,12 @@ def test_the_neighbours_agree_with_totalsegmentators_and_leave_the_pancreas_as_i
     assert "only around the pancreas" in refusal.error
 
 
+def test_the_aorta_is_one_vessel_beside_the_spine_and_no_rail_of_the_table(ct):
+    aorta = api.segment("pancreas", ct, neighbours=True).segmentation.mask("aorta")
+    height_mm, depth_mm, width_mm = aorta.voxels.shape * ct.grid.spacing
+    assert height_mm > 150 and depth_mm < 110 and width_mm < 70
+
+
 def test_a_declined_scan_gives_its_draft_on_request_marked_as_doubtful(ppai, ct, whole, tmp_path):
     tight = ct.cropped(tuple(slice(part.start - 1, part.stop + 1) for part in whole.segmentation.mask().box))
     write_image_file(tight, tmp_path / "tight.nrrd")

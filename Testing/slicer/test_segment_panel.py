@@ -223,6 +223,9 @@ def test_a_click_says_where_the_tumor_is_and_the_neighbours_come_with_it(host, t
     made = panel.exported.currentNode()
     assert segment_array(made, "tumor", volume)[tuple(voxel)] and segment_array(made, "aorta", volume).any()
     assert not nodes("MarkupsFiducial")
+    centre = host.view.GetSliceNode().GetSliceToRAS().MultiplyPoint([0, 0, 0, 1])[:3]
+    shown = ct_slab.grid.indices(np.multiply(centre, [-1, -1, 1]))
+    assert shown == pytest.approx((voxels.min(0) + voxels.max(0)) / 2, abs=1.5), "the middle of the gland alone"
 
 
 def test_a_declined_pancreas_is_shown_anyway_as_doubtful(host, tabs, ct_slab):

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import slicer
 
+from prostate_pancreas_ai.anatomy.structures import NEIGHBOURS
+
 from .exams import examOf
 from .frames import WORLD, Frame, matrixFrom
 from .grey_levels import setWindowOnce, showSoftTissue
 from .layouts import enterSideBySide, leaveSideBySide
 from .provenance import provenanceOf
-from .segmentations import referenceVolume
+from .segmentations import referenceVolume, segmentationFromNode
 
 _SMALLEST_VIEW_MM = 110
 
@@ -48,6 +50,18 @@ def _extent(node: Any) -> np.ndarray | None:
     bounds = [0.0] * 6
     node.GetRASBounds(bounds)
     return np.reshape(bounds, (3, 2)).T if bounds[0] < bounds[1] else None
+
+
+def _organExtent(node: Any) -> np.ndarray | None:
+    """Without the pancreas's neighbours, since the aorta would draw the views up to the chest."""
+    if not node.IsA("vtkMRMLSegmentationNode") or not any(map(node.GetSegmentation().GetSegment, NEIGHBOURS)):
+        return _extent(node)
+    drawn = segmentationFromNode(node)
+    gland = drawn.mask("pancreas", "tumor")
+    if not gland.count:
+        return _extent(node)
+    corners = drawn.grid.region(gland.box).corners() * [-1, -1, 1]
+    return np.array([corners.min(0), corners.max(0)])
 
 
 def _zoomTo(sizeMm: float) -> None:
@@ -101,7 +115,7 @@ def _fillViews(volume: Any, masks: list[Any], overlay: Any, linked: Sequence[Any
         # Scanners store a window for it that leaves the gland nearly black.
         setWindowOnce(highB, "high_b")
     showOnlyMasks(volume, masks)
-    organ = next((extent for extent in map(_extent, masks) if extent is not None), None)
+    organ = next((extent for extent in map(_organExtent, masks) if extent is not None), None)
     if organ is not None:
         _zoomTo(2 * np.ptp(organ, axis=0).max())
     if (target := _extent(volume) if organ is None else organ) is not None:

@@ -70,7 +70,7 @@ def segment_origin(segment: Segment, grid: Grid) -> SegmentOrigin:
         Author.MODEL if not assisted and segment.is_as_made(grid) else Author.EDITED,
         makers or (Maker(software or "an unnamed program"),),
         software,
-        guided=bool(given.get("roi") or given.get("mask")),
+        guided=bool(given.get("roi") or given.get("mask") or given.get("tumor_at")),
         assisted=not made,
         seen=record.get("seen_in_training"),
     )

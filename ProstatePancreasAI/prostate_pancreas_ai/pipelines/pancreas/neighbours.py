@@ -5,28 +5,28 @@ import numpy as np
 from ...anatomy.structures import NEIGHBOURS
 from ...imaging.resample import Lattice
 from ...imaging.segments import Mask, box_shape
-from ...imaging.volume import bounding_box
+from ...imaging.volume import Grid, bounding_box
 from ..base import Pipeline, Request
-from ..masks import sizeable_pieces
 from ..volumes import slab_probabilities
 from .coarse_to_fine import Settings, lattice_within
-from .search import moved, trunk, windowed
+from .search import moved, nearby_pieces, trunk, windowed
 
 _BELOW_MM, _ABOVE_MM = 180, 260
 """From the gland's middle: past the aorta's fork, and to its arch."""
+_LONGEST_GAP_MM = 40
 _CERTAIN = 255
 
 
-def _outline(levels: np.ndarray, lattice: Lattice, shape: tuple[int, ...]) -> Mask:
+def _outline(levels: np.ndarray, lattice: Lattice, grid: Grid) -> Mask:
     is_likely = levels > _CERTAIN / 2
     around = bounding_box(is_likely)
     if around is None:
         return Mask.union([])
     is_kept = np.zeros_like(is_likely)
-    is_kept[around] = sizeable_pieces(is_likely[around])
+    is_kept[around] = nearby_pieces(levels[around], _CERTAIN / 2, lattice.step * grid.spacing, _LONGEST_GAP_MM)
     kept = bounding_box(is_kept, 1) or ()
     part = Lattice.around(lattice.extent(kept)[0], lattice.step, box_shape(kept))
-    box = part.reach(shape)
+    box = part.reach(grid.shape)
     return Mask.of(part.paste(levels[kept] * (is_kept == is_likely)[kept], box) > _CERTAIN / 2, box)
 
 
@@ -54,6 +54,6 @@ def find_neighbours(pipeline: Pipeline, request: Request, gland: Mask) -> dict[s
     for name, close, wide in zip(NEIGHBOURS, *views, strict=True):
         # The wide view tells the stomach from bowel better, but loses what is thin.
         levels = (close + moved(wide, coarse, fine)) / 2 if name == "stomach" else close
-        mask = _outline(levels, fine, grid.shape)
+        mask = _outline(levels, fine, grid)
         masks[name] = Mask.of(mask.voxels & ~gland.over(mask.box), mask.box)
     return masks

@@ -133,6 +133,10 @@ def search_extent(request: Request, limits: Limits) -> tuple[np.ndarray, np.ndar
 
 def one_organ(probability: np.ndarray, threshold: float, spacing: np.ndarray, is_slab: bool) -> np.ndarray:
     """The strongest body, with the sizeable pieces that a thin neck, or the slab's edge, has cut off from it."""
+    return nearby_pieces(probability, threshold, spacing, 90 if is_slab else 25)
+
+
+def nearby_pieces(probability: np.ndarray, threshold: float, spacing: np.ndarray, reach_mm: float) -> np.ndarray:
     mask = probability > threshold
     if not mask.any():
         return mask
@@ -143,7 +147,7 @@ def one_organ(probability: np.ndarray, threshold: float, spacing: np.ndarray, is
         return main
     pieces = np.isin(regions, sizeable)
     box = bounding_box(pieces) or ()
-    is_near = ndimage.distance_transform_edt(~main[box], spacing) < (90 if is_slab else 25)
+    is_near = ndimage.distance_transform_edt(~main[box], spacing) < reach_mm
     return np.isin(regions, np.unique(regions[box][pieces[box] & is_near]))
 
 
