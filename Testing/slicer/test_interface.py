@@ -52,7 +52,7 @@ def test_research_models_are_listed_on_request(tabs):
     choice = tabs.segment.model
     assert [choice.box.itemText(at) for at in range(choice.box.count)] == [
         "Prostate zones, on T2 MRI",
-        "Pancreas and tumor, on CT",
+        "Pancreas, on CT",
     ]
     assert "95%" not in choice.about.text and "95%" in choice.details.plainText
     choice.box.currentIndex, choice.research.checked = 1, True

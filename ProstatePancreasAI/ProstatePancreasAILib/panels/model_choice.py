@@ -18,7 +18,7 @@ from .settings import Settings
 
 _USES = {
     PROSTATE.default_model: "Prostate zones, on T2 MRI",
-    PANCREAS.default_model: "Pancreas and tumor, on CT",
+    PANCREAS.default_model: "Pancreas, on CT",
     DEFAULT_FINDINGS_MODEL: "Prostate lesions, on T2, ADC and high b",
 }
 _PANCREAS_SCORE = "Pancreatic tumor, on CT"
