@@ -120,7 +120,8 @@ def test_an_edited_mask_is_semi_automatic_and_a_drawn_one_manual(ppai, made, sca
     write_segmentation(made[1], tmp_path / "plain.nii.gz")
     words = "convert", tmp_path / "plain.nii.gz", "--image", study, "-o", tmp_path / "b.dcm", "--organ", "prostate"
     assert "--made" in ppai(*words, code=2).error
-    assert ppai(*words, "--made", "automatic").notes == []
+    (note,) = ppai(*words, "--made", "automatic").notes
+    assert "1=peripheral_zone,2=central_gland" in note
 
 
 def test_d4_without_a_dicom_source_the_way_out_is_named_before_any_work(ppai, t2_path, tmp_path):

@@ -67,7 +67,7 @@ def dice_by_name(*masks, **options):
         (None, "PTV_Prostate|Prostate+5|Prostate+SV|GTV_Prostate|CTV|CTV_Pancreas"),
         (
             None,
-            "Prostate_AS|Tumor bed|Liver lesion|Segment_1|7||adrenal_gland",
+            "Prostate_AS|Tumor bed|Liver lesion|Prostatic cyst|Segment_1|7||adrenal_gland",
         ),
     ],
 )
@@ -75,9 +75,9 @@ def test_names_are_known_as_people_write_them(key, names):
     assert {name: key_for_name(name) for name in names.split("|")} == dict.fromkeys(names.split("|"), key)
 
 
-@pytest.mark.parametrize("name", ["Prostata", "CTV_Prostate", "Ann's outline", "Segment_1", ""])
+@pytest.mark.parametrize("name", ["Prostata", "CTV_Prostate", "Segment_1", ""])
 @pytest.mark.parametrize("organ", [None, "prostate"])
-def test_a_lone_solid_mask_is_the_whole_gland_whatever_its_name(zones, name, organ):
+def test_a_lone_solid_mask_is_the_whole_gland_by_its_name_or_our_value(zones, name, organ):
     whole, expected = named({name: zones.array > 0}, zones.affine), dice(zones.array, np.roll(zones.array, 1, 2))
     assert dice_by_name(whole, ours(zones), organ=organ) == {"gland": pytest.approx(expected)}
     assert dice_by_name(ours(zones), whole, organ=organ) == {"gland": pytest.approx(expected)}
@@ -110,9 +110,9 @@ def test_unknown_names_are_never_paired_by_their_place(zones):
 def test_naming_the_organ_keeps_the_guard_against_swapped_values(zones):
     swapped = plain((3 - zones.array) % 3, zones)
     for other in (ours(zones), plain(zones.array, zones)):
-        with pytest.raises(api.InputError, match="--pair"):
+        with pytest.raises(api.InputError, match="--labels reference:prostate158 "):
             api.compare(swapped, other, organ="prostate")
-    both = api.compare(swapped, swapped, organ="prostate")
+    both = api.compare(swapped, swapped, labels="prostate158")
     assert both["peripheral_zone"]["reference_ml"] == pytest.approx((zones.array == 1).sum() * zones.grid.voxel_ml)
 
 
@@ -130,15 +130,15 @@ def test_a_lesion_painted_over_a_zone_leaves_no_hole_in_the_gland(zones, lesion)
     assert dice_by_name(named(drawn, zones.affine), named({"Prostate": zones.array}, zones.affine))["gland"] == 1
 
 
-def test_every_real_mask_is_read_rightly_and_so_is_its_swapped_copy(data):
+def test_every_real_mask_is_read_rightly_and_its_swapped_copy_is_refused(data):
     masks = [("prostate", path) for path in sorted(data.glob("prostate_t2/masks/*"))[::3]]
     for organ, path in masks + [("pancreas", path) for path in sorted(data.glob("pancreas_labels3d/*"))[:2]]:
         drawn = api.read_segmentation(path)
         swapped = replace(drawn, segments=tuple(replace(one, value=3 - one.value) for one in drawn.segments))
-        for version in (drawn, swapped):
-            read = organ_in(version, organ)
-            assert [mask.count for mask in read.parts.values()] == [one.mask.count for one in drawn.segments]
-            assert bool(read.notes) == (version is swapped)
+        parts = organ_in(drawn, organ).parts
+        assert [mask.count for mask in parts.values()] == [one.mask.count for one in drawn.segments]
+        with pytest.raises(api.InputError, match="--labels"):
+            organ_in(swapped, organ)
     for path in data.glob("prostate_sites/*_mask.nii.gz"):
         assert organ_in(api.read_segmentation(path), "prostate").parts == {}
     assert organ_in(api.read_segmentation(data / "abdomen_ct/example_3mm_pancreas.nii.gz"), "pancreas").parts == {}
@@ -147,7 +147,7 @@ def test_every_real_mask_is_read_rightly_and_so_is_its_swapped_copy(data):
 def test_values_that_the_anatomy_contradicts_are_asked_about(zones, lesion):
     gland = zones.array > 0
     for labels in (gland + 1 * lesion, 2 * (zones.array == 2), np.where(lesion, 3, zones.array), lesion):
-        with pytest.raises(api.InputError, match="Name the segments"):
+        with pytest.raises(api.InputError, match="name the segments"):
             organ_in(plain(labels, zones), "prostate")
         assert not any(one.name for one in named_if_clear(plain(labels, zones), "prostate").segments)
     assert [one.key for one in named_if_clear(plain(gland, zones), "prostate").segments] == ["gland"]
@@ -160,7 +160,10 @@ def test_an_organ_mask_leaves_out_the_neighbours(zones):
     with pytest.raises(api.InputError, match="needs Prostate, or"):
         whole_organ(named({"ZP": zones.array == 1}, zones.affine), "prostate")
     assert whole_organ(plain(zones.array, zones), "prostate").count == np.count_nonzero(zones.array)
-    for labels, cause in ((zones.array == 1, "hollow"), ((zones.array > 0) + 2 * beside, "none is named")):
+    for labels, cause in (
+        (zones.array == 1, "hollow"),
+        ((zones.array > 0) + 2 * beside, "do not lie as the two zones"),
+    ):
         with pytest.raises(api.InputError, match=cause):
             whole_organ(plain(labels, zones), "prostate")
 
@@ -234,7 +237,7 @@ def test_a_pancreas_is_tumor_free_only_where_the_data_set_has_a_tumor_label(data
     tumor = outlined.whole & (np.cumsum(outlined.whole).reshape(outlined.whole.shape) < 100)
     predicted = named({"Pancreas": outlined.whole & ~tumor, "Tumor": tumor}, outlined.scan.affine)
     assert dice_by_name(outlined.segmentation(), predicted) == {"organ": 1}
-    listed = read_case(cohort.cases[0], replace(cohort, label_names={1: "pancreas", 2: "cancer"}), "pancreas")
+    listed = read_case(cohort.cases[0], cohort.with_labels("1=pancreas,2=cancer"), "pancreas")
     assert api.compare(listed.segmentation(), predicted)["tumor"]["status"] == "spurious"
 
 

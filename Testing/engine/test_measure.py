@@ -124,9 +124,8 @@ def test_a_lesion_painted_over_the_zones_keeps_its_zone_and_counts_towards_the_g
     assert painted["gland"]["volume_ml"] == layered["gland"]["volume_ml"]
     assert painted["transition_zone_index"] == approx(layered["transition_zone_index"], abs=0.01)
     write_segmentation(prostate(COARSE, lesions), tmp_path / "plain.nii.gz")
-    plain = measured(tmp_path / "plain.nii.gz", organ="prostate")
+    plain = measured(tmp_path / "plain.nii.gz", labels="1=PZ,2=TZ,3=Lesion 1,4=Lesion 2")
     assert [one["sector"] for one in plain["lesions"]] == [one["sector"] for one in painted["lesions"]]
-    assert "read as a lesion" in " ".join(plain["notes"])
 
 
 @pytest.mark.parametrize(("degrees", "gap_mm", "touches"), [(40, 0, True), (120, 0.5, True), (60, 3, False)])

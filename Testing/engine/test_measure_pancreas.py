@@ -130,7 +130,7 @@ def real_map(data, folder, name):
 def test_a_real_tail_begins_at_the_aortas_left_border(data, folder, name):
     path, values = real_map(data, folder, name)
     wanted = ("pancreas", "tumor", "aorta", "portal_vein_and_splenic_vein")
-    drawn = read_segmentation(path).named({value: key for key, value in values.items()})
+    drawn = read_segmentation(path)
     drawn = replace(drawn, segments=tuple(segment for segment in drawn.segments if segment.key in wanted))
     parts = {structure.name: structure.region.mask for structure in api.measure(drawn).measurements.structures}
     image = sitk.ReadImage(path)
@@ -163,14 +163,15 @@ def test_a_gland_that_is_cut_off_has_parts_only_between_both_vessels(data, tmp_p
 @pytest.mark.parametrize("name", ["s0001", "s0004", "s0328"])
 def test_unnamed_neighbours_are_neither_lesions_nor_pancreas(data, name):
     path, values = real_map(data, "totalseg", name)
-    contents = contents_of(read_segmentation(path).named({values["pancreas"]: "Pancreas"}), "pancreas")
+    contents = contents_of(read_segmentation(path, labels={values["pancreas"]: "Pancreas"}), "pancreas")
     labels = sitk.GetArrayFromImage(sitk.ReadImage(path))
     assert (contents.lesion_count, contents.whole.count) == (None, np.count_nonzero(labels == values["pancreas"]))
 
 
-def test_a_liver_and_a_kidney_are_not_taken_for_the_values_1_and_2(data):
-    contents = contents_of(read_segmentation(real_map(data, "flare", "msd_006")[0]), "pancreas")
-    assert (contents.whole, contents.lesion_count) == (None, None)
+def test_a_liver_and_a_kidney_are_not_taken_for_the_values_1_and_2(data, tmp_path):
+    (tmp_path / "a.nii.gz").symlink_to(real_map(data, "flare", "msd_006")[0])
+    contents = contents_of(read_segmentation(tmp_path / "a.nii.gz"), None, suggested="pancreas")
+    assert (contents.whole, contents.lesion_count) == (None, None) and "--labels flare " in contents.notes[0]
 
 
 @pytest.fixture

@@ -23,8 +23,8 @@ NOTHING = box((0, 0))
         ({"Tumor": NOTHING}, {}, 0),
         ({"Lesions": NOTHING}, {}, 0),
         ({}, {"lesions": segmentation_of_labels(Volume(NOTHING, np.eye(4)), "none")}, 0),
-        ({}, {"label_names": {1: "pancreas", 2: "cancer"}}, 0),
-        ({}, {"label_names": {1: "pancreas", 2: "duodenum"}}, None),
+        ({}, {"labels": {1: "pancreas", 2: "cancer"}}, 0),
+        ({}, {"labels": {1: "pancreas", 2: "duodenum"}}, None),
     ],
 )
 def test_only_a_mask_with_a_place_for_lesions_can_have_none(masks, options, count):

@@ -108,7 +108,7 @@ def test_a_doubt_about_labels_is_no_miss_and_a_whole_gland_has_no_zones_to_score
         one["name"]: (one["cases"], one["both_empty"], one["metrics"]["dice"]["value"]) for one in answer.structures
     }
     assert counts == {"peripheral_zone": (1, 0, 1), "central_gland": (1, 0, 1), "gland": (2, 0, 1)}
-    assert answer.not_scored == 1 and "--pair" in answer.cases[2]["message"]
+    assert answer.not_scored == 1 and "--labels reference:prostate158" in answer.cases[2]["message"]
 
 
 def test_one_line_adds_a_metric_to_compare_batches_and_reports(ppai, tmp_path, monkeypatch):

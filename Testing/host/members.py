@@ -22,7 +22,7 @@ MEMBERS = {
     "QTableWidget": (
         "rowCount columnCount editTriggers selectionBehavior selectionMode wordWrap",
         "setItem item setHorizontalHeaderLabels resizeColumnsToContents verticalHeader horizontalHeader selectRow "
-        "currentRow horizontalHeaderItem",
+        "currentRow horizontalHeaderItem setCellWidget",
         "itemSelectionChanged cellClicked",
     ),
     "QTableWidgetItem": ("", "text", ""),

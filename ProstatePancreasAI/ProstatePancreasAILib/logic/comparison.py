@@ -8,12 +8,22 @@ from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.tasks.options.compare import AgreeOptions, CompareOptions
 
 from ..scene.provenance import recordProvenance
-from ..scene.segmentations import addSegmentationNode, exportSegmentation, showOnlySegments
+from ..scene.segmentations import addSegmentationNode, showOnlySegments
 from ..scene.tables import addPlotNode, addTableNode
 from ..scene.views import jumpSlices, swapPlot
 from .dicom import DicomLogic
 from .job import Job, Result
+from .legends import exportNamed
 from .runtime import Runtime
+
+
+def _withLesionCounts(structure: dict[str, Any]) -> dict[str, Any]:
+    return structure | {f"lesion_{key}": count for key, count in structure.get("lesions", {}).items()}
+
+
+def readerOf(source: str, readers: Sequence[Any], ai: Any) -> Any:
+    """The node behind a source that an agreement's refusal names."""
+    return ai if source == "AI" else readers[int(Path(source).name.partition(".")[0])]
 
 
 class ComparisonLogic:
@@ -33,8 +43,8 @@ class ComparisonLogic:
 
         def options(folder: Path) -> CompareOptions:
             return CompareOptions(
-                exportSegmentation(reference, folder / "manual.seg.nrrd"),
-                exportSegmentation(prediction, folder / "AI.seg.nrrd"),
+                exportNamed(reference, folder / "manual.seg.nrrd"),
+                exportNamed(prediction, folder / "AI.seg.nrrd"),
                 pairs=list(pairs),
                 tolerance_mm=toleranceMm,
                 percentile=percentile,
@@ -42,22 +52,21 @@ class ComparisonLogic:
             )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
-            name, structures = f"{prediction.GetName()} against {reference.GetName()}", summary["structures"]
+            name = f"{prediction.GetName()} against {reference.GetName()}"
+            structures = summary["structures"]
             differences = addSegmentationNode(
                 read_segmentation(folder / "differences.seg.nrrd"), f"{name}: differences", surface=False
             )
-            table = addTableNode(
-                name, [one | {f"lesion_{k}": n for k, n in one.get("lesions", {}).items()} for one in structures]
-            )
+            table = addTableNode(name, [_withLesionCounts(structure) for structure in structures])
             for node in (table, differences):
                 recordProvenance(node, {key: summary[key] for key in ("tolerance_mm", "percentile")})
             # Three colours side by side are told apart by their fill.
             differences.GetDisplayNode().SetOpacity2DFill(0.35)
             differences.GetDisplayNode().SetSliceIntersectionThickness(1)
             nodes = {"differences": differences}
-            for index, one in enumerate(structures):
-                title = title_of(one["name"])
-                plot = addPlotNode(f"{name}: Dice per slice, {title}", {title: one["slices"]}, "dice", "Dice")
+            for index, structure in enumerate(structures):
+                title = title_of(structure["name"])
+                plot = addPlotNode(f"{name}: Dice per slice, {title}", {title: structure["slices"]}, "dice", "Dice")
                 nodes["plot"] = nodes[f"plot {index}"] = plot
             result = Result(table, summary, nodes)
             self.showStructure(result, len(structures) - 1)
@@ -86,9 +95,9 @@ class ComparisonLogic:
         names: dict[str, str] = {}
 
         def options(folder: Path) -> AgreeOptions:
-            masks = [exportSegmentation(node, folder / f"{at}.seg.nrrd") for at, node in enumerate(readers)]
+            masks = [exportNamed(node, folder / f"{at}.seg.nrrd") for at, node in enumerate(readers)]
             names.update({str(path): node.GetName() for path, node in zip(masks, readers, strict=True)})
-            beside = exportSegmentation(ai, folder / "ai.seg.nrrd") if ai else None
+            beside = exportNamed(ai, folder / "ai.seg.nrrd") if ai else None
             return AgreeOptions(masks, beside, tolerance_mm=toleranceMm, output=folder / "consensus.seg.nrrd")
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:

@@ -30,7 +30,9 @@ class Result:
 def errorFrom(answer: dict[str, Any]) -> PpaiError:
     if answer.get("kind") == DownloadNeeded.__name__:
         return DownloadNeeded(answer["error"])
-    return {2: InputError, 3: NoConfidentResult}.get(answer["exit_code"], PpaiError)(answer["error"])
+    error = {2: InputError, 3: NoConfidentResult}.get(answer["exit_code"], PpaiError)(answer["error"])
+    error.details = answer
+    return error
 
 
 def stoppedError(process: ChildProcess) -> PpaiError:

@@ -7,10 +7,11 @@ from prostate_pancreas_ai.tasks.options.measure import MASK_NAME, MeasureOptions
 from ..scene.frames import WORLD, Frame
 from ..scene.measurements import renewMeasurements
 from ..scene.provenance import recordProvenance
-from ..scene.segmentations import addSegmentationNode, exportSegmentation
+from ..scene.segmentations import addSegmentationNode
 from ..scene.views import jumpSlices
 from ..scene.volumes import exportBeside
 from .job import Job, Result
+from .legends import exportNamed
 from .runtime import Runtime, runtimeWith
 
 
@@ -50,7 +51,7 @@ class MeasurementLogic:
 
         def options(folder: Path) -> MeasureOptions:
             return MeasureOptions(
-                exportSegmentation(mask, folder / "mask.seg.nrrd", frame) if mask else None,
+                exportNamed(mask, folder / "mask.seg.nrrd", frame) if mask else None,
                 output or (None if mask else folder / "result"),
                 image=exportBeside(volume, folder / "scan.nrrd", frame),
                 adc=exportBeside(adc, folder / "adc.nrrd", frame),

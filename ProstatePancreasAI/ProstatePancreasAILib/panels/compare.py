@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import qt
@@ -5,12 +6,15 @@ import slicer
 import vtk
 
 from prostate_pancreas_ai.anatomy.structures import title_of
+from prostate_pancreas_ai.measure.comparison import SIDES
 from prostate_pancreas_ai.measure.metrics import METRICS
 
+from ..logic.comparison import readerOf
 from ..logic.job import Result
 from ..scene.segmentations import referenceVolume
 from ..scene.views import showCase, showOnlyMasks, showPlot
 from .form import MASKS, VOLUMES, Form, fillTable
+from .legend_table import LegendTable, suggestionIn
 from .panel import Panel
 
 _SHOWN = ("dice", "hd_percentile_mm")
@@ -44,6 +48,9 @@ class ComparePanel(Panel):
         self.runButton = form.mainButton(
             "Compare", "Make a table, a plot and a segmentation of the differences.", self.run
         )
+        self.legend = LegendTable(form)
+        self._again: Callable[[], None] = self.run
+        self._nodeOf: Callable[[str], Any] = lambda source: None
         self.table = form.table(_columns(95), "Select a structure to see its differences.")
         (self.worstButton,) = form.buttons(
             ("Go to worst", "Centre the views on the selected structure's largest disagreement.", self.goToWorst)
@@ -53,7 +60,8 @@ class ComparePanel(Panel):
         self.readers = several.add(
             "", qt.QListWidget(), "Select each reader's segmentation. The AI above is set beside them."
         )
-        self.readers.selectionMode, self.readers.maximumHeight = qt.QListWidget.MultiSelection, 100
+        self.readers.selectionMode = qt.QListWidget.MultiSelection
+        self.readers.maximumHeight = 100
         self.readers.connect("itemSelectionChanged()", self.refresh)
         self._listed: list = []
         (self.agreeButton,) = several.buttons(
@@ -85,7 +93,8 @@ class ComparePanel(Panel):
             if node is not self.prediction.currentNode()
         ]
         if present != self._listed:
-            chosen, self._listed = self._chosenReaders(), present
+            chosen = self._chosenReaders()
+            self._listed = present
             self.readers.blockSignals(True)
             self.readers.clear()
             for row, (node, name) in enumerate(present):
@@ -94,7 +103,8 @@ class ComparePanel(Panel):
             self.readers.blockSignals(False)
         if self.result and not slicer.mrmlScene.IsNodePresent(self.result.node):
             self.forgetResult()
-        manual, ai = self.reference.currentNode(), self.prediction.currentNode()
+        manual = self.reference.currentNode()
+        ai = self.prediction.currentNode()
         self.allowMain(self.runButton, (manual and ai and manual is not ai, "Choose two different segmentations."))
         self.allow(self.loadButton, (self.dicomFile.currentPath, "Choose a file first."))
         self.allow(self.worstButton, (self.result, "Compare first."))
@@ -103,8 +113,16 @@ class ComparePanel(Panel):
     def forgetResult(self) -> None:
         super().forgetResult()
         self.result = None
+        self.legend.clear()
         for table in (self.table, self.agreement):
             fillTable(table, [])
+
+    def report(self, error: Exception) -> None:
+        if suggestion := suggestionIn(error):
+            self.legend.ask(self._nodeOf(suggestion["source"]), suggestion, self._again)
+            self.refresh()
+        else:
+            super().report(error)
 
     def load(self) -> None:
         node = self.logic.dicom.load(self.dicomFile.currentPath, self.volume.currentNode())
@@ -121,16 +139,24 @@ class ComparePanel(Panel):
             self.percentile.value,
         )
 
+        self._again = self.run
+        self._nodeOf = dict(zip(SIDES, arguments, strict=False)).get
+
         def show(result: Result) -> None:
-            self.result, rows = result, []
-            for one in result.summary["structures"]:
-                sides = ["+".join(one[side]) for side in ("reference_segments", "prediction_segments")]
+            self.result = result
+            self.legend.showRemembered(arguments[:2], self.run)
+            rows = []
+            for structure in result.summary["structures"]:
+                sides = ["+".join(structure[side]) for side in ("reference_segments", "prediction_segments")]
                 paired = "Same names" if sides[0] == sides[1] else "=".join(sides)
-                rows.append((title_of(one["name"]), *(one[key] for key in _SHOWN), one["status"], paired))
+                rows.append(
+                    (title_of(structure["name"]), *(structure[key] for key in _SHOWN), structure["status"], paired)
+                )
             self.table.setHorizontalHeaderLabels(_columns(result.summary["percentile"]))
             fillTable(self.table, rows)
             self.table.selectRow(len(rows) - 1)
-            compared, differences = arguments[:2], result.nodes["differences"]
+            compared = arguments[:2]
+            differences = result.nodes["differences"]
             if scan := next(filter(None, map(referenceVolume, compared)), None):
                 showCase(scan, [differences])
             else:
@@ -153,9 +179,14 @@ class ComparePanel(Panel):
         self.logic.jumpToWorst(self.result, self.table.currentRow())
 
     def agree(self) -> None:
-        arguments = (self._chosenReaders(), self.prediction.currentNode(), self.tolerance.value)
+        readers = self._chosenReaders()
+        ai = self.prediction.currentNode()
+        arguments = (readers, ai, self.tolerance.value)
+        self._again = self.agree
+        self._nodeOf = lambda source: readerOf(source, readers, ai)
 
         def show(result: Result) -> None:
+            self.legend.showRemembered([*readers, ai], self.agree)
             fillTable(
                 self.agreement,
                 [

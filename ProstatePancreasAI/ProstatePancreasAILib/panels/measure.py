@@ -13,6 +13,7 @@ from ..scene.exams import examOf
 from ..scene.measurements import showOnlyLines, tableOf
 from ..scene.views import showCase
 from .form import MASKS, VOLUMES, Form, fillTable
+from .legend_table import LegendTable, suggestionIn
 from .model_choice import withoutIntervals
 from .panel import NO_SCAN, Panel
 from .settings import MASK_KEYS
@@ -38,6 +39,7 @@ class MeasurePanel(Panel):
         self._followed: Any = None
         self._measuredWith: dict[str, Any] = {}
         self._isFollowing = False
+        self._sentMask: Any = None
         self.volume = form.node("Scan", "Volume", VOLUMES, "The axial T2 of the prostate, or an abdominal CT.")
         self.adc = form.node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam, in any unit.", "None")
         self.highB = form.node("High b", "Classify.HighB", VOLUMES, "The high-b image of the same exam.", "None")
@@ -55,6 +57,7 @@ class MeasurePanel(Panel):
         self.studyButton = form.mainButton(
             "Outline and measure", "The AI outlines the organ, and a prostate's lesions, and measures them.", self.run
         )
+        self.legend = LegendTable(form)
         self.lesions = form.table([], "Click a lesion to go there. Its table node has every column.")
         # It is said of one mask, so it is not among the settings that are remembered.
         self.accepted = form.add("", qt.QCheckBox("I have checked the AI's tumor"), "Only then does it get a T class.")
@@ -96,7 +99,8 @@ class MeasurePanel(Panel):
         return any(lesion["longest_3d_mm"] and lesion.get("t_size_class", "") is None for lesion in lesions)
 
     def refresh(self) -> None:
-        mask, volume = self.mask.currentNode(), self.volume.currentNode()
+        mask = self.mask.currentNode()
+        volume = self.volume.currentNode()
         if self._followed is not None and mask is not self._followed:
             self.forgetResult()
         elif self._followed is not None and self._arguments() != self._measuredWith:
@@ -115,6 +119,7 @@ class MeasurePanel(Panel):
         self._follow(None)
         self.result = None
         self.accepted.checked = False
+        self.legend.clear()
         showOnlyLines(None)
         for table in (self.lesions, self.structures, self.figures):
             fillTable(table, [])
@@ -151,6 +156,11 @@ class MeasurePanel(Panel):
 
     def report(self, error: Exception) -> None:
         """A dialog must not interrupt someone who is painting."""
+        if suggestion := suggestionIn(error):
+            self._isFollowing = False
+            self.legend.ask(self._sentMask, suggestion, self.run)
+            self.refresh()
+            return
         if not self._isFollowing:
             super().report(error)
             return
@@ -162,7 +172,12 @@ class MeasurePanel(Panel):
         self._isFollowing = False
         if result.node is not self._followed:
             return
-        self.result, summary = result, result.summary
+        self.result = result
+        summary = result.summary
+        if "suggested_labels" in summary:
+            self.legend.ask(result.node, summary["suggested_labels"], self.run)
+        else:
+            self.legend.showRemembered([result.node], self.run)
         _show(self.lesions, lesion_table(summary))
         _show(self.structures, structure_table(summary))
         _show(self.figures, [["Figure", "Value"], *map(list, patient_metrics(summary))])
@@ -174,6 +189,7 @@ class MeasurePanel(Panel):
         arguments = self._arguments()
         mask, volume, adc, highB = (arguments[name] for name in ("mask", "volume", "adc", "highB"))
         candidate = self.candidate.checked and not mask
+        self._sentMask = mask
 
         def show(result: Result) -> None:
             self._follow(None)

@@ -126,6 +126,18 @@ def _words(name: str) -> list[str]:
     return plain_name("".join(letter for letter in letters if not unicodedata.combining(letter))).split("_")
 
 
+# Tissue, which Slicer gives every new segment; organ; anatomical structure; altered structure. In SCT and in SRT.
+_VAGUE_CODES = (
+    "85756007",
+    "T-D0050",
+    "113343008",
+    "T-D0060",
+    "123037004",
+    "91723000",
+    "T-D000A",
+    "49755003",
+    "M-01000",
+)
 _BY_CODE = {tuple(structure.code.split("^")[:2]): key for key, structure in STRUCTURES.items()}
 _BY_NAME = {
     "".join(_words(name)): key
@@ -180,20 +192,30 @@ def _within_prostate(words: list[str]) -> str | None:
 
 
 def _describe_a_lesion(words: list[str]) -> bool:
-    place_or_score = r"\d+|[a-z]|left|right|pz|tz|cz|apex|mid|base|pi|rads\d?|pirads\d?|exploratory"
+    place_or_score = r"\d+|[a-z]|left|right|pz|tz|cz|apex|mid|base|pi|rads\d?|pirads\d?|isup|exploratory"
     return all(_BY_NAME.get(word) == "tumor" or re.fullmatch(place_or_score, word) for word in words)
 
 
 def coded_type(terminology: str) -> tuple[str, ...] | None:
-    """The type and its modifier in a terminology tag; None for the "Tissue" that Slicer gives every new segment."""
+    """The type and its modifier in a terminology tag; None for a code that fits any structure."""
     fields = terminology.split("~")
     if len(fields) < 4:
         return None
     code, modifier = (tuple(field.split("^")[:2]) for field in fields[2:4])
-    if not all(code) or code[-1] in ("85756007", "T-D0050"):
+    if not all(code) or code[-1] in _VAGUE_CODES:
         return None
     return code + modifier if all(modifier) else code
 
 
 def key_for_terminology(terminology: str) -> str | None:
-    return _BY_CODE.get(coded_type(terminology) or ())
+    """By its code, or for a code that we lack, by the words that come with it."""
+    code = coded_type(terminology)
+    if code is None or code in _BY_CODE:
+        return _BY_CODE.get(code or ())
+    meaning, modifier = (field.split("^")[-1] for field in terminology.split("~")[2:4])
+    return key_for_name(f"{modifier} {meaning}") or key_for_name(f"{meaning} {modifier}")
+
+
+def key_for(name: str, terminology: str) -> str | None:
+    """A code outranks the name, also where it is of a structure that we do not know."""
+    return key_for_terminology(terminology) if coded_type(terminology) else key_for_name(name)

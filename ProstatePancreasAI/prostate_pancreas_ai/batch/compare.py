@@ -1,20 +1,21 @@
 """Compare a whole cohort's predictions with its manual masks, and write the report."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..anatomy.legend import Legend
+from ..anatomy.legend_option import legends_by_source
 from ..cohort.case_rows import public_message
 from ..cohort.cases import Case, Cohort
 from ..core.errors import InputError, private
 from ..core.progress import Progress, part_of
 from ..core.task import task
-from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.segments import Mask, Segment, Segmentation
-from ..measure.comparison import Comparison, compare_segmentations
+from ..measure.comparison import SIDES, Comparison, compare_segmentations
+from ..measure.legend_doubts import LegendNeeded
 from ..measure.options import MetricOptions
 from ..measure.pairs import PairingInDoubt
 from ..measure.placement import Misplaced
@@ -36,9 +37,18 @@ from .run import (
     was_refused,
     with_earlier_cases,
 )
+from .source_legends import SourceLegends, samples_of, settle_legends
 from .work import Work
 
 _NO_PREDICTION = "There is no prediction."
+
+
+def _values_of(options: MetricOptions) -> dict[str, Any]:
+    return {
+        field.name: getattr(options, field.name)
+        for field in fields(MetricOptions)
+        if field.compare and field.name != "labels"
+    }
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,7 @@ class CompareWork(Work):
     """Without their files: each case carries its own in `others`, so that a worker is sent only those."""
     nothing: tuple[Segment, ...]
     """What stands in for a missing prediction."""
+    legends: SourceLegends
 
     def inputs(self, case: Case) -> dict[str, Path]:
         files = {"mask": case.mask, "image": case.image}
@@ -55,12 +66,12 @@ class CompareWork(Work):
         return {role: path for role, path in files.items() if path}
 
     def settings(self, case: Case) -> dict[str, Any]:
-        metrics = {one.name: getattr(self.metrics, one.name) for one in fields(self.metrics) if one.compare}
+        metrics = _values_of(self.metrics) | self.legends.as_setting({"reference": case.mask, **case.others})
         about_sources = [(source.name, source.models) for source in self.sources]
         context: dict[str, Any] = {
             "series": case.series,
             "sources": about_sources,
-            "names": [one.name for one in self.nothing],
+            "names": [segment.name for segment in self.nothing],
         }
         context["drawn"] = case.columns.get(DRAWN_COLUMN)
         return metrics | context | {"software": __version__}
@@ -72,24 +83,28 @@ class CompareWork(Work):
         """
         if case.mask is None:
             raise InputError("It has no manual mask.")
-        path, prediction, problem = case.others.get(source), None, _NO_PREDICTION
+        path = case.others.get(source)
+        prediction = None
+        problem = _NO_PREDICTION
         try:
-            prediction = read_segmentation(path) if path else None
+            prediction = self.legends.read(source, path) if path else None
         except InputError as error:
             problem = public_message(error, case)
-        reference = read_segmentation(case.mask, prediction.grid if prediction else None)
+        reference = self.legends.read("reference", case.mask, prediction.grid if prediction else None)
         try:
             if prediction:
                 return compare_segmentations(reference, prediction, self.metrics, in_cohort=True), ""
         except InputError as error:
-            if isinstance(error, PairingInDoubt) or (isinstance(error, Misplaced) and error.side == "reference"):
+            is_reference_misplaced = isinstance(error, Misplaced) and error.side == "reference"
+            if isinstance(error, PairingInDoubt | LegendNeeded) or is_reference_misplaced:
                 raise
             problem = public_message(error, case)
         empty = Segmentation(reference.grid, self.nothing)
         return compare_segmentations(reference, empty, self.metrics, in_cohort=True), self.batch.fit_advice(problem)
 
     def run(self, case: Case) -> Record:
-        outcomes, unusable = {}, []
+        outcomes = {}
+        unusable = []
         for source in self.sources:
             comparison, problem = self.comparison(case, source.name)
             outcomes[source.name] = outcome_of(case, comparison, problem, source.seen)
@@ -98,13 +113,30 @@ class CompareWork(Work):
         return Record(case.id, "failed" if unusable else "ok", "".join(unusable[:1]), {"sources": outcomes})
 
 
-def _named_template(sources: list[Source]) -> tuple[Segment, ...]:
-    """Empty segments with the predictions' names, so that a missing prediction is scored under those names too."""
-    for path in [path for source in sources for path in source.files.values()][:5]:
-        with suppress(InputError):
-            named = [one for one in read_segmentation(path).segments if one.name]
-            return tuple(replace(one, mask=Mask.union([]), tags={}) for one in named)
-    return ()
+def _declared(options: BatchCompareOptions, cohort: Cohort, sources: list[Source]) -> dict[str, Legend]:
+    """By source. One for `prediction` serves every folder that has none of its own."""
+    names = [source.name for source in sources]
+    given = legends_by_source(options.labels, list(dict.fromkeys([*SIDES, *names])), options.organ)
+    legends = {"reference": given.get("reference") or cohort.legend}
+    for source in sources:
+        own = given.get(source.name)
+        legends[source.name] = own if own and not own.is_shared else given.get("prediction")
+    return {name: legend for name, legend in legends.items() if legend}
+
+
+def _work_for(options: BatchCompareOptions, cohort: Cohort, cases: list[Case], sources: list[Source]) -> CompareWork:
+    declared = _declared(options, cohort, sources)
+    samples = {source.name: samples_of(source.files.values(), declared.get(source.name)) for source in sources}
+    predicted = [mask for masks in samples.values() for mask in masks]
+    samples["reference"] = samples_of((case.mask for case in cases if case.mask), declared.get("reference"))
+    models = [] if options.pairs else [source.name for source in sources]
+    legends = settle_legends(samples, declared, models, options.organ)
+    metrics = replace(MetricOptions(**_values_of(options)), organ=legends.organ)
+    # A missing prediction is scored under the names of those that are there.
+    named = [segment for segment in predicted[0].without_background().segments if segment.name] if predicted else []
+    nothing = tuple(replace(segment, mask=Mask.union([]), tags={}) for segment in named)
+    light = tuple(replace(source, files={}, failures={}, notes=()) for source in sources)
+    return CompareWork(options, metrics, light, nothing, legends)
 
 
 def _chosen(cohort: Cohort, options: BatchCompareOptions) -> list[Case]:
@@ -143,10 +175,7 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
     chosen = with_earlier_cases(in_split, named, Path(options.output))
     sources = prediction_sources(options, cohort, chosen, part_of(progress, 0, 0.8))
     cases = [replace(case, others=dict(_files_of(case, sources))) for case in chosen]
-    given = {one.name: getattr(options, one.name) for one in fields(MetricOptions) if one.compare}
-    metrics = replace(MetricOptions(**given), reference_names=options.reference_names or cohort.label_names)
-    light = tuple(replace(source, files={}, failures={}, notes=()) for source in sources)
-    work = CompareWork(options, metrics, light, _named_template(sources))
+    work = _work_for(options, cohort, cases, sources)
     start = 0.8 if any(source.models for source in sources) else 0
     outcomes = list(_with_model_failures(run_cases(work, cases, part_of(progress, start, 0.95)), sources))
     if was_refused(outcomes) and not any(record.is_settled for record in outcomes):
@@ -162,14 +191,14 @@ def batch_compare(options: BatchCompareOptions, progress: Progress) -> BatchResu
     review = cohort.source if cohort.source.is_dir() else cohort.source.parent
     is_review = cohort.source.is_dir() or review.parent.name == READERS
     readings = (
-        Readings.of(review, {one.id: one for one in chosen}, len(chosen) < len(cohort.cases)) if is_review else None
+        Readings.of(review, {case.id: case for case in chosen}, len(chosen) < len(cohort.cases)) if is_review else None
     )
     details = write_cohort_report(
         work.folder,
         options.title,
         cases,
         records,
-        metrics,
+        work.metrics,
         lambda case, source: work.comparison(case, source)[0],
         readings,
         notes,

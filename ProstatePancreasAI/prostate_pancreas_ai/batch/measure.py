@@ -1,11 +1,14 @@
 """Measure a whole cohort: a row for each patient, and one for each lesion."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.legend import Legend
+from ..anatomy.legend_files import legend_beside
+from ..anatomy.legend_option import legend_of_cohort
 from ..anatomy.structures import STRUCTURES
 from ..anatomy.targets import target_of
 from ..cohort.cases import Case, Cohort, image_files
@@ -43,7 +46,7 @@ _RULES = 2
 class MeasureWork(TaskWork):
     sources: Sequence[str] = ()
     """Of the mask, in the order in which they are tried."""
-    label_names: Mapping[int, str] = field(default_factory=dict)
+    legend: Legend | None = None
 
     def source(self, case: Case) -> str:
         return next((name for name in self.sources if name == "ai" or getattr(case, name)), "")
@@ -61,30 +64,35 @@ class MeasureWork(TaskWork):
         is_reviewed = source == "mask" and bool(case.columns.get(DRAWN_COLUMN))
         return arguments | {"accepted": True} if is_reviewed else arguments
 
-    def _names(self, case: Case) -> dict[int, str]:
-        return dict(self.label_names) if self.source(case) == "mask" else {}
-
     def settings(self, case: Case) -> dict[str, Any]:
         models = self.models if self.source(case) == "ai" else ""
-        labels = sorted(self._names(case).items())
+        mask = getattr(case, self.source(case), None)
+        legend = self.legend or (legend_beside(mask) if mask else None)
+        labels = legend.as_setting() if legend else []
         return super().settings(case) | {"models": models, "labels": labels, "rules": _RULES}
 
     def masks(self, case: Case) -> list[Path]:
         return [self.arguments(case).get("mask") or self.target(case) / MASK_NAME]
 
     def run(self, case: Case) -> Record:
-        own: Row = {"output": self.target(case), "overwrite": True, "case": case.id, "label_names": self._names(case)}
+        own: Row = {
+            "output": self.target(case),
+            "overwrite": True,
+            "case": case.id,
+        }
+        if self.source(case) != "ai":
+            own["labels"] = self.legend
         result = self.task(**self.arguments(case) | own).run()
         self.write_preview(case, result.view)
         summary = result.summary() | {"mask_source": self.source(case)}
         # Features and lines stay in the case's folder, so that a large batch holds little.
-        summary |= {name: [_figures(one) for one in summary[name]] for name in ("structures", "lesions")}
+        summary |= {name: [_metrics_in(entry) for entry in summary[name]] for name in ("structures", "lesions")}
         return Record(
             case.id, "ok", result={key: summary[key] for key in summary if key not in ("radiomics", "lines_lps")}
         )
 
 
-def _figures(entry: Mapping[str, Any]) -> Row:
+def _metrics_in(entry: Mapping[str, Any]) -> Row:
     return {name: value for name, value in entry.items() if name in COLUMNS and not isinstance(value, list | dict)}
 
 
@@ -96,21 +104,21 @@ def _identity(case: Case) -> Row:
 
 def _own_columns(case: Case) -> dict[str, str]:
     def is_taken(heading: str) -> bool:
-        return heading != "psa" and (heading in COLUMNS or heading.endswith(tuple(f"_{one}" for one in _PER_PATIENT)))
+        return heading != "psa" and (heading in COLUMNS or heading.endswith(tuple(f"_{name}" for name in _PER_PATIENT)))
 
     return {f"cohort_{heading}" if is_taken(heading) else heading: text for heading, text in case.columns.items()}
 
 
 def _patient_row(case: Case, record: Record, source: str, doubts: list[str]) -> Row:
-    identity, result = _identity(case), record.result
-    row = identity | {"status": record.status, "mask_source": result.get("mask_source", source)}
-    for one in (one for one in result.get("structures", ()) if one["name"] in STRUCTURES):
-        row |= {f"{one['name']}_{name}": one[name] for name in _PER_PATIENT if name in one}
-    row |= {name: value for name, value in _figures(result).items() if name != "psa" or not case.psa_text}
+    result = record.result
+    row = _identity(case) | {"status": record.status, "mask_source": result.get("mask_source", source)}
+    for structure in (structure for structure in result.get("structures", ()) if structure["name"] in STRUCTURES):
+        row |= {f"{structure['name']}_{name}": structure[name] for name in _PER_PATIENT if name in structure}
+    row |= {name: value for name, value in _metrics_in(result).items() if name != "psa" or not case.psa_text}
     row |= cut_off_column(record) | {"doubts": "; ".join(doubts)}
     row["message"] = f"{psa_problem(case)} {record.remarks}".strip()
     if models := result.get("models"):
-        row["performance"] = " ".join(f"{one['name']}: {one['performance']}" for one in models)
+        row["performance"] = " ".join(f"{model['name']}: {model['performance']}" for model in models)
     return row
 
 
@@ -120,7 +128,7 @@ def _write_tables(work: MeasureWork, cases: Sequence[Case], records: Sequence[Re
     for case, record, doubts in zip(cases, records, doubts_of(records), strict=True):
         tables["patients.csv"].append(_patient_row(case, record, work.source(case), doubts))
         for name in ("structures", "lesions"):
-            tables[f"{name}.csv"] += [_identity(case) | one for one in record.result.get(name, ())]
+            tables[f"{name}.csv"] += [_identity(case) | row for row in record.result.get(name, ())]
         if record.status == "ok" and record.settings.get("radiomics"):
             radiomics = read_json(work.output(case))["radiomics"]
             tables["radiomics.csv"] += [{"case": case.id} | row for row in radiomics["features"]]
@@ -168,7 +176,7 @@ def _unnamed_notes(records: Sequence[Record]) -> list[str]:
     count = sum(record.status == "ok" and record.result.get("organ") is None for record in records)
     note = (
         f"In {count} of {len(records)} masks, nothing names the prostate or the pancreas, so only sizes were measured. "
-        "Say which it is with --organ."
+        "Say which it is with --organ, or what the values mean with --labels."
     )
     return [note] if count else []
 
@@ -187,6 +195,7 @@ def batch_measure(options: BatchMeasureOptions, progress: Progress) -> BatchResu
         organ = organ_for(cohort, organ, None)
         for_lesions = [DEFAULT_LESION_MODEL, DEFAULT_FINDINGS_MODEL] if organ == "prostate" else []
         models = behaviour_of(cards_behind(target_of(organ).default_model, *for_lesions))
-    work = MeasureWork(options, MeasureOptions, "", {"organ": organ}, models, sources, cohort.label_names)
+    legend = legend_of_cohort(shared["labels"], organ) or (cohort.legend if "mask" in sources else None)
+    work = MeasureWork(options, MeasureOptions, "", {"organ": organ, "labels": None}, models, sources, legend)
     result = run_cohort(work, cohort, progress, partial(_write_tables, work))
     return replace(result, details={"notes": [*result.details["notes"], *_unnamed_notes(result.outcomes)]})

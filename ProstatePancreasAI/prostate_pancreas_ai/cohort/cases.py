@@ -8,9 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..core.columns import FILE_COLUMNS, KNOWN_COLUMNS, is_missing, nearly
+from ..anatomy.legend import Legend
+from ..anatomy.legend_files import legend_in
+from ..anatomy.legend_option import GivenLabels, legend_of_cohort
+from ..core.columns import FILE_COLUMNS, KNOWN_COLUMNS, column_names, is_missing, nearly
 from ..core.errors import InputError, private
-from ..core.files import PathLike, read_json, safe_name
+from ..core.files import PathLike, safe_name
 from ..core.ownership import BOOKKEEPING
 from ..core.sheets import MAX_ROWS
 from ..core.table import Row, check_split_by_patient, parse_number, read_table
@@ -20,6 +23,8 @@ from .picai import picai_studies
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
 _PSA_UNIT = re.compile(r"(ng/ml|[uµμ]g/l)$", re.IGNORECASE)
 _SCAN_COLUMNS = ("image", "t2", "study")
+# TotalSegmentator's data sets have it in each case's folder, with a file for each structure.
+_ORGAN_FOLDER = "segmentations"
 _FOLDER_PAIRS = (("images", "masks"), ("images", "labels"), ("imagesTr", "labelsTr"), ("imagesTs", "labelsTs"))
 
 
@@ -66,12 +71,19 @@ class Case:
 class Cohort:
     source: Path
     cases: list[Case]
-    label_names: dict[int, str] = field(default_factory=dict)
-    """What the values in its masks mean, where the data set says so."""
+    legend: Legend | None = None
+    """What the values in its masks mean, where the user or the data set says so."""
     organ: str = ""
     """Where a review states it."""
     notes: tuple[str, ...] = ()
     """What the user should know about how it was read."""
+
+    @property
+    def label_names(self) -> dict[int, str]:
+        return dict(self.legend.names) if self.legend else {}
+
+    def with_labels(self, labels: GivenLabels, organ: str | None = None) -> "Cohort":
+        return replace(self, legend=legend_of_cohort(labels, organ) or self.legend)
 
     def named(self, ids: Iterable[str]) -> list[Case]:
         """These cases, or all of them when none is named."""
@@ -93,7 +105,8 @@ class Cohort:
 
 def _case_of_row(row: Row, own_columns: list[str]) -> Case:
     image = next(filter(None, map(row.path, _SCAN_COLUMNS)), None)
-    mask, prediction = row.path("mask"), row.path("prediction")
+    mask = row.path("mask")
+    prediction = row.path("prediction")
     first = image or mask or prediction
     if first is None:
         raise row.refuse("it names no image and no mask.")
@@ -151,10 +164,8 @@ def _cohort_of_table(path: Path) -> Cohort:
     # Beside an image, `study` is the name of a trial.
     kept = ("psa", "study") if all(row.text("image") for row in rows) else ("psa",)
     own_columns = [name for name in rows[0].cells if name and (name in kept or name not in KNOWN_COLUMNS)]
-    notes = [f"The files in column {one!r} are not read. Files go in {', '.join(FILE_COLUMNS)}." for one in unused]
-    return Cohort(
-        path, [_case_of_row(row, own_columns) for row in rows], read_label_names(path.parent), notes=tuple(notes)
-    )
+    notes = [f"The files in column {name!r} are not read. Files go in {', '.join(FILE_COLUMNS)}." for name in unused]
+    return Cohort(path, [_case_of_row(row, own_columns) for row in rows], legend_in(path.parent), notes=tuple(notes))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -213,29 +224,57 @@ def _paired_folders(folder: Path) -> list[Case]:
 
 def _picai_cases(folder: Path) -> list[Case]:
     return [
-        Case(one.id, one.t2, patient=one.patient, others=one.others, lesions=one.lesions)
-        for one in picai_studies(folder)
+        Case(study.id, study.t2, patient=study.patient, others=study.others, lesions=study.lesions)
+        for study in picai_studies(folder)
     ]
+
+
+def _case_of_folder(folder: Path) -> Case:
+    """One patient's: a file for each sequence, one scan with its mask, or else a DICOM study."""
+    files = [path for path in _entries(folder) if image_suffix(path)]
+    if not files:
+        return Case(folder.name, folder)
+    by_role = {_role_of(path, folder): path for path in files}
+    has_one_of_each = len(by_role) == len(files)
+    if has_one_of_each and "t2" in by_role and by_role.keys() & {"adc", "high_b"}:
+        others = {role: path for role, path in by_role.items() if role in ("adc", "high_b")}
+        mask = by_role.get("mask") or by_role.get("t2_mask")
+        return Case(folder.name, by_role["t2"], mask, others=others, lesions=by_role.get("lesions"))
+    organs = folder / _ORGAN_FOLDER
+    cases = _loose_scans(folder)
+    if len(cases) != 1:
+        return Case(folder.name, folder)
+    return Case(folder.name, cases[0].image, cases[0].mask or (organs if _is_mask(organs) else None))
+
+
+def _role_of(path: Path, folder: Path) -> str:
+    """Named as a table's columns are, after the patient's id or without it."""
+    stem = image_stem(path).removeprefix(folder.name)
+    role = column_names([stem])[0]
+    return "t2_mask" if role == "t2" and image_suffix(path) == ".seg.nrrd" else role
 
 
 def _loose_scans(folder: Path) -> list[Case]:
     """Files and study folders, each with the mask that is named after it."""
-    files = [path for path in _entries(folder) if image_suffix(path)]
-    folders = [path for path in _entries(folder) if path.is_dir() and not is_our_output(path)]
+    entries = _entries(folder)
+    files = [path for path in entries if image_suffix(path)]
+    folders = [path for path in entries if path.is_dir() and not is_our_output(path) and path.name != _ORGAN_FOLDER]
     masks = {
         _MASK_ENDING.sub("", image_stem(path)): path
-        for path in (*filter(is_dicom_name, _entries(folder)), *files)
+        for path in (*filter(is_dicom_name, entries), *files)
         if _MASK_ENDING.search(image_stem(path)) or image_suffix(path) in (".seg.nrrd", None)
     }
+    # MONAI Label keeps its readers' masks in labels/final, and its model's in labels/original.
+    if any((folder / "labels" / name).is_dir() for name in ("final", "original")):
+        masks |= image_files(folder / "labels/final", _is_mask)
+        folders.remove(folder / "labels")
     cases = [Case(image_stem(path), path, masks.get(image_stem(path))) for path in files if path not in masks.values()]
     # An archive beside what was unpacked from it is the same case.
     unpacked = {image_stem(path) for path in (*files, *folders)}
-    archives = {image_stem(path): path for path in _entries(folder) if is_zip_name(path)}
+    archives = {image_stem(path): path for path in entries if is_zip_name(path)}
     cases += [Case(name, path, masks.get(name)) for name, path in archives.items() if name not in unpacked]
-    for child in folders:
-        inside = _loose_scans(child) if any(map(image_suffix, _entries(child))) else []
-        one = inside[0] if len(inside) == 1 else Case(child.name, child)
-        cases.append(Case(child.name, one.image, one.mask or masks.get(child.name)))
+    for case in map(_case_of_folder, folders):
+        cases.append(replace(case, mask=case.mask or masks.get(case.id)))
     return cases
 
 
@@ -245,14 +284,7 @@ def is_our_output(folder: Path) -> bool:
 
 
 def read_label_names(folder: Path) -> dict[int, str]:
-    if not (folder / "dataset.json").exists():
-        return {}
-    labels = read_json(folder / "dataset.json").get("labels", {})
-    if not isinstance(labels, dict):
-        raise InputError(f"{private(folder / 'dataset.json')}: labels must map names to values.")
-    # The Decathlon maps values to names, and nnU-Net names to values.
-    pairs = [(key, name) if key.isdigit() else (str(name), key) for key, name in labels.items()]
-    return {int(value): str(name) for value, name in pairs if value.isdigit() and int(value)}
+    return Cohort(folder, [], legend_in(folder)).label_names
 
 
 def read_cohort(source: PathLike) -> Cohort:
@@ -267,7 +299,7 @@ def read_cohort(source: PathLike) -> Cohort:
         return accepted_cohort(path)
     path = next((path / name for name in ("cases.csv", "cases.xlsx") if (path / name).is_file()), path)
     if path.is_dir():
-        cohort = Cohort(path, _picai_cases(path) or _paired_folders(path) or _loose_scans(path), read_label_names(path))
+        cohort = Cohort(path, _picai_cases(path) or _paired_folders(path) or _loose_scans(path), legend_in(path))
     else:
         cohort = _cohort_of_table(path)
     if not 0 < len(cohort.cases) <= MAX_ROWS:

@@ -1,10 +1,11 @@
 """A case's scan with its manual mask, on one grid, and what that mask really knows."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..anatomy.structures import STRUCTURES
+from ..anatomy.structures import structure_of
 from ..anatomy.targets import target_of
 from ..core.errors import InputError
 from ..imaging.checks.suitability import check_scan
@@ -33,8 +34,8 @@ class Labelled:
     """None where the mask says nothing about lesions."""
     inside: dict[str, np.ndarray] = field(default_factory=dict)
     """Other things drawn within the organ, such as the urethra, by name."""
-    outside: list[str] = field(default_factory=list)
-    """The names of the mask's remaining segments."""
+    outside: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The mask's remaining structures. An unnamed one goes by its value."""
     notes: list[str] = field(default_factory=list)
 
     def label_map(self) -> np.ndarray:
@@ -48,7 +49,7 @@ class Labelled:
         """As a reference for `compare`, which then scores just the structures that the mask knows."""
         masks = self.parts or {target_of(self.organ).whole: self.whole}
         # By title alone, since the whole pancreas and its part without the tumor have one code.
-        segments = (Segment(STRUCTURES[key].title, Mask.of(mask)) for key, mask in masks.items())
+        segments = (Segment(structure_of(key).title, Mask.of(mask)) for key, mask in masks.items())
         return Segmentation(self.scan.grid, tuple(segments))
 
 
@@ -56,6 +57,24 @@ def _placed(mask: Mask, source: Grid, target: Grid) -> np.ndarray:
     if not mask.count:
         return np.zeros(target.shape, bool)
     return resample(Volume(mask.voxels, source.region(mask.box).affine), target)
+
+
+@dataclass(frozen=True, eq=False)
+class _PlacedOnDemand(Mapping[str, np.ndarray]):
+    """A whole body's hundred structures would not fit in memory as arrays of the scan's size."""
+
+    masks: dict[str, Mask]
+    source: Grid
+    target: Grid
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return _placed(self.masks[name], self.source, self.target)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.masks)
+
+    def __len__(self) -> int:
+        return len(self.masks)
 
 
 def _filled_parts(drawn: OrganMask, grid: Grid) -> dict[str, Mask]:
@@ -77,7 +96,7 @@ def read_case(case: Case, cohort: Cohort, organ: str) -> Labelled:
     try:
         scan = to_axial(read_volume(case.image, target_of(organ).modality, case.series))
         check_scan(scan, organ)
-        manual = _with_label_names(read_segmentation(case.mask, scan.grid), cohort)
+        manual = read_segmentation(case.mask, scan.grid, cohort.legend)
         check_on_scan(manual, scan.grid)
         drawn = organ_in(manual, organ)
     except InputError as error:
@@ -86,14 +105,6 @@ def read_case(case: Case, cohort: Cohort, organ: str) -> Labelled:
     whole = np.any(list(parts.values()), 0) if parts else _placed(drawn.whole, manual.grid, scan.grid)
     lesions = None if drawn.lesions is None else _placed(drawn.lesions, manual.grid, scan.grid)
     inside = {name: _placed(mask, manual.grid, scan.grid) for name, mask in drawn.inside.items()}
-    notes = [f"Case {case.id}: {note}" for note in (*scan.notes, *manual.notes, *drawn.notes)]
-    return Labelled(scan, organ, whole, parts, lesions, inside, drawn.outside, notes)
-
-
-def _with_label_names(manual: Segmentation, cohort: Cohort) -> Segmentation:
-    """A data set that lists a label says that a mask without that value has none of it."""
-    if any(one.name for one in manual.segments):
-        return manual.named(cohort.label_names)
-    absent = cohort.label_names.keys() - {one.value for one in manual.segments}
-    empty = (Segment("", Mask.union([]), value) for value in sorted(absent))
-    return replace(manual, segments=(*manual.segments, *empty)).named(cohort.label_names)
+    notes = [f"Case {case.id}: {note}" for note in (*scan.notes, *manual.notes)]
+    outside = _PlacedOnDemand(drawn.outside, manual.grid, scan.grid)
+    return Labelled(scan, organ, whole, parts, lesions, inside, outside, notes)

@@ -67,8 +67,12 @@ def _meaning(heading: str, values: Sequence[str]) -> str | None:
     may_be_number = meaning in ("image", "study") and word != "ct"
     if meaning in FILE_COLUMNS and not may_be_number and all(map(_NOT_A_FILE.fullmatch, filled)):
         return None
-    # Many tables describe their lesions in words.
+    # Many tables describe their lesions in words, or give a diagnosis as the `label`.
     if meaning == "lesions" and not any(map(_HAS_SUFFIX.search, filled)):
+        return None
+    if word in ("label", "labels") and not any(
+        _HAS_SUFFIX.search(value) or "/" in value or "\\" in value for value in filled
+    ):
         return None
     return meaning
 

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 # Unicode keeps these three for use inside a program, so no real text holds them.
 _OPEN = "\ufdd0"
@@ -29,6 +30,8 @@ class PpaiError(Exception):
         super().__init__(_PRIVATE.sub(r"\1", wording))
         self.wording = wording
         """With its private parts marked: quote this, not the error, in another error's message."""
+        self.details: dict[str, Any] = {}
+        """What a program needs to offer the remedy."""
 
 
 class InputError(PpaiError):
@@ -83,6 +86,7 @@ def describe_publicly(error: BaseException, role_of: Callable[[str], str | None]
     return text[:1].upper() + text[1:]
 
 
-def as_json(error: BaseException) -> dict[str, str | int]:
+def as_json(error: BaseException) -> dict[str, Any]:
     exit_code = getattr(error, "exit_code", 2 if isinstance(error, OSError) else 1)
-    return {"error": describe(error), "exit_code": exit_code, "kind": type(error).__name__}
+    details = error.details if isinstance(error, PpaiError) else {}
+    return {"error": describe(error), "exit_code": exit_code, "kind": type(error).__name__, **details}

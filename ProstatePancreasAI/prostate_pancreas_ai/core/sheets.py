@@ -66,13 +66,18 @@ def _csv_lines(lines: list[str], start: int, separator: str, path: Path) -> Iter
         ) from error
 
 
-def _read_csv(path: Path, any_of: tuple[str, ...]) -> Sheet:
+def read_text(path: Path) -> str:
+    """In any encoding that editors and spreadsheets write."""
     from charset_normalizer import from_bytes
 
     decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
     if decoded is None:
         raise InputError(f"{private(path)} is not a text table. Save it as 'CSV UTF-8' or as .xlsx.")
-    lines = list(io.StringIO(f"{decoded}\n", newline=None))
+    return str(decoded)
+
+
+def _read_csv(path: Path, any_of: tuple[str, ...]) -> Sheet:
+    lines = list(io.StringIO(f"{read_text(path)}\n", newline=None))
     candidates = [
         (_header_score(next(csv.reader([line[:100_000]], delimiter=mark, skipinitialspace=True)), any_of), at, mark)
         for at, line in enumerate(lines[:_HEADER_SEARCH_LINES])

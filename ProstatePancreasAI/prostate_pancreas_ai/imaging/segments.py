@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ..anatomy.structures import Color, key_for_name, key_for_terminology, plain_name, structure_of
+from ..anatomy.legend import BACKGROUND, Legend
+from ..anatomy.structures import Color, key_for, plain_name, structure_of
 from .volume import Box, Grid, bounding_box
 
 PROVENANCE_TAG = "ProstatePancreasAI.Provenance"
@@ -19,6 +21,7 @@ FINGERPRINT_TAG = "ProstatePancreasAI.AsMade"
 PIRADS_TAG = "ProstatePancreasAI.PIRADS"
 MAX_LABELS = 250
 EMPTY_BOX = (slice(0, 0),) * 3
+_PLACEHOLDER = re.compile(r"(?:segment|label)?_?(\d*)")
 
 
 def box_shape(box: Box) -> tuple[int, ...]:
@@ -77,6 +80,9 @@ class Mask:
             array[relative_box(shared, box)] = self.voxels[relative_box(shared, self.box)]
         return array
 
+    def without(self, other: "Mask") -> "Mask":
+        return Mask.of(self.voxels & ~other.over(self.box), self.box)
+
     def within(self, grid: Grid) -> "Mask":
         box = tuple(
             slice(max(p.start, 0), max(min(p.stop, size), p.start, 0))
@@ -109,12 +115,23 @@ class Segment:
     @property
     def key(self) -> str | None:
         """The structure that this segment stands for, if we know it."""
-        return key_for_terminology(self.terminology) or key_for_name(self.name)
+        return key_for(self.name, self.terminology)
 
     @property
     def structure(self) -> str:
         """Its key, or else its own name as a target spells it. Empty for an unnamed label."""
         return self.key or plain_name(self.name)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """It has no code, and no name but a placeholder such as Segment_1."""
+        return not self.key and bool(_PLACEHOLDER.fullmatch(plain_name(self.name)))
+
+    @property
+    def number(self) -> int | None:
+        """The value that a legend knows it by. Slicer names the value 3 Segment_3, and may store it under another."""
+        placeholder = _PLACEHOLDER.fullmatch(plain_name(self.name))
+        return int(placeholder[1]) if placeholder and placeholder[1] else self.value
 
     @property
     def label(self) -> str:
@@ -144,6 +161,12 @@ class Segmentation:
     segments: tuple[Segment, ...]
     notes: tuple[str, ...] = ()
     """What the reader chose or changed, for the user."""
+    legend: Legend | None = None
+    """The one that named its values, until that has been held against the anatomy."""
+
+    @property
+    def filled(self) -> tuple[Segment, ...]:
+        return tuple(segment for segment in self.segments if segment.mask.count)
 
     @classmethod
     def from_label_map(cls, labels: np.ndarray, grid: Grid, keys: Iterable[str]) -> "Segmentation":
@@ -159,6 +182,28 @@ class Segmentation:
         """Give unnamed labels the names of their values."""
         segments = (replace(one, name=one.name or names.get(one.value or 0, "")) for one in self.segments)
         return replace(self, segments=tuple(segments))
+
+    def with_legend(self, legend: Legend) -> "Segmentation":
+        """Name the values, unless the mask's own names outrank the legend."""
+        has_names = not all(segment.is_unnamed for segment in self.segments)
+        has_known_names = any(segment.key for segment in self.segments)
+        if {"no names": has_names, "unknown names": has_known_names, "any names": False}[legend.replaces]:
+            return self
+        segments = []
+        for segment in self.segments:
+            value = segment.number or 0
+            if value in legend.names:
+                terminology = legend.terminologies.get(value, "")
+                segment = replace(segment, name=legend.names[value], value=value, terminology=terminology)
+            segments.append(segment)
+        if "tumor" in legend.keys and not any(segment.key == "tumor" for segment in segments):
+            # A value for lesions says that they were looked for.
+            segments.append(Segment.known("tumor", Mask.union([])))
+        return replace(self, segments=tuple(segments), legend=legend).without_background()
+
+    def without_background(self) -> "Segmentation":
+        """A one-hot output has a segment for it."""
+        return replace(self, segments=tuple(segment for segment in self.segments if segment.structure != BACKGROUND))
 
     def coded(self) -> "Segmentation":
         """Give segments that are known by name alone their structure's code and colour. A user's own name stays."""

@@ -1,4 +1,4 @@
-"""What a mask's shape says about its meaning.
+"""What a mask's shape can say against a meaning. It never gives one.
 
 The limits lie in wide gaps between what training patients measure: 27 zone masks, 10 whole glands and 12 pancreases.
 """
@@ -15,6 +15,10 @@ _SOLID = 0.85
 _SMALLEST_CENTRAL_SHARE = 0.25
 # Zones spread over 0.67 of the gland's width or more; tumors over at most 0.35 of the pancreas's.
 _NARROW = 0.5
+_WIDEST_TUMOR_SPREAD_MM = 15
+_THICKEST_SLAB_MM = 30
+_SLENDER = 0.3
+_PANCREAS_WIDTH_MM = (60, 230)
 
 
 def sample_positions(mask: Mask, grid: Grid) -> np.ndarray:
@@ -45,17 +49,21 @@ def is_cut_from(piece: Mask, organ: Mask, axes: int) -> bool:
     return bool(np.count_nonzero(flanked >= axes) > piece.count / 2)
 
 
-def zone_order(first: Mask, second: Mask, grid: Grid) -> str | None:
-    """Whether the two can be the peripheral zone and the central gland: "as given", "reversed" or None."""
-    if is_horseshoe(second, grid) and not is_horseshoe(first, grid):
-        return "reversed" if _can_be_zones(second, first, grid) else None
-    return "as given" if _can_be_zones(first, second, grid) else None
+def boxes_touch(first: Mask, second: Mask) -> bool:
+    """Whether the second reaches the first's box."""
+    around = tuple(slice(part.start - 1, part.stop + 1) for part in first.box)
+    return bool(second.over(around).any())
 
 
-def _can_be_zones(peripheral: Mask, central: Mask, grid: Grid) -> bool:
+def are_zones_swapped(peripheral: Mask, central: Mask, grid: Grid) -> bool:
+    return is_horseshoe(central, grid) and not is_horseshoe(peripheral, grid)
+
+
+def can_be_zones(peripheral: Mask, central: Mask, grid: Grid) -> bool:
     if central.count < _SMALLEST_CENTRAL_SHARE * (peripheral.count + central.count):
         return False
-    outer, inner = sample_positions(peripheral, grid), sample_positions(central, grid)
+    outer = sample_positions(peripheral, grid)
+    inner = sample_positions(central, grid)
     _, behind_mm, above_mm = outer.mean(0) - inner.mean(0)
     is_wide = outer[:, 0].std() >= _NARROW * inner[:, 0].std()
     # The seminal vesicles and the bladder lie above the gland, and the zones beside each other.
@@ -64,15 +72,28 @@ def _can_be_zones(peripheral: Mask, central: Mask, grid: Grid) -> bool:
     return bool(is_wide and is_level and is_behind)
 
 
-def pancreas_order(first: Mask, second: Mask, grid: Grid) -> str | None:
-    """Whether the two are the pancreas and its tumor "as given" or "reversed". The gland runs across the body."""
-    first_mm, second_mm = (sample_positions(mask, grid)[:, 0].std() for mask in (first, second))
-    return "reversed" if first_mm < _NARROW * second_mm and second_mm > 15 else "as given"
+def _spread_mm(mask: Mask, grid: Grid) -> float:
+    """From left to right."""
+    return float(sample_positions(mask, grid)[:, 0].std()) if mask.count else 0.0
 
 
-def is_too_small_for(organ: str, mask: Mask, grid: Grid) -> bool:
-    """The size of a lesion. A slab of a few slices says nothing about the organ's size."""
-    if np.min(np.array(grid.shape) * grid.spacing) < 30:
-        return False
-    longest_mm = np.max(np.array(mask.voxels.shape) * grid.spacing)
-    return bool(longest_mm < (25 if organ == "prostate" else 50))
+def is_tumor_like_pancreas(tumor: Mask, pancreas: Mask, grid: Grid) -> bool:
+    """The gland runs across the body, and its tumor does not."""
+    tumor_mm = _spread_mm(tumor, grid)
+    return tumor_mm > _WIDEST_TUMOR_SPREAD_MM and _spread_mm(pancreas, grid) < _NARROW * tumor_mm
+
+
+def has_shape_of_pancreas(mask: Mask, grid: Grid) -> bool:
+    width_mm, _, height_mm = np.ptp(sample_positions(mask, grid), axis=0)
+    narrowest_mm, widest_mm = _PANCREAS_WIDTH_MM
+    is_slender = mask.count < _SLENDER * mask.voxels.size
+    return bool(is_slender and narrowest_mm < width_mm < widest_mm and height_mm < 1.3 * width_mm)
+
+
+def longest_side_mm(mask: Mask, grid: Grid) -> float:
+    return float(np.max(np.array(mask.voxels.shape) * grid.spacing))
+
+
+def is_slab(grid: Grid) -> bool:
+    """A few slices say nothing about an organ's size."""
+    return bool(np.min(np.array(grid.shape) * grid.spacing) <= _THICKEST_SLAB_MM)

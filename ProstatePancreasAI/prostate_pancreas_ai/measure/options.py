@@ -1,15 +1,15 @@
 """The options of every comparison. This file needs no NumPy."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
-from ..anatomy.targets import PRESETS
+from ..anatomy.legend_option import LabelsBySource
 from ..core.errors import InputError
 from ..core.task import Flag, Options
 
-OrganOfLabels = Annotated[str | None, Flag("read plain label values as that organ's parts", choices=tuple(PRESETS))]
+OrganOfLabels = Annotated[str | None, Flag("prostate, pancreas or other structures: unnamed values are ours for it")]
 Tolerance = Annotated[float, Flag("for surface Dice (default 2)", "MM", float, name="--tolerance")]
 
 
@@ -24,7 +24,7 @@ class MetricOptions(Options):
     percentile: Annotated[float, Flag("of the Hausdorff distance (default 95)", parse=float)] = 95.0
     organ: OrganOfLabels = None
     lesions: Annotated[Sequence[str], Flag("also match this structure lesion by lesion", "NAME", repeated=True)] = ()
-    reference_names: Mapping[int, str] = field(default_factory=dict)
+    labels: LabelsBySource = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,27 +1,27 @@
-"""Pair the structures of two segmentations: by terminology, by name, by anatomy, and unnamed ones by value."""
+"""Pair the structures of two segmentations: by terminology, by name, and unnamed ones by value."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from ..anatomy.structures import coded_type, counts_towards, key_for_name, plain_name
-from ..anatomy.targets import PRESETS, target_of
+from ..anatomy.targets import PRESETS, Target, target_of
 from ..core.errors import InputError
 from ..imaging.segments import Segment, Segmentation
-from .meaning import Indices, indices_of, is_unnamed, mask_of, order_of_parts, organ_of
+from .legends import organ_of
+from .meaning import Indices, indices_of, mask_of
 from .overlap import Overlap, shared_voxels
 from .pairs import CLEARLY_BETTER, LIES_ON, ORGAN_KEYS, WHOLE, Pair, PairingInDoubt, structures_of
-from .whole_pair import outlines_only, with_whole_named, with_whole_organ, without_rest_of_body
+from .whole_pair import outlines_only, with_whole_organ, without_rest_of_body
 
 
 def _find(segmentation: Segmentation, term: str) -> Indices:
     segments = list(enumerate(segmentation.segments))
     key = key_for_name(term)
-    parts = next((organ.parts for organ in PRESETS.values() if organ.whole == key), ())
-    by_label = tuple(index for index, one in segments if one.label.casefold() == term.casefold())
+    parts = next((target.parts for target in PRESETS.values() if target.whole == key), ())
+    by_label = tuple(index for index, segment in segments if segment.label.casefold() == term.casefold())
     by_meaning = indices_of(segmentation, key, *parts) if key else ()
-    return by_label or by_meaning or tuple(index for index, one in segments if str(one.value) == term)
+    return by_label or by_meaning or tuple(index for index, segment in segments if str(segment.value) == term)
 
 
 def _select(segmentation: Segmentation, text: str, side: str, required: bool) -> Indices:
@@ -39,26 +39,11 @@ def _select(segmentation: Segmentation, text: str, side: str, required: bool) ->
 class _Pairing:
     """The pairs so far, and the structures of each side that are still open."""
 
-    def __init__(self, reference: Segmentation, prediction: Segmentation, organ: str | None) -> None:
+    def __init__(self, reference: Segmentation, prediction: Segmentation, target: Target | None) -> None:
         self.sides = (reference, prediction)
-        self.organ = organ
+        self.target = target
         self.open = [structures_of(reference), structures_of(prediction)]
         self.pairs: list[Pair] = []
-        self._values = [self._part_values(0), self._part_values(1)]
-        self._guesses = [self._guessed_parts(side) for side in self.sides]
-
-    def _part_values(self, side: int) -> dict[str | None, int]:
-        """A known part has its value from our label maps, whatever place it has in its own file."""
-        organ = organ_of(self.sides[side]) or self.organ
-        return {part: value for value, part in enumerate(target_of(organ).parts, 1)} if organ else {}
-
-    def _guessed_parts(self, side: Segmentation) -> dict[int | None, str]:
-        """The parts that unnamed values stand for, where the user has named the organ."""
-        if not self.organ:
-            return {}
-        parts = target_of(self.organ).parts
-        is_reversed = all(map(is_unnamed, side.segments)) and order_of_parts(side, self.organ) == "reversed"
-        return dict(enumerate(parts[::-1] if is_reversed else parts, 1))
 
     def first(self, side: int, group: Indices) -> Segment:
         return self.sides[side].segments[group[0]]
@@ -75,11 +60,11 @@ class _Pairing:
         return table
 
     def _name(self, left: Indices, right: Indices) -> str:
-        firsts = [(side, self.first(side, group)) for side, group in enumerate((left, right)) if group]
-        known = [key for _, one in firsts if (key := counts_towards(one.key)) in ORGAN_KEYS]
-        typed = [one.name for _, one in firsts if not is_unnamed(one)]
-        guessed = [self._guesses[side].get(one.value) for side, one in firsts]
-        return next(filter(None, (*known, *typed, *guessed)), firsts[0][1].label)
+        segments = [self.first(side, group) for side, group in enumerate((left, right)) if group]
+        ours = {*ORGAN_KEYS, *(self.target.structures if self.target else ())}
+        known = [key for segment in segments if (key := counts_towards(segment.structure)) in ours]
+        typed = [segment.name for segment in segments if not segment.is_unnamed]
+        return next(filter(None, (*known, *typed)), segments[0].label)
 
     def add(self, left: Indices, right: Indices, paired_by: str, name: str = "") -> None:
         self.pairs.append(Pair(name or self._name(left, right), left, right, paired_by))
@@ -95,7 +80,7 @@ class _Pairing:
         right = _select(self.sides[1], terms[1], "prediction", not in_cohort)
         keys = (key_for_name(term) for term in terms if "+" not in term)
         name = next((key for key in keys if key in ORGAN_KEYS), "")
-        is_single = len(left) == 1 and len(right) <= 1 and (not in_cohort or self.organ)
+        is_single = len(left) == 1 and len(right) <= 1 and (not in_cohort or self.target)
         if left or right:
             self.add(left, right, "user", name or ("" if is_single else terms[0] or terms[1]))
 
@@ -112,11 +97,12 @@ class _Pairing:
     def _value(self, side: int, segment: Segment) -> int | None:
         if segment.value == 255 and len(self.sides[side].segments) == 1:
             return 1
-        return self._values[side].get(counts_towards(segment.key), segment.value)
+        return segment.number
 
     def pair_by_value(self) -> None:
         """A name's place in its file means nothing, so there the overlap has to bear the value out."""
-        lefts, rights = list(self.open[0]), list(self.open[1])
+        lefts = list(self.open[0])
+        rights = list(self.open[1])
         overlap = self._dice_table(lefts, rights)
         taken = np.zeros_like(overlap)
         for left, right in self.candidates(self._value):
@@ -129,12 +115,9 @@ class _Pairing:
         self._check_overlap(lefts, rights, overlap, taken)
 
     def _values_have_meaning(self, left: Indices, right: Indices) -> bool:
-        segments = self.first(0, left), self.first(1, right)
-        if all(len(side.segments) == 1 for side in self.sides):
-            return any(map(is_unnamed, segments))
-        has_our_value = (counts_towards(one.key) in self._values[side] for side, one in enumerate(segments))
-        meant = [is_unnamed(one) or ours for one, ours in zip(segments, has_our_value, strict=True)]
-        return all(meant) and any(map(is_unnamed, segments))
+        are_unnamed = [self.first(0, left).is_unnamed, self.first(1, right).is_unnamed]
+        are_alone = all(len(side.segments) == 1 for side in self.sides)
+        return any(are_unnamed) if are_alone else all(are_unnamed)
 
     def _check_overlap(self, lefts: list[Indices], rights: list[Indices], dice: np.ndarray, taken: np.ndarray) -> None:
         """Stop where structures without a meaning clearly lie on other partners than they were given."""
@@ -146,7 +129,8 @@ class _Pairing:
         ]
         if min(dice.shape) == 1 and max(dice.shape) > 1 and dice.max() > LIES_ON:
             # One label against several may stand for them all.
-            all_left, all_right = sum(lefts, ()), sum(rights, ())
+            all_left = sum(lefts, ())
+            all_right = sum(rights, ())
             together = self._dice_table([all_left], [all_right]).max()
             if together > dice.max() * (1 if better else CLEARLY_BETTER):
                 better = [(all_left, all_right)]
@@ -165,13 +149,13 @@ class _Pairing:
 
     def finer_pairs(self) -> list[Pair]:
         """Rows for the central zone, the pancreas's head and the like, where both sides draw them."""
-        keys = [[one.key for one in side.segments] for side in self.sides]
+        keys = [[segment.key for segment in side.segments] for side in self.sides]
         finer = [key for key in dict.fromkeys(keys[0]) if key in keys[1] and key and counts_towards(key) != key]
         if any(counts_towards(key) == "central_gland" for key in finer) and all("central_gland" in own for own in keys):
             finer.insert(0, "central_gland")
         pairs = []
         for key in finer:
-            left, right = (tuple(index for index, one in enumerate(own) if one == key) for own in keys)
+            left, right = (tuple(index for index, drawn in enumerate(own) if drawn == key) for own in keys)
             pairs.append(Pair("transition_zone" if key == "central_gland" else key, left, right, "name"))
         return pairs
 
@@ -183,25 +167,22 @@ def pair_structures(
     in_cohort: bool = False,
     organ: str | None = None,
 ) -> list[Pair]:
-    """Both are on one lattice. `given` holds the user's "REFERENCE=PREDICTION" choices, where a side may be empty.
+    """Both are named, and on one lattice. `given` holds the user's "REFERENCE=PREDICTION" choices.
 
     In a cohort, a case may lack a structure that `given` names, and always has a row for the whole.
     """
-    given, stated, as_read = tuple(given), organ, (reference, prediction)
     organ = organ or organ_of(reference, prediction)
-    if organ and not given:
-        reference = with_whole_named(as_read[0], as_read[1], organ, is_reference=True)
-        prediction = with_whole_named(as_read[1], as_read[0], organ, is_reference=False)
-    pairing = _Pairing(reference, prediction, stated)
+    target = target_of(organ) if organ else None
+    pairing = _Pairing(reference, prediction, target)
     for text in given:
         pairing.add_given(text, in_cohort)
-    for left, right in pairing.candidates(lambda _, one: not one.key and coded_type(one.terminology)):
+    for left, right in pairing.candidates(lambda _, segment: not segment.key and coded_type(segment.terminology)):
         pairing.add(left, right, "terminology")
-    for left, right in pairing.candidates(lambda _, one: _name_to_pair_by(one)):
+    for left, right in pairing.candidates(lambda _, segment: _name_to_pair_by(segment)):
         is_coded = all(coded_type(pairing.first(side, group).terminology) for side, group in enumerate((left, right)))
         pairing.add(left, right, "terminology" if is_coded else "name")
     lone_sides = [side for side in pairing.sides if len(structures_of(side)) == 1]
-    if not (organ and any(outlines_only(side, organ) for side in lone_sides)):
+    if not (target and any(outlines_only(side, target) for side in lone_sides)):
         pairing.pair_by_value()
     for group in pairing.open[0]:
         pairing.add(group, (), "nothing")
@@ -209,15 +190,13 @@ def pair_structures(
         pairing.add((), group, "nothing")
     pairs = sorted(pairing.pairs, key=lambda pair: (not pair.reference, pair.reference, pair.prediction))
     pairs += pairing.finer_pairs()
-    if organ:
-        pairs = without_rest_of_body(pairs, reference, prediction)
-        *parts, whole = with_whole_organ(pairs, reference, prediction, organ)
-        is_guess = organ == "prostate" and (reference, prediction) != as_read
-        return [*parts, replace(whole, paired_by="anatomy") if is_guess else whole]
+    if target:
+        pairs = without_rest_of_body(pairs, reference, prediction, target)
+        return with_whole_organ(pairs, reference, prediction, target)
     pairs = pairs or [Pair("1", (), (), "value")]
     everything = Pair(WHOLE, tuple(range(len(reference.segments))), tuple(range(len(prediction.segments))), "all parts")
     return [*pairs, everything] if len(pairs) > 1 or in_cohort else pairs
 
 
 def _name_to_pair_by(segment: Segment) -> str | None:
-    return counts_towards(segment.key) or (None if is_unnamed(segment) else plain_name(segment.name))
+    return counts_towards(segment.key) or (None if segment.is_unnamed else plain_name(segment.name))

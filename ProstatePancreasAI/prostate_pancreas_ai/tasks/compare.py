@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..anatomy.legend_option import legends_by_source
 from ..cohort.cases import Case
 from ..core.errors import InputError, private
 from ..core.files import check_output
@@ -10,7 +11,7 @@ from ..core.task import task
 from ..imaging.formats.segment_files import read_segmentation, write_segmentation
 from ..imaging.formats.suffixes import is_study
 from ..imaging.reading import read_volume
-from ..measure.comparison import Comparison, check_layered_output, compare_segmentations
+from ..measure.comparison import SIDES, Comparison, check_layered_output, compare_segmentations
 from ..measure.placement import check_on_scan
 from .options.compare import CompareOptions
 
@@ -43,8 +44,10 @@ def compare(options: CompareOptions, progress: Progress) -> Comparison:
     if options.image and not Path(options.image).exists():
         raise InputError(f"{private(options.image)} does not exist. Check the path.")
     progress(0.0, "Comparing")
-    prediction = read_segmentation(options.prediction)
-    comparison = compare_segmentations(read_segmentation(options.reference, prediction.grid), prediction, options)
+    legends = legends_by_source(options.labels, SIDES, options.organ)
+    prediction = read_segmentation(options.prediction, None, legends.get("prediction"))
+    reference = read_segmentation(options.reference, prediction.grid, legends.get("reference"))
+    comparison = compare_segmentations(reference, prediction, options)
     if options.report:
         _write_report(Path(options.report), comparison, options)
     if options.differences:

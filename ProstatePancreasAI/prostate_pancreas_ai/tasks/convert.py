@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ..anatomy.legend_option import legend_of_mask
 from ..anatomy.targets import target_of
 from ..core.errors import InputError
 from ..core.progress import Progress
@@ -11,26 +12,25 @@ from ..imaging.alignment import on_lattice
 from ..imaging.authorship import declared
 from ..imaging.formats.mask_output import MaskOutput
 from ..imaging.formats.segment_files import read_segmentation
-from ..imaging.formats.suffixes import image_suffix, is_dicom_name
+from ..imaging.formats.suffixes import image_suffix
 from ..imaging.reading import read_volume
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Grid
-from ..measure.meaning import named_if_clear
+from ..measure.legend_doubts import Setting
+from ..measure.legends import organ_of, with_meaning
+from .label_map import as_label_map
 from .options.exchange import ConvertOptions
 
 
-def _label_values(segmentation: Segmentation) -> list[str]:
-    values = [f"{one.value or at} = {one.label}" for at, one in enumerate(segmentation.segments, 1) if one.name]
-    if segmentation.mask().count < sum(one.mask.count for one in segmentation.segments):
-        raise InputError("The segments overlap, which a label map cannot hold. Write .seg.nrrd instead.")
-    return [f"Label values: {', '.join(values)}."] if values else []
+def _is_label_map(path: Path) -> bool:
+    return image_suffix(path) not in (None, ".seg.nrrd")
 
 
 def _cut_to(segmentation: Segmentation, grid: Grid) -> Segmentation:
     """A planning system's body and bowel often reach beyond an MRI. With nothing inside, it is another scan's mask."""
     moved = on_lattice(segmentation, grid).segments
-    inside = [replace(one, mask=one.mask.within(grid)) for one in moved]
-    shares = {at: inside[at].mask.count / one.mask.count for at, one in enumerate(moved) if one.mask.count}
+    inside = [replace(segment, mask=segment.mask.within(grid)) for segment in moved]
+    shares = {at: inside[at].mask.count / segment.mask.count for at, segment in enumerate(moved) if segment.mask.count}
     if max(shares.values(), default=1) < 0.9:
         raise InputError("The mask reaches outside the scan. Check that they belong together. Or leave out --image.")
     cut = [
@@ -44,19 +44,24 @@ def _cut_to(segmentation: Segmentation, grid: Grid) -> Segmentation:
 @task(ConvertOptions)
 def convert(options: ConvertOptions, progress: Progress) -> list[str]:
     """Write a mask in another format, on the grid of `image` if that is given. Returns notes on what was written."""
-    path, image, organ = Path(options.output), options.image, options.organ
+    path = Path(options.output)
+    image = options.image
+    organ = options.organ
     modality = target_of(organ).modality if organ else "any"
     target = MaskOutput(path, options.overwrite, image, modality, options.series, (options.mask,))
     scan = None if image is None else read_volume(image, modality, options.series)
-    segmentation = read_segmentation(options.mask, scan.grid if scan else None)
+    segmentation = read_segmentation(options.mask, scan.grid if scan else None, legend_of_mask(options.labels, organ))
     if options.made:
         segments = (declared(segment, segmentation.grid, options.made) for segment in segmentation.segments)
         segmentation = replace(segmentation, segments=tuple(segments))
-    if organ:
-        segmentation = named_if_clear(segmentation, organ).coded()
+    segmentation = with_meaning(segmentation, Setting(target_of(organ)) if organ else None)
+    if organ or options.labels:
+        segmentation = segmentation.coded()
     if scan:
         segmentation = _cut_to(segmentation, scan.grid)
     notes = [*(scan.notes if scan else ()), *segmentation.notes]
-    if not is_dicom_name(path) and image_suffix(path) != ".seg.nrrd":
-        notes += _label_values(segmentation)
+    if _is_label_map(path):
+        keeps_values = isinstance(options.mask, str | Path) and _is_label_map(Path(options.mask)) and not options.labels
+        segmentation, remarks = as_label_map(segmentation, None if keeps_values else organ or organ_of(segmentation))
+        notes += remarks
     return notes + target.write(segmentation)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..anatomy.legend_option import GivenLabels, legend_of_mask
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..imaging.alignment import on_lattice
@@ -12,6 +13,14 @@ from ..measure.meaning import whole_organ
 from ..measure.placement import check_on_scan
 
 
+def with_labels(
+    given: PathLike | Segmentation | None, labels: GivenLabels, organ: str
+) -> PathLike | Segmentation | None:
+    """Named as --labels says. Without that it stays a file, to be read once the scan's grid is known."""
+    legend = legend_of_mask(labels, organ)
+    return given if given is None or legend is None else read_segmentation(given, None, legend)
+
+
 def _read(given: PathLike | Segmentation, grid: Grid) -> Segmentation:
     drawn = read_segmentation(given, grid)
     check_on_scan(drawn, grid)
@@ -20,7 +29,7 @@ def _read(given: PathLike | Segmentation, grid: Grid) -> Segmentation:
 
 def given_anything(given: PathLike | Segmentation, grid: Grid) -> np.ndarray:
     """All that was drawn, whatever it is, over the whole grid."""
-    return _read(given, grid).mask().on(grid)
+    return _read(given, grid).without_background().mask().on(grid)
 
 
 def given_organ(organ: str, scan: Volume, given: PathLike | Segmentation) -> Mask:

@@ -1,73 +1,28 @@
 """Measure one mask. The panel, the command, the batch and Python all come here."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
-from ..anatomy.structures import key_for_name
+from ..anatomy.legend_option import legend_of_mask
 from ..core.errors import InputError
 from ..core.progress import Progress, part_of
 from ..core.task import task
-from ..figures.case_view import CaseView
 from ..imaging.alignment import on_grid
 from ..imaging.checks.cut_off import cut_ends, cut_off_notes, cut_sides
 from ..imaging.segments import Segment, Segmentation
 from ..imaging.volume import to_axial
-from ..measure.candidates import UNCOUNTED, uncounted_in
+from ..measure.candidates import uncounted_in
 from ..measure.contents import Contents, contents_of, with_lesion_segment
-from ..measure.measurements import Circumstances, Measurements, Metrics, is_part_of_organ, measure_contents
-from ..measure.radiomics import Radiomics, load_library, radiomics_of
+from ..measure.measurements import Circumstances, Measurements, is_part_of_organ, measure_contents
+from ..measure.radiomics import load_library, radiomics_of
 from .measure_files import FILES, write_folder
 from .measure_inputs import Scans, in_units, read_mask, read_scans, suggested_organ, with_lesions
+from .measure_result import MeasureResult
 from .measure_study import registered
 from .options.measure import MeasureOptions
 from .outputs import check_folder
 from .pictures import check_figure, write_figure
-
-
-@dataclass(frozen=True, eq=False)
-class MeasureResult:
-    measurements: Measurements
-    scans: Scans
-    cut_off: list[str] | None
-    """None without a scan to check against, unless the mask itself shows the cut."""
-    notes: list[str]
-    made: dict[str, Any] = field(default_factory=dict)
-    """Where the AI made the mask: its confidence, scores and models."""
-    radiomics: Radiomics | None = None
-
-    @cached_property
-    def view(self) -> CaseView:
-        return CaseView(self.measurements.contents, self.scans)
-
-    @property
-    def segmentation(self) -> Segmentation:
-        return self.measurements.contents.segmentation
-
-    @property
-    def patient(self) -> Metrics:
-        counts: Metrics = {"lesion_count": self.measurements.contents.lesion_count}
-        if (uncounted := uncounted_in(self.segmentation)) is not None:
-            counts[UNCOUNTED] = uncounted
-        scores = {name: value for name, value in self.made.items() if name != "models"}
-        return self.measurements.patient | counts | scores
-
-    def summary(self) -> dict[str, Any]:
-        found, radiomics = self.measurements, self.radiomics
-        return {
-            "organ": found.contents.organ,
-            "structures": [one.summary() for one in found.structures],
-            "lesions": [one.summary() for one in found.lesions],
-            **self.patient,
-            "lines_lps": {name: one.ends.tolist() for name, one in found.diameters.items()},
-            **({"radiomics": {"settings": radiomics.settings, "features": radiomics.rows}} if radiomics else {}),
-            "cut_off": self.cut_off,
-            "notes": self.notes,
-            "models": self.made.get("models", []),
-            "software": f"ProstatePancreasAI {__version__}",
-        }
 
 
 def _cut_off(contents: Contents, scans: Scans) -> list[str] | None:
@@ -85,16 +40,15 @@ def _check_switches(options: MeasureOptions) -> None:
     has_outlines = options.mask is not None or options.lesions is not None
     if options.candidate and has_outlines:
         raise InputError("A candidate is drawn only where the AI makes the whole mask. Leave out --candidate.")
+    if options.labels and options.mask is None:
+        raise InputError("There is no mask whose values could be named. Leave out --labels.")
     if options.accepted and not has_outlines:
         raise InputError("Nobody has seen an outline that is yet to be drawn. Leave out --accepted.")
 
 
 def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Segmentation, dict[str, Any]]:
     if options.mask is not None:
-        legend = options.label_names or {}
-        drawn = read_mask(options.mask, scans).named(legend)
-        has_value_for_lesions = "tumor" in map(key_for_name, legend.values())
-        return with_lesion_segment(drawn) if has_value_for_lesions else drawn, {}
+        return read_mask(options.mask, scans, legend_of_mask(options.labels, options.organ)), {}
     organ = options.organ or suggested_organ(scans)
     if "image" not in scans or organ is None:
         raise InputError("There is nothing to measure. Give a mask. Or give a T2 or a CT to outline, with --image.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.files import write_bytes, write_json
 from ..core.table import write_table
@@ -12,11 +12,9 @@ from ..figures.sector_map import sector_map
 from ..imaging.alignment import on_own_region
 from ..imaging.formats.segment_files import write_segmentation
 from ..measure.dictionary import dictionary_rows
+from .measure_result import MeasureResult
 from .options.measure import MASK_NAME, MeasureOptions
 from .outputs import finish_folder
-
-if TYPE_CHECKING:
-    from .measure import MeasureResult
 
 REPORT_NAME = "report.pdf"
 SETTINGS_NAME = "radiomics_settings.json"
@@ -42,7 +40,7 @@ def write_radiomics_settings(folder: Path, settings: Mapping[str, Any]) -> None:
     write_json(folder / SETTINGS_NAME, {"format_version": _SETTINGS_VERSION, **settings})
 
 
-def _pictures(result: "MeasureResult", options: MeasureOptions) -> dict[str, bytes]:
+def _pictures(result: MeasureResult, options: MeasureOptions) -> dict[str, bytes]:
     found = result.measurements
     view = result.view
     pictures = {REPORT_NAME: case_report(view, found, result.summary(), options.case)}
@@ -54,7 +52,7 @@ def _pictures(result: "MeasureResult", options: MeasureOptions) -> dict[str, byt
     return pictures
 
 
-def write_folder(result: "MeasureResult", options: MeasureOptions, folder: Path) -> None:
+def write_folder(result: MeasureResult, options: MeasureOptions, folder: Path) -> None:
     found = result.measurements
     radiomics = result.radiomics
     pictures = _pictures(result, options) if options.report else {}

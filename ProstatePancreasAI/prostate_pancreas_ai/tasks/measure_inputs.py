@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..anatomy.legend import Legend
 from ..anatomy.structures import STRUCTURES
 from ..anatomy.targets import target_of
 from ..core.errors import InputError
@@ -36,7 +37,8 @@ def is_ct(scan: Volume) -> bool:
 
 
 def _check_diffusion(name: str, scans: Scans) -> None:
-    volume, title = scans[name], IMAGE_TITLES[name]
+    volume = scans[name]
+    title = IMAGE_TITLES[name]
     stated = volume.acquisition.sequence
     if volume.modality == "CT" or stated not in (None, "other", _DIFFUSION[name][1]):
         kind = "a CT" if volume.modality == "CT" else SEQUENCE_NAMES[stated]
@@ -80,12 +82,13 @@ def suggested_organ(scans: Scans) -> str | None:
     return "prostate" if scans else None
 
 
-def read_mask(source: MaskSource, scans: Scans) -> Segmentation:
+def read_mask(source: MaskSource, scans: Scans, legend: Legend | None = None) -> Segmentation:
     """Refuses a mask that is not where its scans are."""
     first = next(iter(scans.values()), None)
-    drawn = read_segmentation(source, first.grid if first else None)
+    drawn = read_segmentation(source, first.grid if first else None, legend).without_background()
+    mask = drawn.mask()
     for name, scan in scans.items():
-        title, mask = IMAGE_TITLES[name], drawn.mask()
+        title = IMAGE_TITLES[name]
         if scan is first:
             try:
                 check_on_scan(drawn, scan.grid)
@@ -99,26 +102,28 @@ def read_mask(source: MaskSource, scans: Scans) -> Segmentation:
 def with_lesions(contents: Contents, lesions: Segmentation) -> Segmentation:
     """All that the second mask holds is a lesion, unless its name says otherwise. They replace the first's own."""
     anatomy = contents.segmentation
-    kept = [one for one in anatomy.segments if one.key != "tumor"]
+    kept = [segment for segment in anatomy.segments if segment.key != "tumor"]
     if contents.organ and contents.whole and contents.lesions:
         # What they were painted over still belongs to the organ.
         kept.append(Segment.known(target_of(contents.organ).whole, contents.whole))
     added = [
-        replace(one, name=one.name or f"Lesion {one.value}", terminology=STRUCTURES["tumor"].terminology)
-        for one in on_lattice(lesions, anatomy.grid).segments
-        if one.key in (None, "tumor")
+        replace(segment, name=segment.name or f"Lesion {segment.value}", terminology=STRUCTURES["tumor"].terminology)
+        for segment in on_lattice(lesions, anatomy.grid).segments
+        if segment.key in (None, "tumor")
     ]
     return replace(anatomy, segments=(*kept, *added))
 
 
 def in_units(scans: Scans, contents: Contents) -> Scans:
     """The ADC in 1e-6 mm²/s, and a CT under the name "hu"."""
-    grid, named = contents.segmentation.grid, dict(scans)
+    grid = contents.segmentation.grid
+    named = dict(scans)
     tissue = contents.whole or contents.segmentation.mask()
     if adc := scans.get("adc"):
         named["adc"] = in_micro_units(adc, sample(adc, tissue, grid).values)
     image = scans.get("image")
-    if image and not is_ct(image) and image.modality is None and contents.organ == "pancreas":
+    is_organ_of_ct = contents.organ and target_of(contents.organ).modality == "CT"
+    if image and not is_ct(image) and image.modality is None and is_organ_of_ct:
         # A tight crop holds too little air and fat to be known as a CT.
         values = sample(image, tissue, grid).values
         if len(values) and np.median(values) <= _BRIGHTEST_PANCREAS_HU:

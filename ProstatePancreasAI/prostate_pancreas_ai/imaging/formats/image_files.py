@@ -13,6 +13,7 @@ from ..acquisition import from_header_fields
 from ..volume import Volume, check_size
 from . import nifti
 from .itk import itk_cause, itk_path, quiet_itk
+from .mitk import LABEL_GROUPS
 from .suffixes import ITK_READERS, check_image_output, image_suffix
 
 _NIFTI = (".nii", ".nii.gz")
@@ -49,7 +50,7 @@ def _read_by_itk(path: Path, suffix: str, layers: bool, frames: bool) -> tuple[V
             size, components = reader.GetSize(), reader.GetNumberOfComponents()
             check_size((*size, components) if components > 1 else size, private(path))
             if not frames:
-                are_layers = layers and "Segment0_ID" in header
+                are_layers = layers and ("Segment0_ID" in header or LABEL_GROUPS in header)
                 _check_single_volume(path, int(np.prod(size[3:])), 1 if are_layers else components)
             if suffix in _NIFTI:
                 nifti.check_complete(

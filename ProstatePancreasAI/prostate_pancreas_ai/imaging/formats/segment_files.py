@@ -1,10 +1,14 @@
 """Masks on disk: plain label maps, and Slicer's .seg.nrrd with names, colours, terminology and overlap."""
 
+from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
 
+from ...anatomy.legend import Legend
+from ...anatomy.legend_files import legend_beside
+from ...anatomy.legend_option import LegendSource, read_legend
 from ...anatomy.structures import plain_name
 from ...core.errors import InputError, private
 from ...core.files import PathLike
@@ -12,6 +16,7 @@ from ..alignment import on_lattice
 from ..segments import EMPTY_BOX, MAX_LABELS, Mask, Segment, Segmentation
 from ..volume import Grid, Volume, bounding_box
 from .image_files import read_image_file, write_image_file
+from .mitk import LABEL_GROUPS, read_label_groups
 from .suffixes import image_suffix, is_study
 from .totalsegmentator import organ_files, read_organ_files, with_table_names
 
@@ -62,11 +67,25 @@ def _read_segment(header: dict[str, str], prefix: str, layers: np.ndarray, index
     )
 
 
-def read_segmentation(source: PathLike | Segmentation, like: Grid | None = None) -> Segmentation:
-    """An RTSTRUCT has no voxels of its own; it gets those of `like`, where that has the same planes."""
-    if isinstance(source, Segmentation):
-        return source
-    path = Path(source)
+def _read_segments(volume: Volume, header: dict[str, str], path: Path) -> Segmentation:
+    prefixes = takewhile(lambda prefix: prefix + "ID" in header, (f"Segment{index}_" for index in count()))
+    layers = volume.array if volume.array.ndim == 4 else volume.array[..., None]
+    try:
+        segments = [_read_segment(header, prefix, layers, index) for index, prefix in enumerate(prefixes)]
+    except (ValueError, IndexError) as error:
+        raise InputError(
+            f"{private(path)} has a damaged segment description ({private(error, 'a bad value')}). "
+            "Save it again from Slicer."
+        ) from error
+    if len({segment.value for segment in segments}) < len(segments):
+        # Each layer counts from 1.
+        segments = [
+            replace(segment, value=value) if segment.name else segment for value, segment in enumerate(segments, 1)
+        ]
+    return Segmentation(Grid(layers.shape[:3], volume.affine), tuple(segments))
+
+
+def _read_file(path: Path, like: Grid | None) -> Segmentation:
     if path.is_dir() and (files := organ_files(path)):
         return read_organ_files(files, lambda file: _plain_labels(*read_image_file(file), file))
     if is_study(path):
@@ -74,18 +93,28 @@ def read_segmentation(source: PathLike | Segmentation, like: Grid | None = None)
 
         return read_dicom_mask(path, like)
     volume, header = read_image_file(path, layers=True)
-    prefixes = list(takewhile(lambda prefix: prefix + "ID" in header, (f"Segment{index}_" for index in count())))
-    if not prefixes:
-        return with_table_names(_plain_labels(volume, header, path), path)
-    layers = volume.array if volume.array.ndim == 4 else volume.array[..., None]
-    try:
-        segments = tuple(_read_segment(header, prefix, layers, index) for index, prefix in enumerate(prefixes))
-    except (ValueError, IndexError) as error:
-        raise InputError(
-            f"{private(path)} has a damaged segment description ({private(error, 'a bad value')}). "
-            "Save it again from Slicer."
-        ) from error
-    return Segmentation(Grid(layers.shape[:3], volume.affine), segments)
+    if "Segment0_ID" in header:
+        return _read_segments(volume, header, path)
+    if LABEL_GROUPS in header:
+        return read_label_groups(volume, header, path)
+    return with_table_names(_plain_labels(volume, header, path), path)
+
+
+def read_segmentation(
+    source: PathLike | Segmentation, like: Grid | None = None, labels: LegendSource | None = None
+) -> Segmentation:
+    """Its values are named by `labels`, by the file itself, or by a dataset.json beside it, in that order.
+
+    An RTSTRUCT has no voxels of its own; it gets those of `like`, where that has the same planes.
+    """
+    drawn = source if isinstance(source, Segmentation) else _read_file(Path(source), like)
+    if labels is not None:
+        legend = labels if isinstance(labels, Legend) else replace(read_legend(labels), replaces="any names")
+        return drawn.with_legend(legend)
+    if isinstance(source, Segmentation) or not all(segment.is_unnamed for segment in drawn.segments):
+        return drawn
+    beside = legend_beside(Path(source))
+    return drawn.with_legend(beside) if beside else drawn
 
 
 def read_onto(source: PathLike | Segmentation, grid: Grid) -> Segmentation:

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ... import __version__
+from ...anatomy.legend_option import legends_by_source
 from ...batch.options import BatchAgreeOptions
 from ...batch.records import Record
 from ...batch.run import BatchResult, of_named_cases, open_batch, public_cases, run_cases, with_earlier_cases
+from ...batch.source_legends import SourceLegends, samples_of, settle_legends
 from ...batch.work import Work
 from ...cohort.cases import Case, Cohort
 from ...core.errors import InputError, describe_publicly, private
@@ -18,7 +20,6 @@ from ...core.progress import Progress, part_of
 from ...core.table import write_table
 from ...core.task import Option, task
 from ...imaging.authorship import Author
-from ...imaging.formats.segment_files import read_segmentation
 from ...imaging.segments import Segmentation
 from ...measure.meaning import indices_of
 from ...measure.origin import Origin, origin_of
@@ -27,7 +28,7 @@ from ...report.document import PAGE_NAME, write_document
 from ...report.outcome import Made, how_made
 from ..readings.page import with_readings
 from ..readings.summary import Readings
-from .one_case import AI, AI_WITH_READER, AMONG_READERS, Reader, Row, rater_rows
+from .one_case import AI, AI_WITH_READER, AMONG_READERS, Reader, Row, check_unpaired, named_raters, rater_rows
 from .page import agreement_document
 from .reader_masks import ReaderMasks, reader_masks
 from .reader_origins import as_far_as_known, origin_notes
@@ -59,6 +60,7 @@ def _how_made(reader: Reader, in_review: str) -> Made:
 class AgreeWork(Work):
     batch: BatchAgreeOptions
     has_ai: bool
+    legends: SourceLegends
 
     def inputs(self, case: Case) -> dict[str, Path]:
         return case.others | ({AI: case.prediction} if case.prediction else {})
@@ -71,24 +73,29 @@ class AgreeWork(Work):
             "readers": list(case.others),
             "drawn": case.columns,
             "ai": self.has_ai,
+            **self.legends.as_setting(self.inputs(case)),
             "software": __version__,
         }
 
     def _reader(self, name: str, path: Path) -> Reader:
         try:
-            return Reader(name, read_segmentation(path).named(self.batch.reference_names))
+            return Reader(name, self.legends.read(name, path))
         except InputError as error:
             raise InputError(f"The mask of {name} cannot be used. {describe_publicly(error)}") from error
 
     def run(self, case: Case) -> Record:
         """An AI mask that is absent or unusable is scored as empty, so that failing never improves a figure."""
-        readers, ai = [self._reader(*one) for one in case.others.items()], None
+        raters = [self._reader(name, path) for name, path in case.others.items()]
         with suppress(InputError):
-            ai = self._reader(AI, case.prediction) if case.prediction else None
-        made = {one.name: _how_made(one, case.columns[one.name]) for one in readers}
-        result: dict[str, Any] = {"made": made, "pirads": {one.name: highest_pirads(one.drawn) for one in readers}}
+            raters += [self._reader(AI, case.prediction)] if case.prediction else []
+        readers = named_raters(raters, self.batch.organ)
+        ai = readers.pop() if readers[-1].name == AI else None
+        made = {reader.name: _how_made(reader, case.columns[reader.name]) for reader in readers}
+        pirads = {reader.name: highest_pirads(reader.drawn) for reader in readers}
+        result: dict[str, Any] = {"made": made, "pirads": pirads}
         if ai:
-            made[AI] = how_made(origin := origin_of(ai.drawn))
+            origin = origin_of(ai.drawn)
+            made[AI] = how_made(origin)
             result |= {"seen": bool(origin.seen), "ai_reads_lesions": bool(indices_of(ai.drawn, "tumor"))}
         elif self.has_ai:
             ai = Reader(AI, Segmentation(readers[0].drawn.grid, ()))
@@ -97,20 +104,22 @@ class AgreeWork(Work):
 
 
 def _agreed(case: Case, patient: str, record: Record, gathered: ReaderMasks, declared: str | None) -> AgreedCase:
-    verdicts = {reader: one for reader in case.others if (one := gathered.verdicts.get((case.id, reader)))}
+    verdicts = {reader: verdict for reader in case.others if (verdict := gathered.verdicts.get((case.id, reader)))}
     grades = {
         CASE_PIRADS: {reader: score for reader, score in record.result["pirads"].items() if score},
-        "Rating of the AI's mask": {reader: one.rating for reader, one in verdicts.items() if one.rating},
+        "Rating of the AI's mask": {reader: verdict.rating for reader, verdict in verdicts.items() if verdict.rating},
     }
     numbers = {}
-    for field in (one for team in gathered.teams for one in team.review.protocol.fields):
-        given: dict[str, Any] = {reader: one.own_answers.get(field.name) for reader, one in verdicts.items()}
+    for field in (field for team in gathered.teams for field in team.review.protocol.fields):
+        given: dict[str, Any] = {reader: verdict.own_answers.get(field.name) for reader, verdict in verdicts.items()}
         if field.kind == "choice":
             grades[field.name] = {
-                reader: field.choices.index(one) for reader, one in given.items() if one in field.choices
+                reader: field.choices.index(answer) for reader, answer in given.items() if answer in field.choices
             }
         elif field.kind == "number":
-            numbers[field.name] = {reader: one for reader, one in given.items() if isinstance(one, int | float)}
+            numbers[field.name] = {
+                reader: answer for reader, answer in given.items() if isinstance(answer, int | float)
+            }
     result = record.result
     outside_review = [reader for reader in case.others if reader not in verdicts]
     made = as_far_as_known(result["made"], outside_review, result["pairs"], declared)
@@ -120,10 +129,13 @@ def _agreed(case: Case, patient: str, record: Record, gathered: ReaderMasks, dec
 def _ai_was_not_asked_for_lesions(records: Sequence[Record]) -> bool:
     """Judged over the whole cohort, so that a miss in one case still counts."""
     rows = [
-        row for one in records for row in one.result.get("pairs", ()) if (row["name"], row["second"]) == ("tumor", AI)
+        row
+        for record in records
+        for row in record.result.get("pairs", ())
+        if (row["name"], row["second"]) == ("tumor", AI)
     ]
     drew_some = any(row.get("prediction_ml") for row in rows)
-    return bool(rows) and not drew_some and not any(one.result.get("ai_reads_lesions") for one in records)
+    return bool(rows) and not drew_some and not any(record.result.get("ai_reads_lesions") for record in records)
 
 
 def _without_ai_lesions(case: AgreedCase) -> AgreedCase:
@@ -145,20 +157,24 @@ def _notes(cases: Sequence[AgreedCase], has_ai: bool, read_once: int, failed: in
 
 def _unscored(records: Sequence[Record]) -> list[str]:
     """Only in a study that scores its lesions."""
-    scores = [score for one in records for score in one.result.get("pirads", {}).values()]
+    scores = [score for record in records for score in record.result.get("pirads", {}).values()]
     if None in scores and set(scores) - {None, 1}:
         return [f"Readings left out of the kappa of a case's PI-RADS, since they lack a score: {scores.count(None)}."]
     return []
 
 
 def _chosen(gathered: ReaderMasks, options: BatchAgreeOptions) -> Cohort:
-    sources = [Path(one).absolute() for one in Option.values(options.cohort)]
-    if Path(options.output).resolve() in {Path(one).resolve() for one in (*sources, options.ai or sources[0])}:
+    sources = [Path(folder).absolute() for folder in Option.values(options.cohort)]
+    if Path(options.output).resolve() in {Path(folder).resolve() for folder in (*sources, options.ai or sources[0])}:
         raise InputError(f"{private(options.output)} holds masks to compare. Choose another folder for the results.")
     cases = []
-    for case in (one for one in gathered.cases.values() if len(one.others) > 1):
+    for case in gathered.cases.values():
+        if len(case.others) < 2:
+            continue
         verdicts = {reader: gathered.verdicts.get((case.id, reader)) for reader in case.others}
-        cases.append(replace(case, columns={reader: one.drawn if one else "" for reader, one in verdicts.items()}))
+        cases.append(
+            replace(case, columns={reader: verdict.drawn if verdict else "" for reader, verdict in verdicts.items()})
+        )
     if not cases:
         raise InputError(
             f"No case has masks by two readers (found: {', '.join(gathered.readers) or 'no reader'}). Give a review in "
@@ -167,24 +183,35 @@ def _chosen(gathered: ReaderMasks, options: BatchAgreeOptions) -> Cohort:
     return Cohort(sources[0], cases)
 
 
+def _settled_legends(options: BatchAgreeOptions, gathered: ReaderMasks, cases: Sequence[Case]) -> SourceLegends:
+    organ = options.organ or (gathered.teams[0].review.organ if gathered.teams else None)
+    declared = legends_by_source(options.labels, [*gathered.readers, AI], organ)
+    samples = {AI: samples_of((case.prediction for case in cases if case.prediction), declared.get(AI))}
+    for reader in [] if organ else gathered.readers:
+        paths = (case.others[reader] for case in cases if reader in case.others)
+        samples[reader] = samples_of(paths, declared.get(reader))
+    return settle_legends(samples, declared, [AI], organ)
+
+
 def _flat(row: Row) -> Row:
     counts = row.get("lesions", {}) | ({"shared": len(row["lesions"]["shared"])} if "lesions" in row else {})
     return {key: value for key, value in row.items() if key != "lesions"} | {
-        f"lesions_{key}": one for key, one in counts.items()
+        f"lesions_{key}": count for key, count in counts.items()
     }
 
 
 @task(BatchAgreeOptions)
 def batch_agree(options: BatchAgreeOptions, progress: Progress) -> BatchResult:
     """Of a blind reading, the mask and answers from before the AI's mask was shown are the ones that count."""
+    check_unpaired(options)
     gathered = reader_masks(options)
     cohort = open_batch(options, _TABLE, PAGE_NAME, cohort=_chosen(gathered, options))
     cases = with_earlier_cases(cohort.cases, cohort.named(options.only), Path(options.output))
-    if gathered.teams and not options.organ:
-        options = replace(options, organ=gathered.teams[0].review.organ)
-    work = AgreeWork(options, has_ai=any(case.prediction for case in cases))
+    legends = _settled_legends(options, gathered, cases)
+    options = replace(options, organ=legends.organ)
+    work = AgreeWork(options, any(case.prediction for case in cases), legends)
     records = run_cases(work, cases, part_of(progress, 0, 0.8))
-    failures = {one.case: one.message for one in records if one.status != "ok"}
+    failures = {record.case: record.message for record in records if record.status != "ok"}
     if len(failures) == len(records):
         return BatchResult(records, work.folder)
     progress(0.8, "Working out the statistics")

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...anatomy.legend_option import legends_by_source
 from ...anatomy.structures import title_of
 from ...core.errors import InputError, private
 from ...core.progress import Progress
@@ -16,7 +17,8 @@ from ...core.task import task
 from ...imaging.formats.segment_files import read_segmentation, write_segmentation
 from ...imaging.segments import Segmentation
 from ...measure.comparison import check_layered_output, compare_segmentations
-from ...measure.meaning import mask_of
+from ...measure.legends import each_with_meaning, organ_of
+from ...measure.meaning import check_fully_labelled, mask_of
 from ...measure.metrics import METRICS
 from ...measure.options import MetricOptions
 from ...measure.pairs import PairingInDoubt
@@ -82,7 +84,7 @@ def _naming(first: Reader, second: Reader) -> Iterator[None]:
         # One pairing cannot serve every two readers.
         raise InputError(
             f"The labels of {both} overlap in another way than their names and values say. "
-            "Give each structure the same name, or the same value, in every mask."
+            "Say what each reader's values mean with --labels READER:LEGEND. Or name the segments alike in every mask."
         ) from error
     except InputError as error:
         raise InputError(f"With {both} as reference and prediction: {error.wording}") from error
@@ -102,13 +104,28 @@ def pair_rows(kind: str, first: Reader, second: Reader, options: MetricOptions) 
             row[f"{side}_diameter_mm"] = longest_axial_diameter_mm(mask_of(mask, indices), mask.grid)
         if pair.name in ("tumor", *options.lesions):
             own, others = (lesions_in(*side) for side in sides.values())
-            shared = [[one.figures() for one in two] for two in shared_lesions(own, others)]
+            shared = [[lesion.figures() for lesion in pair] for pair in shared_lesions(own, others)]
             row["lesions"] = {
                 "shared": shared,
                 "first_only": len(own) - len(shared),
                 "second_only": len(others) - len(shared),
             }
         yield row
+
+
+def check_unpaired(options: MetricOptions) -> None:
+    if options.pairs:
+        raise InputError(
+            "One pairing cannot serve every two readers. Say what each one's values mean with --labels READER:LEGEND."
+        )
+
+
+def named_raters(raters: Sequence[Reader], organ: str | None) -> list[Reader]:
+    """Each by its own legend, so that every pair of them has the same structures."""
+    named = each_with_meaning(dict(raters), organ)
+    for mask in named.values():
+        check_fully_labelled(mask)
+    return [Reader(name, mask) for name, mask in named.items()]
 
 
 def rater_rows(readers: Sequence[Reader], ai: Reader | None, options: MetricOptions) -> list[Row]:
@@ -121,13 +138,20 @@ def rater_rows(readers: Sequence[Reader], ai: Reader | None, options: MetricOpti
 @task(AgreeOptions)
 def agreement(options: AgreeOptions, progress: Progress) -> Agreement:
     """The AI takes no part in the consensus."""
-    sources = options.readers if isinstance(options.readers, Mapping) else {str(one): one for one in options.readers}
+    sources = options.readers if isinstance(options.readers, Mapping) else {str(path): path for path in options.readers}
     if len(sources) < 2:
         raise InputError(f"Agreement needs the masks of two or more readers, not {len(sources)}.")
+    if AI in sources and options.ai is not None:
+        raise InputError(f"A reader is named {AI}, as the AI's mask is. Give the reader another name.")
     check_layered_output(options.output, options.overwrite)
     progress(0.0, "Comparing the readers")
-    readers = [Reader(name, read_segmentation(one).named(options.reference_names)) for name, one in sources.items()]
-    ai = None if options.ai is None else Reader(AI, read_segmentation(options.ai))
+    masks = {**sources, AI: options.ai} if options.ai is not None else sources
+    legends = legends_by_source(options.labels, list(masks), options.organ)
+    raters = [Reader(name, read_segmentation(mask, None, legends.get(name))) for name, mask in masks.items()]
+    check_unpaired(options)
+    options = replace(options, organ=options.organ or organ_of(*(rater.drawn for rater in raters)))
+    readers = named_raters(raters, options.organ)
+    ai = None if options.ai is None else readers.pop()
     rows = rater_rows(readers, ai, options)
     with _naming(readers[0], readers[-1]):
         voted = consensus_of([reader.drawn for reader in readers], options.organ)

@@ -23,6 +23,7 @@ from ...pipelines.base import Request
 from ...pipelines.meita import STEPS
 from ...pipelines.prediction import Prediction
 from ...pipelines.registry import open_for
+from ..given_mask import with_labels
 from ..options.classify import ClassifyPancreasOptions
 from ..organ_mask import organ_mask
 from ..outputs import RESEARCH_ONLY, check_folder, finish_folder
@@ -84,7 +85,8 @@ def classify_pancreas(options: ClassifyPancreasOptions, progress: Progress) -> P
     volume = read_volume(options.image, "CT", options.series)
     check_scan(volume, "pancreas")
     scan = to_axial(volume)
-    organ, source = organ_mask("pancreas", scan, options.mask, part_of(progress, 0, 0.5))
+    given = with_labels(options.mask, options.labels, "pancreas")
+    organ, source = organ_mask("pancreas", scan, given, part_of(progress, 0, 0.5))
     if organ.count * scan.grid.voxel_ml > _MAX_ML:
         raise InputError(
             f"The mask holds over {_MAX_ML} ml, so it is not a pancreas. Give a mask of the pancreas alone."

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Annotated
 
+from ...anatomy.legend_option import Labels
 from ...core.files import PathLike
 from ...core.task import Flag, Options
 from .common import (
@@ -73,6 +74,7 @@ class ClassifyPancreasOptions(Options):
     ] = None
     _: KW_ONLY
     mask: Annotated[MaskSource | None, reads("your own pancreas mask, instead of the AI's")] = None
+    labels: Labels = None
     model: Model = None
     steps: Annotated[bool, switch("also write each preprocessing step as a volume")] = False
     series: Series = None

@@ -1,6 +1,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
+from ...anatomy.legend_option import Labels
 from ...core.files import PathLike
 from ...core.task import Flag, Options
 from ...imaging.formats.suffixes import WAYS_MADE
@@ -21,6 +22,7 @@ class ConvertOptions(Options):
     _: KW_ONLY
     image: Annotated[PathLike | None, reads("the scan, whose grid the mask gets; a DICOM SEG needs its folder")] = None
     organ: OrganOfLabels = None
+    labels: Labels = None
     made: Annotated[
         str | None, Flag("how the segments without a record were made; a DICOM SEG needs it", choices=WAYS_MADE)
     ] = None

@@ -1,10 +1,11 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
+from ...anatomy.legend_option import Labels
 from ...core.errors import InputError
 from ...core.files import PathLike
 from ...core.task import Flag, Options
-from .common import ORGAN_NAMES, FigureOut, ImageSource, MaskSource, Overwrite, Series, reads, switch, writes
+from .common import FigureOut, ImageSource, MaskSource, Overwrite, Series, reads, switch, writes
 
 MASK_NAME = "segmentation.seg.nrrd"
 """In the output folder, where the AI made the mask."""
@@ -26,7 +27,8 @@ class MeasureOptions(Options):
     high_b: Annotated[ImageSource | None, reads("a high-b image", "DWI")] = None
     lesions: Annotated[MaskSource | None, reads("lesions that were drawn in a file of their own", "MASK")] = None
     psa: Annotated[float | None, Flag("for the PSA density", "NG_ML", float, per_case=True)] = None
-    organ: Annotated[str | None, Flag("default: by the mask's names, or else the scan", choices=ORGAN_NAMES)] = None
+    organ: Annotated[str | None, Flag("default: by the mask's names, or else the scan")] = None
+    labels: Labels = None
     candidate: Annotated[bool, switch("pancreas, without a mask: also outline the likeliest tumor")] = False
     accepted: Annotated[bool, switch("you have checked the tumor that a model drew, so give its T class")] = False
     radiomics: Annotated[bool, switch("also compute IBSI features, with the radiomics extra")] = False
@@ -34,8 +36,6 @@ class MeasureOptions(Options):
     figure: FigureOut = None
     series: Series = None
     overwrite: Overwrite = False
-    label_names: dict[int, str] | None = None
-    """What a plain label map's values mean."""
     case: str = ""
     """The report's title."""
 
