@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
-from Testing.helpers import ROOT, load
-from Testing.thymus import LEFT, NODE, THYMUS, VOXEL_ML, model_for, scan_at
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
+from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from Testing.helpers import ROOT, load, named
+from Testing.thymus import LEFT, NODE, SPACING, THYMUS, VOXEL_ML, model_for, scan_at
 
 
 @pytest.fixture
@@ -69,3 +71,63 @@ def test_finding_no_lesion_is_a_result_and_finding_no_organ_is_not(ppai, model, 
 def test_what_a_model_cannot_draw_is_refused_by_name(ppai, scan, tmp_path, target, card, cause):
     flags = [] if card is None else ["--model", model_for(tmp_path / "mine", **card)]
     assert cause in ppai("segment", target, scan, "-o", tmp_path / "a.nrrd", *flags, code=2).error
+
+
+def drawn(masks):
+    return named(masks, np.diag([*SPACING, 1.0]))
+
+
+def test_it_is_segmented_reviewed_compared_measured_and_exported(ppai, model, tmp_path):
+    for name in "ab":
+        scan_at(tmp_path / f"scans/{name}.nii.gz")
+    folder = tmp_path / "review"
+    assert ppai("review-start", tmp_path / "scans", "-o", folder, "--model", model).organ == "thymus,sentinel_node"
+    assert ppai("review-masks", folder).ok == 2
+    review = Review(folder, "Ann")
+    for case in review.cohort.cases:
+        assert np.array_equal(review.ai_mask(case).label_map(), THYMUS + 2 * NODE)
+        verdict = review.save(case, drawn({"Thymus": LEFT, "Sentinel node": NODE}), Verdict("accepted"))
+        assert (verdict.organ_ml, verdict.removed_ml) == pytest.approx((800 * VOXEL_ML, 640 * VOXEL_ML))
+    own = review.own_path(case)
+
+    expected = pytest.approx([2 * 800 / (800 + 1440), 1])
+    assert [row["dice"] for row in ppai("compare", own, review.ai_path(case)).structures[:2]] == expected
+    pooled = ppai("batch", "compare", folder, "-o", tmp_path / "report").structures
+    assert [row["metrics"]["dice"]["value"] for row in pooled[:2]] == expected
+    assert list(ppai("evaluate", model, "--data", folder).dice.values()) == expected
+
+    measured = ppai("measure", own, "--image", case.image, "--organ", "thymus", "-o", tmp_path / "measured")
+    assert [row["volume_ml"] for row in measured.structures] == pytest.approx([800 * VOXEL_ML, 100 * VOXEL_ML])
+    assert ppai("batch", "measure", folder, "-o", tmp_path / "table").ok == 2
+
+    exported = ppai("export-nnunet", folder, "-o", tmp_path / "raw")
+    assert exported.labels == {"background": 0, "thymus": 1, "sentinel_node": 2}
+    assert np.array_equal(load(tmp_path / "raw/Dataset001_Thymus/labelsTr/thymus_00001.nii.gz"), LEFT + 2 * NODE)
+
+
+def cohort_with(folder, **masks):
+    for name, mask in masks.items():
+        scan_at(folder / f"images/{name}.nii.gz")
+        write_segmentation(drawn(mask), folder / f"masks/{name}.seg.nrrd")
+    return folder
+
+
+def test_a_cohorts_masks_declare_its_target_and_a_review_of_it_needs_no_model(ppai, tmp_path):
+    cohort = cohort_with(tmp_path / "cohort", a={"Seminal vesicles": THYMUS}, b={"SV": LEFT})
+    assert ppai("export-nnunet", cohort, "-o", tmp_path / "raw").labels == {"background": 0, "seminal_vesicles": 1}
+    started = ppai("review-start", cohort, "-o", tmp_path / "review")
+    assert started.organ == "seminal_vesicles" and "starts empty" in started.notes[-1]
+    assert "no model" in ppai("review-masks", tmp_path / "review", code=2).error
+
+
+def test_vesicles_beside_the_prostate_are_exported_if_every_mask_has_them_or_on_request(ppai, tmp_path):
+    both = {"Prostate": LEFT, "Seminal vesicles": NODE}
+    ppai("export-nnunet", cohort_with(tmp_path / "all", a=both, b=both), "-o", tmp_path / "1")
+    assert np.array_equal(load(tmp_path / "1/Dataset001_Prostate/labelsTr/prostate_00002.nii.gz"), LEFT + 2 * NODE)
+
+    some = cohort_with(tmp_path / "some", a=both, b={"Prostate": LEFT})
+    (note,) = ppai("export-nnunet", some, "-o", tmp_path / "2").notes
+    assert np.array_equal(load(tmp_path / "2/Dataset001_Prostate/labelsTr/prostate_00001.nii.gz"), LEFT)
+    assert note.endswith("--organ prostate,seminal_vesicles.")
+    asked = ppai("export-nnunet", some, "-o", tmp_path / "3", "--organ", "prostate,seminal_vesicles")
+    assert list(asked.labels) == ["background", "gland", "seminal_vesicles"] and "1 of the 2" in asked.notes[0]

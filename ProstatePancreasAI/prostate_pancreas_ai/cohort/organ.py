@@ -3,16 +3,18 @@
 from collections import Counter
 from contextlib import suppress
 
-from ..anatomy.targets import PANCREAS, PROSTATE, target_of
+from ..anatomy.targets import PANCREAS, PRESETS, PROSTATE, structure_key, target_of, target_with
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..imaging.checks.suitability import has_hounsfield_units
+from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.reading import read_volume
 from ..models.catalogue import find_model
 from ..models.meanings import asked_target
 from .cases import Case, Cohort
 
 _SCANS_TRIED = 20
+_MASKS_TRIED = 3
 
 
 def _organ_of_scan(case: Case) -> str | None:
@@ -21,6 +23,20 @@ def _organ_of_scan(case: Case) -> str | None:
             scan = read_volume(case.image or "", modality, case.series)
             return PANCREAS.name if has_hounsfield_units(scan.array) else PROSTATE.name
     return None
+
+
+def organ_of_masks(cohort: Cohort) -> str | None:
+    """The target that a cohort's legend or its first masks name, where that is no preset and no review states one."""
+    if cohort.organ:
+        return None
+    keys = [structure_key(name) for name in cohort.label_names.values()]
+    for mask in [case.mask for case in cohort.cases if case.mask][: 0 if keys else _MASKS_TRIED]:
+        with suppress(InputError):
+            keys += [segment.structure for segment in read_segmentation(mask).filled if not segment.is_unnamed]
+    organs = [key for key in keys if key != "tumor"]
+    if not keys or any(preset.covers(key) for preset in PRESETS.values() for key in organs):
+        return None
+    return target_with([*organs, *keys]).name
 
 
 def organ_for(cohort: Cohort, organ: str | None, model: PathLike | None) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from ...anatomy.targets import Target, target_of
 from ...cohort.case_rows import relative_path
 from ...cohort.cases import Cohort, read_cohort
-from ...cohort.organ import organ_for
+from ...cohort.organ import organ_for, organ_of_masks
 from ...core.errors import InputError, private
 from ...core.files import PathLike, write_json
 from ...core.progress import Progress
@@ -75,7 +75,9 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
     cohort = read_cohort(options.cohort)
     if cohort.source.resolve() == folder.resolve():
         raise InputError("The review needs a folder of its own, not the cohort's.")
-    organ = organ_for(cohort, options.organ, options.model)
+    named = None if options.organ or options.model else organ_of_masks(cohort)
+    # Lesions alone are read together with their organ, which the scans tell.
+    organ = organ_for(cohort, options.organ or (None if named == "tumor" else named), options.model)
     target = target_of(organ)
     protocol = Protocol(
         [Field.typed(text) for text in options.fields],

@@ -27,15 +27,17 @@ class Pair:
 
 
 def pairs_of(labelled: Labelled, prediction: Prediction | None, drawn: Iterable[str]) -> list[Pair]:
-    """The whole organ, and each part that both the mask and the model know. A declined scan has no prediction."""
-    nothing = Mask.union([])
-    pairs = [
-        Pair(target_of(labelled.organ).whole, Mask.of(labelled.whole), prediction.mask() if prediction else nothing)
-    ]
-    for part, manual in labelled.parts.items():
-        if part in drawn:
-            predicted = prediction.mask(part) if prediction and part in prediction.masks else nothing
-            pairs.append(Pair(part, Mask.of(manual), predicted))
+    """The whole organ, and each structure that both the mask and the model know. A declined scan has no prediction."""
+    target = target_of(labelled.organ)
+    masks = {name: prediction.mask(name) for name in prediction.masks} if prediction else {}
+    organ = Mask.union(mask for name, mask in masks.items() if target.covers(name))
+    pairs = [Pair(target.whole, Mask.of(labelled.whole), organ)]
+    lesions = {} if labelled.lesions is None else {"tumor": labelled.lesions}
+    for name in (*labelled.parts, *target.others):
+        for known in (labelled.parts, lesions, labelled.inside, labelled.outside):
+            if name in drawn and name in known:
+                pairs.append(Pair(name, Mask.of(known[name]), masks.get(name, Mask.union([]))))
+                break
     return pairs
 
 
