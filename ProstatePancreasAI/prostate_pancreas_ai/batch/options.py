@@ -43,17 +43,9 @@ class BatchOptions(Options):
     def overwrites(self, case: str) -> bool:
         return self.overwrite and (not self.only or case in self.only)
 
-    def run(self) -> Any:
-        """A batch that names no function of its own calls its task for each case."""
-        if hasattr(self, "function"):
-            return super().run()
-        from .each import run_each
-
-        return run_each(self)
-
     def shared_with(self, task: type[Options]) -> dict[str, Any]:
         """The options of `task` that hold for every case."""
-        names = [one.name for one in task.declared() if not one.flag.per_case and one.name != "overwrite"]
+        names = [option.name for option in task.declared() if not option.flag.per_case and option.name != "overwrite"]
         return {name: getattr(self, name) for name in names}
 
 
@@ -65,8 +57,9 @@ def batch_of(*tasks: type[Options]) -> Callable[[type[Batch]], type[Batch]]:
     """Make a dataclass that also has the tasks' options, unless it declares one in its own way."""
 
     def decorate(batch: type[Batch]) -> type[Batch]:
-        annotations, inherited = batch.__annotations__, {one.name for one in fields(batch)}
-        for option in (one for task in tasks for one in task.declared() if not one.flag.per_case):
+        annotations = batch.__annotations__
+        inherited = {own.name for own in fields(batch)}
+        for option in (option for task in tasks for option in task.declared() if not option.flag.per_case):
             if option.name not in {*annotations, *inherited}:
                 annotations[option.name] = option.annotation
                 setattr(batch, option.name, field(default=option.default))
