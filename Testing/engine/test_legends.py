@@ -228,6 +228,12 @@ def test_what_an_ignore_label_covers_is_left_out(tmp_path):
         api.measure(reference)
 
 
+def test_a_legend_of_organs_leaves_a_file_of_lesions_beside_it_alone(tmp_path):
+    (tmp_path / "dataset.json").write_text('{"labels": {"prostate": 1}}')
+    found = measured(save(CUBE, tmp_path / "gland.nrrd"), lesions=save(LESION, tmp_path / "lesions.nrrd"))
+    assert (found["gland"]["volume_ml"], found["lesion_count"]) == (8, 1)
+
+
 def test_a_one_hot_outputs_background_is_no_structure():
     mask = named({"background": 1 - CUBE, "Liver": CUBE})
     assert [row["name"] for row in api.compare(mask, mask).structures] == ["Liver"]

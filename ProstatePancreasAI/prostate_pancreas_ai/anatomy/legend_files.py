@@ -86,3 +86,9 @@ def legend_beside(mask: Path) -> Legend | None:
     folder = mask.absolute().parent
     is_in_data_set = folder.name in ("labelsTr", "labelsTs", "labelsVa", "labels", "masks")
     return legend_in(folder) or (legend_in(folder.parent) if is_in_data_set else None)
+
+
+def legend_of_lesions(mask: Path) -> Legend:
+    """For a file that was given as lesions. A dataset.json beside it that knows no lesion is about other masks."""
+    legend = legend_beside(mask)
+    return legend if legend and "tumor" in legend.keys else Legend({})

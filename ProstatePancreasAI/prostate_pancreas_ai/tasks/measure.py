@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.legend_files import legend_of_lesions
 from ..anatomy.legend_option import legend_of_mask
 from ..core.errors import InputError
 from ..core.progress import Progress, part_of
@@ -98,7 +99,8 @@ def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
     contents = contents_of(drawn, stated, suggested_organ(scans))
     drawn_on = [drawn.grid]
     if options.lesions is not None:
-        lesions = read_mask(options.lesions, scans)
+        legend = None if isinstance(options.lesions, Segmentation) else legend_of_lesions(Path(options.lesions))
+        lesions = read_mask(options.lesions, scans, legend)
         drawn_on.append(lesions.grid)
         joined = with_lesion_segment(with_lesions(contents, lesions))
         contents = replace(contents_of(joined, stated or contents.organ, suggested_organ(scans)), notes=contents.notes)
