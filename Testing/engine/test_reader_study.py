@@ -12,7 +12,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.cohort.cases import read_cohort
+from prostate_pancreas_ai.cohort.cases import cohort_of_review, read_cohort
 from prostate_pancreas_ai.core.reliability import icc
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
@@ -283,7 +283,7 @@ def test_a_kill_while_a_ruling_is_changed_leaves_one_of_the_two(differing):
 
     rule(12)
     while killed_at_step(step := step + 1, lambda: rule(13)):
-        team = Team(differing)
+        team = Team(differing, cohort_of_review(differing))
         read = team.read(team.review.cohort.cases[2])
         states.add((read.ruling.verdict.comment, api.read_segmentation(read.reference().mask).mask().count))
     assert states == {(str(radius), outline(radius).mask().count) for radius in (12, 13)}

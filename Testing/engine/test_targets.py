@@ -6,7 +6,7 @@ import pytest
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.review.workflow.store import Review, Verdict
-from Testing.helpers import ROOT, load, named
+from Testing.helpers import ROOT, load, named, save
 from Testing.thymus import LEFT, NODE, SPACING, THYMUS, VOXEL_ML, model_for, scan_at
 
 
@@ -131,3 +131,11 @@ def test_vesicles_beside_the_prostate_are_exported_if_every_mask_has_them_or_on_
     assert note.endswith("--organ prostate,seminal_vesicles.")
     asked = ppai("export-nnunet", some, "-o", tmp_path / "3", "--organ", "prostate,seminal_vesicles")
     assert list(asked.labels) == ["background", "gland", "seminal_vesicles"] and "1 of the 2" in asked.notes[0]
+
+
+def test_plain_label_maps_are_exported_under_the_names_that_are_given(ppai, tmp_path):
+    scan_at(tmp_path / "cohort/images/a.nii.gz")
+    save(7 * LEFT + 3 * NODE, tmp_path / "cohort/masks/a.nii.gz", SPACING)
+    answer = ppai("export-nnunet", tmp_path / "cohort", "-o", tmp_path / "raw", "--labels", "7=thymus,3=node")
+    labels = load(next(tmp_path.glob("raw/*/labelsTr/*")))
+    assert np.array_equal(labels, answer.labels["thymus"] * LEFT + answer.labels["node"] * NODE)

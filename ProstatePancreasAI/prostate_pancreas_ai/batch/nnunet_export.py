@@ -125,7 +125,7 @@ def _write_dataset(draft: Path, cohort: Cohort, target: Target, is_stated: bool,
 @task(ExportNnunetOptions)
 def export_nnunet(options: ExportNnunetOptions, progress: Progress) -> Exported:
     """`output` is the data set's folder if it is named like Dataset001_Name, and else the folder that it goes into."""
-    cohort = read_cohort(options.cohort)
+    cohort = read_cohort(options.cohort).with_labels(options.labels, options.organ)
     target = target_of(organ_for(cohort, options.organ or organ_of_masks(cohort), None))
     folder = Path(options.output).absolute()
     if not re.fullmatch(r"Dataset\d{3}_\w+", folder.name):

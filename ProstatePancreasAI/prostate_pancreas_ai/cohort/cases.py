@@ -1,106 +1,31 @@
-"""A cohort: a table, a folder of scans or DICOM studies, an nnU-Net or Decathlon data set, or a review."""
+"""Reading a cohort: a table, a folder of scans or DICOM studies, an nnU-Net or Decathlon data set, or a review."""
 
 import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..anatomy.legend import Legend
 from ..anatomy.legend_files import legend_in
-from ..anatomy.legend_option import GivenLabels, legend_of_cohort
 from ..core.columns import FILE_COLUMNS, KNOWN_COLUMNS, column_names, is_missing, nearly
 from ..core.errors import InputError, private
-from ..core.files import PathLike, safe_name
+from ..core.files import PathLike
 from ..core.ownership import BOOKKEEPING
 from ..core.sheets import MAX_ROWS
-from ..core.table import Row, check_split_by_patient, parse_number, read_table
+from ..core.table import Row, check_split_by_patient, read_table
 from ..imaging.formats.suffixes import image_stem, image_suffix, is_dicom_name, is_mask_name, is_zip_name
+from ..review.stored.references import accepted_cohort
+from ..review.stored.reviews import read_settings, review_holding
+from .case import Case, Cohort
 from .picai import picai_studies
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|labels|gt)$", re.IGNORECASE)
-_PSA_UNIT = re.compile(r"(ng/ml|[uµμ]g/l)$", re.IGNORECASE)
 _SCAN_COLUMNS = ("image", "t2", "study")
 # TotalSegmentator's data sets have it in each case's folder, with a file for each structure.
 _ORGAN_FOLDER = "segmentations"
 _FOLDER_PAIRS = (("images", "masks"), ("images", "labels"), ("imagesTr", "labelsTr"), ("imagesTs", "labelsTs"))
-
-
-@dataclass(frozen=True)
-class Case:
-    id: str
-    image: Path | None = None
-    mask: Path | None = None
-    prediction: Path | None = None
-    split: str = ""
-    patient: str = ""
-    series: str | None = None
-    others: dict[str, Path] = field(default_factory=dict)
-    """Further files by name, such as adc and high_b."""
-    findings: Path | None = None
-    corrected: Path | None = None
-    """What a blind reader made of `mask` after seeing the AI's: the one to learn from, but not to judge by."""
-    columns: dict[str, str] = field(default_factory=dict)
-    """The table's own further columns, such as age and PSA, under their headings as typed."""
-    psa_text: str = ""
-    lesions: Path | None = None
-    """The true lesions, as a mask or as points."""
-
-    @property
-    def psa(self) -> float | None:
-        """In ng/ml. It is read when asked for, so that a PSA such as <0.1 stops no task that does not use it."""
-        if is_missing(self.psa_text):
-            return None
-        try:
-            return parse_number(_PSA_UNIT.sub("", self.psa_text))
-        except ValueError as error:
-            raise InputError(f"The PSA of case {self.id} is {self.psa_text!r}, {error}") from None
-
-    @property
-    def person(self) -> str:
-        return self.patient or self.id
-
-    @property
-    def file_stem(self) -> str:
-        return safe_name(self.id)
-
-
-@dataclass(frozen=True)
-class Cohort:
-    source: Path
-    cases: list[Case]
-    legend: Legend | None = None
-    """What the values in its masks mean, where the user or the data set says so."""
-    organ: str = ""
-    """Where a review states it."""
-    notes: tuple[str, ...] = ()
-    """What the user should know about how it was read."""
-
-    @property
-    def label_names(self) -> dict[int, str]:
-        return dict(self.legend.names) if self.legend else {}
-
-    def with_labels(self, labels: GivenLabels, organ: str | None = None) -> "Cohort":
-        return replace(self, legend=legend_of_cohort(labels, organ) or self.legend)
-
-    def named(self, ids: Iterable[str]) -> list[Case]:
-        """These cases, or all of them when none is named."""
-        wanted = set(ids)
-        if unknown := wanted - {case.id for case in self.cases}:
-            raise InputError(f"{private(self.source)} has no case {min(unknown)}.")
-        return [case for case in self.cases if not wanted or case.id in wanted]
-
-    def rows(self, split: str, masks: bool = True) -> list[Case]:
-        """The cases of a split that have an image and a mask. Without splits, every case serves."""
-        cases = [case for case in self.cases if case.split in (split, "")]
-        if not cases:
-            raise InputError(f"{private(self.source)} has no rows with split {split}.")
-        if lacking := next((case for case in cases if not case.image or (masks and not case.mask)), None):
-            needed = "both an image and a mask" if masks else "an image"
-            raise InputError(f"{private(self.source)}: case {lacking.id} needs {needed}.")
-        return [replace(case, mask=case.corrected or case.mask) for case in cases] if split == "train" else cases
 
 
 def _case_of_row(row: Row, own_columns: list[str]) -> Case:
@@ -287,16 +212,21 @@ def read_label_names(folder: Path) -> dict[int, str]:
     return Cohort(folder, [], legend_in(folder)).label_names
 
 
+def cohort_of_review(source: PathLike, elsewhere: PathLike | Cohort | None = None) -> Cohort:
+    """All the cases that a review is of. They may be mounted `elsewhere` on this machine."""
+    if isinstance(elsewhere, Cohort):
+        return elsewhere
+    folder = Path(source).absolute()
+    recorded = read_settings(review_holding(folder) or folder).cohort
+    return read_cohort(elsewhere or recorded)
+
+
 def read_cohort(source: PathLike) -> Cohort:
     path = Path(source).absolute()
     if path.name == "dataset.json":
         path = path.parent
-    if (path / "review.json").is_file() or (
-        path.parent.name == "readers" and (path.parent.parent / "review.json").is_file()
-    ):
-        from ..review.stored.references import accepted_cohort  # a review is itself built on a cohort
-
-        return accepted_cohort(path)
+    if review_holding(path):
+        return accepted_cohort(path, cohort_of_review(path))
     path = next((path / name for name in ("cases.csv", "cases.xlsx") if (path / name).is_file()), path)
     if path.is_dir():
         cohort = Cohort(path, _picai_cases(path) or _paired_folders(path) or _loose_scans(path), legend_in(path))

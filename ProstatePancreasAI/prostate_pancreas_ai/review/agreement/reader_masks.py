@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...batch.options import BatchAgreeOptions
 from ...batch.records import MARKER_NAME
-from ...cohort.cases import Case, image_files, read_cohort
+from ...cohort.cases import Case, cohort_of_review, image_files, read_cohort
 from ...core.errors import InputError, private
 from ...core.task import Option
 from ...imaging.formats.suffixes import is_mask_name
@@ -37,7 +37,7 @@ class ReaderMasks:
         return merged
 
     def add_review(self, source: Path) -> None:
-        self.teams.append(team := Team(source))
+        self.teams.append(team := Team(source, cohort_of_review(source)))
         names = {one.reader: self.new_reader(one.reader) for one in team.readers}
         for read in team.cases():
             for by, saved in read.accepted:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...cohort.cases import Case, Cohort
+from ...cohort.case import Case, Cohort
 from ...core.errors import InputError, private
 from ...core.files import PathLike, check_folder_writable, content_hash, draft_folder, read_versioned, write_json
 from ...imaging.formats.segment_files import read_segmentation, write_segmentation
@@ -136,7 +136,7 @@ class ReadCase:
 
 
 class Team:
-    def __init__(self, source: PathLike, cohort: PathLike | Cohort | None = None) -> None:
+    def __init__(self, source: PathLike, cohort: Cohort) -> None:
         """`source` is a review, or one reader's folder in it."""
         source = Path(source).absolute()
         self.review = review = ReaderView(review_holding(source) or source, "AI", cohort)
@@ -164,9 +164,9 @@ def _dropped_notes(cases: list[ReadCase]) -> tuple[str, ...]:
     return (f"Lesions left out of the consensus, for want of a majority: {'; '.join(listed)}.",) if listed else ()
 
 
-def accepted_cohort(source: Path) -> Cohort:
+def accepted_cohort(source: Path, cohort: Cohort) -> Cohort:
     """The cases of a review, or of one reader's folder in it, that have a reference."""
-    team = Team(source)
+    team = Team(source, cohort)
     read = team.cases()
     counts = Counter(read_case.standing for read_case in read)
     notes = {

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...anatomy.targets import target_of
-from ...cohort.cases import Case, Cohort, read_cohort
+from ...cohort.case import Case, Cohort
 from ...core.errors import InputError, private
 from ...core.files import PathLike, read_versioned, safe_name
 from ...core.marks import FileMark
@@ -73,15 +73,12 @@ def places_in(source: Path, role: str = READERS) -> dict[str, Path]:
 class ReaderView:
     """One person's part of a review. It writes nothing."""
 
-    def __init__(
-        self, folder: PathLike, reader: str, cohort: PathLike | Cohort | None = None, role: str = READERS
-    ) -> None:
+    def __init__(self, folder: PathLike, reader: str, cohort: Cohort, role: str = READERS) -> None:
         self.folder = Path(folder).absolute()
         self.reader = " ".join(reader.split())
         recorded, self.organ, self.model, self.protocol = read_settings(self.folder)
         self.target = target_of(self.organ)
-        # The cohort may be mounted elsewhere on this reader's machine.
-        self.cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort or recorded)
+        self.cohort = cohort
         if recorded.exists() and self.cohort.source.resolve() != recorded:
             raise InputError(
                 f"{private(self.folder)} is a review of {private(recorded)}. "

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...anatomy.structures import counts_towards
 from ...anatomy.targets import PROSTATE
-from ...cohort.cases import Case
+from ...cohort.case import Case
 from ...core.errors import InputError, private
 from ...core.files import content_hash, read_versioned
 from ...core.marks import FileMark

@@ -10,7 +10,7 @@ import numpy as np
 from ...anatomy.structures import title_of
 from ...anatomy.targets import target_of
 from ...cohort.case_rows import public_message
-from ...cohort.cases import Case
+from ...cohort.cases import Case, cohort_of_review
 from ...core.errors import InputError
 from ...core.files import PathLike, read_versioned, write_json
 from ...core.progress import Progress
@@ -96,7 +96,7 @@ class Adjudication(Review):
     role = ADJUDICATORS
 
     def __init__(self, folder: PathLike, adjudicator: str, cohort: PathLike | None = None) -> None:
-        self.team = Team(folder, cohort)
+        self.team = Team(folder, cohort_of_review(folder, cohort))
         super().__init__(folder, adjudicator, self.team.review.cohort)
         # The folder also records that this person has seen the readers' masks.
         self.own_folder.mkdir(parents=True, exist_ok=True)
@@ -171,11 +171,11 @@ def _settle(options: AdjudicateOptions, still_open: list[str]) -> None:
 @task(AdjudicateOptions)
 def adjudicate(options: AdjudicateOptions, progress: Progress) -> Adjudicated:
     """What is settled becomes the case's reference wherever the review is given as a cohort."""
-    found = differences(Team(options.review, options.cohort), progress)
+    found = differences(Team(options.review, cohort_of_review(options.review, options.cohort)), progress)
     if options.take or options.reject:
         _settle(
             options,
             [difference.case for difference in found if difference.state == "open" and difference.dice is not None],
         )
-        found = differences(Team(options.review, options.cohort), progress)
+        found = differences(Team(options.review, cohort_of_review(options.review, options.cohort)), progress)
     return Adjudicated(found)

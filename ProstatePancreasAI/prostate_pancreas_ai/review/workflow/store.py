@@ -9,7 +9,7 @@ from typing import Any
 from ...anatomy.targets import PROSTATE, Target
 from ...batch.records import Record, read_record
 from ...cohort.case_rows import case_columns, relative_path
-from ...cohort.cases import Case, Cohort
+from ...cohort.cases import Case, Cohort, cohort_of_review
 from ...core.errors import InputError, private
 from ...core.files import PathLike, content_hash, remove_stale_drafts, stamp, whole_file, write_json, write_text
 from ...core.ownership import is_ours, own_folder
@@ -89,7 +89,7 @@ class Review(ReaderView):
             if not cohort or isinstance(cohort, Cohort):
                 raise InputError(f"{private(folder)} holds no review yet. Choose a cohort to start one.")
             start_review(cohort, folder, organ=organ or (None if model else PROSTATE.name), model=model)
-        super().__init__(folder, reader, cohort, self.role)
+        super().__init__(folder, reader, cohort_of_review(folder, cohort), self.role)
         self._check_one_role()
         self._loaded: dict[str, list[int] | None] = {}
         self._scans: dict[str, ScanMark] = {}

@@ -43,4 +43,5 @@ class ExportNnunetOptions(Options):
     output: Annotated[PathLike, writes("nnUNet_raw, or a folder in it named like Dataset001_Name", "DIR", "folder")]
     _: KW_ONLY
     organ: OrganOfScans = None
+    labels: Labels = None
     overwrite: Overwrite = False
