@@ -279,3 +279,18 @@ def test_folders_of_patients_and_other_tools_cohorts(data, tmp_path):
     (tmp_path / "a.csv").write_text("prediction,label\na.nii.gz,PDAC\n")
     (case,) = read_cohort(tmp_path / "a.csv").cases
     assert (case.mask, case.columns) == (None, {"label": "PDAC"})
+
+
+def test_evaluate_and_train_take_a_legend(ppai, data, tmp_path):
+    rows = ["image,mask,split"]
+    for case, split in {"Case01": "train", "Case02": "train", "Case30": "test"}.items():
+        drawn = api.read_volume(data / f"prostate_t2/masks/{case}.nii.gz")
+        write_image_file(renumbered(drawn, {1: 2, 2: 1}), tmp_path / f"{case}.nrrd")
+        rows.append(f"{data}/prostate_t2/images/{case}.nii.gz,{case}.nrrd,{split}")
+    (tmp_path / "cases.csv").write_text("\n".join(rows))
+    words = ("evaluate", "prostate-zones", "--data", tmp_path)
+    assert "--labels prostate158 " in ppai(*words, code=2).error
+    assert min(ppai(*words, "--labels", "prostate158").dice.values()) > 0.6
+    options = {"steps": 1, "pretrained": False, "validation_fraction": 0, "labels": "prostate158"}
+    card = api.train("prostate-zones", tmp_path, tmp_path / "model", **options)
+    assert card.training["labels"] == "1=central_gland,2=peripheral_zone"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..anatomy.legend_files import legend_of_lesions
 from ..anatomy.structures import plain_name
 from ..core.columns import is_missing
 from ..core.errors import InputError, private
@@ -90,7 +91,7 @@ def true_lesions(case: Case) -> TrueLesions | None:
             return TrueLesions(
                 points=[*(point.position for point in markups.points), *(box.centre for box in markups.boxes)]
             )
-        mask = read_segmentation(case.lesions)
+        mask = read_segmentation(case.lesions, None, legend_of_lesions(case.lesions))
     except InputError as error:
         raise InputError(f"Case {case.id}: {public_message(error, case)}") from error
     return _only(mask, [index for index, segment in enumerate(mask.segments) if segment.key in (None, "tumor")])

@@ -32,7 +32,7 @@ from ..pipelines.joined import chosen_stages
 from ..pipelines.prediction import Prediction
 from ..pipelines.registry import open_segmenter
 from .correct_bias import correct_bias
-from .given_mask import given_organ
+from .given_mask import given_organ, with_labels
 from .options.segment import SegmentOptions
 from .pictures import check_figure, view_of, write_figure
 
@@ -271,7 +271,8 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
     others = [read_further(name, source, volume) for name, source in further.items()]
     earlier = None
     if options.mask is not None:
-        given = given_organ(segmenter.target.name, scan, options.mask)
+        target_name = segmenter.target.name
+        given = given_organ(target_name, scan, with_labels(options.mask, options.labels, target_name) or options.mask)
         earlier = Prediction.certain(scan.grid, {segmenter.target.undivided: given}, _AROUND_MASK_MM)
     pipeline.load(options.download, progress)
     if options.correct_bias:

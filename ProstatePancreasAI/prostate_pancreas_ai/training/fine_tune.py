@@ -48,8 +48,7 @@ def with_held_out(cohort: Cohort, seen: set[str]) -> Cohort:
     return replace(cohort, cases=[replace(case, split=splits.get(case.person, case.split)) for case in cohort.cases])
 
 
-def _split_cohort(base: Entry, data: Path, folder: Path) -> Cohort:
-    cohort = read_cohort(data)
+def _split_cohort(base: Entry, cohort: Cohort, folder: Path) -> Cohort:
     seen = SeenScans.of(base)
     scans = list_scans(cohort, base.card.organ)
     if has_test_rows(scans):
@@ -111,7 +110,7 @@ def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, 
     base = setup.base
     assert base
     if not is_slice_table(setup.data):
-        setup = replace(setup, cohort=_split_cohort(base, setup.data, places.folder))
+        setup = replace(setup, cohort=_split_cohort(base, setup.cohort or read_cohort(setup.data), places.folder))
     elif not has_test_rows(list_scans(setup.data, base.card.organ)):
         raise InputError(f"{private(setup.data)} has no rows with split test to judge the new model on. Add some.")
     data = setup.cohort or setup.data

@@ -65,6 +65,7 @@ class _Run:
     """As the user gave them, for every network."""
 
     def _settings(self, plan: Plan, steps: int, base: Entry | None) -> dict[str, Any]:
+        legend = self.setup.cohort.legend if self.setup.cohort else None
         return {
             "recipe": self.recipe,
             "steps": steps,
@@ -73,6 +74,7 @@ class _Run:
             "pretrained": self.setup.pretrained,
             "patients": len(plan.patients),
             **plan.details,
+            **({"labels": legend.listing()} if legend and legend.replaces != "no names" else {}),
             **({"from": {"name": base.card.name, "sha256": base.card.sha256}} if base else {}),
         }
 

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated
 
+from ..anatomy.legend_option import Labels
 from ..core.files import PathLike
 from ..core.task import Flag, Options
 from ..tasks.options.common import Download, Overwrite, switch, writes
@@ -26,6 +27,7 @@ class TrainOptions(Options):
     from_model: Annotated[
         PathLike | None, Flag("fine-tune this model, and judge the new one against it", "MODEL", name="--from")
     ] = None
+    labels: Labels = None
     steps: Annotated[int | None, Flag("default: as for the shipped model", parse=int)] = None
     networks: Annotated[int, Flag("prostate-zones: train this many and average them", "N", int)] = 1
     seed: Annotated[int, Flag(parse=int)] = 0
@@ -65,6 +67,7 @@ class EvaluateOptions(Options):
         str | None,
         Flag("default: test, or all in a cohort without splits", choices=("test", "val", "train", "check", "all")),
     ] = None
+    labels: Labels = None
     record: Annotated[bool, switch("write the figures into the model's card")] = False
     curves: Annotated[
         PathLike | None, writes("draw a classifier's ROC, PR and calibration curves", "FILE.png|svg|pdf")

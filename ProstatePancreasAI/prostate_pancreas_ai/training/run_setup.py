@@ -43,7 +43,7 @@ class Setup:
     cache: Path | None = None
     grid: tuple[int, ...] = ()
     cohort: Cohort | None = None
-    """The cases of `data`, where the caller has split them itself."""
+    """The cases of `data`, where the caller has split them or named their masks' values."""
     base: Entry | None = None
     """The model that is being fine-tuned."""
     networks: int = 1

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ..cohort.cases import read_cohort
 from ..core.errors import InputError, PpaiError, needs_extra, private
 from ..core.ownership import own_folder
 from ..core.progress import Progress, part_of
@@ -58,6 +59,8 @@ def _setup(options: TrainOptions, name: str | None, base: Entry | None) -> Setup
             "--enhance, --unfreeze and --pixels are for the recipes that score findings or glands, "
             "and --grid for prostate-vit."
         )
+    if options.labels and (RECIPES[name].patches or not RECIPES[name].needs_data):
+        raise InputError(f"The recipe {name} reads no label maps. Leave out --labels.")
     if options.networks < 1 or (options.networks > 1 and not RECIPES[name].takes_networks):
         raise InputError("--networks is for the recipe prostate-zones, and takes 1 or more.")
     return Setup(
@@ -69,6 +72,7 @@ def _setup(options: TrainOptions, name: str | None, base: Entry | None) -> Setup
         without=tuple(sorted(options.without)),
         cache=work_folder(Path(options.output)),
         grid=tuple(options.grid or ()),
+        cohort=read_cohort(options.data or "").with_labels(options.labels) if options.labels else None,
         base=base,
         networks=options.networks,
     )
@@ -80,7 +84,7 @@ def _with_test_results(card: ModelCard, setup: Setup, staged: Path, progress: Pr
     if card.results or (needs_data and not has_test_rows(list_scans(setup.data, card.organ))):
         return card
     try:
-        return replace(card, results=for_card(measure(Entry(staged, card), setup.data, None, progress)))
+        return replace(card, results=for_card(measure(Entry(staged, card), setup.cohort or setup.data, None, progress)))
     except PpaiError as error:
         progress(1.0, f"The test rows could not be scored: {error}")
         return card

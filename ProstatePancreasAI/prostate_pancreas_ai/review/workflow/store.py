@@ -156,7 +156,7 @@ class Review(ReaderView):
         """The manual mask that the cohort came with."""
         if case.mask is None:
             return None
-        return named_if_clear(read_segmentation(case.mask, grid).named(self.cohort.label_names), self.organ)
+        return named_if_clear(read_segmentation(case.mask, grid, self.cohort.legend), self.organ)
 
     def begin(self, case: Case, scan: Volume) -> str:
         """Call this with the scan that the reader is about to see. Returns what they should be told, if anything."""

@@ -33,6 +33,7 @@ from ...pipelines.findings.study_scorer import StudyScorer
 from ...pipelines.lesions.finder import LesionFinder
 from ...pipelines.prediction import Prediction
 from ...pipelines.registry import finding_models, open_for
+from ..given_mask import with_labels
 from ..options.classify import ClassifyProstateOptions
 from ..organ_mask import gland_of
 from ..outputs import RESEARCH_ONLY, check_folder, finish_folder
@@ -95,6 +96,15 @@ def _open_models(options: ClassifyProstateOptions) -> list[Pipeline]:
         if "t2" in pipeline.card.inputs and options.maps is not None:
             raise InputError(f"{name} does not take tissue maps.")
     return pipelines
+
+
+def _with_named_masks(options: ClassifyProstateOptions) -> ClassifyProstateOptions:
+    """--labels are those of the gland's mask. The findings share them if they are in that file, or come alone."""
+    findings = options.findings
+    is_mask = isinstance(findings, str | Path) and not str(findings).lower().endswith(".json")
+    if options.labels and is_mask and options.mask in (None, findings):
+        findings = with_labels(str(findings), options.labels, "prostate")
+    return replace(options, mask=with_labels(options.mask, options.labels, "prostate"), findings=findings)
 
 
 def _read_exam(options: ClassifyProstateOptions, pipelines: list[Pipeline]) -> Exam:
@@ -222,6 +232,7 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
     if options.psa is not None and not 0 <= options.psa < 1e5:
         raise InputError(f"The PSA is {options.psa}. Give it in ng/ml.")
     pipelines = _open_models(options)
+    options = _with_named_masks(options)
     progress(0.0, "Reading the scans")
     exam = _read_exam(options, pipelines)
     gland_ml = float(exam.gland.array.sum() * exam.gland.grid.voxel_ml)

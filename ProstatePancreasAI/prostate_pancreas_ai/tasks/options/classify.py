@@ -48,6 +48,7 @@ class ClassifyProstateOptions(Options):
         MarkupsSource | MaskSource | None, reads("points, or a mask of segments, to score", "MARKUPS.mrk.json")
     ] = None
     mask: Annotated[MaskSource | None, reads("your own gland mask, instead of the AI's")] = None
+    labels: Labels = None
     model: Annotated[
         PathLike | Sequence[PathLike] | None,
         Flag("repeat it, or give all, to see models side by side", "NAME", repeated=True),

@@ -1,6 +1,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
+from ...anatomy.legend_option import GivenLabels
 from ...core.files import PathLike
 from ...core.task import Flag, Options
 from .common import (
@@ -44,6 +45,9 @@ class SegmentOptions(Options):
     model: Model = None
     roi: Annotated[MarkupsSource | None, reads("search only inside this Markups ROI", "BOX.mrk.json")] = None
     mask: Annotated[MaskSource | None, reads("pancreas: your own mask, to add a tumor or neighbours to")] = None
+    labels: Annotated[GivenLabels, Flag("what the values of --mask mean", "LEGEND", repeated=True, per_case=True)] = (
+        None
+    )
     threshold: Annotated[
         float | None, Flag("the probability at the organ's edge; lower gives larger masks", parse=float)
     ] = None

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
-from ...cohort.cases import Cohort
+from ...cohort.cases import Cohort, read_cohort
 from ...core.errors import InputError, needs_extra
 from ...core.files import check_folder_writable, check_output, read_json, write_json
 from ...core.ownership import adopt, own_folder
@@ -146,7 +146,10 @@ def evaluate(options: EvaluateOptions, progress: Progress) -> Evaluation:
         check_output(Path(options.curves), options.overwrite)
     if options.download:
         open_pipeline(model).load(True, progress)
-    results = measure(model, Path(options.data) if options.data else None, options.split, progress)
+    data: Path | Cohort | None = Path(options.data) if options.data else None
+    if options.data and options.labels:
+        data = read_cohort(options.data).with_labels(options.labels, model.card.organ)
+    results = measure(model, data, options.split, progress)
     if options.curves and "froc" in results:
         from .lesions import draw_froc
 

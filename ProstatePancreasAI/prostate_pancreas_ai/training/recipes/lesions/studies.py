@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ....anatomy.structures import key_for_name
+from ....anatomy.legend import Legend
+from ....anatomy.legend_files import legend_of_lesions
 from ....cohort.case_rows import public_message
 from ....cohort.cases import Case, Cohort
 from ....core.errors import InputError, NoConfidentResult
@@ -71,20 +72,20 @@ def _diffusion_of(case: Case, image: Path) -> dict[str, Path]:
     return found | case.others
 
 
-def _drawn(path: Path, grid: Grid, cohort: Cohort) -> Segmentation:
-    drawn = read_segmentation(path, grid)
+def _drawn(path: Path, grid: Grid, legend: Legend | None) -> Segmentation:
+    drawn = read_segmentation(path, grid, legend)
     check_on_scan(drawn, grid)
-    return drawn if any(segment.name for segment in drawn.segments) else drawn.named(cohort.label_names)
+    return drawn
 
 
 def _outlines(case: Case, cohort: Cohort, mask: Segmentation | None, grid: Grid) -> Segmentation | None:
     """None where nobody has said whether the case has lesions."""
     tumors = indices_of(mask, "tumor") if mask else ()
     if case.lesions and not (tumors and cohort.organ):
-        drawn = _drawn(case.lesions, grid, cohort)
+        drawn = _drawn(case.lesions, grid, legend_of_lesions(case.lesions))
         # Unnamed values are lesions too: PI-CAI's give the grade.
         return replace(drawn, segments=tuple(segment for segment in drawn.segments if segment.key in (None, "tumor")))
-    if mask and (tumors or "tumor" in {key_for_name(name) for name in cohort.label_names.values()}):
+    if mask and tumors:
         return replace(mask, segments=tuple(mask.segments[index] for index in tumors))
     is_empty_cell = cohort.source.is_file() and any(listed.lesions for listed in cohort.cases)
     return Segmentation(grid, ()) if is_empty_cell else None
@@ -100,7 +101,7 @@ def _read(case: Case, cohort: Cohort) -> LabelledStudy | None:
     if case.image is None:
         raise InputError("It has no image. Give one, or leave the case out.")
     t2 = read_volume(case.image, "MR", case.series)
-    mask = _drawn(case.mask, t2.grid, cohort) if case.mask else None
+    mask = _drawn(case.mask, t2.grid, cohort.legend) if case.mask else None
     points: tuple[np.ndarray, ...] = ()
     if case.lesions and case.lesions.suffix.lower() == ".json":
         points = tuple(point.position for point in read_markups(case.lesions).points)

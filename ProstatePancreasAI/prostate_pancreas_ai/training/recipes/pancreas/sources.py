@@ -166,7 +166,7 @@ def _free_slices(scan_path: str, ranges: str) -> Iterator[CtStack]:
 
 def _neighbours(case: Case, cohort: Cohort, scan: Volume) -> np.ndarray | None:
     assert case.mask
-    drawn = read_segmentation(case.mask, scan.grid).named(cohort.label_names)
+    drawn = read_segmentation(case.mask, scan.grid, cohort.legend)
     values = {name: value for value, name in enumerate(SURROUNDINGS, 1)}
     segments = [replace(segment, value=values[segment.key]) for segment in drawn.segments if segment.key in values]
     if not segments:
