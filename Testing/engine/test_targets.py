@@ -133,9 +133,18 @@ def test_vesicles_beside_the_prostate_are_exported_if_every_mask_has_them_or_on_
     assert list(asked.labels) == ["background", "gland", "seminal_vesicles"] and "1 of the 2" in asked.notes[0]
 
 
-def test_plain_label_maps_are_exported_under_the_names_that_are_given(ppai, tmp_path):
+def test_plain_label_maps_are_exported_and_reviewed_under_the_names_that_are_given(ppai, tmp_path):
     scan_at(tmp_path / "cohort/images/a.nii.gz")
     save(7 * LEFT + 3 * NODE, tmp_path / "cohort/masks/a.nii.gz", SPACING)
     answer = ppai("export-nnunet", tmp_path / "cohort", "-o", tmp_path / "raw", "--labels", "7=thymus,3=node")
     labels = load(next(tmp_path.glob("raw/*/labelsTr/*")))
     assert np.array_equal(labels, answer.labels["thymus"] * LEFT + answer.labels["node"] * NODE)
+    ppai("review-start", tmp_path / "cohort", "-o", tmp_path / "review", "--labels", "7=thymus,3=node")
+    review = Review(tmp_path / "review", "Ann")
+    (case,) = review.cohort.cases
+    grid = api.read_volume(case.image).grid
+    assert np.array_equal(review.earlier_mask(case, grid).mask("thymus").on(grid), LEFT)
+    assert (
+        "No model scores"
+        in ppai("batch", "classify", tmp_path / "cohort", "--organ", "thymus", "-o", tmp_path / "out", code=2).error
+    )

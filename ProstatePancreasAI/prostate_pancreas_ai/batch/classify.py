@@ -122,7 +122,9 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
     """
     cohort = open_batch(options, "results.csv")
     names = Option.values(options.model)
-    organ = organ_for(cohort, options.organ, next(iter(names), None))
+    organ = target_of(organ_for(cohort, options.organ, next(iter(names), None))).organ
+    if organ not in _TASKS:
+        raise InputError(f"No model scores cancer in the {target_of(organ).title}. Choose {' or '.join(_TASKS)}.")
     _check_options_suit(options, organ)
     entries = [find_model(name) for name in names or [_TASKS[organ][1]]]
     if other := next((entry.card for entry in entries if entry.card.organ != organ), None):

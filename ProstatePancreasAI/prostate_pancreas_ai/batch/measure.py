@@ -193,7 +193,7 @@ def batch_measure(options: BatchMeasureOptions, progress: Progress) -> BatchResu
     models = ""
     if "ai" in sources:
         organ = organ_for(cohort, organ, None)
-        for_lesions = [DEFAULT_LESION_MODEL, DEFAULT_FINDINGS_MODEL] if organ == "prostate" else []
+        for_lesions = [DEFAULT_LESION_MODEL, DEFAULT_FINDINGS_MODEL] if target_of(organ).has_zones else []
         models = behaviour_of(cards_behind(target_of(organ).default_model, *for_lesions))
     legend = legend_of_cohort(shared["labels"], organ) or (cohort.legend if "mask" in sources else None)
     work = MeasureWork(options, MeasureOptions, "", {"organ": organ, "labels": None}, models, sources, legend)

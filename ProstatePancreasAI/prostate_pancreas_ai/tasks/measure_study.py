@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..anatomy.targets import target_of
 from ..core.errors import InputError, NoConfidentResult
 from ..imaging.checks.one_exam import NotRegistered, register_diffusion
 from ..imaging.resample import resample
@@ -38,7 +39,8 @@ def registered(scans: Scans, contents: Contents, drawn_on: Sequence[Grid]) -> Sc
     adc = scans.get("adc")
     if t2 is None or adc is None or is_ct(t2) or t2.acquisition.sequence not in (None, "T2"):
         return scans
-    if contents.organ == "pancreas" or not contents.segmentation.mask().count:
+    is_other_organ = contents.organ and not target_of(contents.organ).has_zones and contents.organ != "tumor"
+    if is_other_organ or not contents.segmentation.mask().count:
         return scans
     if any(_has_voxels_of(grid, adc.grid) and not _has_voxels_of(grid, t2.grid) for grid in drawn_on):
         return scans | {"adc": adc.noting(f"{_NOT_REGISTERED}, since a mask was drawn on its voxels.")}

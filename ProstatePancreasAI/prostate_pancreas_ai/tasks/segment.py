@@ -211,7 +211,7 @@ def _result(
     volumes |= {part: segmentation.mask(part).count * voxel_ml for part in values if part not in volumes}
     diameter = longest_axial_diameter_mm(segmentation.mask("tumor"), volume.grid) if volumes.get("tumor") else None
     sides = cut_sides(organ, to_axial(volume), target.name)
-    notes = [*prediction.notes, *cut_off_notes(target.first_title, sides)]
+    notes = [*prediction.notes, *cut_off_notes(target.name, sides)]
     if "tumor" in target.parts and "tumor" not in values:
         notes.append(_NO_TUMOR_SOUGHT)
     return SegmentationResult(

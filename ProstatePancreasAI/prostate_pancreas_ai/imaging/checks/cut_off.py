@@ -69,5 +69,7 @@ def cut_ends(mask: Mask, segmentation: Segmentation, organ: str) -> list[str]:
 
 
 def cut_off_notes(organ: str, sides: list[str]) -> list[str]:
-    note = f"The {organ} is cut by the edge of the scan ({', '.join(sides)}), so its volume may be too small."
-    return [note] if sides else []
+    if not sides:
+        return []
+    title = target_of(organ).first_title
+    return [f"The {title} is cut by the edge of the scan ({', '.join(sides)}), so its volume may be too small."]

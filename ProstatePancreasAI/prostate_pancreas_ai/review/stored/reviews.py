@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from ...anatomy.legend import Legend, legend_of
 from ...anatomy.targets import target_of
 from ...cohort.case import Case, Cohort
 from ...core.errors import InputError, private
@@ -33,6 +34,8 @@ class Settings(NamedTuple):
     organ: str
     model: str
     protocol: Protocol
+    legend: Legend | None
+    """Of the masks that the cohort came with, where it was given at the start."""
 
 
 def read_settings(folder: Path) -> Settings:
@@ -44,9 +47,10 @@ def read_settings(folder: Path) -> Settings:
         raise InputError(f"{private(path)} names no organ. Restore that file.")
     try:
         protocol = Protocol.from_json(stored.get("protocol", {}))
+        legend = legend_of(stored["labels"].items(), "The review's list of labels") if "labels" in stored else None
     except (AttributeError, TypeError):
         raise InputError(f"The protocol in {private(path)} is damaged. Restore that file.") from None
-    return Settings((folder / stored["cohort"]).resolve(), stored["organ"], stored["model"], protocol)
+    return Settings((folder / stored["cohort"]).resolve(), stored["organ"], stored["model"], protocol, legend)
 
 
 def review_holding(source: Path) -> Path | None:
@@ -76,9 +80,9 @@ class ReaderView:
     def __init__(self, folder: PathLike, reader: str, cohort: Cohort, role: str = READERS) -> None:
         self.folder = Path(folder).absolute()
         self.reader = " ".join(reader.split())
-        recorded, self.organ, self.model, self.protocol = read_settings(self.folder)
+        recorded, self.organ, self.model, self.protocol, legend = read_settings(self.folder)
         self.target = target_of(self.organ)
-        self.cohort = cohort
+        self.cohort = cohort.with_labels(legend)
         if recorded.exists() and self.cohort.source.resolve() != recorded:
             raise InputError(
                 f"{private(self.folder)} is a review of {private(recorded)}. "

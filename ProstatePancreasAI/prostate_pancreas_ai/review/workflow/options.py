@@ -3,6 +3,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated
 
+from ...anatomy.legend_option import Labels
 from ...core.files import PathLike
 from ...core.task import Flag, Options
 from ...tasks.options.common import Model, OrganOfScans, switch
@@ -38,6 +39,7 @@ class StartReviewOptions(Options):
     _: KW_ONLY
     organ: OrganOfScans = None
     model: Model = None
+    labels: Labels = None
     fields: Annotated[
         Sequence[str],
         Flag("Quality=poor,fair,good or NAME=number or NAME=text", "NAME=KIND", name="--field", repeated=True),

@@ -72,7 +72,7 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
     """Once written, the protocol holds for every reader."""
     folder = Path(options.output).absolute()
     _check_unstarted(folder)
-    cohort = read_cohort(options.cohort)
+    cohort = read_cohort(options.cohort).with_labels(options.labels, options.organ)
     if cohort.source.resolve() == folder.resolve():
         raise InputError("The review needs a folder of its own, not the cohort's.")
     named = None if options.organ or options.model else organ_of_masks(cohort)
@@ -86,13 +86,15 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
         options.blind_share,
         options.seed,
     ).assigning(case.person for case in cohort.cases)
-    settings = {
+    settings: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "cohort": relative_path(cohort.source, folder),
         "organ": organ,
         "model": _model_key(options.model, organ),
         "protocol": protocol.to_json(),
     }
+    if options.labels:
+        settings["labels"] = cohort.label_names
     # Reading a large cohort takes long enough for another reader to have come first.
     _check_unstarted(folder)
     write_json(folder / SETTINGS_NAME, settings)

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from ...imaging.segments import Segmentation
     from ...imaging.volume import Volume
 
-ORGAN_NAMES = ("prostate", "pancreas")
 BIAS_METHODS = ("n4", "hadamard")
 MASK_FORMATS = ".seg.nrrd with names and colours; a label map (.nii.gz, .nrrd, .mha); or .dcm, a DICOM SEG"
 
@@ -41,4 +40,6 @@ FigureOut = Annotated[PathLike | None, writes("also draw the case: .png, .svg or
 Model = Annotated[PathLike | None, Flag("a model other than the default", "NAME_OR_FOLDER")]
 Download = Annotated[bool, switch("fetch what the model needs from huggingface.co")]
 Overwrite = Annotated[bool, switch("replace existing output")]
-OrganOfScans = Annotated[str | None, Flag("default: prostate for MRI, pancreas for CT")]
+OrganOfScans = Annotated[
+    str | None, Flag("prostate, pancreas or any structures; by default, prostate for MRI and pancreas for CT", "TARGET")
+]
