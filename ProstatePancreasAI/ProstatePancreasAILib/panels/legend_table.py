@@ -26,7 +26,7 @@ def suggestionIn(error: Exception) -> dict[str, Any] | None:
 
 class LegendTable:
     def __init__(self, form: Form) -> None:
-        self._group = form.group()
+        self._group = form.section("What the values mean")
         self._rows: list[_Row] = []
         self._again: Callable[[], None] = lambda: None
         self.names: list[Any] = []
@@ -48,6 +48,7 @@ class LegendTable:
         absent = [(value, name) for value, name in preset.names.items() if value not in present] if preset else []
         rows += [_Row(node, value, None, name) for value, name in absent]
         self._show(f"What do the values of {node.GetName()} stand for? Check these suggestions.", rows, again)
+        self._group.widget.collapsed = False
 
     def showRemembered(self, nodes: Iterable[Any], again: Callable[[], None]) -> None:
         """So that an earlier answer is seen, and can be corrected."""
@@ -56,6 +57,7 @@ class LegendTable:
             if node and (legend := rememberedLegend(node)):
                 rows += [_Row(node, value, None, name) for value, name in legend.names.items()]
         self._show("Unnamed values were read as you named them:", rows, again)
+        self._group.widget.collapsed = True
 
     def _show(self, question: str, rows: list[_Row], again: Callable[[], None]) -> None:
         self._rows = rows

@@ -43,7 +43,7 @@ def legend_of(entries: Iterable[tuple[Any, Any]], where: str = "The list of labe
     """From values, as numbers or text, and their names. 0 is always the background."""
     names: dict[int, str] = {}
     for typed_value, typed_name in entries:
-        digits = str(typed_value).strip()
+        digits = str(typed_value).strip().removesuffix(".0")
         name = str(typed_name).strip()
         if not re.fullmatch(r"\d{1,9}", digits) or not name:
             entry = private(f"{digits}={name}", "an entry")

@@ -49,7 +49,7 @@ def _terminology_in(row: Row) -> str:
 def _read_colour_csv(path: Path) -> Legend:
     rows = read_table(path, ("labelvalue",))
     legend = legend_of(((row.text("labelvalue"), row.text("name")) for row in rows), private(path))
-    return replace(legend, terminologies={int(row.text("labelvalue")): _terminology_in(row) for row in rows})
+    return replace(legend, terminologies={int(float(row.text("labelvalue"))): _terminology_in(row) for row in rows})
 
 
 def _read_lines(path: Path) -> Legend:

@@ -70,7 +70,10 @@ def read_text(path: Path) -> str:
     """In any encoding that editors and spreadsheets write."""
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    matches = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+    # In a short file, Windows-1252 may score better than the UTF-8 that it misreads.
+    as_utf_8 = (match for match in matches if match.encoding == "utf_8" and match.multi_byte_usage)
+    decoded = next(as_utf_8, None) or matches.best()
     if decoded is None:
         raise InputError(f"{private(path)} is not a text table. Save it as 'CSV UTF-8' or as .xlsx.")
     return str(decoded)

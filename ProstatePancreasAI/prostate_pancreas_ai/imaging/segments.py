@@ -180,7 +180,9 @@ class Segmentation:
 
     def named(self, names: Mapping[int, str]) -> "Segmentation":
         """Give unnamed labels the names of their values."""
-        segments = (replace(one, name=one.name or names.get(one.value or 0, "")) for one in self.segments)
+        segments = (
+            replace(segment, name=segment.name or names.get(segment.value or 0, "")) for segment in self.segments
+        )
         return replace(self, segments=tuple(segments))
 
     def with_legend(self, legend: Legend) -> "Segmentation":
@@ -208,27 +210,29 @@ class Segmentation:
     def coded(self) -> "Segmentation":
         """Give segments that are known by name alone their structure's code and colour. A user's own name stays."""
 
-        def with_code(one: Segment) -> Segment:
-            if not one.key or one.terminology:
-                return one
-            known = Segment.known(one.key, one.mask, one.value)
-            return replace(known, name=known.name if one.name == one.key else one.name, tags=one.tags)
+        def with_code(segment: Segment) -> Segment:
+            if not segment.key or segment.terminology:
+                return segment
+            known = Segment.known(segment.key, segment.mask, segment.value)
+            return replace(known, name=known.name if segment.name == segment.key else segment.name, tags=segment.tags)
 
         return replace(self, segments=tuple(map(with_code, self.segments)))
 
     def made_by(self, provenance: Mapping[str, Any]) -> "Segmentation":
-        def tagged(one: Segment) -> Segment:
-            return replace(one, tags={**one.tags, PROVENANCE_TAG: json.dumps(provenance)}).marked_as_made(self.grid)
+        def tagged(segment: Segment) -> Segment:
+            return replace(segment, tags={**segment.tags, PROVENANCE_TAG: json.dumps(provenance)}).marked_as_made(
+                self.grid
+            )
 
         return replace(self, segments=tuple(map(tagged, self.segments)))
 
     def mask(self, *keys: str) -> Mask:
         """The union of the structures `keys`, or of everything."""
-        return Mask.union(one.mask for one in self.segments if not keys or one.structure in keys)
+        return Mask.union(segment.mask for segment in self.segments if not keys or segment.structure in keys)
 
     def over(self, box: Box) -> "Segmentation":
         """The same segments on the part of the lattice that `box` covers, which must hold them all."""
-        moved = tuple(replace(one, mask=one.mask.relative_to(box)) for one in self.segments)
+        moved = tuple(replace(segment, mask=segment.mask.relative_to(box)) for segment in self.segments)
         return replace(self, grid=self.grid.region(box), segments=moved)
 
     def cropped(self) -> "Segmentation":
@@ -236,7 +240,7 @@ class Segmentation:
 
     def label_map(self) -> np.ndarray:
         """Where segments overlap, the later one wins."""
-        values = [one.value or index for index, one in enumerate(self.segments, 1)]
+        values = [segment.value or index for index, segment in enumerate(self.segments, 1)]
         labels = np.zeros(self.grid.shape, np.min_scalar_type(max(values, default=1)))
         for value, segment in zip(values, self.segments, strict=True):
             labels[segment.mask.box][segment.mask.voxels] = value

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..anatomy.legend import Legend
 from ..anatomy.legend_presets import documented_names
 from ..anatomy.structures import counts_towards, structure_of
-from ..anatomy.targets import PANCREAS, PRESETS, PROSTATE, Target, target_of
+from ..anatomy.targets import PRESETS, Target, target_of
 from ..imaging.segments import Segmentation
 from .legend_doubts import LegendNeeded, Setting, contradiction, doubt, refusal, size_doubt, title_of_mask
 
@@ -31,12 +31,18 @@ def _in_titles(keys: Mapping[int, str]) -> Legend:
     return Legend({value: structure_of(key).title for value, key in keys.items()})
 
 
+def _organ_in(legend: Legend) -> str:
+    """For a legend of lesions alone, that is the lesion itself."""
+    named = (organ for organ, target in PRESETS.items() if legend.keys & set(target.healthy_parts))
+    return next(named, "tumor")
+
+
 def _check_declared(mask: Segmentation, legend: Legend, setting: Setting | None, source: str) -> None:
     """A list for this very mask has the last word. A preset, or a list for all masks, may be a slip."""
     reason = contradiction(mask, legend) if legend.preset or legend.is_shared else ""
     if not reason:
         return
-    target = setting.target if setting else PANCREAS if "pancreas" in legend.keys else PROSTATE
+    target = setting.target if setting else target_of(_organ_in(legend))
     plain = replace(mask, segments=tuple(replace(segment, name="", terminology="") for segment in mask.segments))
     cause = f"which do not fit {legend.preset or legend.listing()}: {reason}"
     raise refusal(plain, cause, Setting(target, source))

@@ -53,7 +53,7 @@ def _scan_heights(uids: set[str], study: Path, normal: np.ndarray) -> np.ndarray
         for series in find_series(study, _MOST_NEIGHBOURS) if uids else ():
             if series.uid in uids and series.is_scan and abs(normal_of(series.slices[0]) @ normal) > 0.9999:
                 slices = max(series.volumes, key=len)
-                return np.sort(np.array([one.position for one in slices]) @ normal) if len(slices) > 1 else None
+                return np.sort(np.array([image.position for image in slices]) @ normal) if len(slices) > 1 else None
     return None
 
 

@@ -135,7 +135,8 @@ def write_segmentation(segmentation: Segmentation, path: Path) -> None:
     layers = [np.zeros(grid.shape, np.min_scalar_type(len(segmentation.segments)))]
     identifiers: set[str] = set()
     for index, segment in enumerate(segmentation.segments):
-        box, voxels = segment.mask.box, segment.mask.voxels
+        box = segment.mask.box
+        voxels = segment.mask.voxels
         layer = next((at for at, labels in enumerate(layers) if not labels[box][voxels].any()), len(layers))
         if layer == len(layers):
             layers.append(np.zeros_like(layers[0]))

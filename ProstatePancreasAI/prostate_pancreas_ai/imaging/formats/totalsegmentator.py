@@ -20,7 +20,7 @@ def _extensions(path: Path) -> list[bytes]:
     """Of a NIfTI-1 file. Read here, since ITK skips them and Slicer has no nibabel."""
     with (gzip.open if image_suffix(path) == ".nii.gz" else open)(path, "rb") as stream:
         header = stream.read(_HEADER_BYTES + 4)
-        order = next((one for one in "<>" if struct.unpack_from(f"{one}i", header)[0] == _HEADER_BYTES), None)
+        order = next((mark for mark in "<>" if struct.unpack_from(f"{mark}i", header)[0] == _HEADER_BYTES), None)
         if order is None or len(header) <= _HEADER_BYTES or not header[_HEADER_BYTES]:
             return []
         (voxels_at,) = struct.unpack_from(f"{order}f", header, 108)
@@ -34,7 +34,7 @@ def _extensions(path: Path) -> list[bytes]:
 
 def label_table(path: Path) -> dict[int, str]:
     """The names that a readable NIfTI file gives its values, if any."""
-    tables = [one for one in _extensions(path) if b"<LabelTable" in one] if image_suffix(path) in _NIFTI else []
+    tables = [text for text in _extensions(path) if b"<LabelTable" in text] if image_suffix(path) in _NIFTI else []
     if not tables:
         return {}
     try:
@@ -63,7 +63,8 @@ def read_organ_files(files: list[Path], read: Callable[[Path], Segmentation]) ->
     """One file is in memory at a time. An empty file, written for an organ out of view, gives no segment."""
     if len(files) > MAX_LABELS:
         raise InputError(f"{private(files[0].parent)} holds more than {MAX_LABELS} masks. Give a folder with fewer.")
-    grid, segments = None, list[Segment]()
+    grid = None
+    segments: list[Segment] = []
     for path in files:
         name = image_stem(path)
         try:
@@ -79,6 +80,6 @@ def read_organ_files(files: list[Path], read: Callable[[Path], Segmentation]) ->
             raise InputError(
                 f"{private(path)} lies on another grid than the masks beside it. Give one scan's folder, or one file."
             )
-        segments += [replace(one, name=name, value=len(segments) + 1) for one in drawn.segments]
+        segments += [replace(segment, name=name, value=len(segments) + 1) for segment in drawn.segments]
     assert grid is not None
     return Segmentation(grid, tuple(segments))

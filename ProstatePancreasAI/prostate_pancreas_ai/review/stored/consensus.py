@@ -12,6 +12,7 @@ from ...anatomy.targets import PRESETS, PROSTATE
 from ...imaging.alignment import on_lattice, on_own_region
 from ...imaging.segments import Mask, Segment, Segmentation, enclosing_box
 from ...imaging.volume import Box, Grid
+from ...measure.legends import named_if_clear
 from ...measure.lesions import MIN_IOU, find_lesions
 from ...measure.meaning import mask_of
 from ...measure.overlap import Overlap, shared_voxels
@@ -49,7 +50,7 @@ class Consensus:
 
 
 def _around(masks: Sequence[Mask]) -> Box:
-    return tuple(slice(part.start - _MARGIN, part.stop + _MARGIN) for part in enclosing_box(one.box for one in masks))
+    return tuple(slice(part.start - _MARGIN, part.stop + _MARGIN) for part in enclosing_box(mask.box for mask in masks))
 
 
 def _votes(masks: Sequence[Mask], box: Box) -> np.ndarray:
@@ -128,7 +129,7 @@ def _settled(drawn: Mapping[str, Sequence[Mask]], names: list[str], grid: Grid) 
         settled["tumor"] = majority(drawn["tumor"], grid)
     if "pancreas" in names and "organ" in drawn:
         whole = majority(drawn["organ"], grid)
-        settled["pancreas"] = Mask.of(whole.voxels & ~settled.get("tumor", _NOTHING).over(whole.box), whole.box)
+        settled["pancreas"] = whole.without(settled.get("tumor", _NOTHING))
     return {name: settled[name] if name in settled else majority(drawn[name], grid) for name in names}
 
 
@@ -146,7 +147,9 @@ def _dropped(name: str, masks: Sequence[Mask], kept: Mask, grid: Grid) -> Iterat
 
 def drawn_by_each(masks: Sequence[Segmentation], organ: str | None = None) -> Drawn:
     """On the first reader's lattice."""
-    first, drawn = masks[0], Drawn()
+    masks = [named_if_clear(mask, organ) if organ else mask for mask in masks]
+    first = masks[0]
+    drawn = Drawn()
     for index, other in enumerate(masks[1:], 1):
         check_same_place(first, other)
         moved = on_lattice(other, first.grid)
@@ -172,7 +175,7 @@ def lowest_dice(masks: Sequence[Segmentation], organ: str | None = None) -> tupl
 def _names_to_settle(drawn: Drawn, readers: int) -> list[str]:
     left_out = {WHOLE, "transition_zone", *(key for key, structure in STRUCTURES.items() if structure.part_of)}
     for organ in PRESETS.values():
-        parts = set(organ.parts) - {"tumor"}
+        parts = set(organ.healthy_parts)
         all_drew_parts = any(len(drawn.get(part, ())) == readers for part in parts)
         left_out |= {organ.whole} if all_drew_parts else parts
     return [name for name in drawn if name not in left_out]
@@ -184,7 +187,7 @@ def _scored_lesions(tumor: Mask, masks: Sequence[Segmentation]) -> list[Segment]
     read = [lesions_in(on_lattice(mask, grid)) for mask in masks]
     segments = []
     for number, piece in enumerate(find_lesions(tumor, grid), 1):
-        given = ({one.pirads for one in own if shared_voxels(one.lesion.mask, piece.mask)} for own in read)
+        given = ({found.pirads for found in own if shared_voxels(found.lesion.mask, piece.mask)} for own in read)
         votes = Counter(score for scores in given for score in scores)
         score = next((score for score, count in votes.items() if count > len(masks) / 2), None)
         segments.append(lesion_segment(number, piece.mask, score))
@@ -197,9 +200,10 @@ def consensus_of(masks: Sequence[Segmentation], organ: str | None = None) -> Con
     grid = masks[0].grid
     by_all = {name: [own.get(index, _NOTHING) for index in range(len(masks))] for name, own in drawn.items()}
     settled = _settled(by_all, _names_to_settle(drawn, len(masks)), grid)
+    is_scored_by_pirads = PROSTATE.whole in drawn or organ == PROSTATE.organ
     segments = []
     for value, (name, mask) in enumerate(settled.items(), 1):
-        if name == "tumor" and mask.count and PROSTATE.whole in drawn:
+        if name == "tumor" and mask.count and is_scored_by_pirads:
             segments += _scored_lesions(mask, masks)
         elif name in STRUCTURES:
             segments.append(Segment.known(name, mask, value))
