@@ -111,18 +111,20 @@ def test_record_leaves_a_card_of_release_0_2_0_knowing_its_patients(ppai, data, 
     assert NEW in ppai(*words).seen_ids
 
 
-def test_the_tumor_figures_pass_through_the_gate_that_users_get(data, tmp_path):
+def test_the_tumor_figures_follow_the_threshold_that_users_get(data, tmp_path):
     source = data / "pancreas_crops/crops.csv"
     patient = next(line.split(",")[0] for line in source.read_text().splitlines() if line.endswith(",1,test"))
     table = small_table(source, tmp_path / "a.csv", lambda row: row["patient"] == patient)
     folder = copy_of("pancreas-tumor", tmp_path)
     card = ModelCard.read(folder)
 
-    def dice_with(min_score):
-        replace(card, plausibility=card.plausibility | {"min_score": min_score}).write(folder)
-        return api.evaluate(folder, table)["dice"]["tumor"]
+    def evaluated(threshold):
+        replace(card, threshold=threshold).write(folder)
+        return api.evaluate(folder, table)
 
-    assert dice_with(0) > 0 and dice_with(1.01) == 0
+    usual, whole_gland = evaluated(card.threshold), evaluated(1e-12)
+    assert whole_gland["dice"] == pytest.approx(whole_gland["baseline"]["dice"], abs=0.01)
+    assert usual["dice"] != pytest.approx(whole_gland["dice"], abs=0.01)
 
 
 def test_a_pancreas_mask_without_a_tumor_label_is_the_whole_organ_and_no_proof_of_health(ct_slab, tmp_path):

@@ -96,5 +96,5 @@ def hard_windows(ill: list[list[MarkedCrop]], healthy: list[list[MarkedCrop]], s
         *free_windows(healthy, settings),
     ]
     return Windows(
-        *(np.concatenate([getattr(one, name) for one in parts]) for name in ("pixels", "labels", "patients"))
+        *(np.concatenate([getattr(part, name) for part in parts]) for name in ("pixels", "labels", "patients"))
     )

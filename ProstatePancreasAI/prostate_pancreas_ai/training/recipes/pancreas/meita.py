@@ -114,7 +114,7 @@ def plan(setup: Setup) -> Plan:
     ill, healthy = own.ill_and_healthy()
     patients = mark_by_patient(ill.everything, settings)
     random = np.random.default_rng(setup.seed)
-    loose = [loosely_outlined(random, one) for one in healthy.scans]
+    loose = [loosely_outlined(random, stack) for stack in healthy.scans]
     free_scans, free_slices = (mark_by_patient(kind, settings) for kind in ([*healthy.scans, *loose], healthy.slices))
     training = hard_windows(patients, free_scans + free_slices, settings)
     other_ill, other_healthy = (mark_by_patient(kind.everything, settings) for kind in left_out.ill_and_healthy())

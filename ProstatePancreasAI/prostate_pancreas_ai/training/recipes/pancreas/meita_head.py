@@ -62,7 +62,7 @@ def fit_head(
     choices: list[tuple[Thresholds | None, np.ndarray]] = []
     if "selection" not in without:
         statistics = FeatureStatistics.of(features, maps, training.labels)
-        choices = [(one, statistics.select(one)) for one in statistics.candidates()]
+        choices = [(thresholds, statistics.select(thresholds)) for thresholds in statistics.candidates()]
     trials = []
     for thresholds, kept in choices or [(None, np.arange(FEATURES))]:
         head = _fitted(features[:, kept], training.labels, "dense-layer" not in without)

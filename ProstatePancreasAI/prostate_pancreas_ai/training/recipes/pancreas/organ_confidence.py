@@ -39,7 +39,7 @@ def fit_confidence(validation: CtDataset, folder: Path, progress: Progress) -> M
         progress(done / len(validation.scans), "Fitting the confidence on the patients who were left out")
         real.append(_certainty_and_dice(pipeline, stack))
         simulated += [_certainty_and_dice(pipeline, worse) for worse in worse_scans(random, stack)]
-    if len(real) + len(simulated) < _FEWEST_TRIALS:
+    if len({certainty for certainty, _ in real + simulated}) < _FEWEST_TRIALS:
         return card
     certainties, scores = np.transpose(real + simulated)
     slope = max(np.polyfit(certainties, scores, 1)[0], _LEAST_SLOPE)

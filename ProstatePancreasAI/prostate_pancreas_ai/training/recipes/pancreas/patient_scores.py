@@ -60,8 +60,8 @@ def patient_scores(dataset: CtDataset, score: Callable[[CtStack], float]) -> Pat
     """A patient has the highest score of their scans. Lone slices count by their best two, as neighbours would."""
     scores, random = PatientScores([], []), np.random.default_rng(0)
     for stacks in by_patient(dataset.everything):
-        lone = [score(one) for one in stacks if len(one.hu) == 1]
-        whole = [score(view) for one in stacks if len(one.hu) > 1 for view in _as_users_have_it(random, one)]
+        lone = [score(stack) for stack in stacks if len(stack.hu) == 1]
+        whole = [score(view) for stack in stacks if len(stack.hu) > 1 for view in _as_users_have_it(random, stack)]
         highest = max([*whole, *([float(np.mean(sorted(lone)[-2:]))] if lone else [])])
-        (scores.with_tumor if any(one.has_tumor for one in stacks) else scores.tumor_free).append(highest)
+        (scores.with_tumor if any(stack.has_tumor for stack in stacks) else scores.tumor_free).append(highest)
     return scores

@@ -84,15 +84,18 @@ class CtDataset:
 
     def telling_of_tumor(self) -> "CtDataset":
         """What shows a gland, and says whether it holds a tumor."""
-        return self.where(lambda one: one.knows_tumor and bool(one.labels.any()))
+        return self.where(lambda stack: stack.knows_tumor and bool(stack.labels.any()))
 
     def ill_and_healthy(self) -> tuple["CtDataset", "CtDataset"]:
-        return self.where(lambda one: one.has_tumor), self.where(lambda one: not one.has_tumor)
+        return self.where(lambda stack: stack.has_tumor), self.where(lambda stack: not stack.has_tumor)
 
     def add_pictures(self, pictures: list[CtSlice]) -> None:
-        masked = sorted((one for one in pictures if one.labels is not None), key=lambda one: (one.patient, one.number))
-        self.slices += [_lone_slice(one) for one in masked if not one.is_crop]
-        crops = groupby((one for one in masked if one.is_crop), lambda one: one.patient)
+        masked = sorted(
+            (picture for picture in pictures if picture.labels is not None),
+            key=lambda picture: (picture.patient, picture.number),
+        )
+        self.slices += [_lone_slice(picture) for picture in masked if not picture.is_crop]
+        crops = groupby((picture for picture in masked if picture.is_crop), lambda picture: picture.patient)
         self.crops += [_stacked_crops(list(own)) for _, own in crops]
 
 
@@ -138,14 +141,14 @@ def _lone_slice(picture: CtSlice) -> CtStack:
 
 def _stacked_crops(crops: list[CtSlice]) -> CtStack:
     """The crops' places were not kept, so each is put where its outline best covers the one before."""
-    outlines = [(np.asarray(one.labels) > 0).astype(np.float32) for one in crops]
+    outlines = [(np.asarray(crop.labels) > 0).astype(np.float32) for crop in crops]
     corners = np.zeros((len(crops), 2), int)
     for index in range(1, len(crops)):
         overlap = ndimage.gaussian_filter(signal.correlate(outlines[index - 1], outlines[index], method="fft"), 2)
         best = np.array(np.unravel_index(overlap.argmax(), overlap.shape))
         corners[index] = corners[index - 1] + best - np.array(outlines[index].shape) + 1
     corners -= corners.min(0)
-    hu = np.full((len(crops), *(corners + np.array([one.hu.shape for one in crops])).max(0)), AIR_HU, np.int16)
+    hu = np.full((len(crops), *(corners + np.array([crop.hu.shape for crop in crops])).max(0)), AIR_HU, np.int16)
     labels = np.zeros(hu.shape, np.uint8)
     for index, (crop, (row, column)) in enumerate(zip(crops, corners, strict=True)):
         place = np.s_[index, row : row + crop.hu.shape[0], column : column + crop.hu.shape[1]]
@@ -187,7 +190,7 @@ def _add_cohort(dataset: CtDataset, cohort: Cohort) -> None:
 def read_dataset(setup: Setup) -> CtDataset:
     """The train and val rows of every source. `SCAN@0-4,34-78` names slices, from the feet, that hold no pancreas."""
     setup_scans = listed_scans(setup, "pancreas")
-    tested = {one.patient for one in setup_scans if one.split in ("test", "check")}
+    tested = {scan.patient for scan in setup_scans if scan.split in ("test", "check")}
     dataset = CtDataset()
     for source in (setup.cohort or setup.data, *setup.also):
         if isinstance(source, Cohort):
@@ -200,7 +203,7 @@ def read_dataset(setup: Setup) -> CtDataset:
             dataset.add_pictures(read_slices(Path(source), lambda row: row.split in ("train", "val", "")))
         else:
             _add_cohort(dataset, read_cohort(source))
-    dataset.named_validation |= {one.patient for one in setup_scans if one.split == "val"}
+    dataset.named_validation |= {scan.patient for scan in setup_scans if scan.split == "val"}
     if twice := tested & set(dataset.patients):
         raise InputError(f"Patient {min(twice)} is trained on in one table and held out in another. Choose one.")
     return dataset
@@ -236,5 +239,5 @@ def listed_scans(setup: Setup, organ: str) -> list[Scan]:
         elif source in setup.also and is_map_table(Path(source)):
             scans += listed_maps(Path(source))
         else:
-            scans += [one for one in list_scans(Path(source), organ) if one.mask]
+            scans += [scan for scan in list_scans(Path(source), organ) if scan.mask]
     return scans
