@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from prostate_pancreas_ai.training.pancreas.patient_scores import patient_scores
 from scipy import ndimage
 
 import prostate_pancreas_ai as api
@@ -30,6 +29,7 @@ from prostate_pancreas_ai.pipelines.registry import open_pipeline
 from prostate_pancreas_ai.training.evaluation.classifier import auc_estimate
 from prostate_pancreas_ai.training.recipes.pancreas.labelled_windows import hard_windows, mark_by_patient
 from prostate_pancreas_ai.training.recipes.pancreas.meita_scans import scan_score
+from prostate_pancreas_ai.training.recipes.pancreas.patient_scores import patient_scores
 from prostate_pancreas_ai.training.recipes.pancreas.sources import CtDataset, scan_stack
 from prostate_pancreas_ai.training.recipes.pancreas.transplants import donors_of, with_tumor
 from prostate_pancreas_ai.training.recipes.pancreas.tumor_metrics import simulated_click
@@ -176,16 +176,19 @@ def speed(released):
     write_image_file(scan, folder / "79.nrrd", compress=False)
     thin = api.Volume(np.repeat(scan.array, 10, 0), scan.affine @ np.diag([1, 1, 0.1, 1]))
     write_image_file(thin, folder / "790.nrrd", compress=False)
+
+    def time_it(checkout, source, *flags):
+        command = "env", f"PYTHONPATH={checkout}/ProstatePancreasAI", sys.executable, "-m", "prostate_pancreas_ai"
+        words = "segment", "pancreas", source, *flags, "-o"
+        runs = [measure(*command, *words, Path(tempfile.mkdtemp(dir=folder)) / "mask.seg.nrrd") for _ in range(3)]
+        seconds, megabytes = np.median(runs, 0)
+        print(f"{checkout}, {source.name} {' '.join(flags)}: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
+
     for source in (ct, folder / "79.nrrd", folder / "790.nrrd"):
-        for title, checkout in (("This checkout", ROOT), ("Released", released)):
-            command = "env", f"PYTHONPATH={checkout}/ProstatePancreasAI", sys.executable, "-m", "prostate_pancreas_ai"
-            seconds, megabytes = measure(*command, "segment", "pancreas", source, "-o", folder / "mask.seg.nrrd")
-            print(f"{title}, {source.name}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
-            (folder / "mask.seg.nrrd").unlink()
-    for flag in ("--candidate", "--neighbours"):
-        words = "segment", "pancreas", ct, flag, "-o", folder / f"{flag}.seg.nrrd"
-        seconds, megabytes = measure(sys.executable, "-m", "prostate_pancreas_ai", *words)
-        print(f"This checkout, {ct.name} with {flag}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+        time_it(ROOT, source)
+        time_it(released, source)
+    time_it(ROOT, ct, "--candidate")
+    time_it(ROOT, ct, "--neighbours")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from prostate_pancreas_ai.core.progress import silent
 from prostate_pancreas_ai.models.card import ModelCard
-from prostate_pancreas_ai.networks.unet3d import UNet3d
 from prostate_pancreas_ai.pipelines import volumes
 from prostate_pancreas_ai.training.loop import fit
 from prostate_pancreas_ai.training.losses import UNKNOWN
@@ -47,10 +46,15 @@ def test_the_blur_is_scipys_away_from_the_border():
     assert blurred(torch.from_numpy(image), (0.6, 0, 1.4)).numpy()[inner] == pytest.approx(wanted[inner], abs=1e-3)
 
 
+def as_packed(logits):
+    """From (batch, classes, depth, height, width) to what the network gives."""
+    corners = [logits[:, :, depth::2, row::2, column::2] for depth, row, column in np.ndindex(2, 2, 2)]
+    return np.stack(corners, 1).reshape(len(logits), 2, 2, 2, *corners[0].shape[1:])
+
+
 def packed(labels):
-    """Logits that are sure of these labels, as the network gives them in training."""
-    logits = 30.0 * functional.one_hot(labels, 3)
-    return logits.view(1, 2, 2, 2, 2, 2, 2, 3).permute(0, 2, 4, 6, 7, 1, 3, 5)
+    """Logits that are sure of these labels."""
+    return torch.from_numpy(as_packed(30.0 * functional.one_hot(labels, 3).movedim(-1, 1).numpy()))
 
 
 def test_what_a_mask_leaves_out_is_unknown_and_not_background():
@@ -92,7 +96,7 @@ def small_spec():
 def test_two_structures_are_learned_from_scans_that_each_outline_only_one():
     network, _ = fit(small_spec(), 300, 0, None, "", silent)
     unseen = two_balls(99)
-    (probabilities,) = volumes.slab_probabilities(TorchModel(network, CARD), unseen.image)
+    (probabilities,) = volumes.slab_probabilities(TorchModel(network, CARD), unseen.image, CARD.labels)
     scores = [dice(probabilities.argmax(0) == value, unseen.labels == value) for value in (1, 2)]
     assert min(scores) > 0.8, scores
 
@@ -117,16 +121,9 @@ def test_slabs_join_into_the_answer_for_the_whole_volume(slices, monkeypatch):
         def run(self, image):
             assert all(size % 8 == 0 for size in image.shape[2:])
             smooth = ndimage.uniform_filter1d(image, 9, axis=2, mode="nearest")
-            return [np.concatenate([0 * smooth, smooth], 1)]
+            return [as_packed(np.concatenate([0 * smooth, smooth], 1))]
 
     monkeypatch.setattr(volumes, "_VOXELS_PER_RUN", 1)
     image = np.random.default_rng(slices).normal(size=(1, slices, 13, 18)).astype(np.float32)
     wanted = 1 / (1 + np.exp(-ndimage.uniform_filter1d(image[0], 9, axis=0, mode="nearest")))
     assert volumes.probability_of("bright", Smoothing(), image) == pytest.approx(wanted, abs=1e-5)
-
-
-def test_the_packed_logits_of_training_are_those_that_users_get():
-    network, image = UNet3d(1, 3, (8, 8, 8)).eval(), torch.randn(1, 1, 8, 16, 24)
-    unpacked = network(image)
-    network.training = True
-    assert torch.equal(network(image)[:, 1, 0, 1], unpacked[:, :, 1::2, 0::2, 1::2])

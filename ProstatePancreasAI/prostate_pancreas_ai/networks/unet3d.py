@@ -35,8 +35,8 @@ class Up(nn.Module):
 class UNet3d(nn.Module):
     """Each side of the input is a multiple of 8.
 
-    In training the logits stay packed, as (batch, 2, 2, 2, classes, depth / 2, height / 2, width / 2), because
-    the loss looks at only some of them.
+    The logits come packed, as (batch, 2, 2, 2, classes, depth / 2, height / 2, width / 2). Unpacking them all is
+    slow, and both the loss and the pipelines need only some.
     """
 
     def __init__(self, channels: int, classes: int, widths: Sequence[int] = (32, 64, 128)) -> None:
@@ -57,7 +57,4 @@ class UNet3d(nn.Module):
         middle = self.middle(fine)
         features = self.up_fine(self.up_middle(self.deep(middle), middle), fine)
         batch, _, depth, height, width = features.shape
-        packed = self.head(features).view(batch, 2, 2, 2, self.classes, depth, height, width)
-        if self.training:
-            return packed
-        return packed.permute(0, 4, 5, 1, 6, 2, 7, 3).reshape(batch, self.classes, 2 * depth, 2 * height, 2 * width)
+        return self.head(features).view(batch, 2, 2, 2, self.classes, depth, height, width)

@@ -52,13 +52,16 @@ def _frames(file: StudyFile) -> np.ndarray:
 
 def values_of(slices: list[Slice]) -> np.ndarray:
     array = np.empty((len(slices), *slices[0].plane.shape), np.float32)
+    # One buffer serves every slice, since fresh memory costs more than the arithmetic.
+    scaled = np.empty(slices[0].plane.shape)
     try:
         # File by file, so that an enhanced one is decoded once.
         for index, image in sorted(enumerate(slices), key=lambda pair: str(pair[1].file)):
             frames = _frames(image.file)
             if image.frame >= len(frames):
                 raise InputError(f"{image.file} describes more frames than it holds. Export it again.")
-            array[index] = frames[image.frame] * image.scale.slope + image.scale.intercept
+            np.multiply(frames[image.frame], image.scale.slope, out=scaled)
+            np.add(scaled, image.scale.intercept, out=array[index])
     finally:
         _frames.cache_clear()
     return array

@@ -33,9 +33,8 @@ def _outline(levels: np.ndarray, lattice: Lattice, grid: Grid) -> Mask:
 def _levels(pipeline: Pipeline, request: Request, lattice: Lattice) -> np.ndarray:
     """Each neighbour's probability, in a byte."""
     hu = windowed(request.scan.array, lattice, pipeline.card.settings(Settings).hu_window)
-    wanted = [pipeline.card.labels.index(name) for name in NEIGHBOURS]
-    slabs = slab_probabilities(pipeline.model, hu[None])
-    return np.concatenate([(_CERTAIN * slab[wanted]).astype(np.uint8) for slab in slabs], 1)
+    slabs = slab_probabilities(pipeline.model, hu[None], NEIGHBOURS)
+    return np.concatenate([(_CERTAIN * slab).astype(np.uint8) for slab in slabs], 1)
 
 
 def find_neighbours(pipeline: Pipeline, request: Request, gland: Mask) -> dict[str, Mask]:
