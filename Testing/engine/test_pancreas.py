@@ -12,7 +12,13 @@ from prostate_pancreas_ai.imaging.resample import resample
 from prostate_pancreas_ai.imaging.volume import to_axial
 from Testing.helpers import dice, load, save
 
-NEIGHBOUR_FLOORS = {"aorta": 0.5}
+NEIGHBOUR_FLOORS = {
+    "aorta": 0.89,
+    "inferior_vena_cava": 0.87,
+    "portal_vein_and_splenic_vein": 0.74,
+    "duodenum": 0.8,
+    "stomach": 0.88,
+}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +43,7 @@ def test_a_whole_scan_gives_one_pancreas_of_plausible_size_below_the_chest(whole
     assert np.array_equal(slices, np.arange(slices[0], slices[-1] + 1))
 
 
-@pytest.mark.parametrize(("patient", "floor"), [("nih_0001", 0.72), ("nih_0002", 0.6)])
+@pytest.mark.parametrize(("patient", "floor"), [("nih_0001", 0.79), ("nih_0002", 0.69)])
 def test_a_patient_that_the_network_never_saw_is_outlined_on_the_whole_scan(data, patient, floor):
     scan, manual = (data / f"abdomen_whole/{patient}{ending}.nii.gz" for ending in ("", "_mask"))
     assert dice(api.segment("pancreas", scan).segmentation.label_map(), load(manual)) > floor
@@ -46,7 +52,7 @@ def test_a_patient_that_the_network_never_saw_is_outlined_on_the_whole_scan(data
 def test_a_fatty_gland_is_found_in_a_scan_from_chest_to_pelvis(data):
     scan = api.read_volume(data / "abdomen_ct/example_3mm.nii.gz")
     theirs = resample(api.read_volume(data / "abdomen_ct/example_3mm_pancreas.nii.gz"), scan.grid, nearest=True)
-    assert dice(api.segment("pancreas", scan).segmentation.label_map(), theirs) > 0.5
+    assert dice(api.segment("pancreas", scan).segmentation.label_map(), theirs) > 0.62
 
 
 def test_the_neighbours_agree_with_totalsegmentators_and_leave_the_pancreas_as_it_was(ppai, data, tmp_path):

@@ -47,9 +47,10 @@ class ClassificationLogic:
         self.runtime = Runtime()
 
     def models(self) -> list[Entry]:
-        entries = [one for one in listed_models() if one.card.task == "classification"]
+        entries = [entry for entry in listed_models() if entry.card.task == "classification"]
         return sorted(
-            entries, key=lambda one: (one.key != DEFAULT_FINDINGS_MODEL, one.is_shipped, "t2" not in one.card.inputs)
+            entries,
+            key=lambda entry: (entry.key != DEFAULT_FINDINGS_MODEL, entry.is_shipped, "t2" not in entry.card.inputs),
         )
 
     def startPancreas(self, volume: Any, mask: Any = None, model: str = "", steps: bool = False) -> Job:

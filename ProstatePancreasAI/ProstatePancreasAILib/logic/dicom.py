@@ -27,7 +27,7 @@ from .runtime import Runtime
 
 def _liesOn(series: Series, grid: Grid) -> bool:
     with suppress(InputError):
-        first, second = (AxialView(one).grid for one in (stack_of(series)[1], grid))
+        first, second = (AxialView(stored).grid for stored in (stack_of(series)[1], grid))
         return first.shape == second.shape and np.allclose(first.corners(), second.corners(), 0, grid.spacing.min() / 2)
     return False
 
@@ -39,7 +39,7 @@ def _sourceSeries(volume: Any, folder: str) -> tuple[Path, Series]:
         raise InputError(f"{volume.GetName()} was not loaded from DICOM. Choose its series' folder. Or: {NOT_DICOM}")
     place = Path(folder) if folder or file is None else file.parent
     suited = [series for series in find_series(place) if _liesOn(series, grid)]
-    suited = [series for series in suited if any(one.path == file for one in series.slices)] or suited
+    suited = [series for series in suited if any(image.path == file for image in series.slices)] or suited
     if len(suited) != 1:
         raise InputError(
             f"That folder holds {len(suited) or 'no'} series with the size and position of {volume.GetName()}. "
@@ -69,7 +69,9 @@ class DicomLogic:
         drawn = segmentationFromNode(segmentation, frame)
         # The series knows nothing of a transform that was put on the volume in Slicer.
         grid = Grid(drawn.grid.shape, frame.withoutTransform(drawn.grid.affine))
-        segments = (one.marked_as_made(grid) if one.is_as_made(drawn.grid) else one for one in drawn.segments)
+        segments = (
+            segment.marked_as_made(grid) if segment.is_as_made(drawn.grid) else segment for segment in drawn.segments
+        )
         drawn = replace(drawn, grid=grid, segments=tuple(segments))
         stem = safe_name("_".join(re.findall(r"[^\W_]+", segmentation.GetName()))[:60] or "segmentation")
         names = (Path(folder, f"{stem}{f'-{at}' if at > 1 else ''}.dcm") for at in count(1))

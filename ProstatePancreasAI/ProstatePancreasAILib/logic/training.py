@@ -34,8 +34,8 @@ class TrainingLogic:
         self._plottedFolder: Path | None = None
 
     def startingPoints(self) -> list[Entry]:
-        entries = [one for one in listed_models() if one.card.task == "segmentation"]
-        return [one for recipe in FINE_TUNING for one in entries if one.card.training.get("recipe") == recipe]
+        entries = [entry for entry in listed_models() if entry.card.task == "segmentation"]
+        return [entry for recipe in FINE_TUNING for entry in entries if entry.card.training.get("recipe") == recipe]
 
     def folderFor(self, name: str, parent: str = "") -> Path:
         return Path(parent or user_folder() / "models") / safe_name(name.strip().replace(" ", "-"))

@@ -38,7 +38,7 @@ class AssistPanel(PromptingPanel):
             for event in ("SegmentAdded", "SegmentRemoved", "SegmentModified") if node else ():
                 self.settings.addObserver(node, getattr(slicer.vtkSegmentation, event), self._listSegments)
         segments = node.GetSegmentation() if node else None
-        names = {one: segments.GetSegment(one).GetName() for one in segments.GetSegmentIDs()} if segments else {}
+        names = {key: segments.GetSegment(key).GetName() for key in segments.GetSegmentIDs()} if segments else {}
         setChoices(self.segment, names | {"": "A new segment"})
 
     def refresh(self) -> None:

@@ -121,7 +121,7 @@ class ClassifyPanel(Panel):
             self.runButton,
             scan,
             (self._card, "Choose a usable model."),
-            (all(one.currentNode() for one in needed), "Choose a volume for each sequence or map."),
+            (all(selector.currentNode() for selector in needed), "Choose a volume for each sequence or map."),
         )
         self.allow(self.markButton, scan)
         self.allow(self.sideBySideButton, scan, (all(self._diffusion()), "Choose the ADC and high b first."))
@@ -170,7 +170,7 @@ class ClassifyPanel(Panel):
             self._outlines = [node for node in (mask or zones, drawn, result.nodes.get("candidates")) if node]
             showCase(volume, self._outlines, heatMap, diffusion)
             scored = result.summary.get("findings") or result.summary.get("candidates") or []
-            self._places = [[one[axis] for axis in ("l_mm", "p_mm", "s_mm")] for one in scored]
+            self._places = [[row[axis] for axis in ("l_mm", "p_mm", "s_mm")] for row in scored]
             if scored:
                 jumpSlices(self._places[max(range(len(scored)), key=lambda row: scored[row]["probability"])])
             if "plot" in result.nodes:
@@ -181,7 +181,7 @@ class ClassifyPanel(Panel):
                 rows = [[*row, one["volume_ml"]] for row, one in zip(rows, scored, strict=True)]
             self.table.columnCount = len(heading)
             self.table.setHorizontalHeaderLabels(
-                ["Finding" if one == "label" else re.sub("^probability", "Probability", one) for one in heading]
+                ["Finding" if title == "label" else re.sub("^probability", "Probability", title) for title in heading]
             )
             fillTable(self.table, rows)
             self.showSummary(result.summary)

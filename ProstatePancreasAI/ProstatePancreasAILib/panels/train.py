@@ -49,7 +49,7 @@ class TrainPanel(Panel):
         (self.exportButton,) = export.buttons(("Export", "Write these cases as an nnU-Net data set.", self.export))
 
     def _tasks(self) -> dict[str, str]:
-        tuned = {one.key: f"Fine-tune {one.card.name}" for one in self.logic.startingPoints()}
+        tuned = {entry.key: f"Fine-tune {entry.card.name}" for entry in self.logic.startingPoints()}
         return tuned | {recipe: f"Classifier: {title}" for recipe, title in CLASSIFIER_TITLES.items()}
 
     def forgetResult(self) -> None:

@@ -25,7 +25,7 @@ def addSequenceNode(volume: Volume, sequence: str, name: str) -> Any:
 
 
 def addOutlines(mask: Segmentation, name: str, volume: Any, color: Color | None = None) -> Any:
-    segments = (replace(one, color=color or one.color) for one in mask.coded().segments)
+    segments = (replace(segment, color=color or segment.color) for segment in mask.coded().segments)
     node = addSegmentationNode(replace(mask, segments=tuple(segments)), name, volume, surface=False)
     node.GetDisplayNode().SetVisibility2DFill(False)
     node.GetDisplayNode().SetSliceIntersectionThickness(2 if color else 1)

@@ -68,17 +68,17 @@ def addSegmentationNode(
     node = addEmptySegmentationNode(name, volume, frame)
     try:
         ijkToRas = frame.ijkToRas(segmentation.grid.affine)
-        for one in segmentation.segments:
+        for drawn in segmentation.segments:
             segment = slicer.vtkSegment()
-            segment.SetName(one.label)
-            if one.color:
-                segment.SetColor(*one.color)
-            for tag, value in {**one.tags, _TERMINOLOGY_TAG: one.terminology}.items():
+            segment.SetName(drawn.label)
+            if drawn.color:
+                segment.SetColor(*drawn.color)
+            for tag, value in {**drawn.tags, _TERMINOLOGY_TAG: drawn.terminology}.items():
                 if value:
                     segment.SetTag(tag, value)
-            segment.AddRepresentation(LABELMAP, imageOfMask(one.mask, ijkToRas))
-            free = one.key and not node.GetSegmentation().GetSegment(one.key)
-            node.GetSegmentation().AddSegment(segment, one.key if free else "")
+            segment.AddRepresentation(LABELMAP, imageOfMask(drawn.mask, ijkToRas))
+            free = drawn.key and not node.GetSegmentation().GetSegment(drawn.key)
+            node.GetSegmentation().AddSegment(segment, drawn.key if free else "")
         # On one layer, painting a zone takes the voxels from its neighbour, as editors expect.
         node.GetSegmentation().CollapseBinaryLabelmaps(False)
         if surface:
@@ -109,10 +109,10 @@ def _copyAsLabelmaps(node: Any) -> Any:
             raise InputError(f"{node.GetName()} cannot be turned into voxels. Convert it in the Segmentations module.")
         return copy
     labels = segmentation_of_labels(volumeFromNode(node, WORLD), node.GetName())
-    for one in labels.segments:
+    for drawn in labels.segments:
         segment = slicer.vtkSegment()
-        segment.SetName(one.label)
-        segment.AddRepresentation(LABELMAP, imageOfMask(one.mask, WORLD.ijkToRas(labels.grid.affine)))
+        segment.SetName(drawn.label)
+        segment.AddRepresentation(LABELMAP, imageOfMask(drawn.mask, WORLD.ijkToRas(labels.grid.affine)))
         copy.AddSegment(segment)
     return copy
 

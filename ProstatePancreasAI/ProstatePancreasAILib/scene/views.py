@@ -37,7 +37,7 @@ def _centreSlices(ras: Sequence[float], volume: Any) -> None:
 
 def _shownVolume() -> Any:
     shown = (view.GetBackgroundVolumeID() for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
-    return next((slicer.mrmlScene.GetNodeByID(one) for one in shown if one), None)
+    return next((slicer.mrmlScene.GetNodeByID(nodeId) for nodeId in shown if nodeId), None)
 
 
 def jumpSlices(lps: Sequence[float], frame: Frame = WORLD) -> None:

@@ -81,8 +81,8 @@ def batch_compare(options: Options) -> Answer:
     result = options.run()
     columns = ("name", "source", "cases", "missed", "spurious")
     rows = []
-    for one in (*result.details["structures"], *result.details["seen_structures"]):
-        shown = one | {"source": f"{one['source']} (training scans)"} if one["seen"] else one
-        if one["cases"]:
-            rows.append([*(shown[key] for key in columns), format_estimate(one["metrics"]["dice"])])
+    for pooled in (*result.details["structures"], *result.details["seen_structures"]):
+        shown = pooled | {"source": f"{pooled['source']} (training scans)"} if pooled["seen"] else pooled
+        if pooled["cases"]:
+            rows.append([*(shown[key] for key in columns), format_estimate(pooled["metrics"]["dice"])])
     return batch_answer(result, table([(*columns, "mean dice (95% interval)"), *rows]))

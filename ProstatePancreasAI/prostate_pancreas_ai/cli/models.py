@@ -52,7 +52,7 @@ def _figures(results: dict[str, Any]) -> list[str]:
     if structures := results.get("structures"):
         cells = [("", *structures)]
         for key, metric in METRICS.items():
-            entries = [one["metrics"].get(key) for one in structures.values()]
+            entries = [structure["metrics"].get(key) for structure in structures.values()]
             if any(entries) and metric.pooling and key != "hd_percentile_mm":
                 figures = (format_estimate(entry, metric.digits) if entry else None for entry in entries)
                 cells.append((f"{metric.heading()}, {metric.pooling.name}", *figures))

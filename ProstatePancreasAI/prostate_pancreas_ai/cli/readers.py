@@ -16,14 +16,14 @@ def batch_agree(options: Options) -> Answer:
     result = options.run()
     rows = [
         (
-            structure_in_words(one["name"]),
-            one["first"],
-            one["second"],
-            AIDED_IN_WORDS[one["aided"]],
-            one["cases"],
-            format_estimate(one["dice"]),
+            structure_in_words(entry["name"]),
+            entry["first"],
+            entry["second"],
+            AIDED_IN_WORDS[entry["aided"]],
+            entry["cases"],
+            format_estimate(entry["dice"]),
         )
-        for one in result.details.get("overlap", [])
+        for entry in result.details.get("overlap", [])
     ]
     lines = table([("structure", "first", "second", "from the AI's mask", "cases", "mean dice (95% interval)"), *rows])
     if answers := list(map(answer_in_words, result.details.get("ai_within_readers", []))):
@@ -36,19 +36,19 @@ def batch_classify(options: Options) -> Answer:
 
     result = options.run()
     lines = [
-        f"{one['model']}: AUC {format_estimate(one['auc'])} in {one['cases']} cases, {one['positive']} positive."
-        for one in result.details.get("outcomes", [])
+        f"{entry['model']}: AUC {format_estimate(entry['auc'])} in {entry['cases']} cases, {entry['positive']} positive."
+        for entry in result.details.get("outcomes", [])
     ]
     lines += [
-        f"{one['model']}: average precision {format_estimate(one['average_precision'])} on {one['lesions']} lesions."
-        for one in result.details.get("detection", [])
+        f"{entry['model']}: average precision {format_estimate(entry['average_precision'])} on {entry['lesions']} lesions."
+        for entry in result.details.get("detection", [])
     ]
     return batch_answer(result, lines)
 
 
 def adjudicate(options: Options) -> Answer:
     data = options.run().summary()
-    rows = [(one["case"], one["state"], one["dice"], one["about"]) for one in data["cases"]]
+    rows = [(row["case"], row["state"], row["dice"], row["about"]) for row in data["cases"]]
     lines = table([("case", "state", "lowest dice", "difference"), *rows[:_MOST_LISTED]]) if rows else []
     more = f" The worst {_MOST_LISTED} are shown; --json lists all." if rows[_MOST_LISTED:] else ""
     return Answer(data, [*lines, f"Cases on which the readers differ: {len(rows)}. Still open: {data['open']}.{more}"])

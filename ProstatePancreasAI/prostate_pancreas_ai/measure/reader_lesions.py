@@ -32,20 +32,22 @@ def lesions_in(mask: Segmentation, indices: Indices | None = None) -> list[ReadL
     for index in indices_of(mask, "tumor") if indices is None else indices:
         segment = mask.segments[index]
         pieces, score = find_lesions(segment.mask, mask.grid), pirads_in(segment.tags.get(PIRADS_TAG, ""))
-        found += [ReadLesion(one, score) for one in pieces if one.mask.count >= SPECK_SHARE * pieces[0].mask.count]
+        found += [
+            ReadLesion(piece, score) for piece in pieces if piece.mask.count >= SPECK_SHARE * pieces[0].mask.count
+        ]
     return found
 
 
 def shared_lesions(first: list[ReadLesion], second: list[ReadLesion]) -> list[tuple[ReadLesion, ReadLesion]]:
     """Both lists are on one lattice."""
-    pairs = pair_lesions([one.lesion for one in first], [one.lesion for one in second])
+    pairs = pair_lesions([read.lesion for read in first], [read.lesion for read in second])
     return [(first[left], second[right]) for left, right in pairs]
 
 
 def highest_pirads(mask: Segmentation) -> int | None:
     """A case without lesions is 1. One with an unscored lesion, or that was not read for lesions, has none."""
     segments = [mask.segments[index] for index in indices_of(mask, "tumor")]
-    scores = [pirads_in(one.tags.get(PIRADS_TAG, "")) for one in segments if one.mask.count]
+    scores = [pirads_in(segment.tags.get(PIRADS_TAG, "")) for segment in segments if segment.mask.count]
     return None if not segments or None in scores else max(filter(None, scores), default=1)
 
 
@@ -56,14 +58,14 @@ def lesion_segment(number: int, mask: Mask, pirads: int | None = None) -> Segmen
 
 def split_off_lesions(mask: Segmentation) -> tuple[Segmentation, Segmentation]:
     """The anatomy, and the lesions that hold something."""
-    anatomy = tuple(one for one in mask.segments if one.key != "tumor")
-    lesions = tuple(one for one in mask.segments if one.key == "tumor" and one.mask.count)
+    anatomy = tuple(segment for segment in mask.segments if segment.key != "tumor")
+    lesions = tuple(segment for segment in mask.segments if segment.key == "tumor" and segment.mask.count)
     return replace(mask, segments=anatomy), replace(mask, segments=lesions)
 
 
 def with_lesions(anatomy: Segmentation, lesions: tuple[Segment, ...]) -> Segmentation:
     """Where there is none, an empty segment records that they were looked for."""
-    drawn = tuple(one for one in lesions if one.mask.count)
+    drawn = tuple(segment for segment in lesions if segment.mask.count)
     if not drawn and not indices_of(anatomy, "tumor"):
         drawn = (replace(Segment.known("tumor", Mask.union([])), name="Lesions"),)
     return replace(anatomy, segments=(*anatomy.segments, *drawn))

@@ -29,7 +29,7 @@ def structure_table(summary: Summary) -> list[list[str]]:
     """The first row is the heading."""
     # Tumors have their own table, and without one the whole pancreas is the pancreas.
     hidden = ("tumor",) if summary["lesions"] else ("tumor", "organ")
-    return _table([one for one in summary["structures"] if one["name"] not in hidden], _STRUCTURE_COLUMNS)
+    return _table([row for row in summary["structures"] if row["name"] not in hidden], _STRUCTURE_COLUMNS)
 
 
 def lesion_table(summary: Summary) -> list[list[str]]:

@@ -28,7 +28,7 @@ class _Structure:
 
     @property
     def normal(self) -> np.ndarray:
-        widest = max(self.outlines, key=lambda one: np.linalg.svd(one - one.mean(0), compute_uv=False)[1])
+        widest = max(self.outlines, key=lambda outline: np.linalg.svd(outline - outline.mean(0), compute_uv=False)[1])
         normal = np.linalg.svd(widest - widest.mean(0), full_matrices=False)[2][2]
         return normal * np.sign(normal[np.abs(normal).argmax()])
 
@@ -91,21 +91,21 @@ def _lattice(structures: list[_Structure], normal: np.ndarray, like: Grid | None
     affine[:3, 2] /= affine[:3, 2] @ normal
     affine[:3, 3] -= affine[:3, 2] * (affine[:3, 3] @ normal)
     unbounded = Grid((1, 1, 1), affine)
-    box = unbounded.box_around(np.concatenate([outline for one in structures for outline in one.outlines]))
+    box = unbounded.box_around(np.concatenate([outline for structure in structures for outline in structure.outlines]))
     check_size(box_shape(box)[1:], "it")
     return unbounded.region((slice(0, 1), *box[1:]))
 
 
 def _step(planes: list[Planes], like: Grid | None, normal: np.ndarray) -> float:
     """The spacing of the slices, where the scan that was drawn on is not at hand."""
-    given = slice_step(like, normal, max(planes, key=lambda one: len(one.heights)).heights)
+    given = slice_step(like, normal, max(planes, key=lambda levels: len(levels.heights)).heights)
     drawn = drawn_step(planes)
     # A grid that was resampled finer than the scan fits the contours too.
-    if given and (drawn is None or any(is_close(one.gaps, given).any() for one in planes)):
+    if given and (drawn is None or any(is_close(levels.gaps, given).any() for levels in planes)):
         return given
     if drawn:
         return drawn
-    if not (gaps := np.concatenate([one.gaps[one.may_join] for one in planes])).size:
+    if not (gaps := np.concatenate([levels.gaps[levels.may_join] for levels in planes])).size:
         raise InputError("has no contours on neighbouring slices, so their thickness is unknown. Use it with its scan.")
     return float(gaps.min())
 
@@ -113,9 +113,9 @@ def _step(planes: list[Planes], like: Grid | None, normal: np.ndarray) -> float:
 def _parallel(structures: list[_Structure], like: Grid | None, find_scan: FindScan) -> Segmentation:
     lattice = _lattice(structures, structures[0].normal, like)
     normal = np.linalg.inv(lattice.affine)[2, :3]
-    planes = [_planes(one, lattice) for one in structures]
-    given = slice_step(like, normal, np.concatenate([one.heights for one in planes]))
-    is_plain = given and all(one.gaps.size and is_close(one.gaps, given).all() for one in planes)
+    planes = [_planes(structure, lattice) for structure in structures]
+    given = slice_step(like, normal, np.concatenate([levels.heights for levels in planes]))
+    is_plain = given and all(levels.gaps.size and is_close(levels.gaps, given).all() for levels in planes)
     scan_heights = None if is_plain else find_scan(normal)
     step = _step(planes, like, normal) if scan_heights is None else float(np.diff(scan_heights).min())
     grid, masks, notes = stacked_masks(planes, lattice, step, scan_heights)
@@ -136,14 +136,18 @@ def _structures(dataset: Any) -> list[_Structure]:
         number = int(item.ReferencedROINumber)
         segment = Segment(names[number], Mask.union([]), number, color=(red, green, blue))
         outlines = [np.array(contour.ContourData, float).reshape(-1, 3) for contour in closed]
-        structures.append(_Structure(segment, outlines, any("XOR" in one.ContourGeometricType for one in closed)))
+        structures.append(
+            _Structure(segment, outlines, any("XOR" in contour.ContourGeometricType for contour in closed))
+        )
     return structures
 
 
 def read_rtstruct(dataset: Any, like: Grid | None, find_scan: FindScan) -> Segmentation:
     """`find_scan` gives the heights, along a normal, of the slices that the contours were drawn on."""
     structures = _structures(dataset)
-    left = sorted((one for one in structures if one.outlines), key=lambda one: -len(one.outlines))
+    left = sorted(
+        (structure for structure in structures if structure.outlines), key=lambda structure: -len(structure.outlines)
+    )
     if not left:
         raise InputError("holds no closed contours.")
     parts: list[Segmentation] = []
@@ -152,9 +156,9 @@ def read_rtstruct(dataset: Any, like: Grid | None, find_scan: FindScan) -> Segme
         if not left[0].lies_across(normal):
             name = private(left[0].segment.label, "a structure")
             raise InputError(f"has contours of {name} that do not lie in parallel planes. Convert it with SlicerRT.")
-        parts.append(_parallel([one for one in left if one.lies_across(normal)], like, find_scan))
-        left = [one for one in left if not one.lies_across(normal)]
-    filled = {one.value: one for part in parts for one in on_lattice(part, parts[0].grid).segments}
+        parts.append(_parallel([structure for structure in left if structure.lies_across(normal)], like, find_scan))
+        left = [structure for structure in left if not structure.lies_across(normal)]
+    filled = {segment.value: segment for part in parts for segment in on_lattice(part, parts[0].grid).segments}
     described = {int(item.ROINumber): item for item in dataset.StructureSetROISequence}
     segments = []
     for structure in structures:

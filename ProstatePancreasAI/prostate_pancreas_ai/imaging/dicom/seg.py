@@ -37,7 +37,7 @@ def source_headers(series: Series) -> list[Any]:
     if not stack.is_even:
         raise InputError(f"Series {series} has uneven slices, so its mask is not on the DICOM images. {NOT_DICOM}")
     with warnings.catch_warnings(action="ignore"):
-        headers = [file.read(stop_before_pixels=True) for file in dict.fromkeys(one.file for one in stack.slices)]
+        headers = [file.read(stop_before_pixels=True) for file in dict.fromkeys(image.file for image in stack.slices)]
         if len(headers) > 1 and "PerFrameFunctionalGroupsSequence" in headers[0]:
             raise InputError(f"Series {series} is one stack in several enhanced multi-frame files. {NOT_DICOM}")
         for header in headers:
@@ -103,22 +103,24 @@ def write_dicom_seg(segmentation: Segmentation, series: Series, headers: list[An
     """Returns what the user should know."""
     _check_origins(segmentation)
     slices, grid, _ = stack_of(series)
-    filled = [one for one in segmentation.segments if one.mask.count]
+    filled = [segment for segment in segmentation.segments if segment.mask.count]
     if not filled:
         raise InputError(f"Every segment is empty, and a DICOM SEG needs at least one voxel. {NOT_DICOM}")
     check_size((*grid.shape, len(filled)), "The DICOM SEG")
     placed = on_lattice(Segmentation(segmentation.grid, tuple(filled)), grid).segments
-    if outside := next((one for one in placed if one.mask.within(grid).count < 0.99 * one.mask.count), None):
+    if outside := next(
+        (segment for segment in placed if segment.mask.within(grid).count < 0.99 * segment.mask.count), None
+    ):
         raise InputError(
             f"{private(outside.label, 'a segment')} reaches outside series {series}. "
             f"Give the series it was drawn on. {NOT_DICOM}"
         )
     gap = round(abs(float(grid.affine[:3, 2] @ normal_of(slices[0]))), 6)
-    voxels = np.stack([one.mask.on(grid) for one in placed], -1)
+    voxels = np.stack([segment.mask.on(grid) for segment in placed], -1)
     if "PerFrameFunctionalGroupsSequence" in headers[0]:
         # One plane for each frame of the source, in the order in which it stores them.
         frames = np.zeros((headers[0].NumberOfFrames, *voxels.shape[1:]), bool)
-        frames[[one.frame for one in slices]] = voxels
+        frames[[image.frame for image in slices]] = voxels
         voxels = frames
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -150,7 +152,7 @@ def write_dicom_seg(segmentation: Segmentation, series: Series, headers: list[An
     dataset.SpecificCharacterSet = "ISO_IR 192"
     with whole_file(path) as draft, warnings.catch_warnings(action="ignore"):
         dataset.save_as(draft)
-    empty = [one.label for one in segmentation.segments if not one.mask.count]
-    uncoded = [one.label for one in filled if not _codes(one)[1]]
+    empty = [segment.label for segment in segmentation.segments if not segment.mask.count]
+    uncoded = [segment.label for segment in filled if not _codes(segment)[1]]
     notes = {"Empty, and so left out of the DICOM SEG": empty, "Without a code, and so coded as tissue": uncoded}
     return [f"{text}: {', '.join(labels)}." for text, labels in notes.items() if labels]

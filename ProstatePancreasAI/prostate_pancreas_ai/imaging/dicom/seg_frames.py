@@ -47,13 +47,13 @@ def _described(item: Any, mask: Mask, grid: Grid) -> Segment:
 
 def _frame_lattice(frames: list[Tags], shape: tuple[int, int]) -> tuple[Grid, np.ndarray]:
     """A grid whose third axis rises 1 mm, and the (height, row, column) in it at which each frame starts."""
-    planes = np.array([one.numbers("ImageOrientationPatient") + one.numbers("PixelSpacing") for one in frames])
-    if planes.shape[1] != 8 or not all(one.values("ImagePositionPatient") for one in frames):
+    planes = np.array([frame.numbers("ImageOrientationPatient") + frame.numbers("PixelSpacing") for frame in frames])
+    if planes.shape[1] != 8 or not all(frame.values("ImagePositionPatient") for frame in frames):
         raise InputError("does not say where its frames lie in the patient. Export it again, from the scan.")
     if not np.allclose(planes, planes[0], atol=2e-3):
         raise InputError("has frames of different orientations or pixel sizes. Export each segment on its own.")
     across, down = planes[0, :6].reshape(2, 3)
-    positions = np.array([one.numbers("ImagePositionPatient") for one in frames])
+    positions = np.array([frame.numbers("ImagePositionPatient") for frame in frames])
     normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
     heights = positions @ normal
     first, last = positions[heights.argmin()], positions[heights.argmax()]
@@ -84,13 +84,13 @@ def _items_and_masks(dataset: Any, frames: list[Tags]) -> list[tuple[Any, dict[i
     if kind == "LABELMAP":
         background = {padding or 0}
         background |= {
-            one.SegmentNumber
-            for one in items
-            if _code(one, "SegmentedPropertyTypeCodeSequence").startswith(_BACKGROUND)
+            item.SegmentNumber
+            for item in items
+            if _code(item, "SegmentedPropertyTypeCodeSequence").startswith(_BACKGROUND)
         }
-        items = [one for one in items if one.SegmentNumber not in background]
+        items = [item for item in items if item.SegmentNumber not in background]
     half = half if half and pixels.max() > 1 else 0
-    owners = np.array([one.number("ReferencedSegmentNumber", default=items[0].SegmentNumber) for one in frames])
+    owners = np.array([frame.number("ReferencedSegmentNumber", default=items[0].SegmentNumber) for frame in frames])
 
     def masks(number: int) -> dict[int, Mask]:
         if kind == "LABELMAP":
@@ -104,10 +104,10 @@ def _items_and_masks(dataset: Any, frames: list[Tags]) -> list[tuple[Any, dict[i
 
 def _step(frames: list[Tags], heights: np.ndarray, others_step: float | None) -> tuple[float, bool]:
     """The spacing of the slices, and whether the file states it. The smallest gap may be several slices."""
-    spacing = min(abs(one.number("SpacingBetweenSlices")) for one in frames)
+    spacing = min(abs(frame.number("SpacingBetweenSlices")) for frame in frames)
     if spacing and are_multiples(heights, spacing):
         return spacing, True
-    thickness = min(one.number("SliceThickness") for one in frames)
+    thickness = min(frame.number("SliceThickness") for frame in frames)
     gaps = np.diff(np.sort(heights))
     smallest = gaps[gaps > SAME_PLANE_MM].min(initial=np.inf)
     # A finer grid than the scan's fits the frames too.
@@ -137,15 +137,17 @@ def read_seg(dataset: Any, like: Grid | None, find_scan: Callable[[np.ndarray], 
         return Planes.of([starts[at, 0] for at in masks], moved, [frames[at].number("SliceThickness") for at in masks])
 
     structures = [planes(masks) for _, masks in found]
-    if not any(one.masks for one in structures):
+    if not any(structure.masks for structure in structures):
         grid, masks, notes = lattice, [Mask.union([])] * len(found), tuple[str, ...]()
     else:
-        is_plain = is_stated and all(is_close(one.gaps[one.may_join], step).all() for one in structures)
+        is_plain = is_stated and all(
+            is_close(structure.gaps[structure.may_join], step).all() for structure in structures
+        )
         scan_heights = None if is_plain else find_scan(normal)
         if scan_heights is not None and not is_stated:
             step = float(np.diff(scan_heights).min())
         grid, masks, notes = stacked_masks(structures, lattice, step, scan_heights, is_stated)
     segments = [_described(item, mask, grid) for (item, _), mask in zip(found, masks, strict=True)]
     # Where the background has another number, 0 is a segment.
-    spare = max((one.value or 0 for one in segments), default=0) + 1
-    return Segmentation(grid, tuple(replace(one, value=one.value or spare) for one in segments), notes)
+    spare = max((segment.value or 0 for segment in segments), default=0) + 1
+    return Segmentation(grid, tuple(replace(segment, value=segment.value or spare) for segment in segments), notes)

@@ -95,7 +95,7 @@ def on_sform(volume: Volume, header: dict[str, str]) -> Volume:
         return volume
     if is_sheared(affine):
         return Volume(volume.array, affine)
-    ours, theirs = (Grid(volume.array.shape[:3], one) for one in (affine, volume.affine))
+    ours, theirs = (Grid(volume.array.shape[:3], matrix) for matrix in (affine, volume.affine))
     # The header's text is rounded, so ITK's numbers are the better ones where the two agree.
     if np.allclose(ours.corners(), theirs.corners(), rtol=0, atol=0.25 * ours.spacing.min()):
         return volume

@@ -38,7 +38,7 @@ class ReaderMasks:
 
     def add_review(self, source: Path) -> None:
         self.teams.append(team := Team(source, cohort_of_review(source)))
-        names = {one.reader: self.new_reader(one.reader) for one in team.readers}
+        names = {reading.reader: self.new_reader(reading.reader) for reading in team.readers}
         for read in team.cases():
             for by, saved in read.accepted:
                 by.check_scan(read.case)
@@ -67,7 +67,7 @@ def _masks_in(folder: Path) -> dict[str, Path]:
 
 def reader_masks(options: BatchAgreeOptions) -> ReaderMasks:
     """A folder that `batch segment` wrote is the AI's, wherever it is given."""
-    sources = [Path(one).absolute() for one in Option.values(options.cohort)]
+    sources = [Path(source).absolute() for source in Option.values(options.cohort)]
     if len({source.resolve() for source in sources}) < len(sources):
         raise InputError("The same folder is given twice, and would agree with itself. Give each reader's once.")
     automatic = [source for source in sources if (source / MARKER_NAME).is_file()]
@@ -79,7 +79,7 @@ def reader_masks(options: BatchAgreeOptions) -> ReaderMasks:
     gathered = ReaderMasks()
     for source in filter(review_holding, sources):
         gathered.add_review(source)
-    for source in (one for one in sources if not review_holding(one) and one not in automatic):
+    for source in (path for path in sources if not review_holding(path) and path not in automatic):
         gathered.add_folder(source, by_name | gathered.cases)
     for folder in automatic:
         gathered.add_ai(folder)

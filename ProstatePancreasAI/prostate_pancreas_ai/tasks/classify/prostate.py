@@ -110,7 +110,7 @@ def _with_named_masks(options: ClassifyProstateOptions) -> ClassifyProstateOptio
 def _read_exam(options: ClassifyProstateOptions, pipelines: list[Pipeline]) -> Exam:
     if options.maps is not None:
         maps = read_maps(options.maps)
-        scans = [to_axial(one) for one in maps]
+        scans = [to_axial(volume) for volume in maps]
         return Exam(scans, gland_of(scans[0], options.mask, options.t2 or options.study), maps[0].grid)
     exam = read_exam(options.study, options.t2, options.adc, options.high_b, options.series, options.mask)
     is_equalised = all(isinstance(part, StudyScorer) and part.settings.scale == EQUALISED for part in pipelines)
@@ -125,7 +125,7 @@ def _marked(findings: PathLike | Markups | Segmentation, grid: Grid, gland_ml: f
     ):
         drawn = read_segmentation(findings, grid)
         check_on_scan(drawn, grid, "The findings file")
-        marked = [replace(one, peak=one.position) for one in findings_in(drawn, gland_ml)]
+        marked = [replace(lesion, peak=lesion.position) for lesion in findings_in(drawn, gland_ml)]
     else:
         markups, no_mask = read_markups(findings), Mask.union([])
         marked = [Lesion(no_mask, grid, name=point.label, peak=point.position) for point in markups.points]
@@ -195,7 +195,7 @@ def _scores(pipelines: list[Pipeline], request: Request, prediction: Prediction)
     return details | {
         "threshold": first.card.threshold,
         "models": models,
-        "device": most_telling([one.device for one in pipelines]),
+        "device": most_telling([pipeline.device for pipeline in pipelines]),
     }
 
 
