@@ -36,12 +36,12 @@ def batch_classify(options: Options) -> Answer:
 
     result = options.run()
     lines = [
-        f"{entry['model']}: AUC {format_estimate(entry['auc'])} in {entry['cases']} cases, {entry['positive']} positive."
-        for entry in result.details.get("outcomes", [])
+        f"{row['model']}: AUC {format_estimate(row['auc'])} in {row['cases']} cases, {row['positive']} positive."
+        for row in result.details.get("outcomes", [])
     ]
     lines += [
-        f"{entry['model']}: average precision {format_estimate(entry['average_precision'])} on {entry['lesions']} lesions."
-        for entry in result.details.get("detection", [])
+        f"{row['model']}: average precision {format_estimate(row['average_precision'])} on {row['lesions']} lesions."
+        for row in result.details.get("detection", [])
     ]
     return batch_answer(result, lines)
 
