@@ -105,7 +105,7 @@ def test_the_pancreas_is_fine_tuned_from_volumes_in_both_stages_and_its_folder_c
     moved = shutil.move(tmp_path / "site", tmp_path / "moved")
     used = api.segment("pancreas", slab, model=moved, candidate=True).provenance["models"]
     stored, shipped = (
-        {json.loads(path.read_text())["sha256"] for path in folder.glob("**/model.json")}
+        {json.loads(path.read_text()).get("sha256") for path in folder.glob("**/model.json")}
         for folder in (tmp_path / "moved", ROOT / "models")
     )
     assert len(stored) == 2 and stored <= {model["sha256"] for model in used} and not stored & shipped

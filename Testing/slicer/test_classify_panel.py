@@ -4,6 +4,7 @@ import slicer
 
 import prostate_pancreas_ai as ppai
 from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
+from prostate_pancreas_ai.imaging.formats.segment_files import segmentation_of_labels
 from prostate_pancreas_ai.training.recipes.hybrid.simulated import simulate_case
 from ProstatePancreasAILib.panels.model_choice import withoutIntervals
 from ProstatePancreasAILib.scene.provenance import provenanceOf
@@ -28,9 +29,7 @@ def test_the_pancreas_is_scored_inside_the_users_mask_as_from_python(host, tabs,
     assert np.array_equal(slicer.util.arrayFromVolume(probability) > 0, mask)
     assert slicer.util.arrayFromVolume(slicer.util.getNode("CT gradient")).any()
     table = slicer.util.getNode("CT tumor scores")
-    expected = ppai.classify_pancreas(
-        ct_slab, mask=ppai.imaging.segment_files.segmentation_of_labels(ct_slab.with_array(mask), "")
-    )
+    expected = ppai.classify_pancreas(ct_slab, mask=segmentation_of_labels(ct_slab.with_array(mask), ""))
     assert np.allclose(
         slicer.util.arrayFromTableColumn(table, "score"), [row["score"] for row in expected.slices], atol=1e-4
     )
