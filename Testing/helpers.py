@@ -17,7 +17,8 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent

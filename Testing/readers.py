@@ -10,7 +10,8 @@ from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentatio
 from prostate_pancreas_ai.imaging.segments import Mask, Segmentation
 from prostate_pancreas_ai.imaging.volume import Grid, Volume
 from prostate_pancreas_ai.measure.reader_lesions import lesion_segment, with_lesions
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 
 GRID = Grid((14, 36, 36), np.diag([1.5, 1.5, 3.0, 1]))
 _POSITIONS = GRID.positions(np.moveaxis(np.indices(GRID.shape), 0, -1))

@@ -10,7 +10,8 @@ from picai_eval import evaluate as picai_evaluate
 from scipy import ndimage
 
 import prostate_pancreas_ai as api
-from prostate_pancreas_ai.cohort.cases import Case, Cohort, read_cohort
+from prostate_pancreas_ai.cohort.case import Case, Cohort
+from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation

@@ -14,7 +14,7 @@ from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.markups import Markups, Point, Roi, write_markups
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.study import read_study
-from prostate_pancreas_ai.pipelines.hybrid.signal import PUBLISHED_PROTOCOL
+from prostate_pancreas_ai.models.tissue_ranges import PUBLISHED_PROTOCOL
 from Testing.helpers import ROOT, box, named, reviewed
 from Testing.readers import simulated_study
 from Testing.tiny_onnx import write_linear_network

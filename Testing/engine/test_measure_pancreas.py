@@ -15,7 +15,8 @@ from prostate_pancreas_ai.imaging.volume import Volume
 from prostate_pancreas_ai.measure.contents import contents_of
 from prostate_pancreas_ai.measure.pancreas import size_class
 from prostate_pancreas_ai.measure.words import lesion_table
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 from Testing.helpers import measured, named, rows_of, save
 from Testing.phantoms import ellipsoid, grid_of, points
 

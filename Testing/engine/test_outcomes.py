@@ -17,7 +17,8 @@ from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentatio
 from prostate_pancreas_ai.imaging.segments import PROBABILITY_TAG, Mask
 from prostate_pancreas_ai.measure.reader_lesions import lesion_segment, with_lesions
 from prostate_pancreas_ai.report.scores import CohortScores, ModelScores
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 from Testing.helpers import box, contents, named, rows_of, save, text_of
 
 CASES = 16

@@ -20,8 +20,9 @@ from prostate_pancreas_ai.measure.reader_lesions import highest_pirads
 from prostate_pancreas_ai.review.readings.summary import Readings
 from prostate_pancreas_ai.review.stored.protocol import Protocol
 from prostate_pancreas_ai.review.stored.references import Team
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 from Testing.helpers import ROOT, box, contents, dice, killed_at_step, rows_of, save, text_of
 from Testing.readers import GRID, ball, empty_study, outline, simulated_study
 

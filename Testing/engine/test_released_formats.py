@@ -8,7 +8,8 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 from prostate_pancreas_ai.tasks.outputs import check_folder, finish_folder
 from Testing.helpers import ROOT, contents, rows_of
 

@@ -25,7 +25,8 @@ from prostate_pancreas_ai.imaging.volume import Grid, Volume
 from prostate_pancreas_ai.measure.metrics import METRICS, Metric
 from prostate_pancreas_ai.measure.origin import origin_of
 from prostate_pancreas_ai.models.catalogue import find_model
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 from prostate_pancreas_ai.tasks.wording import result_lines, scored_rows
 from Testing.helpers import box, named, save, text_of
 

@@ -13,7 +13,8 @@ from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.measure.origin import origin_of
 from prostate_pancreas_ai.review.stored.reviews import read_settings
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 from Testing.helpers import ROOT, box, killed_at_step, named, rows_of, save
 
 CUBE = box((10, 20), (10, 20), (10, 20))

@@ -5,7 +5,8 @@ import pytest
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 from Testing.helpers import ROOT, load, named, save
 from Testing.thymus import LEFT, NODE, SPACING, THYMUS, VOXEL_ML, model_for, scan_at
 

@@ -14,7 +14,8 @@ from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentatio
 from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, PROBABILITY_TAG
 from prostate_pancreas_ai.imaging.volume import Volume
 from prostate_pancreas_ai.measure.reader_lesions import highest_pirads
-from prostate_pancreas_ai.review.workflow.store import Review, Verdict
+from prostate_pancreas_ai.review.stored.verdicts import Verdict
+from prostate_pancreas_ai.review.workflow.store import Review
 from ProstatePancreasAILib.scene.layouts import VIEW_NAMES
 from Testing.helpers import contents
 from Testing.host.actions import nodes, paint, segment_array

@@ -8,12 +8,13 @@ from typing import Any
 import slicer
 
 from prostate_pancreas_ai.batch.options import BatchAgreeOptions, BatchCompareOptions
-from prostate_pancreas_ai.cohort.cases import Case
+from prostate_pancreas_ai.cohort.case import Case
 from prostate_pancreas_ai.core.errors import InputError, describe
+from prostate_pancreas_ai.review.stored.verdicts import DECISIONS
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication, Difference
 from prostate_pancreas_ai.review.workflow.options import AdjudicateOptions, ReviewMasksOptions
 from prostate_pancreas_ai.review.workflow.overview import CaseRow, case_row
-from prostate_pancreas_ai.review.workflow.store import DECISIONS, Review
+from prostate_pancreas_ai.review.workflow.store import Review
 
 from .job import Job
 from .review_case import AdjudicatedCase, OpenCase

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import slicer
 import vtk
 
-from prostate_pancreas_ai.cohort.cases import Case
+from prostate_pancreas_ai.cohort.case import Case
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
 from prostate_pancreas_ai.imaging.checks.suitability import has_hounsfield_units
@@ -17,9 +17,10 @@ from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, PROBABILITY_TAG, M
 from prostate_pancreas_ai.imaging.study import SEQUENCES
 from prostate_pancreas_ai.measure.lesions import Lesion
 from prostate_pancreas_ai.measure.reader_lesions import pirads_in, split_off_lesions, with_lesions
+from prostate_pancreas_ai.review.stored.verdicts import DECISIONS, Verdict
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication
 from prostate_pancreas_ai.review.workflow.sequences import further_sequences
-from prostate_pancreas_ai.review.workflow.store import DECISIONS, Review, SavedAside, Verdict
+from prostate_pancreas_ai.review.workflow.store import Review, SavedAside
 
 from ..scene.exams import joinExam
 from ..scene.reading import TUMOR, addOutlines, addSequenceNode, keepingScansInView, lesionsFromNode

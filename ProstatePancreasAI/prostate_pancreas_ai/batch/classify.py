@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..anatomy.targets import target_of
-from ..cohort.cases import Case, Cohort
+from ..cohort.case import Case, Cohort
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
 from ..core.files import safe_name

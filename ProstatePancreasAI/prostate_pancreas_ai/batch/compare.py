@@ -8,8 +8,8 @@ from typing import Any
 from .. import __version__
 from ..anatomy.legend import Legend
 from ..anatomy.legend_option import legends_by_source
+from ..cohort.case import Case, Cohort
 from ..cohort.case_rows import public_message
-from ..cohort.cases import Case, Cohort
 from ..core.errors import InputError, private
 from ..core.progress import Progress, part_of
 from ..core.task import task

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.table import write_table
 from ..measure.options import MetricOptions
 from ..report.document import PAGE_NAME, write_document

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..anatomy.structures import STRUCTURES
 from ..anatomy.targets import PRESETS
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.files import whole_file
 from .records import Record
 

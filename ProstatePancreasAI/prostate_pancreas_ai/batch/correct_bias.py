@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from ..cohort.case import Case
 from ..cohort.case_rows import case_columns
-from ..cohort.cases import Case
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..core.table import write_table

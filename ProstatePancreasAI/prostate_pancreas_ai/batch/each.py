@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.table import write_table
 from .options import BatchOptions
 from .records import Record

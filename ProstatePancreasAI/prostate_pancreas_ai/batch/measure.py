@@ -11,7 +11,8 @@ from ..anatomy.legend_files import legend_beside
 from ..anatomy.legend_option import legend_of_cohort
 from ..anatomy.structures import STRUCTURES
 from ..anatomy.targets import target_of
-from ..cohort.cases import Case, Cohort, image_files
+from ..cohort.case import Case, Cohort
+from ..cohort.cases import image_files
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
 from ..core.files import read_json

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from ..anatomy.targets import Target, target_of
-from ..cohort.cases import Case, Cohort, read_cohort
+from ..cohort.case import Case, Cohort
+from ..cohort.cases import read_cohort
 from ..cohort.labelled import read_case
 from ..cohort.organ import organ_for, organ_of_masks
 from ..core.errors import InputError, private

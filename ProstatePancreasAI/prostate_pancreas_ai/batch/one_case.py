@@ -4,8 +4,8 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 
+from ..cohort.case import Case
 from ..cohort.case_rows import public_message
-from ..cohort.cases import Case
 from ..core.errors import InputError, NoConfidentResult, private
 from ..core.files import stamp, whole_file
 from ..core.marks import FileMark

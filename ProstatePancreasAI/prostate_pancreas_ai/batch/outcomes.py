@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..anatomy.targets import target_of
-from ..cohort.cases import Case, Cohort
+from ..cohort.case import Case, Cohort
 from ..cohort.outcomes import TrueLesions, outcome_heading, outcomes_in, true_lesions
 from ..core.errors import InputError, describe_publicly
 from ..core.wording import counted
+from ..imaging.authorship import Maker
 from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.reading import read_volume
 from ..imaging.segments import PROBABILITY_TAG
 from ..measure.detection import POINT_TOLERANCE_MM
 from ..measure.lesions import Lesion, LesionMatch
-from ..measure.origin import Maker
 from ..models.card import ModelCard
 from ..models.seen import SeenScans
 from ..report.document import write_document

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ..cohort.cases import Case, Cohort, image_files
+from ..cohort.case import Case, Cohort
+from ..cohort.cases import image_files
 from ..cohort.organ import organ_for
 from ..core.errors import InputError, private
 from ..core.files import PathLike, safe_name

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.errors import InputError
 from ..core.files import read_versioned, write_json
 from ..core.marks import FileMark

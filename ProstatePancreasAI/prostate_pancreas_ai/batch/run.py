@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..cohort.cases import Case, Cohort, read_cohort
+from ..cohort.case import Case, Cohort
+from ..cohort.cases import read_cohort
 from ..cohort.privacy import identifying_columns, without_identifiers
 from ..core.errors import InputError, private
 from ..core.files import check_not_input, remove_stale_drafts

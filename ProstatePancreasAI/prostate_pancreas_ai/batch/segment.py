@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..cohort.case import Case
 from ..cohort.case_rows import case_columns
-from ..cohort.cases import Case
 from ..cohort.organ import organ_for
 from ..core.ownership import remove_ours
 from ..core.progress import Progress

@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from ..cohort.cases import Case, read_cohort
+from ..cohort.case import Case
+from ..cohort.cases import read_cohort
 from ..core.errors import InputError
 from ..core.files import stamp
 from ..core.marks import FileMark

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.errors import InputError
 from .records import Record
 

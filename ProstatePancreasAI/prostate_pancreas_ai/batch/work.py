@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.errors import InputError
 from ..core.files import PathLike, write_bytes
 from ..core.ownership import own_folder, remove_ours

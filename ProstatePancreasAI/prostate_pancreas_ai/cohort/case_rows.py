@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..core.errors import describe_publicly
-from .cases import Case
+from .case import Case
 
 _ROLES = {"adc": "ADC map", "high_b": "high-b image"}
 

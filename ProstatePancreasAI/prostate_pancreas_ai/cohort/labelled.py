@@ -16,8 +16,8 @@ from ..imaging.segments import Mask, Segment, Segmentation
 from ..imaging.volume import Grid, Volume, to_axial
 from ..measure.meaning import OrganMask, organ_in
 from ..measure.placement import check_on_scan
+from .case import Case, Cohort
 from .case_rows import public_message
-from .cases import Case, Cohort
 
 
 @dataclass(frozen=True, eq=False)

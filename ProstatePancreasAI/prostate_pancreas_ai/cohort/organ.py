@@ -11,7 +11,7 @@ from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.reading import read_volume
 from ..models.catalogue import find_model
 from ..models.meanings import asked_target
-from .cases import Case, Cohort
+from .case import Case, Cohort
 
 _SCANS_TRIED = 20
 _MASKS_TRIED = 3

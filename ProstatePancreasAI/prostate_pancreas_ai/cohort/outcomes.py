@@ -19,8 +19,8 @@ from ..measure.lesions import Lesion, LesionMatch, find_lesions, match_lesions
 from ..measure.meaning import indices_of
 from ..measure.placement import check_on_scan
 from ..measure.reader_lesions import LOWEST_SUSPICIOUS, pirads_in
+from .case import Case
 from .case_rows import public_message
-from .cases import Case
 
 _HEADINGS = ("outcome", "significant", "clinsig", "cspca", "case_cspca", "cancer", "label")
 _POSITIVE = ("1", "1_0", "yes", "y", "true", "positive", "pos")

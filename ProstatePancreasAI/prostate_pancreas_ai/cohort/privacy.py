@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.identifying import identifies
-from .cases import Case
+from .case import Case
 
 
 def _repeats_patient(cases: Sequence[Case], heading: str) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..batch.records import EARLIER, SUPPORTING_MODELS, Record, key_of, read_record, record_path, write_record
 from ..batch.work import TaskWork, Work
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.errors import InputError, PpaiError
 from ..core.files import read_json, stamp
 from ..core.marks import FileMark

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 from ..anatomy.targets import PANCREAS
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.errors import InputError
 from ..imaging.authorship import Author
 from ..imaging.reading import read_volume

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.structures import title_of
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.statistics import format_number, format_p
 from ..core.wording import counted
 from ..figures.overlay import overlay

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..anatomy.targets import PRESETS, PROSTATE
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.statistics import estimate
 from ..measure.lesions import LesionMatch, average_precision
 from ..measure.metrics import METRICS, pooled_metrics

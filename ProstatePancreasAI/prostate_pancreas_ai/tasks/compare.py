@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..anatomy.legend_option import legends_by_source
-from ..cohort.cases import Case
+from ..cohort.case import Case
 from ..core.errors import InputError, private
 from ..core.files import check_output
 from ..core.progress import Progress

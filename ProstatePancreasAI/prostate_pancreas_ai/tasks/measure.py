@@ -15,7 +15,8 @@ from ..imaging.segments import Segment, Segmentation
 from ..imaging.volume import to_axial
 from ..measure.candidates import uncounted_in
 from ..measure.contents import Contents, contents_of, with_lesion_segment
-from ..measure.measurements import Circumstances, Measurements, is_part_of_organ, measure_contents
+from ..measure.measured import Circumstances, Measurements
+from ..measure.measurements import is_part_of_organ, measure_contents
 from ..measure.radiomics import load_library, radiomics_of
 from .measure_files import FILES, write_folder
 from .measure_inputs import Scans, in_units, read_mask, read_scans, suggested_organ, with_lesions

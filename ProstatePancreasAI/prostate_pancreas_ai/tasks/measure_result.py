@@ -8,7 +8,7 @@ from .. import __version__
 from ..figures.case_view import CaseView
 from ..imaging.segments import Segmentation
 from ..measure.candidates import UNCOUNTED, uncounted_in
-from ..measure.measurements import Measurements, Metrics
+from ..measure.measured import Measurements, Metrics
 from ..measure.radiomics import Radiomics
 from .measure_inputs import Scans
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..anatomy.structures import structure_of
 from ..anatomy.targets import structure_key
-from ..cohort.cases import Cohort, read_cohort
+from ..cohort.case import Cohort
+from ..cohort.cases import read_cohort
 from ..cohort.labelled import read_case
 from ..cohort.slices import is_slice_table
 from ..core.errors import InputError, private

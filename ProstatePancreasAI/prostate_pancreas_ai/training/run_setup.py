@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cohort.cases import Case, Cohort, read_cohort
+from ..cohort.case import Case, Cohort
+from ..cohort.cases import read_cohort
 from ..core.errors import InputError
 from ..core.files import stamp, whole_file
 from ..models.catalogue import Entry

@@ -6,8 +6,9 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from ..anatomy.targets import target_of
+from ..cohort.case import Case, Cohort
 from ..cohort.case_rows import public_message
-from ..cohort.cases import Case, Cohort, read_cohort
+from ..cohort.cases import read_cohort
 from ..cohort.slices import is_slice_table, read_picture
 from ..core.errors import InputError
 from ..core.table import Row, read_table

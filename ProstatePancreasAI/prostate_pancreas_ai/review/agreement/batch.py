@@ -14,7 +14,7 @@ from ...batch.records import Record
 from ...batch.run import BatchResult, of_named_cases, open_batch, public_cases, run_cases, with_earlier_cases
 from ...batch.source_legends import SourceLegends, samples_of, settle_legends
 from ...batch.work import Work
-from ...cohort.cases import Case, Cohort
+from ...cohort.case import Case, Cohort
 from ...core.errors import InputError, describe_publicly, private
 from ...core.progress import Progress, part_of
 from ...core.table import write_table

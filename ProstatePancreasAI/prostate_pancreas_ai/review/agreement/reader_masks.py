@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ...batch.options import BatchAgreeOptions
 from ...batch.records import MARKER_NAME
-from ...cohort.cases import Case, cohort_of_review, image_files, read_cohort
+from ...cohort.case import Case
+from ...cohort.cases import cohort_of_review, image_files, read_cohort
 from ...core.errors import InputError, private
 from ...core.task import Option
 from ...imaging.formats.suffixes import is_mask_name

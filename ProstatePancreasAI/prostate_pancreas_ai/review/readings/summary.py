@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...cohort.cases import Case
+from ...cohort.case import Case
 from ...core.classification import share
 from ...core.errors import InputError
 from ...core.files import read_json

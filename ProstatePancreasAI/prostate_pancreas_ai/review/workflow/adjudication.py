@@ -9,8 +9,9 @@ import numpy as np
 
 from ...anatomy.structures import title_of
 from ...anatomy.targets import target_of
+from ...cohort.case import Case
 from ...cohort.case_rows import public_message
-from ...cohort.cases import Case, cohort_of_review
+from ...cohort.cases import cohort_of_review
 from ...core.errors import InputError
 from ...core.files import PathLike, read_versioned, write_json
 from ...core.progress import Progress

@@ -10,8 +10,8 @@ from ...batch.options import BatchSegmentOptions
 from ...batch.records import Record, mark_folder, read_record, record_path
 from ...batch.run import BatchResult
 from ...batch.segment import SegmentWork, segment_work
+from ...cohort.case import Case
 from ...cohort.case_rows import public_message
-from ...cohort.cases import Case
 from ...core.errors import InputError, PpaiError
 from ...core.locks import locked
 from ...core.ownership import BOOKKEEPING, own_folder

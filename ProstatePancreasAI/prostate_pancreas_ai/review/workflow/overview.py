@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from ...cohort.cases import Case
-from .store import DECISIONS, Review
+from ...cohort.case import Case
+from ..stored.verdicts import DECISIONS
+from .store import Review
 
 
 class CaseRow(NamedTuple):

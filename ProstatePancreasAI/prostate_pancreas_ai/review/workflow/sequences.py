@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...cohort.cases import Case
+from ...cohort.case import Case
 from ...core.errors import InputError
 from ...imaging.formats.suffixes import is_study
 from ...imaging.study import SEQUENCES, read_further

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ...anatomy.targets import Target, target_of
+from ...cohort.case import Cohort
 from ...cohort.case_rows import relative_path
-from ...cohort.cases import Cohort, read_cohort
+from ...cohort.cases import read_cohort
 from ...cohort.organ import organ_for, organ_of_masks
 from ...core.errors import InputError, private
 from ...core.files import PathLike, write_json

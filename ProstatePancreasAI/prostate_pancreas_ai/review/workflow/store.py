@@ -8,8 +8,9 @@ from typing import Any
 
 from ...anatomy.targets import PROSTATE, Target
 from ...batch.records import Record, read_record
+from ...cohort.case import Case, Cohort
 from ...cohort.case_rows import case_columns, relative_path
-from ...cohort.cases import Case, Cohort, cohort_of_review
+from ...cohort.cases import cohort_of_review
 from ...core.errors import InputError, private
 from ...core.files import PathLike, content_hash, remove_stale_drafts, stamp, whole_file, write_json, write_text
 from ...core.ownership import is_ours, own_folder

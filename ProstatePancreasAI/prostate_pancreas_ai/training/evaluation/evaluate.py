@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
-from ...cohort.cases import Cohort, read_cohort
+from ...cohort.case import Cohort
+from ...cohort.cases import read_cohort
 from ...core.errors import InputError, needs_extra
 from ...core.files import check_folder_writable, check_output, read_json, write_json
 from ...core.ownership import adopt, own_folder

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...anatomy.targets import target_of
+from ...cohort.case import Case, Cohort
 from ...cohort.case_rows import public_message
-from ...cohort.cases import Case, Cohort
 from ...cohort.labelled import Labelled, read_case
 from ...cohort.slices import is_slice_table
 from ...core.errors import InputError, NoConfidentResult, private

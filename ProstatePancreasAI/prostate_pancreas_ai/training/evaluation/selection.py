@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...cohort.cases import Case, Cohort, read_cohort
+from ...cohort.case import Case, Cohort
+from ...cohort.cases import read_cohort
 from ...core.errors import InputError, private
 from ...models.seen import SeenScans
 from ..scans import Scan

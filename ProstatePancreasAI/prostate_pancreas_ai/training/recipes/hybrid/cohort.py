@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ....cohort.cases import Case, Cohort
+from ....cohort.case import Case, Cohort
 from ....cohort.labelled import read_case
 from ....core.errors import InputError
 from ....core.table import Row, check_split_by_patient, read_table

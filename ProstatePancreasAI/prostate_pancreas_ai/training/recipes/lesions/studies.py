@@ -8,8 +8,8 @@ import numpy as np
 
 from ....anatomy.legend import Legend
 from ....anatomy.legend_files import legend_of_lesions
+from ....cohort.case import Case, Cohort
 from ....cohort.case_rows import public_message
-from ....cohort.cases import Case, Cohort
 from ....core.errors import InputError, NoConfidentResult
 from ....imaging.alignment import on_lattice
 from ....imaging.checks.one_exam import NotRegistered

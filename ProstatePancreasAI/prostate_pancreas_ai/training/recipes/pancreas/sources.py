@@ -12,7 +12,8 @@ from scipy import ndimage, signal
 from skimage.morphology import convex_hull_image
 
 from ....anatomy.structures import NEIGHBOURS
-from ....cohort.cases import Case, Cohort, read_cohort
+from ....cohort.case import Case, Cohort
+from ....cohort.cases import read_cohort
 from ....cohort.labelled import read_case
 from ....cohort.slices import CtSlice, is_slice_table, read_slices
 from ....core.errors import InputError, private
