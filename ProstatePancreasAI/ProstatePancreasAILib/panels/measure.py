@@ -4,6 +4,7 @@ from typing import Any
 import qt
 import slicer
 
+from prostate_pancreas_ai.anatomy.targets import PRESETS
 from prostate_pancreas_ai.core.errors import describe
 from prostate_pancreas_ai.measure.words import lesion_table, patient_metrics, structure_table
 from prostate_pancreas_ai.tasks.outputs import RESULT_NAME
@@ -48,7 +49,7 @@ class MeasurePanel(Panel):
         )
         self.psa = form.number("PSA (ng/ml)", "Classify.Psa", 0, (0, 9999), 0.1, "Gives the PSA density.", "Not known")
         advanced = form.section("Advanced")
-        organs = {"": "By the mask and the scan", "prostate": "Prostate", "pancreas": "Pancreas"}
+        organs = {"": "By the mask and the scan"} | {organ: organ.capitalize() for organ in PRESETS}
         self.organ = advanced.choice("Organ", "Measure.Organ", organs, "For a mask that names neither, or both.")
         self.candidate = advanced.flag(
             "Likeliest tumor", "Measure.Candidate", "For a pancreas that you know to have one."

@@ -26,6 +26,10 @@ class Target:
     """Further structures that were named with it, and are no parts of it."""
     modality: str = ANY_MODALITY
     plausible_ml: tuple[float, float] | None = None
+    shortest_mm: float = 0.0
+    """A whole organ's longest side is at least this."""
+    least_box_fill: float = 0.33
+    """The share of a user's box that the organ's own box must fill, for Assist to propose the organ."""
     cut_share: float = 0.25
     """An organ that merely ends at a scan's edge has a cross-section there below this share of its largest."""
     neighbours: Mapping[str, int] = field(default_factory=dict, hash=False)
@@ -95,6 +99,7 @@ PROSTATE = Target(
     parts=("peripheral_zone", "central_gland"),
     modality="MR",
     plausible_ml=(8, 400),
+    shortest_mm=25,
     shown=("central_zone", "anterior_stroma", "urethra", "seminal_vesicles"),
     metrics_module="prostate_metrics",
     default_model="prostate-zones",
@@ -106,6 +111,8 @@ PANCREAS = Target(
     parts=("pancreas", "tumor"),
     modality="CT",
     plausible_ml=(15, 300),
+    shortest_mm=50,
+    least_box_fill=0.12,  # SAM cannot follow it from a box alone, so even a part of it is the better start
     cut_share=0.1,  # it is slender, so much of it can lie beyond a small cross-section
     neighbours=NEIGHBOURS,
     shown=("pancreatic_duct", "bile_duct", *ARTERIES, *VEINS),
@@ -114,6 +121,11 @@ PANCREAS = Target(
     published_model="monai-pancreas",
 )
 PRESETS = {target.organ: target for target in (PROSTATE, PANCREAS)}
+
+
+def preset_for(modality: str) -> Target:
+    """What a scan is taken to show where nothing names a target."""
+    return next(preset for preset in PRESETS.values() if preset.modality == modality)
 
 
 def structure_key(name: str) -> str:

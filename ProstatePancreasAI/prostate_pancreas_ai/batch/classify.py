@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..anatomy.targets import target_of
 from ..cohort.case import Case, Cohort
@@ -30,9 +30,17 @@ from .run import BatchResult, open_batch, public_cases, run_cohort
 from .tables import cut_off_column, outcome_columns, psa_problem
 from .work import TaskWork, behaviour_of, cards_behind
 
-_TASKS: dict[str, tuple[type[Options], str]] = {
-    "prostate": (ClassifyProstateOptions, prostate.DEFAULT_MODEL),
-    "pancreas": (ClassifyPancreasOptions, pancreas.DEFAULT_PANCREAS_CLASSIFIER),
+
+class _Scoring(NamedTuple):
+    task: type[Options]
+    default_model: str
+    takes_psa: bool = False
+    finds_lesions: bool = False
+
+
+_SCORINGS = {
+    "prostate": _Scoring(ClassifyProstateOptions, prostate.DEFAULT_MODEL, takes_psa=True, finds_lesions=True),
+    "pancreas": _Scoring(ClassifyPancreasOptions, pancreas.DEFAULT_PANCREAS_CLASSIFIER),
 }
 _KEPT = ("score", "threshold", "psa_density", "volumes_ml", "cut_off", "notes", "models")
 
@@ -62,7 +70,7 @@ class ClassifyWork(TaskWork):
 
 
 def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:
-    own = {option.name for option in _TASKS[organ][0].declared()} | {"download"}
+    own = {option.name for option in _SCORINGS[organ].task.declared()} | {"download"}
     for option in (*ClassifyProstateOptions.declared(), *ClassifyPancreasOptions.declared()):
         if option.name not in own and getattr(options, option.name, option.default) != option.default:
             raise InputError(f"Scoring a {organ} takes no {option.name}. Leave out {option.word}.")
@@ -70,7 +78,7 @@ def _check_options_suit(options: BatchClassifyOptions, organ: str) -> None:
 
 def _row(case: Case, record: Record, card: ModelCard, finder: ModelCard | None) -> dict[str, Any]:
     row = {"case": case.id, "status": record.status, "score": None} | outcome_columns(record) | cut_off_column(record)
-    if card.organ == "prostate":
+    if _SCORINGS[card.organ].takes_psa:
         row["message"] = f"{psa_problem(case)} {row['message']}".strip()
     # The cohort's further columns may hold names or dates, so only the PSA that was used is repeated.
     used = {"psa": case.psa} if "psa_density" in record.result else {}
@@ -98,7 +106,7 @@ def _run(options: BatchClassifyOptions, name: str, entry: Entry, cohort: Cohort,
     finder = _finder_of(entry)
     work = ClassifyWork(
         options,
-        _TASKS[entry.card.organ][0],
+        _SCORINGS[entry.card.organ].task,
         fixed={"model": entry.key},
         models=behaviour_of(cards),
         finder=behaviour_of(cards_behind(finder.name)) if finder else "",
@@ -123,13 +131,13 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
     cohort = open_batch(options, "results.csv")
     names = Option.values(options.model)
     organ = target_of(organ_for(cohort, options.organ, next(iter(names), None))).organ
-    if organ not in _TASKS:
-        raise InputError(f"No model scores cancer in the {target_of(organ).title}. Choose {' or '.join(_TASKS)}.")
+    if organ not in _SCORINGS:
+        raise InputError(f"No model scores cancer in the {target_of(organ).title}. Choose {' or '.join(_SCORINGS)}.")
     _check_options_suit(options, organ)
-    entries = [find_model(name) for name in names or [_TASKS[organ][1]]]
+    entries = [find_model(name) for name in names or [_SCORINGS[organ].default_model]]
     if other := next((entry.card for entry in entries if entry.card.organ != organ), None):
         raise InputError(f"{other.name} is for the {other.organ}. Choose a {organ} model.")
-    truth = truth_of(cohort, options.outcome, organ)
+    truth = truth_of(cohort, options.outcome, _SCORINGS[organ].finds_lesions)
     runs: list[Run] = []
     for index, entry in enumerate(entries):
         is_taken = any(run.name == entry.card.name for run in runs)

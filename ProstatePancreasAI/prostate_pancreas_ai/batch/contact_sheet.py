@@ -22,7 +22,7 @@ _FEWEST_TO_COMPARE = 8
 _OUTLYING = 3.0
 _LEAST_VOLUME_RATIO = 1.5
 _LEAST_CONFIDENCE_DROP = 0.03
-_KEY = ("gland", "peripheral_zone", "central_gland", "pancreas", "tumor")
+_KEY = dict.fromkeys(name for preset in PRESETS.values() for name in (preset.undivided, *preset.parts))
 
 
 def preview_path(folder: Path, case: Case) -> Path:

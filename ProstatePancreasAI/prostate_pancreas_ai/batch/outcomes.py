@@ -90,7 +90,7 @@ def _add_lesions(truth: Truth, cohort: Cohort) -> None:
     truth.methods.append("In a case that could not be scored, every lesion counts as missed.")
 
 
-def truth_of(cohort: Cohort, named: str | None, organ: str) -> Truth:
+def truth_of(cohort: Cohort, named: str | None, finds_lesions: bool) -> Truth:
     """Read before any case is scored, so that a slip in the table costs no time."""
     cases = cohort.cases
     truth = Truth()
@@ -106,7 +106,7 @@ def truth_of(cohort: Cohort, named: str | None, organ: str) -> Truth:
         if unknown := len(cases) - len(truth.outcomes):
             truth.notes.append(f"Cases left out of the report, since they have no outcome: {unknown}.")
     # A model that is shown where the findings are has detected nothing.
-    if organ == "prostate" and not any(case.findings for case in cases):
+    if finds_lesions and not any(case.findings for case in cases):
         _add_lesions(truth, cohort)
     return truth
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
-from ..anatomy.targets import PANCREAS, PRESETS, PROSTATE, structure_key, target_of, target_with
+from ..anatomy.targets import PRESETS, PROSTATE, preset_for, structure_key, target_of, target_with
 from ..core.errors import InputError
 from ..core.files import PathLike
 from ..imaging.checks.suitability import has_hounsfield_units
@@ -21,7 +21,7 @@ def _organ_of_scan(case: Case) -> str | None:
     for modality in ("MR", "CT") if case.image else ():
         with suppress(InputError):
             scan = read_volume(case.image or "", modality, case.series)
-            return PANCREAS.name if has_hounsfield_units(scan.array) else PROSTATE.name
+            return preset_for("CT" if has_hounsfield_units(scan.array) else "MR").name
     return None
 
 

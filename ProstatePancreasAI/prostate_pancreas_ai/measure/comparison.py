@@ -171,11 +171,10 @@ def compare_segmentations(
         reference = replace(_without_ignored(reference, ignored), notes=(*reference.notes, note))
         prediction = moved = _without_ignored(moved, ignored)
     pairs = pair_structures(reference, moved, options.pairs, in_cohort, options.organ)
-    prostate = PROSTATE
-    gland = next((mask_of(reference, pair.reference) for pair in pairs if pair.name == prostate.whole), None)
+    gland = next((mask_of(reference, pair.reference) for pair in pairs if pair.name == PROSTATE.whole), None)
     structures = []
     for pair in pairs:
-        thirds_of = gland if pair.name in (prostate.whole, *prostate.parts) else None
+        thirds_of = gland if pair.name in PROSTATE.members else None
         drawn_ml = mask_of(prediction, pair.prediction).count * prediction.grid.voxel_ml
         structures.append(_measure(pair, reference, moved, thirds_of, drawn_ml, options))
     return Comparison(structures, options, reference, moved, pairs, *origins)

@@ -11,7 +11,6 @@ from ..imaging.segments import Mask, Segmentation
 from . import anatomy
 
 _MOST_LISTED = 20
-_SHORTEST_ORGAN_MM = {"prostate": 25, "pancreas": 50}
 _LARGEST_ML = {"portal_vein_and_splenic_vein": 300, "duodenum": 400}
 # A zone takes about a third of the gland.
 LARGEST_LESION_SHARE = 0.3
@@ -62,7 +61,7 @@ def size_doubt(whole: Mask, named: Segmentation, setting: Setting) -> str:
     tumor_ml = named.mask("tumor").count * named.grid.voxel_ml
     if volume_ml - tumor_ml > 1.5 * largest_ml:
         return f"that is too large for a {target.organ}"
-    is_short = anatomy.longest_side_mm(whole, named.grid) < _SHORTEST_ORGAN_MM.get(target.organ, 0)
+    is_short = anatomy.longest_side_mm(whole, named.grid) < target.shortest_mm
     is_like_other_mask = 0 < setting.organ_ml < 5 * volume_ml
     is_excused = is_like_other_mask or (anatomy.is_slab(named.grid) and not setting.is_guessed)
     if (volume_ml < smallest_ml or is_short) and not is_excused:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from ..imaging.authorship import Author, Maker, segment_origin
 from ..imaging.segments import Segmentation
 
-__all__ = ["Maker", "Origin", "origin_of"]
-
 
 @dataclass(frozen=True)
 class Origin:

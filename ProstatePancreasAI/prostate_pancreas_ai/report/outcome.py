@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypedDict
 
-from ..anatomy.targets import PANCREAS
+from ..anatomy.targets import PRESETS
 from ..cohort.case import Case
 from ..core.errors import InputError
 from ..imaging.authorship import Author
@@ -35,9 +35,12 @@ class Outcome(TypedDict):
 
 def scan_for(case: Case, comparison: Comparison) -> Volume | None:
     """A comparison stands without its scan."""
-    is_ct = any(pair.name == PANCREAS.whole for pair in comparison.pairs)
-    with suppress(InputError):
-        return read_volume(case.image, "CT" if is_ct else "MR", case.series) if case.image else None
+    names = {pair.name for pair in comparison.pairs}
+    compared = [preset for preset in PRESETS.values() if preset.whole in names]
+    # Other structures have no modality of their own, so each is tried.
+    for preset in compared or PRESETS.values():
+        with suppress(InputError):
+            return read_volume(case.image, preset.modality, case.series) if case.image else None
     return None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..anatomy.legend_files import legend_of_lesions
 from ..anatomy.legend_option import legend_of_mask
+from ..anatomy.targets import PROSTATE
 from ..core.errors import InputError
 from ..core.progress import Progress, part_of
 from ..core.task import task
@@ -60,6 +61,12 @@ def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Se
     return replace(outlined.segmentation, notes=tuple(outlined.notes)), outlined.details
 
 
+def _implied_organ(options: MeasureOptions, suggested: str | None) -> str | None:
+    """A PSA or an ADC says that it is a prostate, unless the scan says otherwise."""
+    has_prostate_input = options.psa is not None or options.adc is not None
+    return PROSTATE.name if has_prostate_input and suggested in (None, PROSTATE.name) else None
+
+
 def _lesion_notes(contents: Contents, options: MeasureOptions) -> list[str]:
     if uncounted := uncounted_in(contents.segmentation):
         return [
@@ -94,17 +101,17 @@ def measure(options: MeasureOptions, progress: Progress) -> MeasureResult:
     if options.radiomics and not scans:
         raise InputError("Radiomics needs a scan beside the mask. Give one with --image.")
     drawn, made = _mask(options, scans, part_of(progress, 0.1, 0.7))
-    is_prostate = options.psa is not None or options.adc is not None
-    stated = options.organ or ("prostate" if is_prostate and suggested_organ(scans) != "pancreas" else None)
+    suggested = suggested_organ(scans)
+    stated = options.organ or _implied_organ(options, suggested)
     progress(0.7, "Measuring")
-    contents = contents_of(drawn, stated, suggested_organ(scans))
+    contents = contents_of(drawn, stated, suggested)
     drawn_on = [drawn.grid]
     if options.lesions is not None:
         legend = None if isinstance(options.lesions, Segmentation) else legend_of_lesions(Path(options.lesions))
         lesions = read_mask(options.lesions, scans, legend)
         drawn_on.append(lesions.grid)
         joined = with_lesion_segment(with_lesions(contents, lesions))
-        contents = replace(contents_of(joined, stated or contents.organ, suggested_organ(scans)), notes=contents.notes)
+        contents = replace(contents_of(joined, stated or contents.organ, suggested), notes=contents.notes)
     scans = in_units(registered(scans, contents, drawn_on), contents)
     sides = _cut_off(contents, scans)
     found = measure_contents(contents, scans, Circumstances(options.psa, bool(sides), options.accepted))

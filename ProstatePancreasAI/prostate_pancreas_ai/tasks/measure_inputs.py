@@ -8,7 +8,7 @@ import numpy as np
 
 from ..anatomy.legend import Legend
 from ..anatomy.structures import STRUCTURES
-from ..anatomy.targets import target_of
+from ..anatomy.targets import preset_for, target_of
 from ..core.errors import InputError
 from ..imaging.adc_units import in_micro_units
 from ..imaging.alignment import on_lattice
@@ -77,9 +77,8 @@ def read_scans(options: MeasureOptions) -> Scans:
 
 
 def suggested_organ(scans: Scans) -> str | None:
-    if "image" in scans and is_ct(scans["image"]):
-        return "pancreas"
-    return "prostate" if scans else None
+    modality = "CT" if "image" in scans and is_ct(scans["image"]) else "MR"
+    return preset_for(modality).name if scans else None
 
 
 def read_mask(source: MaskSource, scans: Scans, legend: Legend | None = None) -> Segmentation:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import __version__
+from ..anatomy.targets import target_of
 from ..core.progress import Progress, part_of
 from ..imaging.segments import Segmentation
 from ..measure.candidates import with_uncounted
@@ -50,20 +51,20 @@ def _with_prostate_lesions(zones: Outlined, scans: Scans, progress: Progress) ->
 
 
 def outline_case(organ: str, scans: Scans, options: MeasureOptions, progress: Progress) -> Outlined:
-    """The pancreas comes with its neighbours, which are the landmarks for its parts."""
-    is_prostate = organ == "prostate"
+    """An organ comes with its neighbours, if it has any, since they are the landmarks for its parts."""
+    target = target_of(organ)
     found = segment(
         organ,
         scans["image"],
-        neighbours=not is_prostate,
+        neighbours=bool(target.neighbours) and not target.others,
         candidate=options.candidate,
-        progress=part_of(progress, 0, 0.5 if is_prostate else 1),
+        progress=part_of(progress, 0, 0.5 if target.has_zones else 1),
     )
     summary = found.summary()
     details = {"confidence": found.confidence, "models": summary["models"]}
     if summary.get("score") is not None:
         details |= {"patient_score": summary["score"], "threshold": summary.get("threshold")}
     outlined = Outlined(found.segmentation, details, list(found.notes))
-    if is_prostate and options.lesions is None:
+    if target.has_zones and options.lesions is None:
         return _with_prostate_lesions(outlined, scans, part_of(progress, 0.5, 1))
     return outlined

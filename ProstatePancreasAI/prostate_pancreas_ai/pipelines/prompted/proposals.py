@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...anatomy.targets import preset_for
 from ...core.errors import PpaiError
 from ...imaging.segments import Mask, box_shape
 from ...imaging.volume import Box, Volume
@@ -11,9 +12,6 @@ from ..registry import open_segmenter
 
 _LEAST_INSIDE = 0.8
 _LARGEST_BOX_ML = 3000
-# The share of the box that the organ's own box must fill. SAM cannot follow a pancreas from a box alone, so there
-# even a part that the organ model finds is the better start.
-_LEAST_FILL = {"prostate": 0.33, "pancreas": 0.12}
 _SEARCH_MARGIN_MM = 15
 
 
@@ -31,14 +29,14 @@ def organ_in_box(scan: Volume, box: Box, is_ct: bool) -> tuple[Mask, dict[str, s
     """The organ and the model that found it, or None if the box holds something else."""
     if np.prod(box_shape(box)) * scan.grid.voxel_ml > _LARGEST_BOX_ML:
         return None
-    organ = "pancreas" if is_ct else "prostate"
-    pipeline = chosen_stages(open_segmenter(organ), located=True, refine=False)
+    target = preset_for("CT" if is_ct else "MR")
+    pipeline = chosen_stages(open_segmenter(target.name), located=True, refine=False)
     around = scan.grid.box_within(scan.grid.region(box).corners(), _SEARCH_MARGIN_MM)
     region = Volume(np.ones(box_shape(around), bool), scan.grid.region(around).affine)
     try:
         found = pipeline.run(Request([scan], region, vouched=True)).mask()
     except PpaiError:
         return None
-    if _fill(found, box) < _LEAST_FILL[organ]:
+    if _fill(found, box) < target.least_box_fill:
         return None
     return Mask.of(found.over(box), box), pipeline.identities[0]

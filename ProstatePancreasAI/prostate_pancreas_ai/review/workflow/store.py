@@ -25,7 +25,6 @@ from ..stored.reviews import ADJUDICATORS, READERS, SETTINGS_NAME, ReaderView, v
 from ..stored.verdicts import DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, Saved, ScanMark, Verdict, pooled_overlap
 from .start import start_review
 
-__all__ = ["DECISIONS", "Review", "SavedAside", "Verdict"]
 _OF_BLIND_READING = ("blind_answers", "blind_dice_with_ai", "blind_lesions", "blind_status")
 
 
