@@ -1,13 +1,17 @@
 """A structure that the source never names goes through every command."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
+from prostate_pancreas_ai.cohort.case import Case
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
+from prostate_pancreas_ai.report.outcome import scan_for
 from prostate_pancreas_ai.review.stored.verdicts import Verdict
 from prostate_pancreas_ai.review.workflow.store import Review
-from Testing.helpers import ROOT, load, named, save
+from Testing.helpers import ROOT, box, load, named, save
 from Testing.thymus import LEFT, NODE, SPACING, THYMUS, VOXEL_ML, model_for, scan_at
 
 
@@ -149,3 +153,15 @@ def test_plain_label_maps_are_exported_and_reviewed_under_the_names_that_are_giv
         "No model scores"
         in ppai("batch", "classify", tmp_path / "cohort", "--organ", "thymus", "-o", tmp_path / "out", code=2).error
     )
+
+
+@pytest.mark.parametrize(("name", "modality"), [("Pancreas", "CT"), ("Prostate", "MR"), ("Liver", "CT")])
+def test_a_report_finds_the_series_of_any_structure(name, modality, monkeypatch):
+    def only_series(source, wanted, series):
+        if wanted != modality:
+            raise api.InputError("The study holds no such series.")
+        return modality
+
+    monkeypatch.setattr("prostate_pancreas_ai.report.outcome.read_volume", only_series)
+    mask = named({name: box((2, 28), (2, 28), (2, 28))}, np.diag([2.0, 2, 2, 1]))
+    assert scan_for(Case("1", Path("study")), api.compare(mask, mask)) == modality

@@ -26,6 +26,7 @@ from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOp
 from .options import BatchClassifyOptions
 from .outcomes import Run, cases_to_report, truth_of, write_outcome_report
 from .records import SUPPORTING_MODELS, Record
+from .rows import BatchDetails
 from .run import BatchResult, open_batch, public_cases, run_cohort
 from .tables import cut_off_column, outcome_columns, psa_problem
 from .work import TaskWork, behaviour_of, cards_behind
@@ -149,7 +150,7 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
         if runs[-1].result.is_refused:
             return replace(runs[-1].result, outcomes=_worst_records(runs), folder=runs[0].work.folder)
     folder = runs[0].work.folder
-    details: dict[str, Any] = {"notes": truth.notes}
+    details: BatchDetails = {"notes": truth.notes}
     if cases := cases_to_report(cohort.cases, runs, truth):
         patients = {case.id: case.person for case in public_cases(cohort.cases, options)}
         details = write_outcome_report(folder, cases, patients, runs, truth)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from ..cohort.case import Case
 from ..core.table import write_table
@@ -13,6 +13,7 @@ from ..report.page import ComparisonOf, Results, comparison_document
 from ..report.summary import Record, summary_rows
 from ..review.readings.page import with_readings
 from ..review.readings.summary import Readings
+from .rows import BatchDetails
 
 FILES = ("results.csv", "summary.csv", PAGE_NAME)
 
@@ -26,7 +27,7 @@ def write_cohort_report(
     comparison_of: ComparisonOf,
     readings: Readings | None = None,
     notes: Sequence[str] = (),
-) -> dict[str, Any]:
+) -> BatchDetails:
     """Returns the summary."""
     results_path, summary_path, report_path = (folder / name for name in FILES)
     results = Results(cases, records)
@@ -36,4 +37,5 @@ def write_cohort_report(
     document = comparison_document(title, results, options, comparison_of)
     write_document(with_readings(replace(document, warnings=[*notes, *document.warnings]), readings), folder)
     summary = {"report": str(report_path), **results.summary, "notes": [*notes, *results.notes]}
-    return summary | ({"readings": readings.summary} if readings else {})
+    summary |= {"readings": readings.summary} if readings else {}
+    return cast(BatchDetails, summary)

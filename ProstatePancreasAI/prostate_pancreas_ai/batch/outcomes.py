@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from ..anatomy.targets import target_of
 from ..cohort.case import Case, Cohort
@@ -26,6 +26,7 @@ from ..report.scores_page import scores_document
 from ..review.stored.references import AIDED
 from ..review.stored.verdicts import DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from .records import Record, task_in
+from .rows import BatchDetails
 from .run import BatchResult
 from .work import TaskWork
 
@@ -165,7 +166,7 @@ def cases_to_report(cases: Sequence[Case], runs: Sequence[Run], truth: Truth) ->
 
 def write_outcome_report(
     folder: Path, cases: Sequence[Case], patients: Mapping[str, str], runs: Sequence[Run], truth: Truth
-) -> dict[str, Any]:
+) -> BatchDetails:
     """`patients` has every case of the cohort. Returns the summary."""
     notes = list(truth.notes)
     if waiting := len(patients) - len(cases):
@@ -191,4 +192,4 @@ def write_outcome_report(
             f"In {counted(given, 'case')}, the models were given the organ's outline from the cohort's mask."
         )
     report = write_document(scores_document(cohort, methods, notes), folder)
-    return {"report": str(report), **cohort.summary, "notes": notes}
+    return cast(BatchDetails, {"report": str(report), **cohort.summary, "notes": notes})

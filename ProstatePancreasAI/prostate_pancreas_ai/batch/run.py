@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ..cohort.case import Case, Cohort
 from ..cohort.cases import read_cohort
@@ -21,6 +21,7 @@ from .contact_sheet import SHEET_NAME, preview_path, write_contact_sheet
 from .one_case import has_result_of_other_options, run_case, standing_record
 from .options import BatchOptions
 from .records import EARLIER, MARKER_NAME, Record, mark_folder, record_path, task_in
+from .rows import BatchDetails, CaseRow
 from .work import Work
 from .workers import WORKER_DIED, run_all
 
@@ -32,17 +33,17 @@ REFUSED = "The earlier results and their tables are unchanged."
 class BatchResult:
     outcomes: list[Record]
     folder: Path
-    details: dict[str, Any] = field(default_factory=dict)
+    details: BatchDetails = field(default_factory=BatchDetails)
     standing: list[Record] = field(default_factory=list)
     """The records that the tables were written from. Empty after a refused run."""
 
     @property
-    def records(self) -> list[dict[str, Any]]:
-        return [record.flat() for record in self.outcomes]
+    def records(self) -> list[CaseRow]:
+        return [cast(CaseRow, record.flat()) for record in self.outcomes]
 
     @property
-    def failures(self) -> list[dict[str, Any]]:
-        return [record.flat() for record in self.outcomes if record.status == "failed"]
+    def failures(self) -> list[CaseRow]:
+        return [row for row in self.records if row["status"] == "failed"]
 
     @property
     def is_refused(self) -> bool:

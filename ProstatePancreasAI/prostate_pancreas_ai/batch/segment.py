@@ -90,4 +90,4 @@ def batch_segment(options: BatchSegmentOptions, progress: Progress) -> BatchResu
     organ = organ_for(cohort, options.organ, options.model)
     work = segment_work(options, organ, progress)
     result = run_cohort(work, cohort, progress, partial(_write_cases, work))
-    return replace(result, details={"organ": organ} | result.details)
+    return replace(result, details={"organ": organ, **result.details})

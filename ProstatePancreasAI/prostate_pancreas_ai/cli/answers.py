@@ -82,7 +82,8 @@ def batch_compare(options: Options) -> Answer:
     columns = ("name", "source", "cases", "missed", "spurious")
     rows = []
     for pooled in (*result.details["structures"], *result.details["seen_structures"]):
-        shown = pooled | {"source": f"{pooled['source']} (training scans)"} if pooled["seen"] else pooled
+        source = f"{pooled['source']} (training scans)" if pooled["seen"] else pooled["source"]
+        counts = (pooled["cases"], pooled["missed"], pooled["spurious"])
         if pooled["cases"]:
-            rows.append([*(shown[key] for key in columns), format_estimate(pooled["metrics"]["dice"])])
+            rows.append([pooled["name"], source, *counts, format_estimate(pooled["metrics"]["dice"])])
     return batch_answer(result, table([(*columns, "mean dice (95% interval)"), *rows]))

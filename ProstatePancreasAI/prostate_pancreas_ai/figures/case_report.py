@@ -106,7 +106,7 @@ def _draw_pictures(page: _Page, view: CaseView, found: Measurements, bottom: flo
         pancreas_map.place_pancreas_map(page.figure, found, (_WIDTH - _MAP_INCHES) / 2, page.y, _MAP_INCHES)
 
 
-def case_report(view: CaseView, found: Measurements, summary: Mapping[str, Any], case: str, kind: str = "pdf") -> bytes:
+def case_report(view: CaseView, found: Measurements, summary: Mapping[str, Any], case: str) -> bytes:
     with new_figure(_WIDTH, _HEIGHT, laid_out=False) as figure:
         page = _Page(figure)
         subject = f"{(summary['organ'] or 'mask').capitalize()} measurements"
@@ -123,4 +123,4 @@ def case_report(view: CaseView, found: Measurements, summary: Mapping[str, Any],
         page.y = notes_top
         footer = f"{summary['software']}. For research only; not a diagnosis. dictionary.csv defines each figure."
         page.text(_MARGIN, "\n".join([*lines, footer]), 6.3, color=_GREY, linespacing=1.3)
-        return render(figure, kind, dpi=150)
+        return render(figure, "pdf", dpi=150)

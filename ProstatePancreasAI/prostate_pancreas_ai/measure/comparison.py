@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ..anatomy.legend import IGNORE, Legend
 from ..anatomy.structures import counts_towards
@@ -23,6 +23,7 @@ from .overlap import Overlap, shared_voxels
 from .pairing import pair_structures
 from .pairs import Pair
 from .placement import check_same_place
+from .rows import ComparedStructure, MatchedLesions
 
 SIDES = ("reference", "prediction")
 DIFFERENCE_COLORS = {"agreed": (0.0, 0.62, 0.45), "AI only": (0.9, 0.62, 0.0), "manual only": (0.34, 0.71, 0.91)}
@@ -30,7 +31,7 @@ DIFFERENCE_COLORS = {"agreed": (0.0, 0.62, 0.45), "AI only": (0.9, 0.62, 0.0), "
 
 @dataclass(frozen=True)
 class Comparison:
-    structures: list[dict[str, Any]]
+    structures: list[ComparedStructure]
     options: MetricOptions
     reference: Segmentation
     prediction: Segmentation
@@ -39,7 +40,7 @@ class Comparison:
     reference_origin: Origin
     prediction_origin: Origin
 
-    def __getitem__(self, name: str) -> dict[str, Any]:
+    def __getitem__(self, name: str) -> ComparedStructure:
         return {structure["name"]: structure for structure in self.structures}[name]
 
     @property
@@ -91,7 +92,7 @@ def _measure(
     gland: Mask | None,
     drawn_ml: float,
     options: MetricOptions,
-) -> dict[str, Any]:
+) -> ComparedStructure:
     """One structure's entry in the result."""
     manual = mask_of(reference, pair.reference)
     predicted = mask_of(prediction, pair.prediction)
@@ -105,7 +106,7 @@ def _measure(
         gland.over(box) if gland else None,
         drawn_ml,
     )
-    entry: dict[str, Any] = {
+    entry: ComparedStructure = {
         "name": pair.name,
         "status": masks.overlap.status,
         **measure_pair(masks),
@@ -117,7 +118,7 @@ def _measure(
     }
     if pair.name in ("tumor", *options.lesions) and entry["status"] != "both_empty":
         match = match_lesions(find_lesions(manual, reference.grid), _scored_lesions(prediction, pair.prediction))
-        entry["lesions"] = asdict(match)
+        entry["lesions"] = cast(MatchedLesions, asdict(match))
     return entry
 
 

@@ -42,13 +42,11 @@ def distance_mm(lesion: Lesion, position: np.ndarray) -> float:
     return float(np.linalg.norm(voxels - position, axis=1).min(initial=np.inf))
 
 
-def match_points(
-    points: Sequence[np.ndarray], candidates: Sequence[Lesion], tolerance_mm: float = POINT_TOLERANCE_MM
-) -> LesionMatch:
+def match_points(points: Sequence[np.ndarray], candidates: Sequence[Lesion]) -> LesionMatch:
     """A point is found by the best candidate near it, which may find several. A candidate without a score has 1."""
     scores = np.array([1.0 if lesion.score is None else lesion.score for lesion in candidates])
     distances = np.array([[distance_mm(lesion, point) for lesion in candidates] for point in points])
-    near = distances.reshape(len(points), len(candidates)) <= tolerance_mm
+    near = distances.reshape(len(points), len(candidates)) <= POINT_TOLERANCE_MM
     hits = [float(scores[row].max()) for row in near if row.any()]
     false = scores[~near.any(0)].tolist()
     return LesionMatch(len(hits), len(points) - len(hits), len(false), hits, false)

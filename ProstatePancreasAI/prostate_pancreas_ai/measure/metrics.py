@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ..core.statistics import Estimate, estimate
 from ..imaging.volume import AxialView, Grid
 from .overlap import Overlap
+from .rows import PairMetrics, SliceDice
 
 if TYPE_CHECKING:
     from .surface import SurfaceDistances
@@ -71,7 +72,7 @@ class MaskPair:
         places = self.grid.region(around).positions(np.argwhere(differing[around]))
         return _nearest(places if len(places) else worst[None], worst)
 
-    def dice_by_slice(self) -> list[dict[str, float]]:
+    def dice_by_slice(self) -> list[SliceDice]:
         middle = (np.array(self.view.grid.shape[1:]) - 1) / 2
         return [
             {"superior_mm": float(self.view.grid.positions(np.array([index, *middle]))[2]), "dice": plane.dice}
@@ -177,10 +178,11 @@ METRICS = {
 }
 
 
-def measure_pair(pair: MaskPair) -> dict[str, float | None]:
+def measure_pair(pair: MaskPair) -> PairMetrics:
     """Each metric by its key. What is undefined is None."""
     has_gland = pair.gland is not None and pair.gland.any()
-    return {key: metric.of(pair) for key, metric in METRICS.items() if has_gland or not metric.needs_gland}
+    found = {key: metric.of(pair) for key, metric in METRICS.items() if has_gland or not metric.needs_gland}
+    return cast(PairMetrics, found)
 
 
 def pooled_metrics(rows: Sequence[Mapping[str, Any]], patients: Sequence[str]) -> dict[str, Estimate]:

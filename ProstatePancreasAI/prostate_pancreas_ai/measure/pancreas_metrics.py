@@ -15,10 +15,6 @@ from .tubes import contact_degrees, greatest_width_mm
 FAT_HU = (-190, -30)
 
 
-def _without(mask: Mask, other: Mask) -> Mask:
-    return Mask.of(mask.voxels & ~other.over(mask.box), mask.box)
-
-
 def _in_pancreas(
     lesion: Measured, contents: Contents, parts: Parts | None, gland_hu: float | None, is_accepted: bool
 ) -> Measured:
@@ -49,13 +45,13 @@ def add_metrics(found: Measurements, images: Mapping[str, Volume], case: Circums
     if parts and parts.basis != "drawn":
         for name, mask in parts.masks.items():
             part = STRUCTURES[f"pancreas_{name}"]
-            structures.append(measure_region(Region(part.key, _without(mask, not_gland), part.color), grid, images))
+            structures.append(measure_region(Region(part.key, mask.without(not_gland), part.color), grid, images))
     if not parts:
         cause = "shows too little of the pancreas" if whole else "does not show the pancreas"
         notes.append(f"The mask {cause} to tell head, body and tail.")
     gland_hu = None
     if ct := images.get("hu"):
-        gland = sample(ct, _without(whole or Mask.union([]), not_gland), grid)
+        gland = sample(ct, (whole or Mask.union([])).without(not_gland), grid)
         is_fat = (gland.values >= FAT_HU[0]) & (gland.values <= FAT_HU[1])
         gland_hu = gland.mean
         patient["fat_share"] = float(is_fat.mean()) if gland.is_usable else None

@@ -1,7 +1,7 @@
 """The lesions that a reader drew and scored, and which of them two readers share."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict
 
 from ..imaging.segments import PIRADS_TAG, Mask, Segment, Segmentation
 from .lesions import Lesion, find_lesions, pair_lesions
@@ -12,12 +12,18 @@ LOWEST_SUSPICIOUS = 3
 SPECK_SHARE = 1 / 20
 
 
+class LesionFigures(TypedDict):
+    volume_ml: float
+    longest_axial_mm: float | None
+    pirads: int | None
+
+
 @dataclass(frozen=True)
 class ReadLesion:
     lesion: Lesion
     pirads: int | None
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> LesionFigures:
         lesion = self.lesion
         return {"volume_ml": lesion.volume_ml, "longest_axial_mm": lesion.longest_axial_mm, "pirads": self.pirads}
 

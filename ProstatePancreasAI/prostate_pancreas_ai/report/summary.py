@@ -93,8 +93,8 @@ def _structure_summary(rows: Sequence[Row]) -> Row:
     return summary
 
 
-def _paired_dice(row: Row) -> float:
-    """A structure rightly left empty is perfect, when the other source drew a false one."""
+def paired_dice(row: Row) -> float:
+    """Two masks that both lack a structure agree, in a case where a third has it."""
     return 1.0 if row["status"] == "both_empty" else float(row["dice"])
 
 
@@ -106,7 +106,7 @@ def _paired(first: Sequence[Row], second: Sequence[Row]) -> Row:
     scored = [(a, b) for a, b in shared if {a["status"], b["status"]} != {"both_empty"}]
     fair = [(a, b) for a, b in scored if not a["seen"] and not b["seen"]]
     pairs = fair or scored
-    differences = np.array([_paired_dice(b) - _paired_dice(a) for a, b in pairs])
+    differences = np.array([paired_dice(b) - paired_dice(a) for a, b in pairs])
     patients = [a["patient"] for a, _ in pairs]
     _, owner = np.unique(patients, return_inverse=True)
     per_patient = np.bincount(owner, differences) / np.bincount(owner) if pairs else differences

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -30,10 +30,18 @@ from .given_mask import given_anything
 from .options.assist import AssistOptions
 
 
+class AssistProvenance(TypedDict):
+    software: str
+    ai_assisted: bool
+    models: list[dict[str, str]]
+    parameters: dict[str, str | int]
+    device: str
+
+
 @dataclass(frozen=True)
 class AssistResult:
     segmentation: Segmentation
-    provenance: dict[str, Any]
+    provenance: AssistProvenance
     notes: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, Any]:
@@ -134,7 +142,7 @@ class AssistSession:
         drawn = Mask.of(AxialView(self._volume.grid).undo(mask))
         if not drawn.count:
             raise NoConfidentResult("The model found nothing at these prompts. Add a point inside the structure.")
-        provenance = {
+        provenance: AssistProvenance = {
             "software": f"ProstatePancreasAI {__version__}",
             "ai_assisted": True,
             "models": [self._identity, *models],

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -28,16 +28,28 @@ DEFAULT_MODEL = "hadamard-bias"
 _LARGEST_LOG_FIELD = 3.0
 
 
+class BiasProvenance(TypedDict, total=False):
+    """N4 has parameters, and a network has models and a device."""
+
+    software: str
+    method: str
+    parameters: dict[str, object]
+    models: list[dict[str, str]]
+    device: str
+    field_range: list[float]
+    notes: list[str]
+
+
 @dataclass(frozen=True)
 class BiasResult:
     corrected: Volume
     field: Volume
     """The input is the corrected image times this."""
     uncertainty: Volume | None
-    provenance: dict[str, Any]
+    provenance: BiasProvenance
 
     def summary(self) -> dict[str, Any]:
-        return self.provenance
+        return dict(self.provenance)
 
 
 def _check_options(options: CorrectBiasOptions) -> None:
@@ -85,7 +97,7 @@ def correct_bias(options: CorrectBiasOptions, progress: Progress) -> BiasResult:
 
     progress(0.0, "Estimating the field")
     method = method_for(options, volume)
-    provenance: dict[str, Any] = {"software": f"ProstatePancreasAI {__version__}", "method": method}
+    provenance: BiasProvenance = {"software": f"ProstatePancreasAI {__version__}", "method": method}
     deviation = None
     if method == "n4":
         log_field = n4_log_field(np.maximum(axial, 0), tissue, spacing, settings)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..anatomy.legend_files import legend_of_lesions
 from ..anatomy.legend_option import legend_of_mask
@@ -21,7 +20,7 @@ from ..measure.measurements import is_part_of_organ, measure_contents
 from ..measure.radiomics import load_library, radiomics_of
 from .measure_files import FILES, write_folder
 from .measure_inputs import Scans, in_units, read_mask, read_scans, suggested_organ, with_lesions
-from .measure_result import MeasureResult
+from .measure_result import AiDetails, MeasureResult
 from .measure_study import registered
 from .options.measure import MeasureOptions
 from .outputs import check_folder
@@ -49,7 +48,7 @@ def _check_switches(options: MeasureOptions) -> None:
         raise InputError("Nobody has seen an outline that is yet to be drawn. Leave out --accepted.")
 
 
-def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Segmentation, dict[str, Any]]:
+def _mask(options: MeasureOptions, scans: Scans, progress: Progress) -> tuple[Segmentation, AiDetails]:
     if options.mask is not None:
         return read_mask(options.mask, scans, legend_of_mask(options.labels, options.organ)), {}
     organ = options.organ or suggested_organ(scans)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from .. import __version__
 from ..figures.case_view import CaseView
@@ -10,7 +10,17 @@ from ..imaging.segments import Segmentation
 from ..measure.candidates import UNCOUNTED, uncounted_in
 from ..measure.measured import Measurements, Metrics
 from ..measure.radiomics import Radiomics
+from ..measure.rows import MeasuredLesion, MeasuredStructure
 from .measure_inputs import Scans
+
+
+class AiDetails(TypedDict, total=False):
+    """Empty, unless the AI made the mask."""
+
+    confidence: float | None
+    models: list[dict[str, str | float]]
+    patient_score: float | None
+    threshold: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +30,7 @@ class MeasureResult:
     cut_off: list[str] | None
     """None without a scan to check against, unless the mask itself shows the cut."""
     notes: list[str]
-    made: dict[str, Any] = field(default_factory=dict)
-    """Where the AI made the mask: its confidence, scores and models."""
+    made: AiDetails = field(default_factory=AiDetails)
     radiomics: Radiomics | None = None
 
     @cached_property
@@ -33,20 +42,28 @@ class MeasureResult:
         return self.measurements.contents.segmentation
 
     @property
+    def structures(self) -> list[MeasuredStructure]:
+        return [cast(MeasuredStructure, structure.summary()) for structure in self.measurements.structures]
+
+    @property
+    def lesions(self) -> list[MeasuredLesion]:
+        return [cast(MeasuredLesion, lesion.summary()) for lesion in self.measurements.lesions]
+
+    @property
     def patient(self) -> Metrics:
         counts: Metrics = {"lesion_count": self.measurements.contents.lesion_count}
         if (uncounted := uncounted_in(self.segmentation)) is not None:
             counts[UNCOUNTED] = uncounted
         scores = {name: value for name, value in self.made.items() if name != "models"}
-        return self.measurements.patient | counts | scores
+        return self.measurements.patient | counts | cast(Metrics, scores)
 
     def summary(self) -> dict[str, Any]:
         found = self.measurements
         radiomics = self.radiomics
         return {
             "organ": found.contents.organ,
-            "structures": [structure.summary() for structure in found.structures],
-            "lesions": [lesion.summary() for lesion in found.lesions],
+            "structures": self.structures,
+            "lesions": self.lesions,
             **self.patient,
             "lines_lps": {name: line.ends.tolist() for name, line in found.diameters.items()},
             **({"radiomics": {"settings": radiomics.settings, "features": radiomics.rows}} if radiomics else {}),

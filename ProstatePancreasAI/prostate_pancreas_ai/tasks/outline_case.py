@@ -1,7 +1,6 @@
 """From scans alone to a mask with lesions, by the default models."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from .. import __version__
 from ..anatomy.targets import target_of
@@ -11,18 +10,16 @@ from ..measure.candidates import with_uncounted
 from ..measure.contents import with_lesion_segment
 from .classify.prostate import classify_prostate
 from .measure_inputs import Scans
+from .measure_result import AiDetails
 from .options.measure import MeasureOptions
 from .outputs import RESEARCH_ONLY
 from .segment import segment
-
-_SCORES = ("patient_score", "threshold")
 
 
 @dataclass(frozen=True)
 class Outlined:
     segmentation: Segmentation
-    details: dict[str, Any]
-    """The confidence, the scores and the models, for the summary."""
+    details: AiDetails
     notes: list[str]
 
 
@@ -44,8 +41,12 @@ def _with_prostate_lesions(zones: Outlined, scans: Scans, progress: Progress) ->
         {"software": f"ProstatePancreasAI {__version__}", "models": models},
         len(candidates) - len(counted),
     )
-    details = zones.details | {name: summary.get(name) for name in _SCORES}
-    details["models"] = [*zones.details["models"], *models]
+    details: AiDetails = {
+        **zones.details,
+        "models": [*zones.details["models"], *models],
+        "patient_score": scores.details.get("patient_score"),
+        "threshold": scores.details["threshold"],
+    }
     notes = [*zones.notes, *(note for note in summary["notes"] if note != RESEARCH_ONLY)]
     return Outlined(replace(drawn, segments=(*drawn.segments, *lesions.segments)), details, notes)
 
@@ -61,7 +62,7 @@ def outline_case(organ: str, scans: Scans, options: MeasureOptions, progress: Pr
         progress=part_of(progress, 0, 0.5 if target.has_zones else 1),
     )
     summary = found.summary()
-    details = {"confidence": found.confidence, "models": summary["models"]}
+    details: AiDetails = {"confidence": found.confidence, "models": summary["models"]}
     if summary.get("score") is not None:
         details |= {"patient_score": summary["score"], "threshold": summary.get("threshold")}
     outlined = Outlined(found.segmentation, details, list(found.notes))

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -40,6 +40,14 @@ _AROUND_MASK_MM = 20
 _NO_TUMOR_SOUGHT = "No tumor was looked for. If you know of one, use --candidate."
 
 
+class SegmentProvenance(TypedDict):
+    software: str
+    models: list[dict[str, str]]
+    parameters: dict[str, float | str | bool | None]
+    device: str
+    seen_in_training: bool | None
+
+
 @dataclass(frozen=True)
 class SegmentationResult:
     segmentation: Segmentation
@@ -47,7 +55,7 @@ class SegmentationResult:
     confidence: float | None
     """The Dice that the model expects of itself. nnU-Net gives none."""
     notes: list[str]
-    provenance: dict[str, Any]
+    provenance: SegmentProvenance
     prediction: Prediction
     """The probabilities behind the masks, in axial order."""
     tumor_diameter_mm: float | None = None
@@ -197,7 +205,7 @@ def _result(
     prediction: Prediction,
     values: dict[str, int],
     neighbours: dict[str, Mask],
-    provenance: dict[str, Any],
+    provenance: SegmentProvenance,
 ) -> SegmentationResult:
     masks = {name: prediction.mask(name) for name in prediction.masks if name in values}
     neighbour_values = {name: target.neighbours[name] for name in neighbours}
@@ -219,7 +227,7 @@ def _result(
     )
 
 
-def _provenance(options: SegmentOptions, pipeline: Pipeline, threshold: float, volume: Volume) -> dict[str, Any]:
+def _provenance(options: SegmentOptions, pipeline: Pipeline, threshold: float, volume: Volume) -> SegmentProvenance:
     parameters = {"threshold": threshold, "roi": options.roi is not None, "correct_bias": options.correct_bias}
     switches = {
         "mask": options.mask is not None,

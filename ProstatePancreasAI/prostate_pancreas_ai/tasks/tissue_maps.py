@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -38,10 +38,17 @@ _ECHO_COLUMNS = ("te", "te_ms", "echo", "echo_ms", "echo_time", "echo_time_ms")
 _FILES = tuple(f"{name}.nii.gz" for name in MAPS)
 
 
+class FitDetails(TypedDict):
+    method: str
+    voxels: int
+    notes: list[str]
+    models: NotRequired[list[dict[str, str]]]
+
+
 @dataclass(frozen=True)
 class TissueMaps:
     maps: dict[str, Volume]
-    details: dict[str, Any]
+    details: FitDetails
 
     def summary(self) -> dict[str, Any]:
         return {"maps": list(self.maps), **self.details}
@@ -107,7 +114,7 @@ def tissue_maps(options: TissueMapsOptions, progress: Progress) -> TissueMaps:
     learned = np.array(pipeline.card.preprocessing["protocol"])
     suits = learned.shape == protocol.shape and np.allclose(learned, protocol, rtol=0, atol=1)
     method = options.method or ("autoencoder" if suits else "least-squares")
-    details: dict[str, Any] = {"method": method, "voxels": len(signals), "notes": list(frames[0].notes)}
+    details: FitDetails = {"method": method, "voxels": len(signals), "notes": list(frames[0].notes)}
     if method == "autoencoder":
         if not suits:
             raise InputError(f"{pipeline.card.name} learned another protocol. Use the method least-squares.")

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ... import __version__
 from ...anatomy.legend_option import legends_by_source
 from ...batch.options import BatchAgreeOptions
 from ...batch.records import Record
+from ...batch.rows import BatchDetails
 from ...batch.run import BatchResult, of_named_cases, open_batch, public_cases, run_cases, with_earlier_cases
 from ...batch.source_legends import SourceLegends, samples_of, settle_legends
 from ...batch.work import Work
@@ -28,25 +29,26 @@ from ...report.document import PAGE_NAME, write_document
 from ...report.outcome import Made, how_made
 from ..readings.page import with_readings
 from ..readings.summary import Readings
-from .one_case import AI, AI_WITH_READER, AMONG_READERS, Reader, Row, check_unpaired, named_raters, rater_rows
+from .one_case import AI, AI_WITH_READER, AMONG_READERS, RaterPair, Reader, check_unpaired, named_raters, rater_rows
 from .page import agreement_document
 from .reader_masks import ReaderMasks, reader_masks
 from .reader_origins import as_far_as_known, origin_notes
-from .summary import CASE_PIRADS, AgreedCase, CohortAgreement
+from .summary import CASE_PIRADS, AgreedCase, CohortAgreement, Row
 
 _TABLE = "results.csv"
 
 
-def _with_agreed_absences(rows: list[Row], readers: Sequence[str], has_ai: bool) -> list[Row]:
+def _with_agreed_absences(rows: list[RaterPair], readers: Sequence[str], has_ai: bool) -> list[RaterPair | Row]:
     """Two raters who drew no lesion, where a third did, agree."""
     compared = {(row["first"], row["second"]) for row in rows if row["name"] == "tumor"}
     pairs = [*combinations(readers, 2), *product(readers, [AI] if has_ai else [])]
-    return rows + [
+    absences = [
         {"name": "tumor", "kind": AI_WITH_READER if second == AI else AMONG_READERS, "first": first, "second": second}
         | {"status": "both_empty"}
         for first, second in pairs
         if compared and (first, second) not in compared
     ]
+    return [*rows, *absences]
 
 
 def _how_made(reader: Reader, in_review: str) -> Made:
@@ -236,4 +238,4 @@ def batch_agree(options: BatchAgreeOptions, progress: Progress) -> BatchResult:
     report = write_document(with_readings(document, readings), work.folder)
     details = {"report": str(report), "readers": gathered.readers, **agreement.summary, "notes": notes}
     details |= {"readings": readings.summary} if readings else {}
-    return BatchResult(of_named_cases(records, options), work.folder, details, records)
+    return BatchResult(of_named_cases(records, options), work.folder, cast(BatchDetails, details), records)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -22,15 +22,34 @@ from ...measure.meaning import check_fully_labelled, mask_of
 from ...measure.metrics import METRICS
 from ...measure.options import MetricOptions
 from ...measure.pairs import PairingInDoubt
-from ...measure.reader_lesions import lesions_in, shared_lesions
+from ...measure.reader_lesions import LesionFigures, lesions_in, shared_lesions
+from ...measure.rows import PairMetrics
 from ...measure.sizes import longest_axial_diameter_mm
 from ...tasks.options.compare import AgreeOptions
-from ..stored.consensus import consensus_of
+from ..stored.consensus import DroppedRow, consensus_of
 
 AI = "AI"
 AMONG_READERS, AI_WITH_READER = "reader with reader", "AI with reader"
-Row = dict[str, Any]
-"""One structure, as two raters drew it. `first` has the reference's part in the figures."""
+
+
+class SharedLesions(TypedDict):
+    shared: list[list[LesionFigures]]
+    """Of each lesion that both drew, the first's and the second's."""
+    first_only: int
+    second_only: int
+
+
+class RaterPair(PairMetrics):
+    """One structure, as two raters drew it. `first` has the reference's part in the figures."""
+
+    name: str
+    kind: str
+    first: str
+    second: str
+    status: str
+    reference_diameter_mm: float | None
+    prediction_diameter_mm: float | None
+    lesions: NotRequired[SharedLesions]
 
 
 class Reader(NamedTuple):
@@ -40,9 +59,9 @@ class Reader(NamedTuple):
 
 @dataclass(frozen=True)
 class Agreement:
-    rows: list[Row]
+    rows: list[RaterPair]
     consensus: Segmentation
-    dropped: list[dict[str, Any]]
+    dropped: list[DroppedRow]
     """What some readers drew and the consensus lacks."""
     method: str = "majority"
 
@@ -90,20 +109,26 @@ def _naming(first: Reader, second: Reader) -> Iterator[None]:
         raise InputError(f"With {both} as reference and prediction: {error.wording}") from error
 
 
-def pair_rows(kind: str, first: Reader, second: Reader, options: MetricOptions) -> Iterator[Row]:
+def pair_rows(kind: str, first: Reader, second: Reader, options: MetricOptions) -> Iterator[RaterPair]:
     with _naming(first, second):
         comparison = compare_segmentations(first.drawn, second.drawn, options)
     for pair, entry in zip(comparison.pairs, comparison.structures, strict=True):
-        sides = {
-            "reference": (comparison.reference, pair.reference),
-            "prediction": (comparison.prediction, pair.prediction),
+        reference = mask_of(comparison.reference, pair.reference)
+        prediction = mask_of(comparison.prediction, pair.prediction)
+        metrics = cast(PairMetrics, {key: value for key, value in entry.items() if key in METRICS})
+        row: RaterPair = {
+            "name": pair.name,
+            "kind": kind,
+            "first": first.name,
+            "second": second.name,
+            "status": entry["status"],
+            **metrics,
+            "reference_diameter_mm": longest_axial_diameter_mm(reference, comparison.reference.grid),
+            "prediction_diameter_mm": longest_axial_diameter_mm(prediction, comparison.prediction.grid),
         }
-        row = {"name": pair.name, "kind": kind, "first": first.name, "second": second.name, "status": entry["status"]}
-        row |= {key: entry[key] for key in METRICS if key in entry}
-        for side, (mask, indices) in sides.items():
-            row[f"{side}_diameter_mm"] = longest_axial_diameter_mm(mask_of(mask, indices), mask.grid)
         if pair.name in ("tumor", *options.lesions):
-            own, others = (lesions_in(*side) for side in sides.values())
+            own = lesions_in(comparison.reference, pair.reference)
+            others = lesions_in(comparison.prediction, pair.prediction)
             shared = [[lesion.figures() for lesion in pair] for pair in shared_lesions(own, others)]
             row["lesions"] = {
                 "shared": shared,
@@ -128,7 +153,7 @@ def named_raters(raters: Sequence[Reader], organ: str | None) -> list[Reader]:
     return [Reader(name, mask) for name, mask in named.items()]
 
 
-def rater_rows(readers: Sequence[Reader], ai: Reader | None, options: MetricOptions) -> list[Row]:
+def rater_rows(readers: Sequence[Reader], ai: Reader | None, options: MetricOptions) -> list[RaterPair]:
     """Every two readers, and the AI with each."""
     matches = [(AMONG_READERS, *two) for two in combinations(readers, 2)]
     matches += [(AI_WITH_READER, reader, ai) for reader in readers if ai]

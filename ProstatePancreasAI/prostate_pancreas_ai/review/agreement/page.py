@@ -14,8 +14,8 @@ from ...report.charts import MOST_STRUCTURES, structure_charts
 from ...report.document import INTERVALS, Column, Document, Figure, Part, Section, Table, in_words
 from ...report.methods import LESION_RULE, account_of, how_compared, how_resampled
 from ...report.page import metric_columns
-from .one_case import AI, Row
-from .summary import AIDED_IN_WORDS, CASE_PIRADS, FEWEST_PATIENTS, OVERLAP_METRICS, CohortAgreement
+from .one_case import AI
+from .summary import AIDED_IN_WORDS, CASE_PIRADS, FEWEST_PATIENTS, OVERLAP_METRICS, CohortAgreement, Row
 
 _ANSWERS = {"yes": "Yes", "no": "No", "undecided": "Undecided", "unknown": "Cannot tell"}
 _WHY_UNKNOWN = {

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...report.methods import COPY_OF_AI, COPY_OF_READER, LED_BY_AI
 from ...report.outcome import Made
-from .one_case import AI, AMONG_READERS, Row
-from .summary import AgreedCase
+from .one_case import AI, AMONG_READERS
+from .summary import AgreedCase, Row
 
 # Two people who draw apart do not come this close, and a copy with a few strokes added still does.
 _COPY_DICE = 0.99

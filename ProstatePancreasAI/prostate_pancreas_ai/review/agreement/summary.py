@@ -17,8 +17,9 @@ from ...measure.metrics import pooled_metrics
 from ...measure.reader_lesions import PIRADS_SCORES
 from ...report.methods import LED_BY_AI, OF_UNKNOWN_ORIGIN
 from ...report.outcome import Made
+from ...report.summary import paired_dice
 from ..readings.summary import ALL_READERS
-from .one_case import AI, AI_WITH_READER, AMONG_READERS, Row
+from .one_case import AI, AI_WITH_READER, AMONG_READERS
 
 # With fewer, a bootstrap interval is too narrow to decide on.
 FEWEST_PATIENTS = 10
@@ -32,6 +33,8 @@ AIDED_IN_WORDS = {False: "no", None: "unknown", True: "yes"}
 _AIDED_ORDER = list(AIDED_IN_WORDS)
 _WHOLE_ORGANS = {organ.whole for organ in PRESETS.values()}
 Item = TypeVar("Item")
+Row = dict[str, Any]
+"""A RaterPair as a batch's record holds it, with its case; or a line of the cohort's summary."""
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,6 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[lis
     return list(groups.values())
 
 
-def _dice(row: Row) -> float:
-    """Two raters who both drew nothing agree, in a case where a third drew something."""
-    return 1.0 if row["status"] == "both_empty" else float(row["dice"])
-
-
 def _distance(row: Row) -> float:
     return {"ok": row.get("hd_percentile_mm"), "both_empty": 0.0}.get(row["status"], np.inf) or 0.0
 
@@ -115,7 +113,7 @@ def _within_readers(rows: Sequence[Row], margin: float) -> dict[str, Any] | None
     patients = [of_case[0]["patient"] for of_case in cases]
     summary: dict[str, Any] = {"name": rows[0]["name"], "cases": len(cases), "patients": len(set(patients))}
     summary["aided"] = max((row["aided"] for of_case in cases for row in of_case), key=_AIDED_ORDER.index)
-    for key, metric, statistic in (("dice", _dice, np.mean), ("distance_mm", _distance, np.median)):
+    for key, metric, statistic in (("dice", paired_dice, np.mean), ("distance_mm", _distance, np.median)):
         readers = _case_means(cases, AMONG_READERS, metric)
         ai = _case_means(cases, AI_WITH_READER, metric)
         # Where a structure is missed on both sides, neither is the worse.

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -30,6 +30,13 @@ _MARGIN = 5
 _NOTHING = Mask.union([])
 
 
+class DroppedRow(TypedDict):
+    name: str
+    readers: list[str]
+    volume_ml: float
+    position_lps: list[float]
+
+
 class Dropped(NamedTuple):
     """A lesion, or a separate piece of another structure, of which nothing is in the consensus."""
 
@@ -39,8 +46,9 @@ class Dropped(NamedTuple):
     volume_ml: float
     position_lps: list[float]
 
-    def entry(self, reader_names: Sequence[str]) -> dict[str, Any]:
-        return self._asdict() | {"readers": [reader_names[index] for index in self.readers]}
+    def entry(self, reader_names: Sequence[str]) -> DroppedRow:
+        readers = [reader_names[index] for index in self.readers]
+        return DroppedRow(name=self.name, readers=readers, volume_ml=self.volume_ml, position_lps=self.position_lps)
 
 
 @dataclass(frozen=True)
@@ -117,14 +125,13 @@ def _lie_apart(parts: Mapping[str, Sequence[Mask]]) -> bool:
 
 def _settled(drawn: Mapping[str, Sequence[Mask]], names: list[str], grid: Grid) -> dict[str, Mask]:
     """A whole is settled before its parts."""
-    prostate = PROSTATE
     settled: dict[str, Mask] = {}
     unnamed = {name: drawn[name] for name in names if name not in STRUCTURES}
     if len(unnamed) > 1 and _lie_apart(unnamed):
         settled |= _shared_out(majority(_wholes(unnamed), grid), unnamed, grid)
-    if set(prostate.parts) <= set(names):
-        zones = {zone: drawn[zone] for zone in prostate.parts}
-        settled |= _shared_out(majority(drawn[prostate.whole], grid), zones, grid)
+    if set(PROSTATE.parts) <= set(names):
+        zones = {zone: drawn[zone] for zone in PROSTATE.parts}
+        settled |= _shared_out(majority(drawn[PROSTATE.whole], grid), zones, grid)
     if "tumor" in names:
         settled["tumor"] = majority(drawn["tumor"], grid)
     if "pancreas" in names and "organ" in drawn:

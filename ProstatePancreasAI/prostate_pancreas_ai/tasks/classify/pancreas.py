@@ -27,6 +27,7 @@ from ..given_mask import with_labels
 from ..options.classify import ClassifyPancreasOptions
 from ..organ_mask import organ_mask
 from ..outputs import RESEARCH_ONLY, check_folder, finish_folder
+from .rows import PancreasDetails, SliceScore
 
 _MAX_ML = 1000
 _MAPS = ("probability", "attention")
@@ -37,18 +38,18 @@ _FILES = (*(f"{name}.nii.gz" for name in (*_MAPS, *STEPS)), *_ALWAYS)
 @dataclass(frozen=True)
 class PancreasScores:
     score: float
-    slices: list[dict[str, Any]]
+    slices: list[SliceScore]
     maps: dict[str, Volume]
     """Cut to the pancreas's box, in axial order."""
-    details: dict[str, Any]
+    details: PancreasDetails
     prediction: Prediction
 
     def summary(self) -> dict[str, Any]:
         return {"score": self.score, "slices": self.slices, "maps": list(self.maps), **self.details}
 
 
-def _slice_rows(prediction: Prediction, organ: Volume) -> list[dict[str, Any]]:
-    rows = []
+def _slice_rows(prediction: Prediction, organ: Volume) -> list[SliceScore]:
+    rows: list[SliceScore] = []
     for index, score in prediction.slice_scores.items():
         within = index - prediction.box[0].start
         pixels = np.argwhere(organ.array[within])
@@ -95,7 +96,7 @@ def classify_pancreas(options: ClassifyPancreasOptions, progress: Progress) -> P
     prediction = pipeline.run(Request([scan], region, explain=options.steps, progress=part_of(progress, 0.5, 0.9)))
     assert prediction.score is not None
     sides = cut_sides(organ, scan, "pancreas")
-    details = {
+    details: PancreasDetails = {
         "threshold": pipeline.card.threshold,
         "models": pipeline.identities,
         "mask": source,

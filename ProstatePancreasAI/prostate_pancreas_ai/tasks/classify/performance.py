@@ -2,10 +2,9 @@
 
 from ...models.card import ModelCard
 
+UNMARKED = "Not measured for patients without marked findings."
+
 
 def unmarked_performance(finder: ModelCard) -> str:
     """A scorer was measured on findings that a radiologist marked, which says nothing of a search of the gland."""
-    return (
-        "Not measured for patients without marked findings. "
-        f"The lesions were found by {finder.name}: {finder.performance}"
-    )
+    return f"{UNMARKED} The lesions were found by {finder.name}: {finder.performance}"

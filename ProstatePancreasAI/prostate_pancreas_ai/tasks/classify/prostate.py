@@ -24,6 +24,7 @@ from ...imaging.segments import PROBABILITY_TAG, Mask, Segment, Segmentation
 from ...imaging.volume import Grid, Volume, to_axial
 from ...measure.lesions import Lesion
 from ...measure.meaning import findings_in
+from ...measure.measured import Metrics
 from ...measure.placement import check_on_scan
 from ...models.catalogue import ALL_FINDING_MODELS
 from ...models.device import most_telling
@@ -40,12 +41,13 @@ from ..outputs import RESEARCH_ONLY, check_folder, finish_folder
 from ..pictures import check_figure, view_of, write_figure
 from ..tissue_maps import ROUTINE_EXAM, read_maps
 from .exam import Exam, read_exam
+from .performance import UNMARKED
 from .prostate_tables import feature_rows, lesion_rows, patient_verdicts
+from .rows import ProstateDetails, Scores
 
-DEFAULT_MODEL, DEFAULT_MAPS_MODEL = DEFAULT_FINDINGS_MODEL, "prostate-hbr"
+DEFAULT_MODEL = DEFAULT_FINDINGS_MODEL
+DEFAULT_MAPS_MODEL = "prostate-hbr"
 MAX_FINDINGS = 100
-# The finder's own figures travel beside this.
-_UNMARKED = "Not measured for patients without marked findings."
 _FILES = (
     "probability.nii.gz",
     "occlusion.nii.gz",
@@ -62,14 +64,14 @@ _FILES = (
 class ProstateScores:
     prediction: Prediction
     """The first model's."""
-    details: dict[str, Any]
+    details: ProstateDetails
     maps: dict[str, Volume] = field(default_factory=dict)
     """On the grid of the T2, or of the tissue maps."""
     candidates: Segmentation | None = None
     """The outline of each candidate or finding, in the order of their rows."""
     zones: Segmentation | None = None
     """Our model's, where no mask was given."""
-    features: list[dict[str, Any]] = field(default_factory=list)
+    features: list[Metrics] = field(default_factory=list)
 
     def summary(self) -> dict[str, Any]:
         return {"findings": [], **self.details, "maps": list(self.maps)}
@@ -177,26 +179,24 @@ def _as_drawn(prediction: Prediction, marked: Sequence[Lesion]) -> Prediction:
     return replace(prediction, lesions=tuple(lesions))
 
 
-def _scores(pipelines: list[Pipeline], request: Request, prediction: Prediction) -> dict[str, Any]:
-    first, details = pipelines[0], dict[str, Any]()
+def _scores(pipelines: list[Pipeline], request: Request, prediction: Prediction) -> Scores:
+    first = pipelines[0]
+    scores: Scores = {}
     if prediction.probabilities:
-        details["candidates" if request.marked is None else "findings"] = lesion_rows(
-            pipelines, request, prediction.lesions
-        )
+        rows = lesion_rows(pipelines, request, prediction.lesions)
+        scores = {"candidates": rows} if request.marked is None else {"findings": rows}
     if prediction.score is None:
-        details |= patient_verdicts(prediction, first.card.plausibility["min_ml"])
+        scores |= patient_verdicts(prediction, first.card.plausibility["min_ml"])
     else:
-        details["patient_score"] = prediction.score
-    models = [{**pipeline.identities[0], "threshold": pipeline.card.threshold} for pipeline in pipelines]
+        scores["patient_score"] = prediction.score
     if isinstance(first, StudyScorer) and first.scores_findings:
-        details["finder"] = first.finder.identities[0]
-        if request.marked is None:
-            models = [model | {"performance": _UNMARKED} for model in models]
-    return details | {
-        "threshold": first.card.threshold,
-        "models": models,
-        "device": most_telling([pipeline.device for pipeline in pipelines]),
-    }
+        scores["finder"] = first.finder.identities[0]
+    return scores
+
+
+def _models(pipelines: list[Pipeline], has_searched: bool) -> list[dict[str, str | float]]:
+    caveat = {"performance": UNMARKED} if has_searched else {}
+    return [{**pipeline.identities[0], "threshold": pipeline.card.threshold, **caveat} for pipeline in pipelines]
 
 
 def _write(result: ProstateScores, folder: Path) -> None:
@@ -247,7 +247,12 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
     prediction = prediction if marked is None else _as_drawn(prediction, marked)
 
     sides = cut_sides(Mask.of(exam.gland.array), exam.scans[0], "prostate")
-    details = _scores(pipelines, request, prediction) | {
+    scores = _scores(pipelines, request, prediction)
+    details: ProstateDetails = {
+        **scores,
+        "threshold": pipelines[0].card.threshold,
+        "models": _models(pipelines, has_searched="finder" in scores and marked is None),
+        "device": most_telling([pipeline.device for pipeline in pipelines]),
         "volumes_ml": {"gland": gland_ml},
         "cut_off": sides,
         "notes": [*exam.notes, *prediction.notes, *cut_off_notes("prostate", sides), RESEARCH_ONLY],
@@ -256,7 +261,8 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
         details["psa_density"] = options.psa / gland_ml
     if exam.shift is not None:
         details["diffusion_shift_mm"] = exam.shift.tolist()
-    result, maps = ProstateScores(prediction, details), dict(prediction.maps)
+    result = ProstateScores(prediction, details)
+    maps = dict(prediction.maps)
     result.zones = on_grid(exam.outlined, exam.stored) if exam.outlined else None
     if prediction.probabilities:
         result.candidates = _outlines(prediction.lesions, marked, pipelines[0], exam.stored)
