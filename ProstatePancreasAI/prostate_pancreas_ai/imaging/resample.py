@@ -81,6 +81,10 @@ class Lattice:
         high = np.minimum(np.ceil(self.start + self.step * np.array(self.shape)) + 1, shape)
         return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
 
+    def part(self, box: Box) -> "Lattice":
+        """The samples in a box of them."""
+        return Lattice.around(self.extent(box)[0], self.step, tuple(part.stop - part.start for part in box))
+
     def extent(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """The centre and the size, in the array's indices, of a box of samples."""
         low, high = np.array([[part.start, part.stop] for part in box]).T

@@ -8,7 +8,6 @@ from scipy import ndimage
 from ...core.progress import Progress, silent
 from ...imaging.intensity import window
 from ...imaging.resample import Lattice
-from ...imaging.segments import box_shape
 from ...imaging.volume import bounding_box, whole_box
 from ...models.runner import Model, class_probabilities
 from ...pipelines.base import Pipeline, Request
@@ -108,7 +107,7 @@ class SliceSearch(Pipeline):
             raise nothing_found(request)
         nearby = ndimage.binary_dilation(organ, iterations=3)
         kept = bounding_box(nearby) or ()
-        box = Lattice.around(close.extent(kept)[0], close.step, box_shape(kept)).reach(hu.shape)
+        box = close.part(kept).reach(hu.shape)
         pancreas = close.paste(probability * (organ | (nearby & (probability <= threshold))), box)
         return Prediction(scan.grid, box, {"pancreas": pancreas}, confidence=expected_dice(probability * nearby, organ))
 

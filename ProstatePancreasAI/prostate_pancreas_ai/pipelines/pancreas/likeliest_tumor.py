@@ -17,7 +17,6 @@ from ..volumes import probability_of
 from .search import with_contrast_note
 
 _TEST_TIME_FLIPS = ((), (2,), (3,), (1, 2, 3))
-"""Test-time augmentation."""
 _MARGIN_MM = np.array([0, 8, 8])
 _FARTHEST_POINT_MM, _LEAST_RADIUS_MM = 20, 4
 _CANDIDATE = "The tumor is the likeliest place for one, drawn on request. It is no evidence that there is one."
@@ -69,7 +68,9 @@ class LikeliestTumor(Pipeline):
     follows = True
     on_request = True
 
-    def _probability(self, hu: np.ndarray, gland: np.ndarray, grid: Grid, point: np.ndarray | None) -> np.ndarray:
+    def _probability(
+        self, hu: np.ndarray, gland: np.ndarray, level_hu: float, grid: Grid, point: np.ndarray | None
+    ) -> np.ndarray:
         spacing_mm = np.array(self.card.settings(Settings).spacing_mm)
         size = np.array(hu.shape)
         shape = np.rint((size * grid.spacing + 2 * _MARGIN_MM) / spacing_mm).clip(1)
@@ -78,7 +79,6 @@ class LikeliestTumor(Pipeline):
         lattice = Lattice.around((size - 1) / 2, step, tuple(map(int, shape)))
         share = lattice.sample(gland)
         marked = None if point is None else (grid.indices(point) - lattice.start) / step
-        level_hu = gland_level(hu, gland, grid.spacing[1])
         channels = tumor_channels(lattice.sample(hu), share, level_hu, marked, spacing_mm)
         total = np.zeros(lattice.shape, np.float32)
         for axes in _TEST_TIME_FLIPS:
@@ -97,10 +97,11 @@ class LikeliestTumor(Pipeline):
         box: Box = (*(bounding_box(whole) or ())[:1], *(bounding_box(whole, 3) or ())[1:])
         hu = request.scan.array[organ.box][box]
         tumor = np.zeros(box_shape(organ.box), np.float32)
-        tumor[box] = self._probability(hu, whole[box], organ.region.region(box), request.point)
+        level_hu = gland_level(hu, whole[box], organ.grid.spacing[1])
+        tumor[box] = self._probability(hu, whole[box], level_hu, organ.region.region(box), request.point)
         probabilities = {"pancreas": organ.foreground * (1 - tumor), "tumor": organ.foreground * tumor}
         scored = replace(organ, probabilities=probabilities, masks={})
-        return with_contrast_note(scored, gland_level(hu, whole[box], organ.grid.spacing[1]))
+        return with_contrast_note(scored, level_hu)
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         assert request.earlier is not None

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...anatomy.structures import NEIGHBOURS
 from ...imaging.resample import Lattice
-from ...imaging.segments import Mask, box_shape
+from ...imaging.segments import Mask
 from ...imaging.volume import Grid, bounding_box
 from ..base import Pipeline, Request
 from ..volumes import slab_probabilities
@@ -25,7 +25,7 @@ def _outline(levels: np.ndarray, lattice: Lattice, grid: Grid) -> Mask:
     is_kept = np.zeros_like(is_likely)
     is_kept[around] = nearby_pieces(levels[around], _CERTAIN / 2, lattice.step * grid.spacing, _LONGEST_GAP_MM)
     kept = bounding_box(is_kept, 1) or ()
-    part = Lattice.around(lattice.extent(kept)[0], lattice.step, box_shape(kept))
+    part = lattice.part(kept)
     box = part.reach(grid.shape)
     return Mask.of(part.paste(levels[kept] * (is_kept == is_likely)[kept], box) > _CERTAIN / 2, box)
 

@@ -8,7 +8,6 @@ from scipy import ndimage
 from ...core.errors import InputError, NoConfidentResult
 from ...imaging.intensity import window
 from ...imaging.resample import Lattice
-from ...imaging.segments import box_shape
 from ...imaging.volume import Box, bounding_box, whole_box
 from ..base import Request
 from ..masks import components, expected_dice
@@ -167,7 +166,7 @@ def around_organ(
         raise nothing_found(request)
     nearby = ndimage.binary_dilation(organ, iterations=3)
     kept = bounding_box(nearby) or ()
-    return nearby, Lattice.around(lattice.extent(kept)[0], lattice.step, box_shape(kept)).reach(grid.shape)
+    return nearby, lattice.part(kept).reach(grid.shape)
 
 
 def size_doubt(mask: np.ndarray, box: Box, request: Request, limits: Limits) -> str | None:

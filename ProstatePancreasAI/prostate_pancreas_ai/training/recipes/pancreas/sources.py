@@ -12,15 +12,14 @@ from scipy import ndimage, signal
 from skimage.morphology import convex_hull_image
 
 from ....anatomy.structures import NEIGHBOURS
-from ....cohort.case import Case, Cohort
+from ....cohort.case import Cohort
 from ....cohort.cases import read_cohort
-from ....cohort.labelled import read_case
+from ....cohort.labelled import Labelled, read_case
 from ....cohort.slices import CtSlice, is_slice_table, read_slices
 from ....core.errors import InputError, private
 from ....imaging.fingerprint import fingerprint
-from ....imaging.formats.segment_files import read_segmentation
 from ....imaging.reading import read_volume
-from ....imaging.resample import resample, resize
+from ....imaging.resample import resize
 from ....imaging.segments import Mask
 from ....imaging.volume import Volume, bounding_box, to_axial
 from ....models.card import ModelCard
@@ -168,21 +167,21 @@ def _free_slices(scan_path: str, ranges: str) -> Iterator[CtStack]:
         yield replace(stack, knows_tumor=False)
 
 
-def _neighbours(case: Case, cohort: Cohort, scan: Volume) -> np.ndarray | None:
-    assert case.mask
-    drawn = read_segmentation(case.mask, scan.grid, cohort.legend)
-    values = {name: value for value, name in enumerate(SURROUNDINGS, 1)}
-    segments = [replace(segment, value=values[segment.key]) for segment in drawn.segments if segment.key in values]
-    if not segments:
+def _neighbours(labelled: Labelled) -> np.ndarray | None:
+    values = {name: value for value, name in enumerate(SURROUNDINGS, 1) if name in labelled.outside}
+    if not values:
         return None
-    return resample(Volume(replace(drawn, segments=tuple(segments)).label_map(), drawn.grid.affine), scan.grid, True)
+    labels = np.zeros(labelled.whole.shape, np.uint8)
+    for name, value in values.items():
+        labels[labelled.outside[name]] = value
+    return labels
 
 
 def _add_cohort(dataset: CtDataset, cohort: Cohort) -> None:
     splits = {case.split or "train" for case in cohort.cases} & {"train", "val"} or {"train"}
     for case in (case for split in sorted(splits) for case in cohort.rows(split)):
         labelled = read_case(case, cohort, "pancreas")
-        stack = scan_stack(case.person, labelled.scan, labelled.label_map(), _neighbours(case, cohort, labelled.scan))
+        stack = scan_stack(case.person, labelled.scan, labelled.label_map(), _neighbours(labelled))
         dataset.scans.append(replace(stack, knows_tumor=bool(labelled.parts)))
         if case.split == "val":
             dataset.named_validation.add(case.person)
