@@ -1,6 +1,8 @@
 """The one training loop: seeded, resumable, with a progress bar and a learning curve."""
 
 import math
+import os
+import sys
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -11,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.utils.data import DataLoader, Dataset
 
 from ..core.errors import PpaiError
 from ..core.progress import Progress
@@ -23,6 +26,7 @@ from .recipes.registry import CURVE_NAME
 Batch = tuple[Tensor, ...]
 _CHECKPOINTS_PER_RUN = 20
 _FREEZE_NORMS_AFTER = 0.75
+_MOST_WORKERS = 12
 
 
 def adamw(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
@@ -45,6 +49,31 @@ class TrainingSpec:
     accumulation: int = 1
     optimiser: Callable[[nn.Module, float], Any] = adamw
     """Given the network and the weight decay."""
+    prepare: Callable[[nn.Module, Batch], Batch] | None = None
+    """Finishes a batch on the device, for inputs that depend on the network's own answers."""
+
+
+@dataclass(frozen=True)
+class _Steps(Dataset[list[Batch]]):
+    """Each step has its own seed, so a resumed run ends with the same weights as an unbroken one."""
+
+    spec: TrainingSpec
+    seed: int
+
+    def __getitem__(self, step: int) -> list[Batch]:
+        random = np.random.default_rng([self.seed, step])
+        torch.manual_seed(int(random.integers(2**31)))
+        return [self.spec.batch(random) for _ in range(self.spec.accumulation)]
+
+
+def _batches(spec: TrainingSpec, seed: int, steps: range, device: str) -> DataLoader[list[Batch]]:
+    """A GPU would wait for its batches, so the idle cores make them. That takes a fork, since recipes hold closures."""
+    if device == CPU or sys.platform != "linux":
+        return DataLoader(_Steps(spec, seed), None, sampler=steps)
+    workers = int(np.clip(len(os.sched_getaffinity(0)) - 1, 1, _MOST_WORKERS))
+    return DataLoader(
+        _Steps(spec, seed), None, sampler=steps, num_workers=workers, pin_memory=True, multiprocessing_context="fork"
+    )
 
 
 def _rate(spec: TrainingSpec, step: int, steps: int) -> float:
@@ -53,11 +82,12 @@ def _rate(spec: TrainingSpec, step: int, steps: int) -> float:
     return warm_up * (floor + (spec.learning_rate - floor) * (1 + math.cos(math.pi * step / steps)) / 2)
 
 
-def _step(spec: TrainingSpec, optimiser: torch.optim.Optimizer, random: np.random.Generator, device: str) -> float:
+def _step(spec: TrainingSpec, optimiser: torch.optim.Optimizer, batches: list[Batch], device: str) -> float:
     optimiser.zero_grad()
     total = 0.0
-    for _ in range(spec.accumulation):
-        inputs, *targets = (tensor.to(device) for tensor in spec.batch(random))
+    for batch in batches:
+        batch = tuple(tensor.to(device) for tensor in batch)
+        inputs, *targets = spec.prepare(spec.network, batch) if spec.prepare else batch
         with fast_precision(device):
             outputs = spec.network(inputs)
         loss = spec.loss(outputs, *targets) / spec.accumulation
@@ -111,10 +141,8 @@ def _fit_on(
 
     losses = []
     score = ""
-    for step in range(curve[-1]["step"] if curve else 0, steps):
-        # Each step has its own seed, so a resumed run ends with the same weights as an unbroken one.
-        random = np.random.default_rng([seed, step])
-        torch.manual_seed(int(random.integers(2**31)))
+    remaining = range(curve[-1]["step"] if curve else 0, steps)
+    for step, batches in zip(remaining, _batches(spec, seed, remaining, device), strict=True):
         network.train()
         if step >= _FREEZE_NORMS_AFTER * steps > 100:
             # Batches hold few patients; finish on the statistics that inference will use.
@@ -123,7 +151,7 @@ def _fit_on(
                     module.eval()
         for group in optimiser.param_groups:
             group["lr"] = _rate(spec, step, steps)
-        losses.append(_step(spec, optimiser, random, device))
+        losses.append(_step(spec, optimiser, batches, device))
         average.update_parameters(network)
 
         done = step + 1
