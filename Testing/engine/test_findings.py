@@ -238,8 +238,9 @@ def test_the_vits_window_finds_a_gland_that_lies_off_centre(data):
     scan, mask = (api.read_volume(data / f"prostate_t2/{kind}/Case02.nii.gz") for kind in ("images", "masks"))
     cut = round(40 / scan.grid.spacing[2])
     box = (*scan.grid.box[:2], slice(cut, scan.grid.shape[2]))
-    found = api.segment("prostate", scan.cropped(box), model="prostate-vit").segmentation.label_map()
-    assert dice(mask.array[box] > 0, found > 0) > 0.85
+    found = api.segment("prostate", scan.cropped(box), model="prostate-vit")
+    assert dice(mask.array[box] > 0, found.segmentation.label_map() > 0) > 0.85
+    assert found.confidence is None
 
 
 def test_enhancement_steps_follow_their_formulas():

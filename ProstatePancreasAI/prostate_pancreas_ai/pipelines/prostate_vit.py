@@ -72,11 +72,12 @@ class WholeVolume(Pipeline):
         settings = self.card.settings(Settings)
         probability = prediction.foreground
         gland = strongest_component(probability, self.threshold(request))
-        confidence = expected_dice(probability, gland)
+        # Nobody has fitted this to real Dice, so it may decline a scan but is not reported as a confidence.
+        certainty = expected_dice(probability, gland)
         millilitres = gland.sum() * prediction.grid.voxel_ml
-        if not settings.min_ml <= millilitres <= settings.max_ml or confidence < settings.min_confidence:
+        if not settings.min_ml <= millilitres <= settings.max_ml or certainty < settings.min_confidence:
             raise NoConfidentResult(f"{self.card.name} found no plausible prostate. Try the default model.")
-        return replace(prediction, masks={"gland": gland}, confidence=confidence)
+        return replace(prediction, masks={"gland": gland})
 
 
 class GlandWindow(WholeVolume):
