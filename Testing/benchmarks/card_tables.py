@@ -13,18 +13,9 @@ from prostate_pancreas_ai.measure.metrics import METRICS
 from prostate_pancreas_ai.models.catalogue import shipped_models
 from Testing.helpers import ROOT
 
-PAGES = [ROOT / "docs/models.md", ROOT / "docs/results.md"]
+PAGES = [ROOT / "README.md", ROOT / "docs/models.md", ROOT / "docs/methods.md"]
 CARDS = {entry.card.name: entry.card for entry in shipped_models()}
-CLASSIFIER_FIGURES = {
-    "auc": "AUC",
-    "pr_auc": "PR AUC",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "PPV",
-    "npv": "NPV",
-    "accuracy": "Accuracy",
-    "f1": "F1",
-}
+DEFAULT_SEGMENTERS = ("prostate-zones", "pancreas-organ", "pancreas-tumor")
 
 
 def markdown(heading, rows):
@@ -32,66 +23,44 @@ def markdown(heading, rows):
     return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])
 
 
-def segmenters(organ):
-    return [card for card in CARDS.values() if card.organ == organ and "dice" in card.results]
-
-
-def dice(organ):
+def dice():
     rows = []
-    for card in sorted(segmenters(organ), key=lambda card: -len(card.results["dice"])):
-        results = card.results
+    for name in DEFAULT_SEGMENTERS:
+        results = CARDS[name].results
         for structure, value in results["dice"].items():
             low, high = results["dice_interval"][structure]
-            baseline = results["baseline"]["dice"].get(structure)
             figure = format_estimate({"value": value, "low": low, "high": high}, 2)
-            cells = figure, "" if baseline is None else f"{baseline:.2f}", results["patients"]
-            rows.append((f"`{card.name}`", STRUCTURES[structure].title, *cells))
-    return markdown(("Model", "Structure", "Mean Dice", "Baseline", "Patients"), rows)
+            baseline = f"{results['baseline']['dice'][structure]:.2f}"
+            rows.append((STRUCTURES[structure].title, figure, baseline, results["patients"]))
+    return markdown(("Outline", "Mean Dice", "Baseline", "Patients"), rows)
 
 
-def every_metric(organ):
-    columns = {
-        f"`{card.name}`: {STRUCTURES[structure].title}": figures["metrics"]
-        for card in segmenters(organ)
-        for structure, figures in card.results.get("structures", {}).items()
-    }
+def metrics_of(model, keys):
+    structures = CARDS[model].results["structures"]
     rows = [
         (
-            f"{metric.heading()}, {metric.pooling.name}",
-            *(format_estimate(one[key], metric.digits) if key in one else "" for one in columns.values()),
+            f"{METRICS[key].heading()}, {METRICS[key].pooling.name}",
+            *(format_estimate(figures["metrics"][key], METRICS[key].digits) for figures in structures.values()),
         )
-        for key, metric in METRICS.items()
-        if key != "hd_percentile_mm" and any(key in one for one in columns.values())
+        for key in keys
     ]
-    return markdown(("", *columns), rows)
-
-
-def finding_classifiers():
-    cards = [card for card in CARDS.values() if "auc_minus_baseline" in card.results]
-    return sorted(cards, key=lambda card: -card.results["auc"])
+    return markdown(("", *(STRUCTURES[structure].title for structure in structures)), rows)
 
 
 def findings_auc():
-    cards = finding_classifiers()
+    """The default has its own place, among the default models."""
+    cards = [card for card in CARDS.values() if "auc_minus_baseline" in card.results]
     rows = [
         (
             f"`{card.name}`",
-            card.description.partition(":")[0],
             format_estimate(card.results["metrics"]["auc"], 2),
             format_estimate(card.results["auc_minus_baseline"], 2, signed=True),
         )
-        for card in cards
+        for card in sorted(cards, key=lambda card: -card.results["auc"])
+        if card.name != "prostate-findings"
     ]
-    baseline = "Baseline", "Mean ADC", format_estimate(cards[0].results["baseline_auc"]["mean ADC"], 2), ""
-    return markdown(("Model", "Method", "AUC", "AUC minus baseline"), [*rows, baseline])
-
-
-def findings(level, figures):
-    rows = [
-        (f"`{card.name}`", *(format_estimate(card.results[level][key], 2) for key in figures))
-        for card in finding_classifiers()
-    ]
-    return markdown(("Model", *(CLASSIFIER_FIGURES[key] for key in figures)), rows)
+    baseline = "Mean ADC", format_estimate(cards[0].results["baseline_auc"]["mean ADC"], 2), ""
+    return markdown(("Model", "AUC", "Gain over mean ADC"), [*rows, baseline])
 
 
 def by_key(model, rows, columns, digits):
@@ -106,13 +75,9 @@ def by_key(model, rows, columns, digits):
 
 
 TABLES = {
-    "prostate dice": partial(dice, "prostate"),
-    "pancreas dice": partial(dice, "pancreas"),
-    "prostate metrics": partial(every_metric, "prostate"),
-    "pancreas metrics": partial(every_metric, "pancreas"),
+    "dice": dice,
+    "prostate metrics": partial(metrics_of, "prostate-zones", ("hd95_mm", "volume_difference_ml")),
     "findings auc": findings_auc,
-    "by finding": partial(findings, "metrics", list(CLASSIFIER_FIGURES)[1:]),
-    "by patient": partial(findings, "patient_metrics", list(CLASSIFIER_FIGURES)),
     "bias": partial(
         by_key,
         "hadamard-bias",
@@ -120,7 +85,6 @@ TABLES = {
             "Seconds": "seconds_{}",
             "Share of an added field that is left": "added_field_left_{}",
             "Variation inside the gland": "gland_variation_{}",
-            "Gland Dice": "gland_dice_{}",
         },
         {"`hadamard-bias`": "hadamard", "N4, shrink factor 4": "n4", "Uncorrected": "uncorrected"},
         2,
@@ -135,23 +99,12 @@ TABLES = {
         {f"SNR {snr}": snr for snr in (20, 50, 100)},
         3,
     ),
-    "stage one": partial(
-        by_key,
-        "prostate-hbr",
-        {"`prostate-hbr`": "stage_one_{}"},
-        {"Most that a voxel of a map without a field moves": "voxel_moved", "Share of a field left": "field_left"},
-        2,
-    ),
     "hbr": partial(
         by_key,
         "prostate-hbr",
         {"`prostate-hbr`": "network_{}", "Epithelium and lumen rule": "rule_{}"},
-        {
-            f"{level.title()} {rate}": f"{level}_{rate}"
-            for level in ("patch", "patient")
-            for rate in ("sensitivity", "specificity")
-        },
-        3,
+        {"Sensitivity": "patient_sensitivity", "Specificity": "patient_specificity"},
+        2,
     ),
 }
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -58,8 +59,6 @@ def files(study, ct_slab, phantom, tmp_path_factory):
         + "".join(f"{one},scans/{one}.nrrd,review/readers/ann/{one}.seg.nrrd,train\n" for one in "bc")
     )
     simulated_study(folder / "simulated", 2)
-    (folder / "two-readers").symlink_to("simulated/review")
-    (folder / "outcomes.csv").write_text("case,image,adc,high_b,outcome\na,t2.nii.gz,adc.nii.gz,dwi.nii.gz,1\n")
     (folder / "protocol.csv").write_text("b,te\n" + "".join(f"{b},{te}\n" for b, te in PUBLISHED_PROTOCOL))
     gland = mask.cropped()
     signals = [1000 * np.exp(-b * 1.2e-3 - te / 90) * gland.mask().on(gland.grid)[4:7] for b, te in PUBLISHED_PROTOCOL]
@@ -75,18 +74,25 @@ def test_the_examples_run(page, files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "files", symlinks=True))
     for card in blocks(page, "json"):
         (write_linear_network(tmp_path / "files/my-onnx/a.onnx", [1], [-1.5]) / "model.json").write_text(card)
+    for table in blocks(page, "csv"):
+        Path("cohort.csv").write_text(table)
     for words in commands(page):
         assert main([*words, *(["--steps=2", "--no-pretrained"] if words[0] == "train" else [])]) == 0, (
             words,
             capsys.readouterr().err,
         )
+        if words[0] == "review-start":
+            # The manual's readers now work in Slicer. Simulated ones have done so already.
+            review = Path(words[words.index("-o") + 1])
+            shutil.rmtree(review)
+            review.symlink_to("simulated/review")
     for example in blocks(page, "python"):
         if "ProstatePancreasAILib" not in example:
             exec(example, {})
 
 
 def test_every_link_leads_somewhere():
-    for page in [*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("models/*/README.md")]:
+    for page in [*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("models/*/README.md"), *ROOT.glob("training-masks/*/*.md")]:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)

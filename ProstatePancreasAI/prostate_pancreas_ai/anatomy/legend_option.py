@@ -17,7 +17,7 @@ from .targets import target_of
 
 LegendSource = Legend | PathLike | Mapping[int, str]
 GivenLabels = LegendSource | Sequence[LegendSource] | Mapping[str, LegendSource] | None
-_HELP = "what a mask's values mean: 1=tumor,4=pancreas, a label file, or a preset such as panorama"
+_HELP = f"what a mask's values mean: 1=tumor,4=pancreas, a label file, or a preset ({', '.join(LEGEND_PRESETS)})"
 Labels = Annotated[GivenLabels, Flag(_HELP, "LEGEND", repeated=True)]
 LabelsBySource = Annotated[
     GivenLabels,

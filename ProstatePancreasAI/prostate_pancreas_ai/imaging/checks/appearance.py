@@ -1,5 +1,8 @@
 """Which MRI sequence a prostate scan is, judged by the voxels alone.
 
+The limits were set on 44 training T2 scans of five sources, and on the diffusion of six studies of one vendor. The
+rule for T1 has met only one proton-density series and a simulated T1.
+
 Only NumPy is used: importing SciPy would add a fifth to a whole prostate run.
 """
 

@@ -1,4 +1,8 @@
-"""How thick a mask's planes are. A SEG leaves its empty planes out and an RTSTRUCT states no thickness at all."""
+"""How thick a mask's planes are. A SEG leaves its empty planes out and an RTSTRUCT states no thickness at all.
+
+The first of these decides: the scan that the mask refers to, if it lies beside it; a SEG's SpacingBetweenSlices; the
+slices of the given image or other mask; a SEG's SliceThickness, or the spacing at which the contours were drawn.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from ...anatomy.legend_option import Labels
 from ...core.files import PathLike
+from ...core.hybrid_names import TISSUE_MAPS
 from ...core.task import Flag, Options
 from .common import (
     Download,
@@ -23,6 +24,7 @@ from .common import (
 if TYPE_CHECKING:
     from ...imaging.volume import Volume
 
+_ABOUT_MAPS = f"for HBR-Net-18, images named {', '.join(TISSUE_MAPS)}; in 0 to 1, 1e-3 mm2/s and ms"
 OneSequence = Annotated[ImageSource | None, reads("a file or a series' folder, instead of the study's")]
 
 
@@ -43,7 +45,7 @@ class ClassifyProstateOptions(Options):
     t2: OneSequence = None
     adc: OneSequence = None
     high_b: OneSequence = None
-    maps: Annotated[PathLike | dict[str, "Volume"] | None, reads("six tissue maps, for HBR-Net-18", "DIR")] = None
+    maps: Annotated[PathLike | dict[str, "Volume"] | None, reads(_ABOUT_MAPS, "DIR")] = None
     findings: Annotated[
         MarkupsSource | MaskSource | None, reads("points, or a mask of segments, to score", "MARKUPS.mrk.json")
     ] = None
