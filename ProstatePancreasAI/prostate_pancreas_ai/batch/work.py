@@ -110,7 +110,7 @@ class TaskWork(Work):
             value = getattr(case, option.name) if option.name in _CASE_FIELDS else case.others.get(option.name)
             if value is None and option.is_required:
                 raise InputError(f"It has no {option.name}. Add a column named {option.name}.")
-            given[option.name] = value
+            given[option.name] = option.default if value is None else value
         defaults = {option.name: option.default for option in self.task.declared()}
         return {name: value for name, value in (given | dict(self.fixed)).items() if value != defaults[name]}
 

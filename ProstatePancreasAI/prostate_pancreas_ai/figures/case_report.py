@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..core.wording import MEASURED_AS_PART
 from ..measure.measured import Measurements
 from ..measure.words import lesion_table, patient_metrics, structure_table
 from . import pancreas_map, sector_map
@@ -85,7 +86,8 @@ def _cut(text: str, letters: int) -> str:
 
 def _note_lines(summary: Mapping[str, Any]) -> list[str]:
     """What the models measured stands first, since a score must not travel without it."""
-    notes = [*(f"{model['name']}: {model['performance']}" for model in summary["models"]), *summary["notes"]]
+    measured = [model for model in summary["models"] if MEASURED_AS_PART not in model["performance"]]
+    notes = [*dict.fromkeys(f"{model['name']}: {model['performance']}" for model in measured), *summary["notes"]]
     lines = textwrap.wrap(as_label(" ".join(notes)), 150)
     return (
         lines if len(lines) <= _MOST_NOTE_LINES else [*lines[: _MOST_NOTE_LINES - 1], "More notes are in result.json."]

@@ -43,7 +43,7 @@ def write_radiomics_settings(folder: Path, settings: Mapping[str, Any]) -> None:
 def _pictures(result: MeasureResult, options: MeasureOptions) -> dict[str, bytes]:
     found = result.measurements
     view = result.view
-    pictures = {REPORT_NAME: case_report(view, found, result.summary(), options.case)}
+    pictures = {REPORT_NAME: case_report(view, found, result.summary(), options.case or options.name)}
     if options.case:
         return pictures  # in a batch, the report's own pictures are enough
     pictures["figure.png"] = case_figure(view)
@@ -68,7 +68,7 @@ def write_folder(result: MeasureResult, options: MeasureOptions, folder: Path) -
     if radiomics:
         written.append(SETTINGS_NAME)
         write_radiomics_settings(folder, radiomics.settings)
-    if options.mask is None:
+    if options.mask is None or options.save_mask:
         written.append(MASK_NAME)
         write_segmentation(on_own_region(result.segmentation), folder / MASK_NAME)
     finish_folder(folder, result.summary(), written, FILES)

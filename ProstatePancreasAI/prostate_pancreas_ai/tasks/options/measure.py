@@ -8,7 +8,7 @@ from ...core.task import Flag, Options
 from .common import FigureOut, ImageSource, MaskSource, Overwrite, Series, reads, switch, writes
 
 MASK_NAME = "segmentation.seg.nrrd"
-"""In the output folder, where the AI made the mask."""
+"""In the output folder, where the AI made the mask or it is to be saved."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class MeasureOptions(Options):
     accepted: Annotated[bool, switch("you have checked the tumor that a model drew, so give its T class")] = False
     radiomics: Annotated[bool, switch("also compute IBSI features, with the radiomics extra")] = False
     report: Annotated[bool, switch("write the tables without the report and its pictures")] = True
+    name: Annotated[str, Flag("the case's name, for the report's title", "NAME", per_case=True)] = ""
+    save_mask: Annotated[bool, Flag("also write a given mask, with its lesions", parse=bool, per_case=True)] = False
     figure: FigureOut = None
     series: Series = None
     overwrite: Overwrite = False
