@@ -68,6 +68,9 @@ class ProstatePancreasAIWidget(ScriptedLoadableModuleWidget):
         self.tabs = Tabs(self.logic)
         self.layout.addWidget(self.tabs.widget)
 
+    def enter(self) -> None:
+        self.tabs.enter()
+
     def cleanup(self) -> None:
         self.tabs.cleanup()
 

@@ -49,6 +49,13 @@ class Checklist:
         button.click()
         self.wait_until(lambda: panel.job is None)
 
+    def choose(self, box, value):
+        box.currentIndex = box.findData(value)
+        box.activated(box.currentIndex)
+
+    def voxels(self, selection):
+        return slicer.util.arrayFromSegmentBinaryLabelmap(*selection, self.tabs.settings.case.scan) > 0
+
     def segment_a_sample(self):
         panel = self.show(self.tabs.segment)
         self.press(panel, panel.sampleButton)
@@ -121,15 +128,16 @@ class Checklist:
         panel, bounds = self.show(self.tabs.assist), [0.0] * 6
         target = panel.segmentation.currentNode()
         target.GetRASBounds(bounds)
-        panel.segment.currentIndex = panel.segment.findData("")
+        self.choose(panel.segment.box, "new")
         panel.includeButton.click()
         panel.prompts["include"].AddControlPoint(*np.reshape(bounds, (3, 2)).mean(1))
         self.wait_until(lambda: panel.addButton.enabled)
         self.screenshot("assist-preview")
         panel.addButton.click()
-        assert target.GetSegmentation().GetNumberOfSegments() == 3
+        added = panel.case.selected
+        assert target.GetSegmentation().GetNumberOfSegments() == 3 and self.voxels(added).any()
         slicer.util.getModuleWidget("SegmentEditor").editor.undo()
-        assert target.GetSegmentation().GetNumberOfSegments() == 2
+        assert not self.voxels(added).any()
 
     def assist_in_the_segment_editor(self):
         target, bounds = self.tabs.assist.segmentation.currentNode(), [0.0] * 6

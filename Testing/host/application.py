@@ -113,9 +113,16 @@ class Host:
         slicer.util.startupEnvironment = lambda: dict(os.environ)
         slicer.util.mainWindow = lambda: wrap(self.window)
         slicer.util.showStatusMessage = lambda message: None
-        slicer.util.selectModule = lambda name: setattr(self, "module", name)
+        slicer.util.selectModule = self.select_module
         slicer.util.selectedModule = lambda: self.module
         slicer.util.getModuleWidget = lambda name: {"SegmentEditor": types.SimpleNamespace(editor=self.editor)}[name]
+
+    def select_module(self, name):
+        before, self.module = self.module, name
+        if before == "SegmentEditor" != name:
+            self.editor.setActiveEffectByName("")
+        if name == "ProstatePancreasAI" != before:
+            self.widget.enter()
 
     def reset(self, folder):
         slicer.mrmlScene.Clear(0)
@@ -170,7 +177,7 @@ class Host:
 
     def settle(self):
         """The moment between loading a scan and reaching for the panel."""
-        self.wait_until(lambda: not self.tabs.follower.timer.active)
+        self.wait_until(lambda: not (self.tabs.follower.timer.active or self.tabs.watcher.timer.active))
 
     def press(self, panel, button):
         self.settle()

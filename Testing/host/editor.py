@@ -83,18 +83,36 @@ def provide_modules():
     )
 
 
+def _slicers_own(name):
+    inert = types.SimpleNamespace(**dict.fromkeys(("activate", "deactivate", "cleanup"), lambda: None))
+    return types.SimpleNamespace(name=name, self=lambda: inert)
+
+
 class SegmentEditor:
     def __init__(self):
         self.logic = slicer.vtkSlicerSegmentEditorLogic()
         self.logic.SetMRMLScene(slicer.mrmlScene)
-        self.logic.SetSegmentEditorNode(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode"))
+        self.logic.SetSegmentEditorNode(self._singleton())
         self.logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
-        self.setSegmentationNode = self.logic.SetSegmentationNode
         self.setSourceVolumeNode = self.logic.SetSourceVolumeNode
         self.setCurrentSegmentID = self.logic.SetCurrentSegmentID
         self.segmentationNode, self.sourceVolumeNode = self.logic.GetSegmentationNode, self.logic.GetSourceVolumeNode
         self.saveStateForUndo, self.undo, self.redo = self.logic.SaveStateForUndo, self.logic.Undo, self.logic.Redo
         self._effects, self._active, self._observer = {}, None, None
+
+    @staticmethod
+    def _singleton():
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag("SegmentEditor")
+        return slicer.mrmlScene.AddNode(node)
+
+    def setSegmentationNode(self, node):
+        """For another segmentation, the widget selects the first segment and puts down its tool."""
+        if node is not self.segmentationNode():
+            self.logic.SetSegmentationNode(node)
+            if node and node.GetSegmentation().GetNumberOfSegments():
+                self.setCurrentSegmentID(node.GetSegmentation().GetNthSegmentID(0))
+            self.setActiveEffectByName("")
 
     def activeEffect(self):
         return self._active
@@ -105,7 +123,9 @@ class SegmentEditor:
         if self._active:
             interaction.RemoveObserver(self._observer)
             self._active.self().deactivate()
-        if name and name not in self._effects:
+        if name == "Paint":
+            self._effects[name] = _slicers_own(name)
+        elif name and name not in self._effects:
             effect = self._effects[name] = _registered[name].self().clone()
             effect._editor, effect._frame = self, QtWidgets.QFrame()
             QtWidgets.QFormLayout(effect._frame)

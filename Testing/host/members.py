@@ -8,7 +8,7 @@ MEMBERS = {
     "QWidget": ("enabled visible toolTip statusTip minimumHeight maximumHeight styleSheet", "", ""),
     "QLabel": ("text textFormat wordWrap textInteractionFlags", "", ""),
     "QPushButton": ("text", "click", "clicked"),
-    "QCheckBox": ("text checked", "setChecked", "toggled"),
+    "QCheckBox": ("text checked", "setChecked click", "toggled clicked"),
     "QComboBox": (
         "count currentData currentIndex currentText sizeAdjustPolicy",
         "addItem addItems clear findData itemText setCurrentIndex",
@@ -22,7 +22,7 @@ MEMBERS = {
     "QTableWidget": (
         "rowCount columnCount editTriggers selectionBehavior selectionMode wordWrap",
         "setItem item setHorizontalHeaderLabels resizeColumnsToContents verticalHeader horizontalHeader selectRow "
-        "currentRow horizontalHeaderItem setCellWidget",
+        "currentRow horizontalHeaderItem setCellWidget setColumnHidden clearSelection",
         "itemSelectionChanged cellClicked",
     ),
     "QTableWidgetItem": ("", "text", ""),

@@ -60,6 +60,9 @@ class Proxy:
             return wrap(getattr(target, name) if own and not callable(getattr(target, name)) else target.property(name))
         if name in _allowed(target, 1):
             return _call(getattr(target, name))
+        if name in _allowed(target, 2):
+            # Calling a signal emits it.
+            return getattr(target, name).emit
         raise AttributeError(f"{type(target).__name__}.{name} is not on the list of members known in Slicer")
 
     def __setattr__(self, name, value):

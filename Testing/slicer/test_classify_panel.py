@@ -44,11 +44,13 @@ def test_a_marked_finding_is_scored_as_from_python_and_lesions_are_outlined(host
         for number, name in (("04", "T2"), ("07", "ADC"), ("08", "DWI"))
     )
     host.press(panel, panel.runButton)
-    candidates = slicer.util.getNode("T2 candidates")
-    assert candidates.GetSegmentation().GetNumberOfSegments() == panel.table.rowCount > 0
+    candidates = slicer.util.getNode("T2 lesions")
+    found = candidates.GetSegmentation().GetNumberOfSegments()
+    assert found == panel.lesions.table.rowCount > 0
+    assert panel.mask.currentNode().GetSegmentation().GetSegmentIDs() == ("peripheral_zone", "central_gland")
     assert candidates.GetDisplayNode().GetVisibility() and "prostate-findings: Not measured" in panel.status.text
     assert all(words in panel.model.details.plainText for words in ("prostate-lesions", "trained on simulated data"))
-    assert float(panel.table.item(0, 2).text()) > 0
+    assert float(panel.lesions.table.item(0, 2).text()) > 0
 
     # The ADC is stored elsewhere and put right by a transform, which must change nothing.
     adc.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(shift(50, 0, 0)))
@@ -63,7 +65,8 @@ def test_a_marked_finding_is_scored_as_from_python_and_lesions_are_outlined(host
         [-25.746, -31.871, -38.511], abs=1.6
     ), "the views should stay on the finding"
     assert "threshold" in panel.status.text
-    assert slicer.util.getNode("T2 finding outlines").GetSegmentation().GetNumberOfSegments() == 1
+    assert f"{expected:.2f}" in [f"{entry.lesion.score:.2f}" for entry in panel.lesions.listed]
+    assert found <= len(panel.lesions.listed) <= found + 1
     assert slicer.util.arrayFromVolume(slicer.util.getNode("T2 occlusion")).any()
 
     panel.enhancement.text = "threshold, morphology"

@@ -37,6 +37,7 @@ def test_g5_an_edited_result_goes_out_as_a_seg_on_its_series_and_comes_back_as_t
     assert np.array_equal(stored == 2, segment_array(node, "central_gland", volume))
     tabs.compare.dicomFile.currentPath = str(first)
     tabs.compare.loadButton.click()
+    tabs.compare.withEdits.checked = True
     host.press(tabs.compare, tabs.compare.runButton)
     assert [one["dice"] for one in tabs.compare.result.summary["structures"]] == [1, 1, 1]
 

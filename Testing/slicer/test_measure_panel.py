@@ -94,6 +94,6 @@ def test_one_button_takes_a_loaded_study_to_zones_lesions_and_measurements(host,
     host.press(panel, panel.studyButton)
     mask = panel.mask.currentNode()
     assert mask is tabs.assist.segmentation.currentNode()
-    assert mask.GetSegmentation().GetNumberOfSegments() - 2 == panel.lesions.rowCount > 0
+    assert mask.GetSegmentation().GetNumberOfSegments() == 2 and len(panel.listed.listed) == panel.lesions.rowCount > 0
     assert all(300 < value < 2000 for value in column(mask, "adc_mean"))
     assert "prostate-zones" in panel.status.text

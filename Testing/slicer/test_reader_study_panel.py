@@ -70,15 +70,14 @@ def test_a_reader_keeps_deletes_adds_and_scores_lesions_on_every_sequence(host, 
     ]
     assert all(view.GetLinkedControl() for view in views)
     assert current.beside[0].GetDisplayNode().GetWindowLevelMax() == pytest.approx(2.2e-3)
-    assert [(row[0], row[2]) for row in cells(lesions.table)] == [("Lesion 1", "0.80"), ("Lesion 2", "0.80")]
+    assert [(row[1], row[3]) for row in cells(lesions.table)] == [("Lesion 1", "0.80"), ("Lesion 2", "0.80")]
 
-    choose(lesions.pirads, "4")
-    click(lesions.table, 1)
-    lesions.deleteButton.click()
+    choose(lesions.piradsBoxes[0], "4")
+    lesions.keepBoxes[1].click()
     lesions.addButton.click()
     assert (host.module, host.editor.segmentationNode()) == ("SegmentEditor", current.lesions)
     paint(host.editor, current.lesions, host.editor.logic.GetCurrentSegmentID(), current.volume, MIDDLE)
-    choose(lesions.pirads, "5")
+    choose(lesions.piradsBoxes[2], "5")
     fields = panel.fields.controls
     choose(fields["Image quality"], "good")
     fields["Protrusion (mm)"].text = "about 3"
@@ -106,11 +105,12 @@ def test_a_reader_keeps_deletes_adds_and_scores_lesions_on_every_sequence(host, 
     ]
 
     assert panel.logic.current.case.id == "b" and fields["Protrusion (mm)"].text == ""
-    for _ in range(2):
-        lesions.deleteButton.click()
+    for keep in lesions.keepBoxes:
+        keep.click()
     click(panel.cases.table, 0)
     assert highest_pirads(review.own_mask(review.cohort.cases[1])) == 1
-    assert [row[3] for row in cells(lesions.table)] == ["4", "5"] and fields["Protrusion (mm)"].text == "3.5"
+    assert [(entry.isKept, entry.pirads) for entry in lesions.listed] == [(True, 4), (True, 5), (False, None)]
+    assert fields["Protrusion (mm)"].text == "3.5"
     assert (len(nodes("ScalarVolume")), len(nodes("Segmentation")), host.dialogs) == (3, 2, [])
 
 

@@ -6,7 +6,7 @@ from prostate_pancreas_ai.tasks.options.prepare import CorrectBiasOptions
 
 from ..scene.exams import joinExam
 from ..scene.frames import Frame
-from ..scene.headers import headerOf, keepHeader
+from ..scene.headers import headerOf, keepHeader, keepSource
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import exportSegmentation
 from ..scene.volumes import addVolumeNode, exportVolume
@@ -40,6 +40,7 @@ class BiasCorrectionLogic:
             for node in nodes.values():
                 recordProvenance(node, summary)
                 joinExam(node, volume)
+            keepSource(nodes["corrected"], volume)
             keepHeader(nodes["corrected"], *headerOf(volume))
             return Result(nodes["corrected"], summary, nodes)
 

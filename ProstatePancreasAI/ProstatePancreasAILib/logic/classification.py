@@ -11,6 +11,7 @@ from prostate_pancreas_ai.tasks.options.prepare import EnhanceOptions, TissueMap
 
 from ..scene.exams import joinExam
 from ..scene.frames import Frame
+from ..scene.lesions import markUnderThreshold
 from ..scene.markups import exportMarkups
 from ..scene.provenance import recordProvenance
 from ..scene.segmentations import addSegmentationNode, exportSegmentation
@@ -31,12 +32,14 @@ def _exportFindings(findings: Any, folder: Path, frame: Frame) -> Path:
     return exportSegmentation(findings, folder / "findings.seg.nrrd", frame)
 
 
-def _addMaps(summary: dict[str, Any], name: str, frame: Frame) -> dict[str, Any]:
+def _addMaps(summary: dict[str, Any], name: str, frame: Frame, scan: Any = None) -> dict[str, Any]:
     folder = Path(summary.pop("output"))
     maps = {kind: read_volume(folder / f"{kind}.nii.gz") for kind in summary["maps"] if kind != _ONLY_FOR_FILES}
     nodes = {kind: addVolumeNode(one, f"{name} {kind}", frame) for kind, one in maps.items()}
     for kind, node in nodes.items():
         recordProvenance(node, {key: summary.get(key, []) for key in ("models", "notes")})
+        if scan:
+            joinExam(node, scan)
         if kind in HEAT_MAPS:
             displayAsHeatMap(node, HEAT_MAPS[kind])
     return nodes
@@ -67,7 +70,7 @@ class ClassificationLogic:
             )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
-            nodes, name = _addMaps(summary, volume.GetName(), frame), f"{volume.GetName()} tumor scores"
+            nodes, name = _addMaps(summary, volume.GetName(), frame, volume), f"{volume.GetName()} tumor scores"
             nodes["plot"] = addPlotNode(
                 f"{name} per slice", {"Tumor score of each slice": summary["slices"]}, "score", "Tumor score"
             )
@@ -90,7 +93,8 @@ class ClassificationLogic:
         download: bool = False,
     ) -> Job:
         """`findings` is a point list or a segmentation; `maps` has a volume for each tissue map. The result
-        holds a table, and under "candidates" the outlines of the lesions found or of the points.
+        holds a table, and under "candidates" the outlines of the lesions found or of the points. Without a mask,
+        "zones" are the AI's.
         """
         main = next(iter(maps.values())) if maps else t2
         frame = Frame.of(main)
@@ -109,15 +113,21 @@ class ClassificationLogic:
                 mask=exportSegmentation(mask, folder / "mask.seg.nrrd", frame) if mask else None,
                 model=model or None,
                 psa=psa,
+                whole_outlines=True,
                 download=download,
             )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
-            nodes, regions = _addMaps(summary, main.GetName(), frame), folder / "result/candidates.seg.nrrd"
+            nodes, regions = _addMaps(summary, main.GetName(), frame, main), folder / "result/candidates.seg.nrrd"
             if summary.get("candidates") or arePoints:
                 name = f"{main.GetName()} {'finding outlines' if arePoints else 'candidates'}"
-                nodes["candidates"] = addSegmentationNode(read_segmentation(regions), name, main, frame)
+                nodes["candidates"] = addSegmentationNode(read_segmentation(regions), name, main, frame, False)
+                markUnderThreshold(nodes["candidates"], summary)
                 recordProvenance(nodes["candidates"], summary)
+            if (zones := folder / "result/ai-zones.seg.nrrd").exists():
+                name = f"{main.GetName()} prostate (AI)"
+                nodes["zones"] = addSegmentationNode(read_segmentation(zones), name, main, frame)
+                recordProvenance(nodes["zones"], {"models": []})
             table = addTableNode(
                 f"{main.GetName()} cancer scores", summary["findings"] or summary.get("candidates", [])
             )

@@ -2,13 +2,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import slicer
+
 from prostate_pancreas_ai.anatomy.structures import title_of
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.tasks.options.compare import AgreeOptions, CompareOptions
 
+from ..scene.frames import Frame
 from ..scene.provenance import recordProvenance
-from ..scene.segmentations import addSegmentationNode, showOnlySegments
+from ..scene.segmentations import addSegmentationNode, referenceVolume, showOnlySegments
+from ..scene.snapshots import originalOf
 from ..scene.tables import addPlotNode, addTableNode
 from ..scene.views import jumpSlices, swapPlot
 from .dicom import DicomLogic
@@ -19,6 +23,19 @@ from .runtime import Runtime
 
 def _withLesionCounts(structure: dict[str, Any]) -> dict[str, Any]:
     return structure | {f"lesion_{key}": count for key, count in structure.get("lesions", {}).items()}
+
+
+def _exportAi(node: Any, path: Path, asAiDrewIt: bool) -> Path:
+    original = originalOf(node) if asAiDrewIt else None
+    if original is None:
+        return exportNamed(node, path)
+    # By way of a node, since the original lies in its scan's space, which may be warped.
+    scan = referenceVolume(node)
+    copy = addSegmentationNode(original, "The AI's original", scan, Frame.of(scan), surface=False)
+    try:
+        return exportNamed(copy, path)
+    finally:
+        slicer.mrmlScene.RemoveNode(copy)
 
 
 def readerOf(source: str, readers: Sequence[Any], ai: Any) -> Any:
@@ -38,13 +55,18 @@ class ComparisonLogic:
         pairs: Iterable[str] = (),
         toleranceMm: float = 2.0,
         percentile: float = 95.0,
+        lesions: Any = None,
+        asAiDrewIt: bool = False,
     ) -> Job:
-        """Compare two segmentation or labelmap nodes. The result holds a table, the differences and plots."""
+        """Compare two segmentation or labelmap nodes. The result holds a table, the differences and plots.
+
+        `asAiDrewIt` takes the prediction without the edits made since. `lesions` are those of the reference.
+        """
 
         def options(folder: Path) -> CompareOptions:
             return CompareOptions(
-                exportNamed(reference, folder / "manual.seg.nrrd"),
-                exportNamed(prediction, folder / "AI.seg.nrrd"),
+                exportNamed(reference, folder / "manual.seg.nrrd", lesions=lesions),
+                _exportAi(prediction, folder / "AI.seg.nrrd", asAiDrewIt),
                 pairs=list(pairs),
                 tolerance_mm=toleranceMm,
                 percentile=percentile,
@@ -52,7 +74,8 @@ class ComparisonLogic:
             )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
-            name = f"{prediction.GetName()} against {reference.GetName()}"
+            other = "its correction" if reference is prediction else reference.GetName()
+            name = f"{prediction.GetName()} against {other}"
             structures = summary["structures"]
             differences = addSegmentationNode(
                 read_segmentation(folder / "differences.seg.nrrd"), f"{name}: differences", surface=False
@@ -90,14 +113,16 @@ class ComparisonLogic:
         result.nodes["differences"].SetDisplayVisibility(True)
         jumpSlices(structure["worst_position_lps"])
 
-    def startAgreement(self, readers: Sequence[Any], ai: Any = None, toleranceMm: float = 2.0) -> Job:
+    def startAgreement(
+        self, readers: Sequence[Any], ai: Any = None, toleranceMm: float = 2.0, asAiDrewIt: bool = False
+    ) -> Job:
         """The result holds a table of every pair, and the readers' consensus."""
         names: dict[str, str] = {}
 
         def options(folder: Path) -> AgreeOptions:
             masks = [exportNamed(node, folder / f"{at}.seg.nrrd") for at, node in enumerate(readers)]
             names.update({str(path): node.GetName() for path, node in zip(masks, readers, strict=True)})
-            beside = exportNamed(ai, folder / "ai.seg.nrrd") if ai else None
+            beside = _exportAi(ai, folder / "ai.seg.nrrd", asAiDrewIt) if ai else None
             return AgreeOptions(masks, beside, tolerance_mm=toleranceMm, output=folder / "consensus.seg.nrrd")
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:

@@ -11,15 +11,16 @@ import numpy as np
 
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.core.files import safe_name
-from prostate_pancreas_ai.imaging.dicom.series import Series, find_series, stack_of
+from prostate_pancreas_ai.imaging.dicom.series import Series, choose_series, find_series, stack_of
 from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation, write_segmentation
 from prostate_pancreas_ai.imaging.formats.suffixes import NOT_DICOM
 from prostate_pancreas_ai.imaging.volume import AxialView, Grid
 from prostate_pancreas_ai.tasks.options.exchange import ConvertOptions
 
 from ..scene.frames import WORLD, Frame
-from ..scene.headers import sourceFile
-from ..scene.segmentations import addSegmentationNode, referenceVolume, segmentationFromNode
+from ..scene.headers import loadedVolume, sourceFile, studyOf
+from ..scene.lesions import withListedLesions
+from ..scene.segmentations import addSegmentationNode, keptFromNode, referenceVolume
 from ..scene.volumes import volumeFromNode
 from .job import Job
 from .runtime import Runtime
@@ -34,7 +35,10 @@ def _liesOn(series: Series, grid: Grid) -> bool:
 
 def _sourceSeries(volume: Any, folder: str) -> tuple[Path, Series]:
     """Only a series on the volume's own grid will do, so that a mask never goes to another patient's study."""
-    file, grid = sourceFile(volume), volumeFromNode(volume, WORLD).grid
+    file, grid = sourceFile(loadedVolume(volume)), volumeFromNode(volume, WORLD).grid
+    study = None if folder else studyOf(loadedVolume(volume))
+    if study and _liesOn(series := choose_series(*study), grid):
+        return study[0], series
     if not folder and file is None:
         raise InputError(f"{volume.GetName()} was not loaded from DICOM. Choose its series' folder. Or: {NOT_DICOM}")
     place = Path(folder) if folder or file is None else file.parent
@@ -55,18 +59,27 @@ class DicomLogic:
         """What the last `load` had to choose or leave out."""
 
     def startExport(
-        self, segmentation: Any, folder: str, volume: Any = None, seriesFolder: str = "", made: str | None = None
+        self,
+        segmentation: Any,
+        folder: str,
+        volume: Any = None,
+        seriesFolder: str = "",
+        made: str | None = None,
+        lesions: Any = None,
     ) -> Job:
         """Write a DICOM SEG into `folder`, under a name that is still free.
 
         `made` is "manual", "semi-automatic" or "automatic", for the segments that have no record of their own.
+        `lesions` is a node whose kept lesions go into the same file.
         """
         volume = referenceVolume(segmentation) or volume
         frame = Frame.of(volume)
         if frame.warped:
             raise InputError(f"{volume.GetName()} is warped, so it no longer lies on its DICOM series. {NOT_DICOM}")
         place, series = _sourceSeries(volume, seriesFolder)
-        drawn = segmentationFromNode(segmentation, frame)
+        drawn = withListedLesions(keptFromNode(segmentation, frame), lesions, frame)
+        # A SEG cannot say that lesions were looked for and none found.
+        drawn = replace(drawn, segments=tuple(one for one in drawn.segments if one.mask.count or one.key != "tumor"))
         # The series knows nothing of a transform that was put on the volume in Slicer.
         grid = Grid(drawn.grid.shape, frame.withoutTransform(drawn.grid.affine))
         segments = (

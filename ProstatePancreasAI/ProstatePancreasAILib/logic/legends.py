@@ -13,7 +13,8 @@ from prostate_pancreas_ai.anatomy.legend_files import legend_beside
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 
 from ..scene.frames import WORLD, Frame
-from ..scene.segmentations import segmentationFromNode
+from ..scene.lesions import withListedLesions
+from ..scene.segmentations import keptFromNode
 
 _ATTRIBUTE = "ProstatePancreasAI.Legend"
 
@@ -50,12 +51,12 @@ def rememberedLegend(node: Any) -> Legend | None:
     return legend_of(names.items()) if names else None
 
 
-def exportNamed(node: Any, path: Path, frame: Frame = WORLD) -> Path:
+def exportNamed(node: Any, path: Path, frame: Frame = WORLD, lesions: Any = None) -> Path:
     """The node stays as it is. Segments that have names of their own keep them."""
-    mask = segmentationFromNode(node, frame)
+    mask = keptFromNode(node, frame)
     file = _fileOf(node)
     if all(segment.is_unnamed for segment in mask.segments):
         legend = rememberedLegend(node) or (legend_beside(file) if file else None)
         mask = mask.with_legend(legend) if legend else mask
-    write_segmentation(mask, path)
+    write_segmentation(withListedLesions(mask, lesions, frame), path)
     return path

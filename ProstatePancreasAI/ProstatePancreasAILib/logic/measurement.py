@@ -1,13 +1,17 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation, write_segmentation
+from prostate_pancreas_ai.measure.candidates import with_uncounted
+from prostate_pancreas_ai.measure.reader_lesions import split_off_lesions, with_lesions
 from prostate_pancreas_ai.tasks.options.measure import MASK_NAME, MeasureOptions
 
 from ..scene.frames import WORLD, Frame
+from ..scene.lesions import listLesions, withListedLesions
 from ..scene.measurements import renewMeasurements
 from ..scene.provenance import recordProvenance
-from ..scene.segmentations import addSegmentationNode
+from ..scene.segmentations import UNDER_THRESHOLD, addSegmentationNode, keptFromNode
 from ..scene.views import jumpSlices
 from ..scene.volumes import exportBeside
 from .job import Job, Result
@@ -17,6 +21,17 @@ from .runtime import Runtime, runtimeWith
 
 def _frameOf(volume: Any) -> Frame:
     return Frame.of(volume) if volume else WORLD
+
+
+def _exportLesions(mask: Any, lesions: Any, path: Path, frame: Frame) -> Path:
+    """All that are kept, also those inside the mask, since the engine takes this file in their place."""
+    inMask = split_off_lesions(keptFromNode(mask, frame))[1]
+    drawn = withListedLesions(inMask, lesions, frame)
+    if uncounted := sum(entry.decision == UNDER_THRESHOLD for entry in listLesions(None, lesions, frame)):
+        note = with_uncounted(with_lesions(replace(drawn, segments=()), ()), {}, uncounted)
+        drawn = replace(drawn, segments=(*note.segments, *drawn.filled))
+    write_segmentation(drawn, path)
+    return path
 
 
 class MeasurementLogic:
@@ -39,10 +54,12 @@ class MeasurementLogic:
         overwrite: bool = False,
         candidate: bool = False,
         accepted: bool = False,
+        lesions: Any = None,
     ) -> Job:
         """Without a mask, the AI outlines the organ and its lesions first. `output` is a folder for the report.
 
         `candidate` has the AI draw a pancreas's likeliest tumor. `accepted` says that you have checked such an outline.
+        `lesions` is a node that holds them beside the mask.
 
         The result's node is the mask. Its nodes are the tables "structures" and "lesions", and a list of "lines".
         Measuring a mask again renews these.
@@ -56,6 +73,7 @@ class MeasurementLogic:
                 image=exportBeside(volume, folder / "scan.nrrd", frame),
                 adc=exportBeside(adc, folder / "adc.nrrd", frame),
                 high_b=exportBeside(highB, folder / "high-b.nrrd", frame),
+                lesions=_exportLesions(mask, lesions, folder / "lesions.seg.nrrd", frame) if mask and lesions else None,
                 psa=psa,
                 organ=organ,
                 candidate=candidate,
@@ -63,6 +81,8 @@ class MeasurementLogic:
                 radiomics=radiomics,
                 report=bool(output),
                 overwrite=overwrite,
+                name=(volume or mask).GetName() if output else "",
+                save_mask=bool(output),
             )
 
         def finish(summary: dict[str, Any], folder: Path) -> Result:
@@ -75,7 +95,7 @@ class MeasurementLogic:
                 summary.pop("output", None)
             return Result(node, summary, renewMeasurements(node, summary, frame))
 
-        return self.runtimeFor(radiomics).start(options, finish, [mask, volume])
+        return self.runtimeFor(radiomics).start(options, finish, [mask, volume, lesions])
 
     def run(self, *arguments: Any, **keywords: Any) -> Result:
         """`start`, blocking, for scripts."""

@@ -126,6 +126,7 @@ class ReviewLogic:
             return
         self._pollAi()
         if self.current and not all(map(slicer.mrmlScene.IsNodePresent, self.current.editable)):
+            self.problem = ""
             self._leaveCase()
         elif (
             self.current

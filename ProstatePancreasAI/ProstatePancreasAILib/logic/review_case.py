@@ -2,35 +2,38 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import slicer
 import vtk
 
 from prostate_pancreas_ai.cohort.case import Case
 from prostate_pancreas_ai.core.errors import InputError
-from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
+from prostate_pancreas_ai.imaging.alignment import on_grid
 from prostate_pancreas_ai.imaging.checks.suitability import has_hounsfield_units
+from prostate_pancreas_ai.imaging.formats.suffixes import is_study
 from prostate_pancreas_ai.imaging.reading import read_volume
-from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask, Segment, Segmentation
+from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.study import SEQUENCES
-from prostate_pancreas_ai.measure.lesions import Lesion
-from prostate_pancreas_ai.measure.reader_lesions import pirads_in, split_off_lesions, with_lesions
+from prostate_pancreas_ai.measure.reader_lesions import split_off_lesions, with_lesions
 from prostate_pancreas_ai.review.stored.verdicts import DECISIONS, Verdict
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication
 from prostate_pancreas_ai.review.workflow.sequences import further_sequences
 from prostate_pancreas_ai.review.workflow.store import Review, SavedAside
 
-from ..scene.exams import joinExam
-from ..scene.reading import TUMOR, addOutlines, addSequenceNode, keepingScansInView, lesionsFromNode
-from ..scene.segmentations import addSegmentationNode, segmentationFromNode
-from ..scene.views import segmentEditor, showCase
+from ..scene.exams import joinExam, startExam
+from ..scene.headers import keepStudy
+from ..scene.lesions import joinLesions, lesionsOf, listLesions, withDecision, withListedLesions
+from ..scene.reading import addOutlines, addSequenceNode, isBlind, setBlind
+from ..scene.segmentations import DISCARDED, EDIT_EVENTS, addSegmentationNode, keptFromNode
+from ..scene.snapshots import keepOriginal
+from ..scene.views import showCase
 
 _LONGEST_PAUSE_SECONDS = 60
 # The views outlive a case that a script never closes, and must not call one that has been collected.
 _OPEN: set["OpenCase"] = set()
-_EDITS = ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved", "SegmentModified")
 _READER_COLORS = {
     "green": (0.1, 0.9, 0.4),
     "yellow": (1.0, 0.95, 0.2),
@@ -40,14 +43,8 @@ _READER_COLORS = {
 }
 
 
-class ListedLesion(NamedTuple):
-    segmentId: str
-    lesion: Lesion
-    pirads: int | None
-
-
 class OpenCase:
-    """Prostate lesions have a node of their own, so that painting one never cuts a zone, nor a zone erases segment."""
+    """Its nodes are an exam of their own, which the tabs can take as the current case."""
 
     def __init__(self, review: Review, case: Case, blind: bool = False) -> None:
         if case.image is None:
@@ -69,27 +66,45 @@ class OpenCase:
             self.verdict = replace(self.verdict, reading_seconds=max(seconds, review.noted_reading_time(case)))
         start = own or self._firstMask()
         self.segmentation: Any = None
-        self.lesions: Any = None
+        self._lesions: Any = None
         self.revealed: Any = None
         self.earlier: Any = None
         """The manual mask that the cohort came with, as outlines."""
         self.readers: dict[str, Any] = {}
         """For an adjudicator: each reader's outlines."""
         self.unsavedSince: float | None = None
-        self.edits = 0
         self._observers: list[tuple[Any, int]] = []
+        self._lastEdit = self._lastAction = time.monotonic()
         isCt = review.target.modality == "CT" or scan.modality == "CT" or has_hounsfield_units(scan.array)
         self.volume = addSequenceNode(scan, "ct" if isCt else "t2", case.id)
-        self.beside = [addSequenceNode(image, name, f"{case.id} {SEQUENCES[name]}") for name, image in further.items()]
+        startExam(self.volume)
+        if is_study(case.image):
+            keepStudy(self.volume, case.image, review.target.modality, case.series)
+        self.sequences = {
+            name: addSequenceNode(one, name, f"{case.id} {SEQUENCES[name]}") for name, one in further.items()
+        }
+        self.beside = list(self.sequences.values())
         for node in self.beside:
             joinExam(node, self.volume)
         self._addMask(start)
+        self._keepAi()
         self.reveal()
         showCase(self.volume, [*self.editable, *self._outlines], beside=self.beside)
         self._lastEdit = self._lastAction = time.monotonic()
         _OPEN.add(self)
         for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
             self._observers.append((view, view.AddObserver(vtk.vtkCommand.ModifiedEvent, self._acted)))
+
+    def _noticeLesions(self) -> None:
+        """Any tab may be the first to add one."""
+        if self._lesions is None and (node := lesionsOf(self.volume)):
+            self._lesions = self._observe(node)
+            self._edited()
+
+    @property
+    def lesions(self) -> Any:
+        self._noticeLesions()
+        return self._lesions
 
     @property
     def editable(self) -> list[Any]:
@@ -116,20 +131,38 @@ class OpenCase:
         self._review.note_ai_shown(self.case)
         return self._withSegmentsFor(self._review.target.others, ai)
 
-    def _addEditable(self, mask: Segmentation, what: str) -> Any:
-        node = addSegmentationNode(mask, f"{self.case.id}{what} by {self._review.reader}", self.volume, surface=False)
-        for name in _EDITS:
-            observed = node.GetSegmentation()
-            self._observers.append(
-                (observed, observed.AddObserver(getattr(slicer.vtkSegmentation, name), self._edited))
-            )
+    def _observe(self, node: Any) -> Any:
+        observed = node.GetSegmentation()
+        self._observers += [(observed, observed.AddObserver(event, self._edited)) for event in EDIT_EVENTS]
         return node
 
     def _addMask(self, mask: Segmentation) -> None:
         anatomy, lesions = split_off_lesions(mask) if self.hasZones else (mask, replace(mask, segments=()))
-        self._readsLesions |= len(anatomy.segments) < len(mask.segments)
-        self.segmentation = self._addEditable(anatomy, "")
-        self.lesions = self._addEditable(lesions, " lesions") if lesions.segments else None
+        name = f"{self.case.id} by {self._review.reader}"
+        self.segmentation = self._observe(addSegmentationNode(anatomy, name, self.volume, surface=False))
+        self._lesions = None
+        if len(anatomy.segments) < len(mask.segments):
+            joinLesions(self.volume, [], lesions)
+            self._listDiscarded()
+            self._lesions = self._observe(lesionsOf(self.volume))
+
+    def _shownAi(self) -> Segmentation | None:
+        """The AI's mask, if this reader may see it."""
+        if self.verdict.blind and self.verdict.status not in DECISIONS:
+            return None
+        with suppress(InputError):
+            return self._review.ai_mask(self.case, self._grid)
+        return None
+
+    def _listDiscarded(self) -> None:
+        """A saved mask holds only the kept lesions. The AI's others are listed again, so that one can be taken back."""
+        if not self.verdict.blind and (ai := self._shownAi()):
+            others = tuple(withDecision(segment, DISCARDED) for segment in split_off_lesions(ai)[1].segments)
+            joinLesions(self.volume, listLesions(None, lesionsOf(self.volume)), replace(ai, segments=others), False)
+
+    def _keepAi(self) -> None:
+        if ai := self._shownAi():
+            keepOriginal(self.segmentation, on_grid(ai, self._grid))
 
     def _acted(self, *_: Any) -> None:
         """Scrolling and zooming count as reading. A long pause is a break."""
@@ -144,49 +177,18 @@ class OpenCase:
         now = time.monotonic()
         self.update(editing_seconds=self.verdict.editing_seconds + min(now - self._lastEdit, _LONGEST_PAUSE_SECONDS))
         self._lastEdit = now
-        self.edits += 1
 
     def update(self, **changes: Any) -> None:
         self._acted()
         self.verdict = replace(self.verdict, **changes)
         self.unsavedSince = self.unsavedSince or time.monotonic()
 
-    def listLesions(self) -> list[ListedLesion]:
-        if self.lesions is None:
-            return []
-        drawn = lesionsFromNode(self.lesions, self._grid)
-        listed = []
-        for segmentId, segment in zip(self.lesions.GetSegmentation().GetSegmentIDs(), drawn.segments, strict=True):
-            score = float(segment.tags[PROBABILITY_TAG]) if PROBABILITY_TAG in segment.tags else None
-            lesion = Lesion(segment.mask, drawn.grid, score, segment.name)
-            listed.append(ListedLesion(segmentId, lesion, pirads_in(segment.tags.get(PIRADS_TAG, ""))))
-        return listed
-
-    def addLesion(self) -> str:
-        """Returns its segment's ID."""
-        self.lesions = self.lesions or self._addEditable(Segmentation(self._grid, ()), " lesions")
-        segments = self.lesions.GetSegmentation()
-        taken = {listed.lesion.name for listed in self.listLesions()}
-        name = next(name for number in range(1, len(taken) + 2) if (name := f"Lesion {number}") not in taken)
-        segmentId = segments.AddEmptySegment("", name, TUMOR.color)
-        segments.GetSegment(segmentId).SetTag("TerminologyEntry", TUMOR.terminology)
-        return segmentId
-
-    def deleteLesion(self, segmentId: str) -> None:
-        with keepingScansInView():
-            segmentEditor(self.lesions, self.volume).saveStateForUndo()
-        self.lesions.GetSegmentation().RemoveSegment(segmentId)
-
-    def scoreLesion(self, segmentId: str, pirads: int | None) -> None:
-        self.lesions.GetSegmentation().GetSegment(segmentId).SetTag(PIRADS_TAG, str(pirads or ""))
-        self.update()
-
     def mask(self) -> Segmentation:
-        anatomy = segmentationFromNode(self.segmentation, grid=self._grid)
-        lesions = on_lattice(lesionsFromNode(self.lesions, self._grid), anatomy.grid).segments if self.lesions else ()
-        return on_own_region(with_lesions(anatomy, lesions)) if lesions or self._readsLesions else anatomy
+        mask = withListedLesions(keptFromNode(self.segmentation, grid=self._grid), self.lesions)
+        return with_lesions(mask, ()) if self._readsLesions else mask
 
     def save(self) -> None:
+        self._noticeLesions()
         if self.unsavedSince is not None:
             verdict = replace(self.verdict, status="started") if self.verdict.status == "new" else self.verdict
             try:
@@ -201,16 +203,21 @@ class OpenCase:
         for field in self._review.protocol.fields:
             if isinstance(typed := self.verdict.answers.get(field.name), str):
                 field.answer(typed)
+        undrawn = [one for one in listLesions(self.segmentation, self.lesions) if not one.lesion.mask.count]
+        if accepted and undrawn:
+            raise InputError(f"{undrawn[0].lesion.name} is still empty. Draw it, or take the tick off Keep.")
         # The first blind decision is final, and an empty reference would count as the truth.
         if accepted and not self.mask().mask().count and not self._review.target.may_be_absent:
             raise InputError("Nothing is outlined yet. Draw or take a mask, or reject the case.")
         self.update(status="accepted" if accepted else "rejected")
         self.save()
+        self._keepAi()
         self.reveal()
 
     def reveal(self) -> None:
         """In blind mode other masks enter the scene only once the reader's own is saved."""
-        if self.verdict.blind and self.verdict.status not in DECISIONS:
+        setBlind(self.volume, self.verdict.blind and self.verdict.status not in DECISIONS)
+        if isBlind(self.volume):
             return
         try:
             if self.verdict.blind and not self.revealed and (ai := self._review.ai_mask(self.case, self._grid)):
@@ -245,6 +252,9 @@ class AdjudicatedCase(OpenCase):
     def _firstMask(self) -> Segmentation:
         return self._emptyMask()
 
+    def _shownAi(self) -> Segmentation | None:
+        return None
+
     def reveal(self) -> None:
         colors = list(_READER_COLORS.items())
         for index, (reader, mask) in enumerate(self._masks.items() if not self.readers else ()):
@@ -266,4 +276,3 @@ class AdjudicatedCase(OpenCase):
         self._removeNodes(self.editable)
         self._addMask(mask)
         self.update(taken_from=takenFrom, editing_seconds=0.0)
-        self.edits += 1

@@ -4,18 +4,25 @@ from typing import Any
 
 import slicer
 
+from prostate_pancreas_ai.anatomy.targets import target_of
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, TISSUE_MAPS
+from prostate_pancreas_ai.imaging.segments import PROBABILITY_TAG, Segmentation
 from prostate_pancreas_ai.models.card import ModelCard
 from prostate_pancreas_ai.models.catalogue import ALL_FINDING_MODELS
 from prostate_pancreas_ai.tasks.wording import scored_rows
 
 from ..logic.job import Job, Result
 from ..logic.runtime import runtimeFor
+from ..scene.case import ADC, HIGH_B, MASK, SCAN
 from ..scene.markups import addMarkupsNode, startPlacing
-from ..scene.views import jumpSlices, showCase, showPlot
+from ..scene.reading import isBlind
+from ..scene.segmentations import segmentationFromNode
+from ..scene.views import jumpSlices, showCase
+from ..scene.volumes import gridOf
 from .form import MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form, fillTable
+from .lesion_list import LesionList
 from .model_choice import ModelChoice, Offer, offerOf
-from .panel import NO_SCAN, Panel
+from .panel import BLIND, NO_SCAN, Panel
 
 
 class ClassifyPanel(Panel):
@@ -24,22 +31,21 @@ class ClassifyPanel(Panel):
 
     def build(self, form: Form, below: Form) -> None:
         self._card: ModelCard | None = None
-        self._outlines: list[Any] = []
         self.volume = form.node(
-            "Scan", "Volume", VOLUMES, "The axial T2 of the prostate, or a contrast-enhanced abdominal CT."
+            "Scan", SCAN, VOLUMES, "The axial T2 of the prostate, or a contrast-enhanced abdominal CT."
         )
         self.model = ModelChoice(form, self.settings, "Classify", self._offers, "What to score, and how.")
         self.mask = form.node(
             "Organ mask",
-            "Classify.Mask",
+            MASK,
             MASKS,
-            "Your own mask of the whole gland or pancreas.",
+            "The whole gland or pancreas, by you or the AI.",
             "Made automatically",
         )
 
         self.routine = routine = form.group()
-        self.adc = routine.node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam.")
-        self.highB = routine.node("High b", "Classify.HighB", VOLUMES, "The high b-value image of the same exam.")
+        self.adc = routine.node("ADC", ADC, VOLUMES, "The ADC map of the same exam.")
+        self.highB = routine.node("High b", HIGH_B, VOLUMES, "The high b-value image of the same exam.")
         self.findings = routine.node(
             "Findings",
             "Classify.Findings",
@@ -90,11 +96,8 @@ class ClassifyPanel(Panel):
             ("Preview enhancement", "Show these steps on the volume, as a new volume.", self.preview)
         )
         self.runButton = form.mainButton("Classify", "Make new outlines, maps and a table of scores.", self.run)
-        self.table = form.table([], "Each finding's probability of significant cancer. Click one to go there.")
-        self.table.connect(
-            "cellClicked(int,int)", self.guard(lambda: jumpSlices(self._places[self.table.currentRow()]))
-        )
-        self._places: list[list[float]] = []
+        self.lesions = LesionList(form.group(), self.settings, self.guard)
+        self.table = form.table([], "Each model's probability of significant cancer.")
         self.model.addDetails(below)
 
     def _offers(self) -> list[Offer]:
@@ -102,7 +105,6 @@ class ClassifyPanel(Panel):
 
     def forgetResult(self) -> None:
         super().forgetResult()
-        self._outlines = []
         fillTable(self.table, [])
 
     def listModels(self) -> None:
@@ -120,6 +122,7 @@ class ClassifyPanel(Panel):
         self.allowMain(
             self.runButton,
             scan,
+            (not isBlind(self.case.scan), BLIND),
             (self._card, "Choose a usable model."),
             (all(selector.currentNode() for selector in needed), "Choose a volume for each sequence or map."),
         )
@@ -137,9 +140,7 @@ class ClassifyPanel(Panel):
         return [self.adc.currentNode(), self.highB.currentNode()]
 
     def showSideBySide(self) -> None:
-        outlines = [node for node in self._outlines if slicer.mrmlScene.IsNodePresent(node)]
-        masks = outlines or [self.settings.nodeOf("Segment.Result")]
-        showCase(self.volume.currentNode(), masks, beside=self._diffusion())
+        self.case.show(sideBySide=True)
 
     def mark(self) -> None:
         if not (self.findings.currentNode() and self.findings.currentNode().IsA(POINTS[0])):
@@ -152,41 +153,50 @@ class ClassifyPanel(Panel):
         model, findings, psa = self.model.chosen, self.findings.currentNode(), self.psa.value or None
         diffusion = self._diffusion() if "adc" in card.inputs else []
         maps = {name: selector.currentNode() for name, selector in self.maps.items()}
-        zones = self.settings.nodeOf("Segment.Result")
         self.forgetResult()
 
         def start() -> Job:
-            if card.organ == "pancreas":
+            if not target_of(card.organ).has_zones:
                 return self.logic.startPancreas(volume, mask, model, self.steps.checked)
             if not diffusion:
                 return self.logic.startProstate(None if mask else volume, mask=mask, model=model, maps=maps)
             return self.logic.startProstate(volume, *diffusion, findings, mask, model, psa, download=download)
 
         def show(result: Result) -> None:
-            self.settings.setNode("Volume", volume)
+            self.case.setMask(mask or result.nodes.get("zones"), volume)
+            if target_of(card.organ).has_zones:
+                self._listLesions(result, findings if diffusion else None)
             # On a routine exam the outlines say enough, and a heat map would hide the T2 under them.
-            heatMap = None if diffusion else result.nodes.get("probability")
-            drawn = findings if diffusion and findings and findings.IsA(SEGMENTATIONS[0]) else None
-            self._outlines = [node for node in (mask or zones, drawn, result.nodes.get("candidates")) if node]
-            showCase(volume, self._outlines, heatMap, diffusion)
-            scored = result.summary.get("findings") or result.summary.get("candidates") or []
-            self._places = [[row[axis] for axis in ("l_mm", "p_mm", "s_mm")] for row in scored]
-            if scored:
-                jumpSlices(self._places[max(range(len(scored)), key=lambda row: scored[row]["probability"])])
-            if "plot" in result.nodes:
-                showPlot(result.nodes["plot"])
-            heading, *rows = scored_rows(result.summary) or [[]]
-            if scored and "volume_ml" in scored[0]:
-                heading.append("Volume (ml)")
-                rows = [[*row, one["volume_ml"]] for row, one in zip(rows, scored, strict=True)]
-            self.table.columnCount = len(heading)
-            self.table.setHorizontalHeaderLabels(
-                ["Finding" if title == "label" else re.sub("^probability", "Probability", title) for title in heading]
-            )
-            fillTable(self.table, rows)
+            self.case.show(None if diffusion else result.nodes.get("probability"), sideBySide=bool(diffusion))
+            if scored := result.summary.get("findings") or result.summary.get("candidates"):
+                likeliest = max(scored, key=lambda row: row["probability"])
+                jumpSlices([likeliest[axis] for axis in ("l_mm", "p_mm", "s_mm")], self.case.frame)
+            self.showPlot(result.nodes.get("plot"))
+            self._showOtherScores(result.summary, isListed=not findings or findings.IsA(POINTS[0]))
             self.showSummary(result.summary)
 
         self._start(start, show, model)
+
+    def _listLesions(self, result: Result, findings: Any) -> None:
+        if outlines := result.nodes.pop("candidates", None):
+            self.case.takeCandidates(segmentationFromNode(outlines, self.case.frame), replacing=findings is None)
+            slicer.mrmlScene.RemoveNode(outlines)
+        elif findings is None and "candidates" in result.summary:
+            self.case.takeCandidates(Segmentation(gridOf(self.case.scan), ()))
+        scores = {row["label"]: row["probability"] for row in result.summary["findings"]}
+        for entry in self.case.listLesions():
+            if entry.node is findings and (score := scores.get(entry.lesion.name)) is not None:
+                findings.GetSegmentation().GetSegment(entry.segmentId).SetTag(PROBABILITY_TAG, f"{score:.4f}")
+        self.settings.caseChanged()
+
+    def _showOtherScores(self, summary: dict[str, Any], isListed: bool) -> None:
+        """Those that the list of lesions has no place for: of several models, or of another segmentation."""
+        heading, *rows = scored_rows(summary) or [[]]
+        self.table.columnCount = len(heading)
+        self.table.setHorizontalHeaderLabels(
+            ["Finding" if title == "label" else re.sub("^probability", "Probability", title) for title in heading]
+        )
+        fillTable(self.table, [] if isListed and len(summary["models"]) < 2 else rows)
 
     def agreedToDownload(self) -> None:
         self.run(download=True)

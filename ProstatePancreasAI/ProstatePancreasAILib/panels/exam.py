@@ -9,23 +9,25 @@ import vtk
 from prostate_pancreas_ai.anatomy.targets import PANCREAS, PROSTATE
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER, TISSUE_MAPS
 
-from ..scene.exams import examOf, mainScanAmong, sequenceBeside
-from ..scene.grey_levels import isCt
+from ..scene.case import ADC, HIGH_B, MASK, SCAN
+from ..scene.exams import examOf, mainScanAmong, newestWithRole, sequenceBeside
+from ..scene.grey_levels import isCt, showSoftTissue
 from ..scene.layouts import leaveSideBySide
+from ..scene.views import clearOtherOverlays
 from .form import VOLUMES
-from .settings import MASK_KEYS, Settings
+from .settings import Settings
 
-_SEQUENCES = {"Classify.Adc": "ADC", "Classify.HighB": "diffusion"}
+_SEQUENCES = {ADC: "ADC", HIGH_B: "diffusion"}
 _MARKUPS = ("Segment.Roi", "Classify.Findings")
 _NODES_OF_AN_EXAM = (
     *_SEQUENCES,
     *_MARKUPS,
-    *(f"Classify.{name}" for name in ("Mask", *TISSUE_MAPS)),
-    *MASK_KEYS,
+    *(f"Classify.{name}" for name in TISSUE_MAPS),
+    MASK,
+    "Compare.Prediction",
     "Segment.Mask",
     "Compare.Reference",
     "Bias.Mask",
-    "Measure.Mask",
 )
 _TEXTS_OF_AN_EXAM = ("Classify.Psa", "Segment.Series", "Measure.Folder")
 _USUAL_MODELS = {
@@ -55,7 +57,7 @@ class ExamFollower:
 
     def _adoptScene(self) -> None:
         """A saved scene's own choices stand."""
-        self._volume = self._settings.nodeOf("Volume")
+        self._volume = self._settings.nodeOf(SCAN)
         self._exam, self._arrived = examOf(self._volume), [] if self._volume else self._volumes()
         self._takeArrivals()
 
@@ -70,19 +72,21 @@ class ExamFollower:
         present = [node for node in self._arrived if slicer.mrmlScene.IsNodePresent(node)]
         self._arrived = [node for node in present if node.GetImageData() is None]
         loaded = [node for node in present if node not in self._arrived]
-        if scan := mainScanAmong(loaded, self._settings.nodeOf("Volume")):
+        if scan := mainScanAmong(loaded, self._settings.nodeOf(SCAN)):
             leaveSideBySide()
-            self._settings.setNode("Volume", scan)
+            self._settings.setNode(SCAN, scan)
         if loaded:
             self._chooseSequences()
 
     def _nodeChosen(self, key: str) -> None:
-        volume = self._settings.nodeOf("Volume")
-        if key != "Volume" or volume in (None, self._volume):
+        volume = self._settings.nodeOf(SCAN)
+        if key != SCAN or volume in (None, self._volume):
             return
         before, self._volume, self._exam = self._exam, volume, examOf(volume)
         if before not in (None, self._exam):
             self._forgetOtherExams()
+            self._returnToExam(volume)
+        showSoftTissue(volume)
         self._chooseSequences()
         self._chooseModels(volume)
 
@@ -97,15 +101,22 @@ class ExamFollower:
             node = self._settings.nodeOf(key)
             if node is not None and examOf(node) != self._exam:
                 self._settings.setNode(key, None)
-                if key in _MARKUPS:
+                if key in _MARKUPS or node.IsA("vtkMRMLSegmentationNode"):
                     node.SetDisplayVisibility(False)
         for key in _TEXTS_OF_AN_EXAM:
             self._settings.node.UnsetParameter(key)
         for forget in self._settings.onNewExam:
             forget()
 
+    def _returnToExam(self, scan: Any) -> None:
+        """What was worked on there comes back, and nothing of another patient stays drawn over it."""
+        if self._settings.case.mask is None:
+            self._settings.setNode(MASK, newestWithRole("mask", scan))
+        self._settings.case.showMasks()
+        clearOtherOverlays(scan)
+
     def _chooseSequences(self) -> None:
-        scan = self._settings.nodeOf("Volume")
+        scan = self._settings.nodeOf(SCAN)
         for key, sequence in _SEQUENCES.items() if scan else ():
             if self._settings.nodeOf(key) is None:
                 self._settings.setNode(key, sequenceBeside(scan, sequence, self._volumes()))

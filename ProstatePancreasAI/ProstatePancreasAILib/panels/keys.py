@@ -6,9 +6,8 @@ from typing import Any
 import qt
 import slicer
 
-from ..scene.views import isBeingEdited
-
-MODULE_NAME = "ProstatePancreasAI"
+from ..scene.case import moduleIsOpen
+from ..scene.editor import isBeingEdited
 
 
 class Shortcuts:
@@ -28,7 +27,7 @@ class Shortcuts:
 
     def _add(self, window: Any, keys: str, action: Callable[[], Any], repeats: bool) -> Any:
         def pressed() -> None:
-            onOurTab = self.tabIsOpen and slicer.util.selectedModule() == MODULE_NAME
+            onOurTab = self.tabIsOpen and moduleIsOpen()
             if onOurTab or isBeingEdited(self._segmentation()):
                 action()
 

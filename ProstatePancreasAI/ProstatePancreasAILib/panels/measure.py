@@ -6,22 +6,25 @@ import slicer
 
 from prostate_pancreas_ai.anatomy.targets import PRESETS
 from prostate_pancreas_ai.core.errors import describe
+from prostate_pancreas_ai.measure.reader_lesions import split_off_lesions
 from prostate_pancreas_ai.measure.words import lesion_table, patient_metrics, structure_table
 from prostate_pancreas_ai.tasks.outputs import RESULT_NAME
+from prostate_pancreas_ai.tasks.wording import result_lines
 
 from ..logic.job import Job, Result
+from ..scene.case import ADC, HIGH_B, MASK, SCAN
 from ..scene.exams import examOf
 from ..scene.measurements import showOnlyLines, tableOf
-from ..scene.views import showCase
+from ..scene.reading import isBlind
+from ..scene.segmentations import EDIT_EVENTS, segmentationFromNode
 from .form import MASKS, VOLUMES, Form, fillTable
 from .legend_table import LegendTable, suggestionIn
+from .lesion_list import LesionList
 from .model_choice import withoutIntervals
-from .panel import NO_SCAN, Panel
-from .settings import MASK_KEYS
+from .panel import BLIND, NO_SCAN, Panel
 
 # Long enough that a run of brush strokes is measured once.
 _SETTLE_MS = 700
-_MASK = "Measure.Mask"
 
 
 def _show(table: Any, rows: list[list[str]]) -> None:
@@ -41,11 +44,11 @@ class MeasurePanel(Panel):
         self._measuredWith: dict[str, Any] = {}
         self._isFollowing = False
         self._sentMask: Any = None
-        self.volume = form.node("Scan", "Volume", VOLUMES, "The axial T2 of the prostate, or an abdominal CT.")
-        self.adc = form.node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam, in any unit.", "None")
-        self.highB = form.node("High b", "Classify.HighB", VOLUMES, "The high-b image of the same exam.", "None")
+        self.volume = form.node("Scan", SCAN, VOLUMES, "The axial T2 of the prostate, or an abdominal CT.")
+        self.adc = form.node("ADC", ADC, VOLUMES, "The ADC map of the same exam, in any unit.", "None")
+        self.highB = form.node("High b", HIGH_B, VOLUMES, "The high-b image of the same exam.", "None")
         self.mask = form.node(
-            "Mask", _MASK, MASKS, "Any segmentation or label map. Name lesions Lesion 1 and so on.", "Made by the AI"
+            "Mask", MASK, MASKS, "Any segmentation or label map. Name lesions Lesion 1 and so on.", "Made by the AI"
         )
         self.psa = form.number("PSA (ng/ml)", "Classify.Psa", 0, (0, 9999), 0.1, "Gives the PSA density.", "Not known")
         advanced = form.section("Advanced")
@@ -59,6 +62,7 @@ class MeasurePanel(Panel):
             "Outline and measure", "The AI outlines the organ, and a prostate's lesions, and measures them.", self.run
         )
         self.legend = LegendTable(form)
+        self.listed = LesionList(form.group(), self.settings, self.guard)
         self.lesions = form.table([], "Click a lesion to go there. Its table node has every column.")
         # It is said of one mask, so it is not among the settings that are remembered.
         self.accepted = form.add("", qt.QCheckBox("I have checked the AI's tumor"), "Only then does it get a T class.")
@@ -70,23 +74,20 @@ class MeasurePanel(Panel):
         saving = below.section("Report and tables")
         self.folder = saving.path("Folder", "Measure.Folder", "A folder for this case alone.", folder=True)
         self.radiomics = saving.flag("With radiomics", "Measure.Radiomics", "IBSI features, with their settings.")
-        (self.saveButton,) = saving.buttons(("Save", "Write the report, the figure and the tables.", self.save))
+        (self.saveButton,) = saving.buttons(
+            ("Save", "Write the report, the figure, the tables and the mask.", self.save)
+        )
 
         self.editTimer = qt.QTimer()
         self.editTimer.interval = _SETTLE_MS
         self.editTimer.connect("timeout()", self.guard(self._measureAgain))
-        self.settings.onNodeChosen.append(self._nodeChosen)
-
-    def _nodeChosen(self, key: str) -> None:
-        """Another tab's new mask is offered here, unless one is being followed."""
-        node = self.settings.nodeOf(key)
-        if key == MASK_KEYS[0] and node and self._followed is None:
-            self.settings.setNode(_MASK, node)
+        self.settings.onCaseChanged.append(self.refresh)
 
     def _arguments(self) -> dict[str, Any]:
         mask = self.mask.currentNode()
         return {
             "mask": mask,
+            "lesions": None if mask in (None, self.case.lesions) else self.case.lesions,
             "volume": self.volume.currentNode(),
             "adc": self.adc.currentNode(),
             "highB": self.highB.currentNode(),
@@ -111,6 +112,7 @@ class MeasurePanel(Panel):
         self.accepted.visible = self.accepted.checked or self._awaitsAcceptance()
         isOneExam = None in (examOf(mask), examOf(volume)) or examOf(mask) == examOf(volume)
         needs = [(isOneExam, "The mask was drawn on another exam than the scan.")] if mask else [(volume, NO_SCAN)]
+        needs.append((mask or not isBlind(volume), BLIND))
         self.allow(self.studyButton if mask else self.runButton, (False, "Choose a mask, or none for the AI's."))
         self.allowMain(self.runButton if mask else self.studyButton, *needs)
         self.allow(self.saveButton, (mask, "Measure first."), *needs, (self.folder.currentPath, "Choose a folder."))
@@ -131,14 +133,10 @@ class MeasurePanel(Panel):
         self._followed = mask
         if mask is None:
             return
-        if mask.IsA(MASKS[0]):
-            kinds = slicer.vtkSegmentation
-            events = [kinds.SourceRepresentationModified, kinds.SegmentAdded, kinds.SegmentRemoved]
-            events.append(kinds.SegmentModified)
-        else:
-            events = [mask.ImageDataModifiedEvent]
-        for event in (*events, mask.TransformModifiedEvent):
-            self.settings.addObserver(mask, event, self._edited)
+        for node in filter(None, (mask, self._measuredWith["lesions"])):
+            events = EDIT_EVENTS if node.IsA(MASKS[0]) else [node.ImageDataModifiedEvent]
+            for event in (*events, node.TransformModifiedEvent):
+                self.settings.addObserver(node, event, self._edited)
 
     def _edited(self, *_: Any) -> None:
         self.editTimer.start()
@@ -153,6 +151,7 @@ class MeasurePanel(Panel):
             return
         self._isFollowing = True
         self._measuredWith = self._arguments()
+        self._follow(self._followed)
         self.watch(self.logic.start(**self._measuredWith), self._showResult)
 
     def report(self, error: Exception) -> None:
@@ -183,25 +182,25 @@ class MeasurePanel(Panel):
         _show(self.structures, structure_table(summary))
         _show(self.figures, [["Figure", "Value"], *map(list, patient_metrics(summary))])
         showOnlyLines(result.node)
-        models = [f"{model['name']}: {withoutIntervals(model['performance'])}" for model in summary["models"]]
+        models = [withoutIntervals(line) for line in result_lines({"models": summary["models"]})]
         self.say([*summary["notes"], *models, *([f"Wrote {summary['output']}"] if "output" in summary else [])])
 
     def _start(self, output: str | None = None, radiomics: bool = False, overwrite: bool = False) -> None:
         arguments = self._arguments()
-        mask, volume, adc, highB = (arguments[name] for name in ("mask", "volume", "adc", "highB"))
+        mask, volume = arguments["mask"], arguments["volume"]
         candidate = self.candidate.checked and not mask
         self._sentMask = mask
 
         def show(result: Result) -> None:
             self._follow(None)
-            if volume not in (None, self.volume.currentNode()):
-                self.settings.setNode("Volume", volume)
-            self.settings.setNodes(dict.fromkeys((_MASK,) if mask else (*MASK_KEYS, _MASK), result.node))
+            self.case.setMask(result.node, volume)
             self._measuredWith = arguments | {"mask": result.node}
+            if mask is None and self.case.target.has_zones:
+                self._listLesions(result.node)
             self._follow(result.node)
             self._showResult(result)
             if volume and not output:
-                showCase(volume, [result.node], beside=[adc, highB] if adc and highB else ())
+                self.case.show(sideBySide=True)
                 self.goTo(0)
 
         def start() -> Job:
@@ -211,6 +210,22 @@ class MeasurePanel(Panel):
 
         self._isFollowing = False
         self.withRuntime(self.logic.runtimeFor(radiomics), lambda: self.watch(start(), show))
+
+    def _listLesions(self, mask: Any) -> None:
+        """The AI's lesions leave its zones' node and join the list. Any that were listed before are measured next."""
+        drawn, hadLesions = segmentationFromNode(mask, self.case.frame), self.case.lesions is not None
+        segments = mask.GetSegmentation()
+        found = [
+            one for one, segment in zip(segments.GetSegmentIDs(), drawn.segments, strict=True) if segment.key == "tumor"
+        ]
+        if not found:
+            return
+        for segmentId in found:
+            segments.RemoveSegment(segmentId)
+        self.case.takeCandidates(split_off_lesions(drawn)[1])
+        if not hadLesions:
+            self._measuredWith["lesions"] = self.case.lesions
+        self.settings.caseChanged()
 
     def run(self) -> None:
         self._start()

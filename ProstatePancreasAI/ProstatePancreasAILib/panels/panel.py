@@ -14,6 +14,9 @@ from prostate_pancreas_ai.tasks.wording import result_lines
 
 from ..logic.job import Cancelled, Job, Result
 from ..logic.runtime import Runtime
+from ..scene.case import moduleIsOpen
+from ..scene.layouts import leavePlot
+from ..scene.views import showPlot
 from .advice import forPanel
 from .form import Form, plainLabel, setAvailable
 from .model_choice import withoutIntervals
@@ -22,6 +25,7 @@ from .settings import Settings
 _POLL_MS = 25
 # Each change of the bar repaints the window, which takes a core from the models where there is no GPU.
 _PROGRESS_SECONDS = 0.5
+BLIND = "This case is being read blind. Decide it on the Review tab first."
 NO_SCAN = "Load a scan first."
 
 
@@ -30,6 +34,9 @@ class Panel:
 
     def __init__(self, logic: Any, settings: Settings) -> None:
         self.logic, self.settings = logic, settings
+        self.case = settings.case
+        self.isOpen = False
+        self.plot: Any = None
         self.job: Job | None = None
         self._progressOf: Job | None = None
         self._progressDue = 0.0
@@ -72,6 +79,20 @@ class Panel:
     def forgetResult(self) -> None:
         """What was shown belongs to another exam now."""
         self.status.text = ""
+        self.plot = None
+
+    def setOpen(self, isOpen: bool) -> None:
+        """Its tab has come to the front, or gone. A plot is shown only beside the tab that made it."""
+        self.isOpen = isOpen
+        if isOpen:
+            self.showPlot(self.plot)
+        else:
+            leavePlot()
+
+    def showPlot(self, chart: Any) -> None:
+        self.plot = chart
+        if chart is not None and self.isOpen and moduleIsOpen() and slicer.mrmlScene.IsNodePresent(chart):
+            showPlot(chart)
 
     def listModels(self) -> None:
         """For panels that offer models, when one has been added."""

@@ -1,5 +1,6 @@
 """Placing prompts and following them with a preview: what the Assist tab and the Segment Editor's effect share."""
 
+import time
 from typing import Any, ClassVar
 
 import qt
@@ -14,6 +15,7 @@ from ..logic import workers
 from ..logic.job import Result
 from ..scene.frames import Frame
 from ..scene.markups import addMarkupsNode, markupsFromNodes, startPlacing, stopPlacing
+from ..scene.segmentations import segmentationFromNode
 from .advice import forPanel
 from .form import BOXES, POINTS, Form, setAvailable
 from .keys import Shortcuts
@@ -28,6 +30,24 @@ _PROMPTS = {
 
 class PromptingPanel(Panel):
     _wantingKeys: ClassVar[list["PromptingPanel"]] = []
+    _all: ClassVar[list["PromptingPanel"]] = []
+
+    @classmethod
+    def finishAll(cls) -> None:
+        """Before a case is left. A preview is applied where that can mean only one thing."""
+        for panel in cls._all:
+            while panel.job or panel._stale:
+                time.sleep(0.02)
+                panel.poll()
+            if not panel.logic.hasPreview():
+                continue
+            node, segmentId = panel.target()
+            if segmentId and not panel.refine.checked and segmentationFromNode(node, only=segmentId).mask().count:
+                raise InputError(
+                    "Assist's preview is not yet in the mask. Add (Alt+A), Replace (Alt+R) or Clear it (Alt+C)."
+                )
+            panel.change("replace")
+            panel.clear()
 
     def scan(self) -> Any:
         raise NotImplementedError
@@ -47,6 +67,7 @@ class PromptingPanel(Panel):
         """For a panel that has its own selectors."""
 
     def build(self, form: Form, below: Form) -> None:
+        self._all.append(self)
         self.prompts: dict[str, Any] = {}
         self._stale = False
         self._asked: Any = None
@@ -235,6 +256,7 @@ class PromptingPanel(Panel):
 
     def cleanup(self) -> None:
         super().cleanup()
+        self._all.remove(self)
         self.setActive(False)
         self._idleTimer.stop()
         self._idleTimer.disconnect("timeout()")

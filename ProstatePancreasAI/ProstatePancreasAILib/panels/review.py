@@ -7,6 +7,7 @@ import qt
 import slicer
 
 from prostate_pancreas_ai.anatomy.targets import PRESETS
+from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.models.catalogue import listed_models
 from prostate_pancreas_ai.review.stored.reviews import SETTINGS_NAME
 from prostate_pancreas_ai.review.stored.verdicts import CONSENSUS, RATINGS
@@ -14,14 +15,16 @@ from prostate_pancreas_ai.review.workflow.start import start_review
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor
-from ..scene.reading import keepingScansInView
-from ..scene.views import isBeingEdited, openInSegmentEditor, segmentEditor
+from ..scene.case import ADC, HIGH_B, MASK, SCAN, Selection
+from ..scene.editor import activeEffectName, isBeingEdited, openInEditor, takeUp
 from .form import Form, plainLabel, setChoices
 from .keys import Shortcuts
+from .lesion_list import LesionList
 from .model_choice import offerOf
 from .panel import Panel
-from .review_parts import CaseTable, LesionList, StudyFields
-from .settings import MASK_KEYS
+from .prompting import PromptingPanel
+from .review_parts import CaseTable, StudyFields
+from .segment_choice import SegmentChoice
 
 # A held key repeats, and a double click is two, so a decision needs this long a pause before it.
 LOOK_SECONDS = 0.8
@@ -42,6 +45,7 @@ class ReviewPanel(Panel):
     def build(self, form: Form, below: Form) -> None:
         self._shown: Any = None
         self._quietSince = 0.0
+        self._inHand = ("", "")
         self.shortcuts = Shortcuts(
             lambda: next(filter(isBeingEdited, self._shown.editable if self._shown else ()), None)
         )
@@ -58,7 +62,9 @@ class ReviewPanel(Panel):
         (self.takeButton,) = self.takeButtons.buttons(
             ("Take", "Make that mask yours, to accept or to edit.", self.take)
         )
-        self.lesions = LesionList(form.group(), self.guard, self.edit)
+        self.onCase = form.group()
+        self.segment = SegmentChoice(self.onCase, self.settings, self.guard)
+        self.lesions = LesionList(self.onCase.group(), self.settings, self.guard)
         self.fields = StudyFields(form.group(), self._noteChanged)
         self.ratingRow = form.group()
         self.rating = self.ratingRow.choice("Rating", "", _RATINGS, "How good the AI's mask was (Alt+1 to Alt+5).")
@@ -137,8 +143,10 @@ class ReviewPanel(Panel):
         self.allow(self.nextButton, isOpen, (self.logic.index + 1 < len(self.logic.cases), "This is the last case."))
         self.allow(self.reportButton, isOpen)
         onCase = (self.editButton, self.assistButton, self.acceptButton, self.rejectButton)
-        for button in (*onCase, self.takeButton, self.lesions.addButton):
+        for button in (*onCase, self.takeButton):
             self.allow(button, isOpen, (current, "No case is loaded."))
+        self.onCase.widget.visible = current is not None
+        self.lesions.widget.visible = current is not None and self.logic.review.target.is_preset
         self.comment.enabled = current is not None
         # A blind reader has no AI mask to rate until their own is saved.
         self.rating.enabled = current is not None and (not current.verdict.blind or current.revealed is not None)
@@ -171,6 +179,12 @@ class ReviewPanel(Panel):
                 self.folder.currentPath, self.reader.text, self._cohort, blind=blind, leastConfidentFirst=sort
             )
             self._begin()
+            chosen, used = self.model.currentData, self.logic.review.ai_model
+            if chosen and chosen != used:
+                slicer.util.warningDisplay(
+                    f"This review goes on with {Path(used).name or 'no model'}, so that its cases are drafted alike. "
+                    f"To draft with {Path(chosen).name}, choose a new review folder."
+                )
 
         self.withRuntime(runtimeFor(self.model.currentData, self.logic.runtime), start)
 
@@ -213,7 +227,29 @@ class ReviewPanel(Panel):
         if self.rating.enabled:
             self.rating.setCurrentIndex(stars)
 
+    def setOpen(self, isOpen: bool) -> None:
+        super().setOpen(isOpen)
+        if isOpen and not self._isCurrentCase():
+            self._returnToCase()
+
+    def _isCurrentCase(self) -> bool:
+        return self.logic.current is None or self.logic.current.segmentation is self.case.mask
+
+    def _returnToCase(self) -> None:
+        self._chooseNodes(self.logic.current)
+        self.case.show(sideBySide=True)
+
+    def _beforeLeaving(self, keepsWork: bool = True) -> None:
+        """No preview is dropped unseen, and the next case opens on the same segment with the same tool."""
+        if self.logic.current is None:
+            return
+        if keepsWork:
+            PromptingPanel.finishAll()
+        selected = self.case.selected
+        self._inHand = (selected.segmentId if selected.node is self.case.mask else "", activeEffectName())
+
     def goTo(self, index: int) -> None:
+        self._beforeLeaving()
         self.logic.goTo(index)
         self._showCase()
 
@@ -226,20 +262,20 @@ class ReviewPanel(Panel):
         if tooSoon:
             slicer.util.showStatusMessage("Not decided: the case has only just appeared.")
             return
+        if not self._isCurrentCase():
+            self._returnToCase()
+            raise InputError("Not decided: another mask was being shown. This is the one that the review saves.")
+        self._beforeLeaving(keepsWork=accepted)
         self.logic.decide(accepted)
         self._showCase()
 
-    def edit(self, node: Any = None, segmentId: str = "") -> None:
-        current = self.logic.current
-        with keepingScansInView():
-            openInSegmentEditor(node or current.segmentation, current.volume)
-            if segmentId:
-                segmentEditor(node, current.volume).setCurrentSegmentID(segmentId)
+    def edit(self) -> None:
+        self.case.showMasks()
+        openInEditor(*self.case.selected, self.case.scan)
 
     def take(self) -> None:
         self.logic.current.take(self.whose.currentData)
         self._chooseNodes(self.logic.current)
-        self.lesions.show(self.logic.current)
         self.refresh()
 
     def makeReport(self) -> None:
@@ -271,10 +307,15 @@ class ReviewPanel(Panel):
         self.heading.text = f"Case {logic.index + 1} of {len(logic.cases)}. {decided}." if logic.cases else ""
 
     def _chooseNodes(self, current: Any) -> None:
-        masks = dict.fromkeys(MASK_KEYS, current.segmentation) | {"Compare.Reference": current.earlier}
-        with keepingScansInView():
-            self.settings.setNodes({"Volume": current.volume} | masks)
-            segmentEditor(current.segmentation, current.volume)
+        beside = {key: current.sequences.get(name) for key, name in ((ADC, "adc"), (HIGH_B, "high_b"))}
+        self.settings.setNodes(
+            {SCAN: current.volume, **beside, MASK: current.segmentation, "Compare.Reference": current.earlier}
+        )
+        segmentId, effect = self._inHand
+        same = Selection(current.segmentation, segmentId)
+        self.case.select(same if same.segment else self.case.selected)
+        takeUp(effect)
+        self.settings.caseChanged()
 
     def _showCase(self) -> None:
         logic = self.logic
@@ -283,7 +324,6 @@ class ReviewPanel(Panel):
         self._showCases()
         self.showProgress(None)
         self.say(logic.problem.splitlines() if logic.cases else [])
-        self.lesions.show(current)
         self.fields.show(current and current.verdict.answers)
         if current:
             self.rating.currentIndex = current.verdict.rating or 0
@@ -311,8 +351,6 @@ class ReviewPanel(Panel):
             self._showCase()
         elif wasComputing and self.logic.job is not wasComputing:
             self._showCases()
-        else:
-            self.lesions.followEdits()
 
     def cancel(self) -> None:
         super().cancel()

@@ -1,4 +1,4 @@
-"""The parts of the Review tab that follow the open case: its lesions, the study's fields and the table of cases."""
+"""The parts of the Review tab that follow the open case: the study's fields and the table of cases."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -7,90 +7,9 @@ from typing import Any
 import qt
 
 from prostate_pancreas_ai.core.errors import InputError
-from prostate_pancreas_ai.measure.reader_lesions import PIRADS_SCORES
 from prostate_pancreas_ai.review.stored.protocol import Answers, Field
 
-from ..logic.review_case import ListedLesion, OpenCase
-from ..scene.views import jumpSlices
-from .form import Form, fillTable, plainLabel, setAvailable, setChoices
-
-Guard = Callable[[Callable[[], Any]], Callable[[], None]]
-_PIRADS = {"": "Not scored"} | {str(score): str(score) for score in PIRADS_SCORES}
-
-
-class LesionList:
-    def __init__(self, form: Form, guard: Guard, edit: Callable[[Any, str], None]) -> None:
-        """`edit` opens a node's segment in the Segment Editor."""
-        self.widget = form.widget
-        self._edit = edit
-        self._case: Any = None
-        self._listed: list[ListedLesion] = []
-        self._edits = 0
-        self.table = form.table(["Lesion", "Volume (ml)", "AI score", "PI-RADS"], "Click a lesion to go there.")
-        self.table.connect("cellClicked(int,int)", guard(self.goToSelected))
-        self.table.connect("itemSelectionChanged()", self._showScore)
-        self.pirads = form.choice("PI-RADS", "", _PIRADS, "Of the selected lesion.")
-        self.pirads.connect("activated(int)", guard(self.score))
-        self.addButton, self.redrawButton, self.deleteButton = form.buttons(
-            ("Add lesion", "Draw a new lesion in the Segment Editor.", self.add),
-            ("Redraw", "Correct the selected lesion. One that you leave alone is kept.", self.redraw),
-            ("Delete", "It is no lesion. Undo in the Segment Editor brings it back.", self.delete),
-        )
-        self.show(None)
-
-    @property
-    def selected(self) -> ListedLesion | None:
-        row = self.table.currentRow()
-        return self._listed[row] if 0 <= row < len(self._listed) else None
-
-    def show(self, case: OpenCase | None, segmentId: str = "") -> None:
-        segmentId = segmentId or (self.selected.segmentId if case is self._case and self.selected else "")
-        self._case = case
-        self._listed = case.listLesions() if case else []
-        self._edits = case.edits if case else 0
-        self.widget.visible = bool(case and case.hasZones)
-        fillTable(
-            self.table, [(lesion.name, lesion.volume_ml, lesion.score, pirads) for _, lesion, pirads in self._listed]
-        )
-        if self._listed:
-            self.table.selectRow(
-                next((row for row, listed in enumerate(self._listed) if listed.segmentId == segmentId), 0)
-            )
-        self._showScore()
-
-    def followEdits(self) -> None:
-        if self._case is not None and self._edits != self._case.edits:
-            self.show(self._case)
-
-    def _showScore(self) -> None:
-        self.pirads.enabled = self.selected is not None
-        for button in (self.redrawButton, self.deleteButton):
-            setAvailable(button, "" if self.selected else "There is no lesion.")
-        self.pirads.currentIndex = (self.selected and self.selected.pirads) or 0
-
-    def goToSelected(self) -> None:
-        if self.selected and self.selected.lesion.mask.count:
-            jumpSlices(self.selected.lesion.position.tolist())
-
-    def score(self) -> None:
-        if self.selected:
-            self._case.scoreLesion(self.selected.segmentId, self.pirads.currentIndex or None)
-            self.show(self._case)
-
-    def add(self) -> None:
-        segmentId = self._case.addLesion()
-        self.show(self._case, segmentId)
-        self._edit(self._case.lesions, segmentId)
-
-    def redraw(self) -> None:
-        if self.selected:
-            self.goToSelected()
-            self._edit(self._case.lesions, self.selected.segmentId)
-
-    def delete(self) -> None:
-        if self.selected:
-            self._case.deleteLesion(self.selected.segmentId)
-            self.show(self._case)
+from .form import Form, fillTable, plainLabel, setChoices
 
 
 class StudyFields:

@@ -3,19 +3,22 @@ from typing import Any
 import qt
 import slicer
 
-from prostate_pancreas_ai.anatomy.structures import structure_of
-from prostate_pancreas_ai.anatomy.targets import PANCREAS, PRESETS, PROSTATE, target_of
+from prostate_pancreas_ai.anatomy.targets import PRESETS, PROSTATE, Target, target_of
+from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.models.card import ModelCard
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor
+from ..scene.case import ADC, HIGH_B, MASK, SCAN
+from ..scene.editor import openInEditor
 from ..scene.markups import addMarkupsNode, startPlacing, stopPlacing
-from ..scene.views import openInSegmentEditor, showCase
-from .form import BOXES, MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form, fillTable
+from ..scene.reading import isBlind
+from ..scene.segmentations import referenceVolume
+from .form import BOXES, MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form
 from .model_choice import ModelChoice, offerOf
 from .origin import askHowMade
-from .panel import NO_SCAN, Panel
-from .settings import MASK_KEYS
+from .panel import BLIND, NO_SCAN, Panel
+from .volume_table import VolumeTable
 
 _SURFACE_DELAY_MS = 100
 
@@ -32,16 +35,14 @@ class SegmentPanel(Panel):
         self.surfaceTimer = qt.QTimer()
         self.surfaceTimer.interval = _SURFACE_DELAY_MS
         self.surfaceTimer.connect("timeout()", self._makeSurfaces)
-        self.volume = form.node("Scan", "Volume", VOLUMES, "An axial T2 MRI of the prostate, or an abdominal CT.")
+        self.volume = form.node("Scan", SCAN, VOLUMES, "An axial T2 MRI of the prostate, or an abdominal CT.")
         self.model = ModelChoice(
             form, self.settings, "Segment", lambda: [*map(offerOf, self.logic.models())], "What to segment, and how."
         )
         self._rows = {"adc": form.group(), "high_b": form.group()}
         self.sequences = {
-            "adc": self._rows["adc"].node("ADC", "Classify.Adc", VOLUMES, "The ADC map of the same exam."),
-            "high_b": self._rows["high_b"].node(
-                "High b", "Classify.HighB", VOLUMES, "The high b-value image of the same exam."
-            ),
+            "adc": self._rows["adc"].node("ADC", ADC, VOLUMES, "The ADC map of the same exam."),
+            "high_b": self._rows["high_b"].node("High b", HIGH_B, VOLUMES, "The high b-value image of the same exam."),
         }
         self._maskRow = form.group()
         self.mask = self._maskRow.node(
@@ -91,7 +92,7 @@ class SegmentPanel(Panel):
             ("Click on a tumor", "Segment, and outline the tumor that you click in the middle of.", self.awaitClick),
         )
         self.editButton, self.sampleButton = form.buttons(
-            ("Edit", "Correct the latest result in the Segment Editor.", self.edit),
+            ("Edit", "Correct the mask in the Segment Editor.", self.edit),
             ("Try a sample", "Make a synthetic prostate phantom, and segment it.", self.sample),
         )
         self.offer = form.group()
@@ -104,11 +105,11 @@ class SegmentPanel(Panel):
             ),
         )
         self.offer.widget.visible = False
-        self.table = form.table(["Structure", "Volume (ml)"], "As the model drew it, before any editing.")
+        self.table = VolumeTable(form, self.settings).table
 
         self.model.addDetails(below)
         export = below.section("Export as DICOM SEG")
-        self.exported = export.node("Segmentation", "Segment.Result", SEGMENTATIONS, "What to export.")
+        self.exported = export.node("Mask", MASK, SEGMENTATIONS, "It is exported with the case's kept lesions.")
         self.series = export.path(
             "DICOM series", "Segment.Series", "Needed only if the volume was not loaded from DICOM.", folder=True
         )
@@ -129,34 +130,46 @@ class SegmentPanel(Panel):
     def _forgetShown(self) -> None:
         self.status.text = ""
         self.offer.widget.visible = False
-        fillTable(self.table, [])
 
     def _neededSequences(self) -> dict:
         return {
             name: box.currentNode() for name, box in self.sequences.items() if self._card and name in self._card.inputs
         }
 
-    def _isPancreas(self) -> bool:
-        """Only it has neighbours, a tumor on request, and drafts of declined scans."""
-        return self._card is not None and self._organ() == PANCREAS.name
+    def _target(self) -> Target | None:
+        """None while the structures that are being typed make no sense."""
+        try:
+            return target_of(self._organ()) if self._card else None
+        except InputError:
+            return None
+
+    def _hasNeighbours(self) -> bool:
+        """Only such an organ also has a tumor on request, and drafts of declined scans."""
+        target = self._target()
+        return bool(target and target.neighbours and not target.others)
+
+    def _mayBeMri(self) -> bool:
+        target = self._target()
+        return target is None or target.modality != "CT"
 
     def _organ(self) -> str:
         assert self._card
         return self.structures.text.strip() or self._card.organ
 
     def _ownMask(self) -> Any:
-        return self.mask.currentNode() if self._isPancreas() else None
+        return self.mask.currentNode() if self._hasNeighbours() else None
 
     def refresh(self) -> None:
         self._card = self.model.describe(self.status.text)
         for name, row in self._rows.items():
             row.widget.visible = name in self._neededSequences()
-        self._maskRow.widget.visible = self._tumorRow.widget.visible = self._isPancreas()
-        self.anywayButton.visible = self._isPancreas() and not self._request.get("anyway")
-        self.correctBias.visible = not self._isPancreas()
+        self._maskRow.widget.visible = self._tumorRow.widget.visible = self._hasNeighbours()
+        self.anywayButton.visible = self._hasNeighbours() and not self._request.get("anyway")
+        self.correctBias.visible = self._mayBeMri()
         self.roi.enabled = not self._ownMask()
         needs = (
             (self.volume.currentNode(), "Load a scan first, or try a sample."),
+            (not isBlind(self.case.scan), BLIND),
             (self._card, "Choose a usable model."),
             (all(self._neededSequences().values()), "Choose a volume for each sequence."),
         )
@@ -181,8 +194,8 @@ class SegmentPanel(Panel):
             "threshold": self.threshold.value or None,
             "roi": None if mask else self.roi.currentNode(),
             "mask": mask,
-            "neighbours": self.neighbours.checked and self._isPancreas(),
-            "correctBias": self.correctBias.checked and not self._isPancreas(),
+            "neighbours": self.neighbours.checked and self._hasNeighbours(),
+            "correctBias": self.correctBias.checked and self._mayBeMri(),
             "uncertainty": self.uncertainty.checked,
             "surface": False,
             "adc": sequences.get("adc"),
@@ -200,10 +213,10 @@ class SegmentPanel(Panel):
         self.withRuntime(runtimeFor(model, self.logic.runtime), start)
 
     def _show(self, volume: Any, result: Result) -> None:
-        self.settings.setNodes({"Volume": volume} | dict.fromkeys(MASK_KEYS, result.node))
-        showCase(volume, [result.node], result.nodes.get("uncertainty"))
-        volumes = result.summary["volumes_ml"]
-        fillTable(self.table, [(structure_of(key).title, f"{ml:.1f}") for key, ml in volumes.items()])
+        self.case.setMask(result.node, volume)
+        self.case.show(result.nodes.get("uncertainty"))
+        if roi := self.roi.currentNode():
+            roi.SetDisplayVisibility(False)
         self.showSummary(result.summary | {"volumes_ml": {}})
         self._dropPoint()
         self._withoutSurface.append(result.node)
@@ -243,7 +256,7 @@ class SegmentPanel(Panel):
         self.run(**self._request | {"download": True})
 
     def sample(self) -> None:
-        self.settings.setNode("Volume", self.logic.addSample())
+        self.settings.setNode(SCAN, self.logic.addSample())
         self.roi.setCurrentNode(None)
         self.structures.setText("")
         self.model.choose(PROSTATE.default_model)
@@ -255,7 +268,9 @@ class SegmentPanel(Panel):
         self.run()
 
     def edit(self) -> None:
-        openInSegmentEditor(self.exported.currentNode())
+        self.case.showMasks()
+        mask, selected = self.case.segmentation, self.case.selected
+        openInEditor(mask, selected.segmentId if selected.node is mask else "", referenceVolume(mask) or self.case.scan)
 
     def export(self) -> None:
         arguments = (
@@ -263,7 +278,8 @@ class SegmentPanel(Panel):
             self.exportFolder.currentPath,
             self.volume.currentNode(),
             self.series.currentPath,
-            askHowMade(self.exported.currentNode()),
+            askHowMade(self.case.editable),
+            None if self.case.lesions is self.case.mask else self.case.lesions,
         )
         self.withRuntime(
             self.logic.runtime, lambda: self.watch(self.logic.dicom.startExport(*arguments), self.showWritten)
@@ -271,6 +287,8 @@ class SegmentPanel(Panel):
 
     def declined(self, message: str) -> None:
         self.offer.widget.visible = bool(self._card and not self._card.network and self._card.organ in PRESETS)
+        if self.roi.currentNode():
+            self.roi.currentNode().SetDisplayVisibility(True)
         if self.roi.currentNode() or self._ownMask():
             super().declined(message)
         elif slicer.util.confirmYesNoDisplay(f"{message}\n\nDraw an ROI around the organ now?"):

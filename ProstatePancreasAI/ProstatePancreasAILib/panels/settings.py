@@ -7,9 +7,14 @@ import slicer
 import vtk
 from slicer.util import VTKObservationMixin
 
-_FORMAT_VERSION = "1"
-# Where the tabs hold the mask that is being worked on.
-MASK_KEYS = ("Segment.Result", "Assist.Segmentation", "Compare.Prediction")
+from ..migrations import upgradeScene
+from ..scene.case import MASK, CurrentCase
+from ..scene.exams import setRole
+from ..scene.lesions import ListedLesion
+from ..scene.snapshots import keepIfUnedited
+
+# These describe a study on disk, and no scene.
+_OUTLAST_A_SCENE = ("Review.", "Train.")
 
 
 class Settings(VTKObservationMixin):
@@ -22,7 +27,12 @@ class Settings(VTKObservationMixin):
         self.onNewModels: list[Callable[[], None]] = []
         self.onNewScene: list[Callable[[], None]] = []
         self.onNewExam: list[Callable[[], None]] = []
-        self.onNodeChosen: list[Callable[[str], None]] = []
+        self.onNodeChosen: list[Callable[[str], None]] = [self._adoptMask]
+        self.onCaseChanged: list[Callable[[], None]] = []
+        """For another mask, an edit of it, or another selected segment."""
+        self.case = CurrentCase(self.nodeOf, self.setNodes)
+        self.listedLesions: list[ListedLesion] = []
+        self._carriedOver: dict[str, str] = {}
         self._changingScene = False
         self._attach()
         scene = slicer.mrmlScene
@@ -34,12 +44,16 @@ class Settings(VTKObservationMixin):
 
     def _sceneIsChanging(self, *_: Any) -> None:
         self._changingScene = True
+        keys = [key for key in self.node.GetParameterNames() if key.startswith(_OUTLAST_A_SCENE)]
+        self._carriedOver |= {key: self.node.GetParameter(key) for key in keys}
 
     def _attach(self, *_: Any) -> None:
         self.removeObservers(self.refresh)
         self.node = self._parameterNode()
-        if not self.node.GetParameter("FormatVersion"):
-            self.node.SetParameter("FormatVersion", _FORMAT_VERSION)
+        upgradeScene(self.node)
+        for key in self._carriedOver.keys() - set(self.node.GetParameterNames()):
+            self.node.SetParameter(key, self._carriedOver[key])
+        self._carriedOver = {}
         self.addObserver(self.node, vtk.vtkCommand.ModifiedEvent, self.refresh)
         self._changingScene = False
         for adopt in self.onNewScene:
@@ -59,6 +73,18 @@ class Settings(VTKObservationMixin):
                 show()
         finally:
             self._showing = False
+
+    def _adoptMask(self, key: str) -> None:
+        if key == MASK and (mask := self.case.segmentation):
+            setRole(mask, "mask")
+            keepIfUnedited(mask)
+
+    def caseChanged(self) -> None:
+        if self._changingScene:
+            return
+        self.listedLesions = self.case.listLesions()
+        for show in self.onCaseChanged:
+            show()
 
     def modelsChanged(self) -> None:
         for relist in self.onNewModels:

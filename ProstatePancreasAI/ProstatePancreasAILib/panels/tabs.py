@@ -7,6 +7,7 @@ import qt
 from ..logic.workers import WARM
 from .assist import AssistPanel
 from .bias import BiasCorrectionPanel
+from .case_watcher import CaseWatcher
 from .classify import ClassifyPanel
 from .compare import ComparePanel
 from .computer import ComputerSettings
@@ -41,23 +42,35 @@ class Tabs:
         self.panels = [self.bias, self.segment, self.assist, self.classify, self.measure]
         self.panels += [self.compare, self.review, self.train]
         self.follower = ExamFollower(self.settings)
+        self.watcher = CaseWatcher(self.settings)
         self.computer = ComputerSettings(Form(below, self.settings, self.segment.guard))
         for panel in self.panels:
             self.pages.addTab(panel.widget, panel.title)
         self.pages.setCurrentWidget(self.segment.widget)
+        self.segment.setOpen(True)
+        self.settings.caseChanged()
         self.pages.connect("currentChanged(int)", self._tabChanged)
         self.review.assistButton.connect("clicked()", lambda: self.pages.setCurrentWidget(self.assist.widget))
 
     def _tabChanged(self, index: int) -> None:
+        for panel in self.panels:
+            if panel.isOpen:
+                panel.setOpen(False)
+        self.panels[index].setOpen(True)
         annotating = self.panels[index] in (self.assist, self.review)
         self.assist.setActive(annotating)
         self.review.shortcuts.tabIsOpen = annotating
         # A model may have been trained or added on the command line meanwhile.
         self.settings.modelsChanged()
 
+    def enter(self) -> None:
+        """The case may have been edited in another module."""
+        self.settings.caseChanged()
+
     def cleanup(self) -> None:
         self.settings.cleanup()
         self.follower.cleanup()
+        self.watcher.cleanup()
         for panel in self.panels:
             panel.cleanup()
         WARM.stop()

@@ -7,7 +7,6 @@ from prostate_pancreas_ai.anatomy.structures import STRUCTURES
 from prostate_pancreas_ai.training.recipes.registry import CLASSIFIER_TITLES, STARTS_PRETRAINED
 
 from ..logic.job import Cancelled, Result
-from ..scene.views import showPlot
 from .form import Form, fillTable, setChoices
 from .panel import Panel
 
@@ -94,7 +93,7 @@ class TrainPanel(Panel):
         super().poll()
         if self._training and (plot := self.logic.curve(self._training)) not in (None, self._plot):
             self._plot = plot
-            showPlot(plot)
+            self.showPlot(plot)
         self._training = self._training if self.job else None
 
     def _show(self, result: Result) -> None:

@@ -9,8 +9,8 @@ from vtkmodules.util import numpy_support
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.segments import ASSISTED_TAG
 
+from .editor import selectInEditor
 from .segmentations import LABELMAP, tagOf
-from .views import segmentEditor
 
 
 def _voxelsUnder(node: Any, source: Any) -> Any:
@@ -53,7 +53,7 @@ def changeSegment(node: Any, segmentId: str, source: Any, operation: str, volume
         )
     drawn, image = source.GetSegmentation().GetNthSegment(0), _voxelsUnder(node, source)
 
-    segmentEditor(node, volume).saveStateForUndo()
+    selectInEditor(node, segmentId, volume).saveStateForUndo()
     segmentId = segmentId or segmentation.AddEmptySegment()
     # On a shared layer, a voxel given to this segment would be taken from another.
     segmentation.SeparateSegmentLabelmap(segmentId)

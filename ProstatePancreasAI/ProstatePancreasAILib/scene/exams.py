@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import slicer
 
 from prostate_pancreas_ai.core.hybrid_names import TISSUE_MAPS
 from prostate_pancreas_ai.imaging.sequences import b_value_named, sequence_named
@@ -19,6 +20,7 @@ from .segmentations import referenceVolume
 
 _ATTRIBUTE = "ProstatePancreasAI.Exam"
 _SEQUENCE_WORD = re.compile(r"(?i)(?<![a-z0-9])(t2w?|adc|hbv|dwi|high.?b|b\d{3,4})(?![a-z0-9])")
+_ROLE = "ProstatePancreasAI.Role"
 _MOST_LABELS = 30
 
 
@@ -51,6 +53,29 @@ def examOf(node: Any) -> str | None:
 
 def joinExam(made: Any, source: Any) -> None:
     made.SetAttribute(_ATTRIBUTE, examOf(source))
+
+
+def startExam(volume: Any) -> None:
+    """It shares nothing with what else is in the scene, not even with a copy of the same study."""
+    volume.SetAttribute(_ATTRIBUTE, uuid.uuid4().hex)
+
+
+def _withRole(role: str, exam: str | None) -> list[Any]:
+    masks = slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if exam else []
+    return [node for node in masks if node.GetAttribute(_ROLE) == role and examOf(node) == exam]
+
+
+def newestWithRole(role: str, scan: Any) -> Any:
+    """The segmentation that is the "mask" or the "lesions" of the scan's exam."""
+    return next(reversed(_withRole(role, examOf(scan))), None)
+
+
+def setRole(node: Any, role: str) -> None:
+    """A node keeps the role that it has."""
+    if not node.GetAttribute(_ROLE):
+        for other in _withRole(role, examOf(node)):
+            other.RemoveAttribute(_ROLE)
+        node.SetAttribute(_ROLE, role)
 
 
 def sequenceOf(volume: Any) -> str | None:

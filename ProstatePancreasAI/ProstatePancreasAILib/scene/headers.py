@@ -12,6 +12,8 @@ from prostate_pancreas_ai.imaging.dicom.tags import acquisition_of_file
 from prostate_pancreas_ai.imaging.formats.suffixes import image_suffix
 
 _ATTRIBUTE = "ProstatePancreasAI.Header"
+_STUDY = "ProstatePancreasAI.Study"
+_MADE_FROM = "ProstatePancreasAI.MadeFrom"
 _FACTOR = "ProstatePancreasAI.RealWorldFactor"
 
 
@@ -23,6 +25,27 @@ def sourceFile(node: Any) -> Path | None:
     names = [database.fileForInstance(instances[0])] if instances and database else []
     names += [storage.GetFileName()] if storage else []
     return next((Path(name) for name in names if name and Path(name).is_file() and not image_suffix(Path(name))), None)
+
+
+def keepStudy(node: Any, study: Path, modality: str, series: str | int | None) -> None:
+    """For a volume that we read from DICOM ourselves."""
+    node.SetAttribute(_STUDY, json.dumps([str(study), modality, series]))
+
+
+def keepSource(made: Any, source: Any) -> None:
+    """For a volume that has the voxels' places of another, and so lies on its series."""
+    made.SetNodeReferenceID(_MADE_FROM, source.GetID())
+
+
+def studyOf(node: Any) -> tuple[Path, str, str | int | None] | None:
+    """What `choose_series` needs to find the series again."""
+    stored = json.loads(node.GetAttribute(_STUDY) or "null")
+    return (Path(stored[0]), stored[1], stored[2]) if stored and Path(stored[0]).exists() else None
+
+
+def loadedVolume(node: Any) -> Any:
+    source = node.GetNodeReference(_MADE_FROM)
+    return loadedVolume(source) if source else node
 
 
 def keepHeader(node: Any, modality: str | None, acquisition: Acquisition) -> None:

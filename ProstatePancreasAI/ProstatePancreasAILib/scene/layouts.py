@@ -1,4 +1,4 @@
-"""A layout of three linked axial views, for T2, ADC and high b. Light enough to import when Slicer starts."""
+"""Three linked views for T2, ADC and high b, and the way back from a plot. Light enough to import at startup."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ _VIEW = """<item><view class="vtkMRMLSliceNode" singletontag="{}">
 <property name="viewcolor" action="default">#9FB4C7</property>
 <property name="viewgroup" action="default">73</property>
 </view></item>"""
+_BEFORE_PLOT = "ProstatePancreasAI.LayoutBeforePlot"
 
 
 def registerSideBySide() -> None:
@@ -43,3 +44,23 @@ def leaveSideBySide() -> None:
     manager = slicer.app.layoutManager()
     if manager and manager.layout == SIDE_BY_SIDE:
         manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+
+def _hasPlot(node: Any) -> bool:
+    return "vtkMRMLPlotViewNode" in (node.GetCurrentLayoutDescription() or "")
+
+
+def rememberLayout() -> None:
+    node = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
+    if not _hasPlot(node):
+        node.SetAttribute(_BEFORE_PLOT, str(node.GetViewArrangement()))
+
+
+def leavePlot() -> None:
+    """Back to the layout that our plot replaced, unless the user has chosen another since."""
+    if manager := slicer.app.layoutManager():
+        node = manager.layoutLogic().GetLayoutNode()
+        if before := node.GetAttribute(_BEFORE_PLOT):
+            node.RemoveAttribute(_BEFORE_PLOT)
+            if _hasPlot(node):
+                manager.setLayout(int(before))

@@ -1,21 +1,26 @@
-"""The nodes of a case under review: its scans, its lesions, and others' outlines."""
+"""The nodes of a case under review: its scans, and others' outlines."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import slicer
-
-from prostate_pancreas_ai.anatomy.structures import STRUCTURES, Color
-from prostate_pancreas_ai.imaging.segments import Segment, Segmentation
-from prostate_pancreas_ai.imaging.volume import Grid, Volume
+from prostate_pancreas_ai.anatomy.structures import Color
+from prostate_pancreas_ai.imaging.segments import Segmentation
+from prostate_pancreas_ai.imaging.volume import Volume
 
 from .grey_levels import setWindowOnce
-from .segmentations import addSegmentationNode, segmentationFromNode
+from .segmentations import addSegmentationNode
 from .volumes import addVolumeNode
 
-TUMOR = STRUCTURES["tumor"]
+_BLIND = "ProstatePancreasAI.Blind"
+
+
+def setBlind(scan: Any, blind: bool) -> None:
+    scan.SetAttribute(_BLIND, "1" if blind else "")
+
+
+def isBlind(scan: Any) -> bool:
+    """No tab may then show what a model makes of it."""
+    return scan is not None and bool(scan.GetAttribute(_BLIND))
 
 
 def addSequenceNode(volume: Volume, sequence: str, name: str) -> Any:
@@ -30,22 +35,3 @@ def addOutlines(mask: Segmentation, name: str, volume: Any, color: Color | None 
     node.GetDisplayNode().SetVisibility2DFill(False)
     node.GetDisplayNode().SetSliceIntersectionThickness(2 if color else 1)
     return node
-
-
-def lesionsFromNode(node: Any, grid: Grid) -> Segmentation:
-    """Whatever is drawn in this node is a lesion, however it is named."""
-
-    def asLesion(one: Segment) -> Segment:
-        return one if one.key == TUMOR.key else replace(one, terminology=TUMOR.terminology)
-
-    drawn = segmentationFromNode(node, grid=grid)
-    return replace(drawn, segments=tuple(map(asLesion, drawn.segments)))
-
-
-@contextmanager
-def keepingScansInView() -> Iterator[None]:
-    """Given a new source volume, the Segment Editor would put it into the views of the ADC and high b too."""
-    shown = [(view, view.GetBackgroundVolumeID()) for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")]
-    yield
-    for view, volumeId in shown:
-        view.SetBackgroundVolumeID(volumeId)

@@ -9,6 +9,8 @@ import slicer
 import vtk
 from vtkmodules.util import numpy_support
 
+from prostate_pancreas_ai.anatomy.structures import key_for
+from prostate_pancreas_ai.anatomy.targets import PRESETS
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
 from prostate_pancreas_ai.imaging.formats.segment_files import segmentation_of_labels, write_segmentation
@@ -24,19 +26,35 @@ from prostate_pancreas_ai.imaging.segments import (
     Segmentation,
 )
 from prostate_pancreas_ai.imaging.volume import Grid, swap_lps_ras
+from prostate_pancreas_ai.measure.reader_lesions import with_lesions
 
 from .frames import WORLD, Frame, addNode, matrixFrom
 from .volumes import volumeFromNode
 
 LABELMAP = "Binary labelmap"
-_LIGHT_FILL = 0.15
+EDIT_EVENTS = tuple(
+    getattr(slicer.vtkSegmentation, name)
+    for name in ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved", "SegmentModified")
+)
+DECISION_TAG = "ProstatePancreasAI.Decision"
+KEPT, DISCARDED, UNDER_THRESHOLD = "kept", "discarded", "under the threshold"
+LIGHT_FILL = 0.15
+_SEE_THROUGH = 0.45
 _TERMINOLOGY_TAG = "TerminologyEntry"
-_KEPT_TAGS = (PROVENANCE_TAG, PROBABILITY_TAG, ASSISTED_TAG, DRAWN_TAG, FINGERPRINT_TAG, PIRADS_TAG)
+_KEPT_TAGS = (PROVENANCE_TAG, PROBABILITY_TAG, ASSISTED_TAG, DRAWN_TAG, FINGERPRINT_TAG, PIRADS_TAG, DECISION_TAG)
 
 
 def tagOf(segment: Any, name: str) -> str:
     value = vtk.reference("")
     return str(value) if segment.GetTag(name, value) else ""
+
+
+def keyOf(segment: Any) -> str | None:
+    return key_for(segment.GetName(), tagOf(segment, _TERMINOLOGY_TAG))
+
+
+def isLeftOut(decision: str) -> bool:
+    return decision in (DISCARDED, UNDER_THRESHOLD)
 
 
 def referenceVolume(node: Any) -> Any:
@@ -54,12 +72,29 @@ def imageOfMask(mask: Mask, ijkToRas: Any) -> Any:
 def addEmptySegmentationNode(name: str, volume: Any, frame: Frame | None = None) -> Any:
     node = addNode("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
-    node.GetDisplayNode().SetOpacity2DFill(_LIGHT_FILL)
+    node.GetDisplayNode().SetOpacity2DFill(LIGHT_FILL)
     node.GetDisplayNode().SetSliceIntersectionThickness(2)
     (frame or Frame.of(volume)).adopt(node)
     if volume is not None:
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     return node
+
+
+def addSegment(node: Any, drawn: Segment, ijkToRas: Any) -> None:
+    segment = slicer.vtkSegment()
+    segment.SetName(drawn.label)
+    if drawn.color:
+        segment.SetColor(*drawn.color)
+    for tag, value in {**drawn.tags, _TERMINOLOGY_TAG: drawn.terminology}.items():
+        if value:
+            segment.SetTag(tag, value)
+    segment.AddRepresentation(LABELMAP, imageOfMask(drawn.mask, ijkToRas))
+    segments = node.GetSegmentation()
+    segments.AddSegment(segment, drawn.key if drawn.key and not segments.GetSegment(drawn.key) else "")
+    segmentId = segments.GetSegmentIdBySegment(segment)
+    node.GetDisplayNode().SetSegmentVisibility(segmentId, not isLeftOut(drawn.tags.get(DECISION_TAG, "")))
+    # In 3D, a tumor must show inside its organ.
+    node.GetDisplayNode().SetSegmentOpacity3D(segmentId, 1.0 if drawn.key == "tumor" else _SEE_THROUGH)
 
 
 def addSegmentationNode(
@@ -69,16 +104,7 @@ def addSegmentationNode(
     try:
         ijkToRas = frame.ijkToRas(segmentation.grid.affine)
         for drawn in segmentation.segments:
-            segment = slicer.vtkSegment()
-            segment.SetName(drawn.label)
-            if drawn.color:
-                segment.SetColor(*drawn.color)
-            for tag, value in {**drawn.tags, _TERMINOLOGY_TAG: drawn.terminology}.items():
-                if value:
-                    segment.SetTag(tag, value)
-            segment.AddRepresentation(LABELMAP, imageOfMask(drawn.mask, ijkToRas))
-            free = drawn.key and not node.GetSegmentation().GetSegment(drawn.key)
-            node.GetSegmentation().AddSegment(segment, drawn.key if free else "")
+            addSegment(node, drawn, ijkToRas)
         # On one layer, painting a zone takes the voxels from its neighbour, as editors expect.
         node.GetSegmentation().CollapseBinaryLabelmaps(False)
         if surface:
@@ -121,13 +147,15 @@ def segmentationFromNode(node: Any, frame: Frame = WORLD, grid: Grid | None = No
     """A segmentation or labelmap node where it appears, parent transforms included. Nothing outside `grid` is
     cut off.
     """
-    copy = _copyAsLabelmaps(node)
     transform, linear = frame.transformFrom(node.GetParentTransformNode()), vtk.vtkTransform()
-    if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(transform, linear):
-        copy.ApplyNonLinearTransform(transform)
+    isLinear = slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(transform, linear)
+    hasVoxels = node.IsA("vtkMRMLSegmentationNode") and node.GetSegmentation().GetSourceRepresentationName() == LABELMAP
+    held = node.GetSegmentation() if isLinear and hasVoxels else _copyAsLabelmaps(node)
+    if not isLinear:
+        held.ApplyNonLinearTransform(transform)
         linear.Identity()
     toEngine = slicer.util.arrayFromVTKMatrix(linear.GetMatrix())
-    sources = [copy.GetSegment(segmentId) for segmentId in ([only] if only else copy.GetSegmentIDs())]
+    sources = [held.GetSegment(segmentId) for segmentId in ([only] if only else held.GetSegmentIDs())]
     masks = [_maskOf(source, toEngine) for source in sources]
     grid = grid or next((found[1] for found in masks if found and found[0].count), Grid((1, 1, 1), np.eye(4)))
     segments = []
@@ -142,8 +170,24 @@ def segmentationFromNode(node: Any, frame: Frame = WORLD, grid: Grid | None = No
     return on_own_region(Segmentation(grid, tuple(segments)))
 
 
+def keptFromNode(node: Any, frame: Frame = WORLD, grid: Grid | None = None) -> Segmentation:
+    """Without the lesions that were discarded. Where one was a part of its organ, that gets the voxels back."""
+    drawn = segmentationFromNode(node, frame, grid)
+    leftOut = [segment for segment in drawn.segments if isLeftOut(segment.tags.get(DECISION_TAG, ""))]
+    hosts = [preset.undivided for preset in PRESETS.values() if "tumor" in preset.parts]
+    kept = []
+    for segment in (segment for segment in drawn.segments if segment not in leftOut):
+        tags = {name: value for name, value in segment.tags.items() if name != DECISION_TAG}
+        returned = [one.mask for one in leftOut if segment.key in hosts]
+        kept.append(
+            replace(segment, tags=tags, mask=Mask.union([segment.mask, *returned]) if returned else segment.mask)
+        )
+    result = replace(drawn, segments=tuple(kept))
+    return with_lesions(result, ()) if leftOut else result
+
+
 def exportSegmentation(node: Any, path: Path, frame: Frame = WORLD) -> Path:
-    write_segmentation(segmentationFromNode(node, frame), path)
+    write_segmentation(keptFromNode(node, frame), path)
     return path
 
 

@@ -11,9 +11,9 @@ from prostate_pancreas_ai.anatomy.structures import NEIGHBOURS
 from .exams import examOf
 from .frames import WORLD, Frame, matrixFrom
 from .grey_levels import setWindowOnce, showSoftTissue
-from .layouts import enterSideBySide, leaveSideBySide
+from .layouts import enterSideBySide, leavePlot, leaveSideBySide, rememberLayout
 from .provenance import provenanceOf
-from .segmentations import referenceVolume, segmentationFromNode
+from .segmentations import LIGHT_FILL, segmentationFromNode
 
 _SMALLEST_VIEW_MM = 110
 
@@ -91,13 +91,29 @@ def showOnlyMasks(volume: Any, shown: Iterable[Any]) -> None:
             node.SetDisplayVisibility(False)
 
 
+def clearOtherOverlays(volume: Any) -> None:
+    """Loading a scan replaces the views' background alone, and would leave another patient's heat map over it."""
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        overlay = slicer.mrmlScene.GetNodeByID(view.GetForegroundVolumeID() or "")
+        if overlay and provenanceOf(overlay) and examOf(overlay) != examOf(volume):
+            view.SetForegroundVolumeID(None)
+
+
 def showCase(volume: Any, masks: Iterable[Any] = (), overlay: Any = None, beside: Sequence[Any] = ()) -> None:
     """The views go to the first mask that holds something. `beside` is the ADC and high b, to show side by side."""
+    leavePlot()
     linked = enterSideBySide() if beside else []
     if not beside:
         leaveSideBySide()
     with slicer.util.RenderBlocker():
         _fillViews(volume, [node for node in masks if node is not None], overlay, linked, beside)
+
+
+def _fillMasks(masks: Iterable[Any], isFilled: bool) -> None:
+    """An ADC is read by its grey, which a fill would tint. A fill that the user has set stays."""
+    for display in (node.GetDisplayNode() for node in masks if node.IsA("vtkMRMLSegmentationNode")):
+        if display and display.GetOpacity2DFill() in (0, LIGHT_FILL):
+            display.SetOpacity2DFill(LIGHT_FILL if isFilled else 0)
 
 
 def _fillViews(volume: Any, masks: list[Any], overlay: Any, linked: Sequence[Any], beside: Sequence[Any]) -> None:
@@ -115,6 +131,7 @@ def _fillViews(volume: Any, masks: list[Any], overlay: Any, linked: Sequence[Any
         # Scanners store a window for it that leaves the gland nearly black.
         setWindowOnce(highB, "high_b")
     showOnlyMasks(volume, masks)
+    _fillMasks(masks, isFilled=not beside)
     organ = next((extent for extent in map(_organExtent, masks) if extent is not None), None)
     if organ is not None:
         _zoomTo(2 * np.ptp(organ, axis=0).max())
@@ -127,8 +144,9 @@ def _fillViews(volume: Any, masks: list[Any], overlay: Any, linked: Sequence[Any
 
 
 def showPlot(chart: Any) -> None:
-    """In a layout that has a plot view."""
+    """In a layout that has a plot view, until `leavePlot`."""
     if slicer.app.layoutManager() is not None:
+        rememberLayout()
         slicer.modules.plots.logic().ShowChartInLayout(chart)
 
 
@@ -136,24 +154,3 @@ def swapPlot(chart: Any) -> None:
     """In the plot views that are there, leaving the layout alone."""
     for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
         view.SetPlotChartNodeID(chart.GetID())
-
-
-def segmentEditor(segmentation: Any, volume: Any) -> Any:
-    """The Segment Editor module's own editor, set to these nodes."""
-    editor = slicer.util.getModuleWidget("SegmentEditor").editor
-    editor.setSegmentationNode(segmentation)
-    editor.setSourceVolumeNode(volume)
-    return editor
-
-
-def isBeingEdited(segmentation: Any) -> bool:
-    if segmentation is None or slicer.util.selectedModule() != "SegmentEditor":
-        return False
-    return slicer.util.getModuleWidget("SegmentEditor").editor.segmentationNode() is segmentation
-
-
-def openInSegmentEditor(segmentation: Any, volume: Any = None) -> None:
-    volume = volume or referenceVolume(segmentation)
-    slicer.util.selectModule("SegmentEditor")
-    segmentEditor(segmentation, volume)
-    showOnlyMasks(volume, [segmentation])

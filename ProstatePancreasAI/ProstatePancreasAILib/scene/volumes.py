@@ -7,7 +7,7 @@ import slicer
 
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
-from prostate_pancreas_ai.imaging.volume import Volume
+from prostate_pancreas_ai.imaging.volume import Grid, Volume
 
 from .frames import WORLD, Frame, addNode
 from .headers import headerOf, keepHeader, realWorldFactor
@@ -19,6 +19,10 @@ def volumeFromNode(node: Any, frame: Frame) -> Volume:
     array = slicer.util.arrayFromVolume(node)
     factor = realWorldFactor(node)
     return Volume(array if factor == 1 else array * factor, frame.affineOf(node), *headerOf(node))
+
+
+def gridOf(node: Any) -> Grid:
+    return Grid(node.GetImageData().GetDimensions()[::-1], Frame.of(node).affineOf(node))
 
 
 def exportVolume(node: Any, path: Path, frame: Frame) -> Path:
