@@ -7,52 +7,21 @@ from typing import Any
 import highdicom
 import numpy as np
 from pydicom.sr.coding import Code
-from pydicom.uid import ImplicitVRLittleEndian
 
 from ... import __version__
 from ...anatomy.structures import STRUCTURES
 from ...core.errors import InputError, private
 from ...core.files import whole_file
-from ..alignment import on_lattice
 from ..authorship import Author, SegmentOrigin, of_unknown_origin, segment_origin
 from ..formats.suffixes import NOT_DICOM, WAYS_MADE
 from ..segments import Segment, Segmentation
 from ..volume import check_size
 from .series import Series, stack_of
+from .source import DEFAULT_COLOR, SOFTWARE, long_string, on_series
 from .stacks import normal_of
 
-_SOFTWARE = "ProstatePancreasAI"
 _TISSUE = Code("85756007", "SCT", "Tissue")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
-_LINKS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID", "FrameOfReferenceUID")
-# The standard wants these present even when empty, and anonymisers often remove them.
-_MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
-    *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName", "PositionReferenceIndicator", "SliceThickness"),
-)
-
-
-def source_headers(series: Series) -> list[Any]:
-    stack = stack_of(series)
-    if not stack.is_even:
-        raise InputError(f"Series {series} has uneven slices, so its mask is not on the DICOM images. {NOT_DICOM}")
-    with warnings.catch_warnings(action="ignore"):
-        headers = [file.read(stop_before_pixels=True) for file in dict.fromkeys(image.file for image in stack.slices)]
-        if len(headers) > 1 and "PerFrameFunctionalGroupsSequence" in headers[0]:
-            raise InputError(f"Series {series} is one stack in several enhanced multi-frame files. {NOT_DICOM}")
-        for header in headers:
-            if lacking := [name for name in _LINKS if not header.get(name)]:
-                raise InputError(
-                    f"Series {series} has no {lacking[0]}, perhaps since it was anonymised, so a DICOM SEG cannot "
-                    f"refer to it. {NOT_DICOM}"
-                )
-            header.decode()
-            header.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
-            for name in _MAY_BE_EMPTY:
-                header.setdefault(name, "")
-            if header.PatientSex not in ("M", "F", "O"):
-                header.PatientSex = ""
-    return headers
 
 
 def _check_origins(segmentation: Segmentation) -> None:
@@ -64,29 +33,24 @@ def _check_origins(segmentation: Segmentation) -> None:
         )
 
 
-def _short(text: str) -> str:
-    """DICOM's long string: 64 bytes, and no backslash."""
-    return " ".join(text.replace("\\", "/").split()).encode()[:64].decode(errors="ignore")
-
-
 def _codes(segment: Segment) -> list[Code | None]:
     """The category, the type and its modifier."""
     tag = STRUCTURES[segment.key].terminology if segment.key else segment.terminology
     parts = [field.split("^") for field in [*tag.split("~"), "", "", ""][1:4]]
-    return [Code(part[1], part[0], _short(part[2])) if len(part) == 3 and all(part) else None for part in parts]
+    return [Code(part[1], part[0], long_string(part[2])) if len(part) == 3 and all(part) else None for part in parts]
 
 
 def _description(number: int, segment: Segment, origin: SegmentOrigin) -> Any:
     algorithm = None
     if origin.author is not Author.PERSON:
         algorithm = highdicom.AlgorithmIdentificationSequence(
-            _short(origin.makers[0].name), _ARTIFICIAL_INTELLIGENCE, _short(origin.software or "Unknown")
+            long_string(origin.makers[0].name), _ARTIFICIAL_INTELLIGENCE, long_string(origin.software or "Unknown")
         )
     category, kind, modifier = _codes(segment)
-    red, green, blue = np.clip(segment.color or (0.5, 0.68, 0.5), 0, 1) * 255
+    red, green, blue = np.clip(segment.color or DEFAULT_COLOR, 0, 1) * 255
     description = highdicom.seg.SegmentDescription(
         segment_number=number,
-        segment_label=_short(segment.label),
+        segment_label=long_string(segment.label),
         segmented_property_category=category or _TISSUE,
         segmented_property_type=kind or _TISSUE,
         algorithm_type=str(origin.way_made).replace("-", "").upper(),
@@ -103,18 +67,9 @@ def write_dicom_seg(segmentation: Segmentation, series: Series, headers: list[An
     """Returns what the user should know."""
     _check_origins(segmentation)
     slices, grid, _ = stack_of(series)
-    filled = [segment for segment in segmentation.segments if segment.mask.count]
-    if not filled:
-        raise InputError(f"Every segment is empty, and a DICOM SEG needs at least one voxel. {NOT_DICOM}")
+    filled = segmentation.filled
     check_size((*grid.shape, len(filled)), "The DICOM SEG")
-    placed = on_lattice(Segmentation(segmentation.grid, tuple(filled)), grid).segments
-    if outside := next(
-        (segment for segment in placed if segment.mask.within(grid).count < 0.99 * segment.mask.count), None
-    ):
-        raise InputError(
-            f"{private(outside.label, 'a segment')} reaches outside series {series}. "
-            f"Give the series it was drawn on. {NOT_DICOM}"
-        )
+    placed = on_series(segmentation, series, "a DICOM SEG")
     gap = round(abs(float(grid.affine[:3, 2] @ normal_of(slices[0]))), 6)
     voxels = np.stack([segment.mask.on(grid) for segment in placed], -1)
     if "PerFrameFunctionalGroupsSequence" in headers[0]:
@@ -136,12 +91,12 @@ def write_dicom_seg(segmentation: Segmentation, series: Series, headers: list[An
                 series_number=900,
                 sop_instance_uid=highdicom.UID(),
                 instance_number=1,
-                manufacturer=_SOFTWARE,
-                manufacturer_model_name=_SOFTWARE,
+                manufacturer=SOFTWARE,
+                manufacturer_model_name=SOFTWARE,
                 software_versions=__version__,
                 device_serial_number="0",
                 pixel_measures=highdicom.PixelMeasuresSequence(series.plane.pixel_mm, gap, gap),
-                content_creator_name=f"{_SOFTWARE}^",
+                content_creator_name=f"{SOFTWARE}^",
                 series_description="Segmentation, for research only",
             )
     except (ValueError, TypeError, AttributeError, KeyError) as error:

@@ -7,11 +7,13 @@ from typing import Any
 from ...core.errors import InputError
 from ...core.files import PathLike, check_output
 from ...core.replaced import keeping_what_is_replaced
+from ...core.wording import listed
 from ..authorship import Author, segment_origin
 from ..segments import Segmentation
 from ..volume import Volume
 from .segment_files import read_segmentation, write_segmentation
-from .suffixes import NOT_DICOM, check_image_output, is_dicom_name, is_study
+from .stl import stl_files, write_stl
+from .suffixes import NOT_DICOM, RTSTRUCT, check_image_output, is_dicom_name, is_rtstruct_name, is_stl_name, is_study
 
 
 def _is_our_models_own(path: Path) -> bool:
@@ -35,20 +37,23 @@ class MaskOutput:
         other_inputs: tuple[Any, ...] = (),
     ) -> None:
         self._path = path
-        if not is_dicom_name(path):
-            check_image_output(path, also=(".dcm",))
+        self._overwrite = overwrite
+        if not is_dicom_name(path) and not is_stl_name(path):
+            check_image_output(path, also=(".dcm", RTSTRUCT, ".stl"))
         check_output(path, overwrite, (image, *other_inputs))
         if not is_dicom_name(path):
             return
+        kind = "an RTSTRUCT" if is_rtstruct_name(path) else "a DICOM SEG"
         if image is None or isinstance(image, Volume) or not is_study(Path(image)):
-            raise InputError(
-                f"A DICOM SEG must refer to a DICOM series, and the scan is not a DICOM folder. {NOT_DICOM}"
+            cause = (
+                "no scan is given. Name its folder with --image" if image is None else "the scan is not a DICOM folder"
             )
-        from ..dicom.seg import source_headers
+            raise InputError(f"A{kind[1:]} must refer to a DICOM series, and {cause}. {NOT_DICOM}")
         from ..dicom.series import choose_series
+        from ..dicom.source import source_headers
 
         self._series = choose_series(Path(image), modality, series)
-        self._headers = source_headers(self._series)
+        self._headers = source_headers(self._series, kind)
 
     def write(self, segmentation: Segmentation) -> list[str]:
         """Returns what the user should know about the file."""
@@ -57,9 +62,29 @@ class MaskOutput:
         return notes + kept
 
     def _write(self, segmentation: Segmentation) -> list[str]:
+        if is_stl_name(self._path):
+            return self._write_surfaces(segmentation)
         if not is_dicom_name(self._path):
             write_segmentation(segmentation, self._path)
             return []
+        if is_rtstruct_name(self._path):
+            from ..dicom.rtstruct import write_rtstruct
+
+            return write_rtstruct(segmentation, self._series, self._headers, self._path)
         from ..dicom.seg import write_dicom_seg
 
         return write_dicom_seg(segmentation, self._series, self._headers, self._path)
+
+    def _write_surfaces(self, segmentation: Segmentation) -> list[str]:
+        files = stl_files(segmentation, self._path)
+        parts = list(files)[1:]
+        for path in parts:
+            check_output(path, self._overwrite)
+        for path in parts:
+            with keeping_what_is_replaced(path):
+                write_stl(files[path], segmentation.grid, path)
+        write_stl(files[self._path], segmentation.grid, self._path)
+        note = (
+            f"It holds all the segments as one surface. Each is also beside it: {listed(path.name for path in parts)}."
+        )
+        return [note] if parts else []

@@ -13,6 +13,7 @@ ITK_READERS = {
     ".mha": "MetaImageIO",
     ".mhd": "MetaImageIO",
 }
+RTSTRUCT = ".rtstruct.dcm"
 NOT_DICOM = "Save it as .seg.nrrd instead."
 WAYS_MADE = ("automatic", "semi-automatic", "manual")
 _SINGLE_FILE_SUFFIXES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".mha")
@@ -24,6 +25,7 @@ def image_suffix(path: Path) -> str | None:
 
 def image_stem(path: Path) -> str:
     suffix = image_suffix(path) or (path.suffix if is_dicom_name(path) or is_zip_name(path) else "")
+    suffix = RTSTRUCT if path.name.lower().endswith(RTSTRUCT) else suffix
     return path.name[: len(path.name) - len(suffix)]
 
 
@@ -38,6 +40,15 @@ def is_study(path: Path) -> bool:
 
 def is_dicom_name(path: Path) -> bool:
     return path.suffix.lower() == ".dcm"
+
+
+def is_rtstruct_name(path: Path) -> bool:
+    """For an output. Any other .dcm is a SEG."""
+    return path.name.lower().endswith(("rtstruct.dcm", "rtss.dcm"))
+
+
+def is_stl_name(path: Path) -> bool:
+    return path.suffix.lower() == ".stl"
 
 
 def is_mask_name(path: Path) -> bool:

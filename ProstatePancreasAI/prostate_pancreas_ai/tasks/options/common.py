@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from ...imaging.volume import Volume
 
 BIAS_METHODS = ("n4", "hadamard")
-MASK_FORMATS = ".seg.nrrd with names and colours; a label map (.nii.gz, .nrrd, .mha); or .dcm, a DICOM SEG"
+MASK_FORMATS = (
+    ".seg.nrrd with names and colours; a label map (.nii.gz, .nrrd, .mha); .dcm, a DICOM SEG; .rtstruct.dcm; or .stl"
+)
 
 # Python may give the thing itself in place of its file.
 ImageSource = Union[PathLike, "Volume"]

@@ -11,7 +11,7 @@ from .common import MASK_FORMATS, MaskSource, OrganOfScans, Overwrite, Series, r
 
 @dataclass(frozen=True)
 class ConvertOptions(Options):
-    """Write a mask in another format, such as DICOM SEG"""
+    """Write a mask in another format, such as DICOM SEG, RTSTRUCT or STL"""
 
     command = "convert"
     function = "convert"
@@ -20,7 +20,9 @@ class ConvertOptions(Options):
     mask: Annotated[MaskSource, reads("a label map, .seg.nrrd, DICOM SEG or RTSTRUCT", "MASK", positional=True)]
     output: Annotated[PathLike, writes(MASK_FORMATS, "OUT")]
     _: KW_ONLY
-    image: Annotated[PathLike | None, reads("the scan, whose grid the mask gets; a DICOM SEG needs its folder")] = None
+    image: Annotated[
+        PathLike | None, reads("the scan, whose grid the mask gets; a SEG or RTSTRUCT needs its folder")
+    ] = None
     organ: OrganOfLabels = None
     labels: Labels = None
     made: Annotated[
