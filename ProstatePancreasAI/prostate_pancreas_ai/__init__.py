@@ -26,6 +26,7 @@ _HOMES = {
     "segment": "tasks.segment",
     "assist": "tasks.assist",
     "measure": "tasks.measure",
+    "analyze": "tasks.analyze",
     "compare": "tasks.compare",
     "agreement": "review.agreement.one_case",
     "classify_pancreas": "tasks.classify.pancreas",

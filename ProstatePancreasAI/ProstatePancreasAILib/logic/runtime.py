@@ -40,6 +40,7 @@ BASE_PACKAGES = (
     "nibabel>=5.2",
     "charset-normalizer>=3.3",
     "openpyxl>=3.1",
+    "XlsxWriter>=3.2.2",
     "safetensors>=0.4",
     "huggingface_hub>=1.2",
 )

@@ -1,7 +1,6 @@
 """Score a whole cohort."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,17 +13,20 @@ from ..core.ownership import own_folder
 from ..core.progress import Progress, part_of
 from ..core.table import write_table
 from ..core.task import Option, Options, task
+from ..core.workbook import write_workbook
+from ..imaging.authorship import Maker
 from ..imaging.formats.suffixes import is_study
 from ..models.card import ModelCard
 from ..models.catalogue import Entry, find_model
 from ..pipelines.findings.study_scorer import StudyScorer
 from ..pipelines.registry import open_pipeline
+from ..report.dictionary import results_dictionary
 from ..report.document import remove_document
 from ..tasks.classify import pancreas, prostate
 from ..tasks.classify.performance import unmarked_performance
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from .options import BatchClassifyOptions
-from .outcomes import Run, cases_to_report, truth_of, write_outcome_report
+from .outcomes import Run, cases_to_report, results_of, truth_of, write_outcome_report
 from .records import SUPPORTING_MODELS, Record
 from .rows import BatchDetails
 from .run import BatchResult, open_batch, public_cases, run_cohort
@@ -87,13 +89,8 @@ def _row(case: Case, record: Record, card: ModelCard, finder: ModelCard | None) 
     performance = model.get("performance")
     if finder and not case.findings and not record.other_options:
         performance = unmarked_performance(finder)
-    return row | used | {"model": model.get("name"), "performance": performance}
-
-
-def _write_results(
-    folder: Path, card: ModelCard, finder: ModelCard | None, cases: list[Case], records: list[Record]
-) -> None:
-    write_table(folder / "results.csv", [_row(*pair, card, finder) for pair in zip(cases, records, strict=True)])
+    makers = (str(Maker(model["name"], model.get("sha256", ""))) for model in record.result.get("models", ()))
+    return row | used | {"model": model.get("name"), "scored_by": " and ".join(makers), "performance": performance}
 
 
 def _finder_of(entry: Entry) -> ModelCard | None:
@@ -113,8 +110,13 @@ def _run(options: BatchClassifyOptions, name: str, entry: Entry, cohort: Cohort,
         finder=behaviour_of(cards_behind(finder.name)) if finder else "",
         outliner=behaviour_of(cards_behind(target_of(entry.card.organ).default_model)),
     )
-    result = run_cohort(work, cohort, progress, partial(_write_results, work.folder, entry.card, finder))
-    return Run(name, cards, finder, work, result)
+    rows: list[dict[str, Any]] = []
+
+    def write_results(cases: list[Case], records: list[Record]) -> None:
+        rows.extend(_row(*pair, entry.card, finder) for pair in zip(cases, records, strict=True))
+        write_table(work.folder / "results.csv", rows)
+
+    return Run(name, cards, finder, work, run_cohort(work, cohort, progress, write_results), rows)
 
 
 def _worst_records(runs: list[Run]) -> list[Record]:
@@ -156,5 +158,7 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
         details = write_outcome_report(folder, cases, patients, runs, truth)
     else:
         remove_document(folder)
+        results = results_of(runs)
+        write_workbook(folder, {**results, "dictionary": results_dictionary(results)})
     details["notes"] = [*runs[0].result.details["notes"], *details["notes"]]
     return BatchResult(_worst_records(runs), folder, details, runs[0].result.standing)

@@ -29,13 +29,14 @@ def write_cohort_report(
     notes: Sequence[str] = (),
 ) -> BatchDetails:
     """Returns the summary."""
-    results_path, summary_path, report_path = (folder / name for name in FILES)
     results = Results(cases, records)
     flat = [{key: value for key, value in row.items() if not isinstance(value, list | dict)} for row in results.rows]
-    write_table(results_path, flat)
-    write_table(summary_path, summary_rows(results.summary))
+    tables = {"results.csv": flat, "summary.csv": summary_rows(results.summary)}
+    for name, rows in tables.items():
+        write_table(folder / name, rows)
     document = comparison_document(title, results, options, comparison_of)
-    write_document(with_readings(replace(document, warnings=[*notes, *document.warnings]), readings), folder)
+    document = with_readings(replace(document, warnings=[*notes, *document.warnings]), readings)
+    report_path = write_document(document, folder, tables)
     summary = {"report": str(report_path), **results.summary, "notes": [*notes, *results.notes]}
     summary |= {"readings": readings.summary} if readings else {}
     return cast(BatchDetails, summary)

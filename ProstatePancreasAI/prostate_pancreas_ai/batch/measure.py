@@ -97,10 +97,14 @@ def _metrics_in(entry: Mapping[str, Any]) -> Row:
     return {name: value for name, value in entry.items() if name in COLUMNS and not isinstance(value, list | dict)}
 
 
+def _ids(case: Case) -> Row:
+    known = {"case": case.id, "patient": case.patient, "split": case.split}
+    return {name: value for name, value in known.items() if value}
+
+
 def _identity(case: Case) -> Row:
     """The cohort's own columns come back as typed, and never pass for a measurement."""
-    known = {"case": case.id, "patient": case.patient, "split": case.split}
-    return {name: value for name, value in known.items() if value} | _own_columns(case)
+    return _ids(case) | _own_columns(case)
 
 
 def _own_columns(case: Case) -> dict[str, str]:
@@ -132,7 +136,7 @@ def _write_tables(work: MeasureWork, cases: Sequence[Case], records: Sequence[Re
             tables[f"{name}.csv"] += [_identity(case) | row for row in record.result.get(name, ())]
         if record.status == "ok" and record.settings.get("radiomics"):
             radiomics = read_json(work.output(case))["radiomics"]
-            tables["radiomics.csv"] += [{"case": case.id} | row for row in radiomics["features"]]
+            tables["radiomics.csv"] += [_ids(case) | row for row in radiomics["features"]]
             settings = radiomics["settings"] | {"images": settings.get("images", {}) | radiomics["settings"]["images"]}
     # A failed first case must not decide the order of the columns.
     patients = tables["patients.csv"]

@@ -17,7 +17,7 @@ from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions
 from ..tasks.options.segment import SegmentOptions
 
-_SUFFIXES = (".seg.nrrd", ".nii.gz", ".nrrd", ".mha", ".dcm")
+_SUFFIXES = (".seg.nrrd", ".nii.gz", ".nrrd", ".mha", ".dcm", ".rtstruct.dcm")
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class BatchSegmentOptions(BatchOptions):
     suffix: Annotated[
         str,
         Flag(
-            "seg.nrrd (default), nii.gz, nrrd, mha or dcm",
+            "seg.nrrd (default), nii.gz, nrrd, mha, dcm or rtstruct.dcm",
             "FORMAT",
             _suffix,
             name="--format",
@@ -104,6 +104,7 @@ class BatchCompareOptions(BatchOptions, MetricOptions):
 
     command = "batch compare"
     function = "batch_compare"
+    writes_workbook = True
 
     predictions: Annotated[
         Sequence[PathLike], Flag("masks named after the cases; twice to compare two", "DIR", Path, repeated=True)
@@ -123,6 +124,7 @@ class BatchAgreeOptions(BatchOptions, MetricOptions):
 
     command = "batch agree"
     function = "batch_agree"
+    writes_workbook = True
     uses_networks = False
 
     cohort: Annotated[  # type: ignore[assignment]
@@ -156,6 +158,7 @@ class BatchClassifyOptions(BatchOptions):
 
     command = "batch classify"
     function = "batch_classify"
+    writes_workbook = True
     repeats_columns = False
     has_contact_sheet = True
 
@@ -175,6 +178,7 @@ class BatchMeasureOptions(BatchOptions):
 
     command = "batch measure"
     function = "batch_measure"
+    writes_workbook = True
     has_contact_sheet = True
 
     use: Annotated[

@@ -11,6 +11,7 @@ from ..cohort.case import Case, Cohort
 from ..cohort.outcomes import TrueLesions, outcome_heading, outcomes_in, true_lesions
 from ..core.errors import InputError, describe_publicly
 from ..core.wording import counted
+from ..core.workbook import Rows
 from ..imaging.authorship import Maker
 from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.reading import read_volume
@@ -39,6 +40,8 @@ class Run(NamedTuple):
     finder: ModelCard | None
     work: TaskWork
     result: BatchResult
+    rows: Rows
+    """Of its results.csv."""
 
     @property
     def records(self) -> dict[str, Record]:
@@ -164,6 +167,10 @@ def cases_to_report(cases: Sequence[Case], runs: Sequence[Run], truth: Truth) ->
     return [case for case in cases if case.id in done] if done & truth.outcomes.keys() else []
 
 
+def results_of(runs: Sequence[Run]) -> dict[str, Rows]:
+    return {"results" if index == 0 else f"results-{index + 1}": run.rows for index, run in enumerate(runs)}
+
+
 def write_outcome_report(
     folder: Path, cases: Sequence[Case], patients: Mapping[str, str], runs: Sequence[Run], truth: Truth
 ) -> BatchDetails:
@@ -191,5 +198,5 @@ def write_outcome_report(
         methods.append(
             f"In {counted(given, 'case')}, the models were given the organ's outline from the cohort's mask."
         )
-    report = write_document(scores_document(cohort, methods, notes), folder)
+    report = write_document(scores_document(cohort, methods, notes), folder, results_of(runs))
     return cast(BatchDetails, {"report": str(report), **cohort.summary, "notes": notes})

@@ -61,6 +61,8 @@ class _Ranking(TypedDict):
 class PairedModels(_Two, _Ranking):
     """Each estimate is the second's minus the first's."""
 
+    delong_p: float | None
+
 
 class ModelOutcome(_Ranking):
     model: str

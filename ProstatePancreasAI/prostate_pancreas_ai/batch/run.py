@@ -15,6 +15,7 @@ from ..core.errors import InputError, private
 from ..core.files import check_not_input, remove_stale_drafts
 from ..core.ownership import check_replaceable, own_folder
 from ..core.progress import Progress, silent
+from ..core.workbook import WORKBOOK
 from ..migrations.batches import adopt_tables
 from ..models.device import wanted_device
 from .contact_sheet import SHEET_NAME, preview_path, write_contact_sheet
@@ -91,7 +92,8 @@ def open_batch(options: BatchOptions, *table_names: str, cohort: Cohort | None =
         if f"batch {other}" != options.command:
             raise InputError(f"{private(folder)} holds the results of batch {other}. Choose another folder.")
         notes = adopt_tables(folder, tables)
-    check_replaceable(*tables, *([folder / SHEET_NAME] if options.has_contact_sheet else []))
+    others = {SHEET_NAME: options.has_contact_sheet, WORKBOOK: options.writes_workbook}
+    check_replaceable(*tables, *(folder / name for name, is_written in others.items() if is_written))
     return replace(cohort, notes=(*cohort.notes, *notes))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from .. import __version__
 from ..core.errors import as_json, describe
 from ..core.files import remove_stale_drafts
+from ..core.workbook import folder_beside
 from ..models.device import on_device
 from .arguments import Parser, options_from
 from .commands import add_commands
@@ -35,6 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 remove_stale_drafts(output.parent)
                 remove_stale_drafts(output)
             answer = parsed.handler(options)
+            if (workbook := options.named_workbook) and workbook.exists():
+                answer.lines.append(f"The tables are in {workbook}, and all the results in {folder_beside(workbook)}.")
     except KeyboardInterrupt:
         print("ppai: interrupted.", file=sys.stderr)
         return 130

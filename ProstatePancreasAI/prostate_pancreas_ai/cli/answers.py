@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..batch.run import BatchResult
 
 
-def _written(options: Options, data: dict[str, Any], lines: list[str]) -> Answer:
+def written(options: Options, data: dict[str, Any], lines: list[str]) -> Answer:
     output = getattr(options, "output", None)
     if output is None:
         return Answer(data, lines)
@@ -21,23 +21,23 @@ def _written(options: Options, data: dict[str, Any], lines: list[str]) -> Answer
 
 def summary(options: Options) -> Answer:
     data = options.run().summary()
-    return _written(options, data, result_lines(data))
+    return written(options, data, result_lines(data))
 
 
 def classify_prostate(options: Options) -> Answer:
     data = options.run().summary()
-    return _written(options, data, [*table(scored_rows(data)), *result_lines(data)])
+    return written(options, data, [*table(scored_rows(data)), *result_lines(data)])
 
 
 def enhance(options: EnhanceOptions) -> Answer:
     options.run()
     data = {"steps": options.steps}
-    return _written(options, data, result_lines(data))
+    return written(options, data, result_lines(data))
 
 
 def convert(options: Options) -> Answer:
     notes = options.run()
-    return _written(options, {"notes": notes}, notes)
+    return written(options, {"notes": notes}, notes)
 
 
 def export_nnunet(options: Options) -> Answer:

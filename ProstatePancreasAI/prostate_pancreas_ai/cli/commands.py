@@ -13,6 +13,7 @@ from ..batch.options import (
 from ..core.task import Options
 from ..demo.options import DemoOptions
 from ..review.workflow.options import AdjudicateOptions, ReviewMasksOptions, StartReviewOptions
+from ..tasks.options.analyze import AnalyzeOptions
 from ..tasks.options.assist import AssistOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.compare import AgreeOptions, CompareOptions
@@ -21,7 +22,7 @@ from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions, EnhanceOptions, TissueMapsOptions
 from ..tasks.options.segment import SegmentOptions
 from ..training.options import EvaluateOptions, TrainOptions
-from . import answers, assist, compare, measure, models, readers
+from . import analyze, answers, assist, compare, measure, models, readers
 from .arguments import Handler, Parser, add_command
 
 COMMANDS: dict[type[Options], Handler] = {
@@ -30,6 +31,7 @@ COMMANDS: dict[type[Options], Handler] = {
     AssistOptions: assist.assist,
     assist.WorkerOptions: assist.serve,
     MeasureOptions: measure.measure,
+    AnalyzeOptions: analyze.analyze,
     CompareOptions: compare.compare,
     AgreeOptions: compare.agree,
     CorrectBiasOptions: answers.summary,

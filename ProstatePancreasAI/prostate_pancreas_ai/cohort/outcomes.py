@@ -22,25 +22,32 @@ from ..measure.reader_lesions import LOWEST_SUSPICIOUS, pirads_in
 from .case import Case
 from .case_rows import public_message
 
-_HEADINGS = ("outcome", "significant", "clinsig", "cspca", "case_cspca", "cancer", "label")
+HEADINGS = ("outcome", "significant", "clinsig", "cspca", "case_cspca", "cancer", "label")
 _POSITIVE = ("1", "1_0", "yes", "y", "true", "positive", "pos")
 _NEGATIVE = ("0", "0_0", "no", "n", "false", "negative", "neg")
 
 
+def truth_in(text: str) -> bool | None:
+    """None for a text that is neither yes nor no."""
+    if text.startswith(("-", "<", ">")) or plain_name(text) not in (*_POSITIVE, *_NEGATIVE):
+        return None
+    return plain_name(text) in _POSITIVE
+
+
 def _truth(case: Case, heading: str) -> bool:
     text = case.columns[heading]
-    if text.startswith("-") or plain_name(text) not in (*_POSITIVE, *_NEGATIVE):
+    if (truth := truth_in(text)) is None:
         raise InputError(
             f"The {heading} of case {case.id} is {private(repr(text), 'neither')}. Write 1 or 0, or yes or no."
         )
-    return plain_name(text) in _POSITIVE
+    return truth
 
 
 def outcome_heading(cases: Sequence[Case], named: str | None) -> str | None:
     headings = {plain_name(heading): heading for heading in cases[0].columns}
     if named and plain_name(named) not in headings:
         raise InputError(f"The cohort has no column {named!r}. Its own are: {', '.join(headings.values()) or 'none'}.")
-    return next((headings[name] for name in ([plain_name(named)] if named else _HEADINGS) if name in headings), None)
+    return next((headings[name] for name in ([plain_name(named)] if named else HEADINGS) if name in headings), None)
 
 
 def outcomes_in(cases: Sequence[Case], heading: str) -> dict[str, bool]:

@@ -110,7 +110,7 @@ def _worksheet_lines(worksheet: Any) -> Iterator[Line]:
         yield Line(number, [text.zfill(n) if text.isdecimal() else text for text, n in zip(texts, widths, strict=True)])
 
 
-def _read_workbook(path: Path, any_of: tuple[str, ...]) -> Sheet:
+def _read_workbook(path: Path, any_of: tuple[str, ...], sheet: str | None) -> Sheet:
     try:
         import openpyxl
     except ModuleNotFoundError as error:
@@ -133,14 +133,18 @@ def _read_workbook(path: Path, any_of: tuple[str, ...]) -> Sheet:
         ) from error
     if not found:
         raise _no_header(path, any_of)
-    if len(found) > 1:
+    chosen = [title for title in found if title.casefold() == (sheet or title).casefold()]
+    if not chosen:
+        raise InputError(f"{private(path)} has no table on a sheet {sheet!r}. Choose one of {', '.join(found)}.")
+    if len(chosen) > 1:
         raise InputError(
-            f"{private(path)} has a table on several sheets: {', '.join(found)}. Save the one to use on its own."
+            f"{private(path)} has a table on several sheets: {', '.join(found)}. Save the one to use on its own. "
+            "Or name it with --sheet."
         )
-    return Sheet(found.popitem()[1])
+    return Sheet(found[chosen[0]])
 
 
-def read_sheet(path: Path, any_of: tuple[str, ...]) -> Sheet:
+def read_sheet(path: Path, any_of: tuple[str, ...], sheet: str | None = None) -> Sheet:
     """The header is the row that names the most columns of `any_of`."""
     suffix = path.suffix.lower()
     try:
@@ -150,6 +154,6 @@ def read_sheet(path: Path, any_of: tuple[str, ...]) -> Sheet:
             )
         if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
             raise InputError(f"{private(path)} is a {suffix} workbook. Save it as .xlsx or as CSV.")
-        return _read_workbook(path, any_of) if suffix in (".xlsx", ".xlsm") else _read_csv(path, any_of)
+        return _read_workbook(path, any_of, sheet) if suffix in (".xlsx", ".xlsm") else _read_csv(path, any_of)
     except OSError as error:
         raise InputError(f"Cannot read {private(path)}: {error.strerror}.") from error

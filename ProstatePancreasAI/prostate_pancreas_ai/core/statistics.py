@@ -49,9 +49,10 @@ def estimate(
     return interval(statistic(numbers) if numbers.size else np.nan, resampled)
 
 
-def _smallest_group(patients: Sequence[Any] | np.ndarray, groups: Sequence[Any] | np.ndarray) -> int:
+def has_enough_patients(patients: Sequence[Any] | np.ndarray, groups: Sequence[Any] | np.ndarray) -> bool:
+    """For an interval, in each of the groups."""
     sizes = Counter(group for _, group in set(zip(patients, groups, strict=True)))
-    return min(sizes.values(), default=0)
+    return min(sizes.values(), default=0) >= FEWEST_FOR_INTERVAL
 
 
 def estimates(
@@ -65,7 +66,7 @@ def estimates(
     """
     values = figures(np.arange(len(patients)))
     resampled = np.empty((0, len(values)))
-    if _smallest_group(patients, [0] * len(patients) if groups is None else groups) >= FEWEST_FOR_INTERVAL:
+    if has_enough_patients(patients, [0] * len(patients) if groups is None else groups):
         resampled = bootstrap(lambda rows: list(figures(rows).values()), patients)
     return {name: interval(value, column) for (name, value), column in zip(values.items(), resampled.T, strict=True)}
 

@@ -83,9 +83,9 @@ class Row:
         raise self.refuse(f"split is {self.text('split')!r}. Use one of {', '.join(SPLITS)}.")
 
 
-def read_table(path: Path, any_of: tuple[str, ...]) -> list[Row]:
+def read_table(path: Path, any_of: tuple[str, ...], sheet: str | None = None) -> list[Row]:
     """The rows under the header, which must name at least one column of `any_of`."""
-    (header, *lines), separator = read_sheet(path, any_of)
+    (header, *lines), separator = read_sheet(path, any_of, sheet)
     # Tables that were pasted together repeat the header.
     lines = [line for line in lines if line.cells != header.cells]
     if not lines:

@@ -8,7 +8,7 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import wraps
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, ParamSpec, TypeVar, get_args
@@ -19,6 +19,7 @@ from .files import check_not_input
 from .ownership import own_folder
 from .progress import Progress, silent
 from .replaced import keeping_what_is_replaced
+from .workbook import copied_afterwards, folder_beside
 
 _COLUMNS = {
     f"--{flag}": f"the table's column {column}"
@@ -86,6 +87,8 @@ class Options:
     """The name that the package exports the task's function under."""
     uses_networks: ClassVar[bool] = True
     long_running: ClassVar[bool] = False
+    writes_workbook: ClassVar[bool] = False
+    """Into its output folder. The output may then be named as a workbook."""
 
     progress: Progress = field(default=silent, kw_only=True, repr=False, compare=False)
 
@@ -144,6 +147,13 @@ class Options:
                 flags += [f"{option.word}={text}" for text in texts]
         return [*self.command.split(), *positionals, *flags]
 
+    @property
+    def named_workbook(self) -> Path | None:
+        """An output folder whose name ends in .xlsx is meant as one."""
+        return next(
+            (path for path in self.paths("folder") if path.suffix.lower() == ".xlsx" and not path.is_dir()), None
+        )
+
     def paths(self, writes: str | None = None) -> list[Path]:
         """The inputs that were given as paths; or the outputs of one kind."""
         return [
@@ -175,6 +185,12 @@ def task(
             for path in options.paths("file"):
                 check_not_input(path, inputs)
             with ExitStack() as held:
+                if workbook := options.named_workbook:
+                    if not options.writes_workbook:
+                        raise InputError(f"{options.command} writes no workbook. Give a folder for the results.")
+                    held.enter_context(copied_afterwards(workbook, getattr(options, "overwrite", False), inputs))
+                    into_folder: dict[str, Any] = {"output": folder_beside(workbook)}
+                    options = replace(options, **into_folder)
                 for folder in options.paths("folder"):
                     held.enter_context(own_folder(folder, inputs))
                 for path in options.paths("file"):

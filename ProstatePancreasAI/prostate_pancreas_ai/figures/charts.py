@@ -20,6 +20,7 @@ COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#66
 Limits = tuple[float | None, float | None]
 _WIDTH_INCHES = 4.2
 _HEIGHT_INCHES = 3.3
+_LINE_INCHES = 0.18
 _MOST_ACROSS = 3
 _LABEL_HEIGHT = 0.05
 _STYLES: dict[str, dict[str, Any]] = {
@@ -58,6 +59,8 @@ class Chart:
     """Names for x = 0, 1, ..., instead of numbers."""
     marks: list[Mark] = field(default_factory=list)
     levels: list[Level] = field(default_factory=list)
+    is_square: bool = False
+    """Both axes run over the same range, and the legend stands below them."""
 
     def add(self, kind: str, points: Any, color: str, label: str = "") -> None:
         """`kind` is line, dashes, dots or crosses. A label goes into the legend."""
@@ -97,7 +100,7 @@ def _draw(chart: Chart, axes: "Axes") -> None:
     for mark in chart.marks:
         (drawn,) = axes.plot(*mark.points.T, color=mark.color, **_STYLES[mark.kind])
         if mark.label and len(mark.points):
-            legend[textwrap.fill(as_label(mark.label), 40)] = drawn
+            legend[textwrap.fill(as_label(mark.label), 60 if chart.is_square else 40)] = drawn
     for level in chart.levels:
         axes.axhline(level.y, color=level.color, **_STYLES[level.kind])
     if chart.categories:
@@ -113,14 +116,19 @@ def _draw(chart: Chart, axes: "Axes") -> None:
     # Among the data, a legend's dots would pass for cases.
     has_dots = any(mark.label and mark.kind in ("dots", "crosses") for mark in chart.marks)
     below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.12), "ncols": 2}
+    if chart.is_square:
+        axes.set(xlim=axes.get_ylim(), box_aspect=1)
+        axes.grid(axis="x")
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17)}
     if legend:
-        axes.legend(list(legend.values()), list(legend), **(below if has_dots else {"loc": "best"}))
+        axes.legend(list(legend.values()), list(legend), **(below if has_dots or chart.is_square else {"loc": "best"}))
 
 
 def draw_charts(charts: Sequence[Chart], kind: str = "png") -> bytes:
     rows = math.ceil(len(charts) / _MOST_ACROSS)
     columns = math.ceil(len(charts) / rows)
-    with new_figure(_WIDTH_INCHES * columns, _HEIGHT_INCHES * rows) as figure:
+    lines_below = max(sum(bool(mark.label) for mark in chart.marks) + 2 if chart.is_square else 0 for chart in charts)
+    with new_figure(_WIDTH_INCHES * columns, (_HEIGHT_INCHES + _LINE_INCHES * lines_below) * rows) as figure:
         for index, chart in enumerate(charts, 1):
             _draw(chart, figure.add_subplot(rows, columns, index))
         return render(figure, kind)

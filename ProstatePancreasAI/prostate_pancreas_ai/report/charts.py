@@ -7,7 +7,7 @@ from itertools import cycle
 import numpy as np
 
 from ..core.reliability import bland_altman
-from ..core.statistics import format_number
+from ..core.statistics import Estimate, format_estimate, format_number
 from ..figures.canvas import as_label
 from ..figures.charts import COLORS, Chart
 from .summary import Row
@@ -27,6 +27,15 @@ def add_spread(chart: Chart, place: int, values: Sequence[float], color: str) ->
         chart.add("line", [(left, median), (right, median)], "black")
         chart.add("dots", points, color)
     return points
+
+
+def roc_chart(curves: Sequence[tuple[str, np.ndarray, Estimate]]) -> Chart:
+    """Each curve comes with its name and its area."""
+    chart = Chart("", "1 \N{MINUS SIGN} specificity", "Sensitivity", (0, 1), is_square=True)
+    for name, points, area in curves:
+        chart.line(points, f"{name}: {format_estimate(area, 2)}")
+    chart.add("dashes", [(0, 0), (1, 1)], "#999999")
+    return chart
 
 
 def _bland_altman(source: str, rows: Sequence[Row], color: str) -> Chart:

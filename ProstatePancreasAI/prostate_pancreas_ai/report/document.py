@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 
 from ..core.files import safe_name, write_bytes, write_text
 from ..core.ownership import remove_ours
-from ..core.statistics import format_estimate, format_number
+from ..core.statistics import format_estimate, format_number, format_p
 from ..core.table import inert
+from ..core.workbook import WORKBOOK, Rows, write_workbook
 from ..figures.charts import Chart, draw_charts
+from .dictionary import results_dictionary
 
 PAGE_NAME = "report.html"
 TABLES = "tables"
 FIGURES = "figures"
+DOCUMENT_FILES = (PAGE_NAME, WORKBOOK)
 INTERVALS = "In brackets: 95% bootstrap intervals."
 _MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml", "csv": "text/csv"}
 
@@ -29,6 +32,7 @@ class Column(NamedTuple):
     signed: bool = False
     alarming: bool = False
     """A value other than 0 is marked."""
+    is_p: bool = False
 
 
 class Cell(NamedTuple):
@@ -46,7 +50,7 @@ def _cell(value: Any, column: Column) -> Cell:
         text, _, interval = format_estimate(value, column.digits, column.signed).partition(" ")
         return Cell(text, interval)
     if isinstance(value, float):
-        return Cell(format_number(value, column.digits, column.signed))
+        return Cell(format_p(value) if column.is_p else format_number(value, column.digits, column.signed))
     return Cell("n/a" if value is None else str(value), is_alarming=column.alarming and bool(value))
 
 
@@ -73,20 +77,25 @@ class Table:
         return self.note if has_intervals else self.note.replace(INTERVALS, "").strip()
 
     @cached_property
-    def files(self) -> dict[str, bytes]:
-        """Unrounded, with each interval's ends in columns of their own."""
-        lines: list[list[Any]] = [[] for _ in range(len(self.rows) + 1)]
+    def unrounded(self) -> dict[str, list[Any]]:
+        """By heading, with each interval's ends in columns of their own."""
+        found: dict[str, list[Any]] = {}
         for column in self.columns:
             values: list[Any] = [row.get(column.key) for row in self.rows]
             ends = (
                 {"value": "", "low": ", 95% from", "high": ", 95% to"} if any(map(_is_estimate, values)) else {"": ""}
             )
             for end, ending in ends.items():
-                entries = (value[end] if _is_estimate(value) else value for value in values)
-                for line, entry in zip(lines, (column.heading + ending, *entries), strict=True):
-                    line.append(inert(entry))
+                heading = column.heading + ending
+                heading += f" ({len(found) + 1})" if heading in found else ""
+                found[heading] = [value[end] if _is_estimate(value) else value for value in values]
+        return found
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        lines = [self.unrounded, *zip(*self.unrounded.values(), strict=True)]
         text = io.StringIO()
-        csv.writer(text).writerows(lines)
+        csv.writer(text).writerows(map(inert, line) for line in lines)
         # Excel needs the byte-order mark to read UTF-8.
         return {"csv": text.getvalue().encode("utf-8-sig")}
 
@@ -147,8 +156,8 @@ class Document:
                 yield Path(TABLES if kind == "csv" else FIGURES, f"{safe_name(part.name)}.{kind}"), content
 
 
-def in_words(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+def in_words(names: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def _data_url(content: bytes, kind: str) -> str:
@@ -166,15 +175,33 @@ def write_page(document: Document, path: Path) -> None:
 
 def remove_document(folder: Path) -> None:
     """An earlier run's table must not pass for one of this run."""
-    for name in (PAGE_NAME, TABLES, FIGURES):
+    for name in (*DOCUMENT_FILES, TABLES, FIGURES):
         remove_ours(folder / name)
 
 
-def write_document(document: Document, folder: Path) -> Path:
-    """The page, with each table and figure also as a file. The caller holds the folder."""
+def _sheets(document: Document, results: Mapping[str, Rows], dictionary: Rows) -> dict[str, Rows]:
+    sheets = dict(results)
+    described = list(dictionary)
+    for table in (part for section in document.shown for part in section.parts if isinstance(part, Table)):
+        columns = table.unrounded
+        sheets[table.name] = [dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True)]
+        meaning = f"{table.caption} {table.footnote}".strip()
+        described += [{"table": table.name, "column": heading, "meaning": meaning} for heading in columns]
+    paragraphs = filter(None, (document.lead, *document.warnings, *document.methods))
+    return sheets | {"dictionary": described, "methods": [{document.title: paragraph} for paragraph in paragraphs]}
+
+
+def write_document(
+    document: Document, folder: Path, results: Mapping[str, Rows] | None = None, dictionary: Rows | None = None
+) -> Path:
+    """The page, with each table and figure also as a file. The caller holds the folder.
+
+    The workbook holds those tables too, after the `results` that they were worked out from.
+    """
     files = dict(document.files())
     remove_document(folder)
     for path, content in files.items():
         write_bytes(folder / path, content)
+    write_workbook(folder, _sheets(document, results or {}, dictionary or results_dictionary(results or {})))
     write_page(document, folder / PAGE_NAME)
     return folder / PAGE_NAME

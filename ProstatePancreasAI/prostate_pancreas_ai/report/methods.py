@@ -55,14 +55,20 @@ def how_compared(options: MetricOptions, whose: str) -> str:
     )
 
 
-def how_resampled(patients: int) -> str:
+def how_resampled(patients: int, which: str = "Intervals") -> str:
     fewest = statistics.FEWEST_FOR_INTERVAL
     if patients < fewest:
         return f"No intervals are given, since they take {fewest} or more patients."
     return (
-        f"Intervals are 95% percentile intervals from {statistics.RESAMPLES} bootstrap resamples of patients. A figure "
+        f"{which} are 95% percentile intervals from {statistics.RESAMPLES} bootstrap resamples of patients. A figure "
         f"has none if it rests on fewer than {fewest} patients, or on fewer than {fewest} in a group that it compares."
     )
+
+
+def how_areas_were_estimated(is_clustered: bool, are_compared: bool) -> str:
+    what = "95% intervals of the AUC, and paired tests between AUCs," if are_compared else "95% intervals of the AUC"
+    extension = ", with Obuchowski's extension to several rows of one patient (Biometrics 1997, 53:567)"
+    return f"{what} are by the method of DeLong et al. (Biometrics 1988, 44:837){extension if is_clustered else ''}."
 
 
 def account_of(subject: str, masks: Iterable[Made]) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core import statistics
 from ..core.classification import Confusion, auc, average_precision, brier_score
+from ..core.delong import auc_difference, auc_estimate
 from ..core.statistics import Estimate, estimates
 from ..measure import lesions
 from ..measure.detection import froc
@@ -28,13 +29,9 @@ class ModelScores:
     matches: Mapping[str, lesions.LesionMatch] = field(default_factory=dict)
 
 
-def _ranking(truth: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    return {"auc": auc(truth, scores), "average_precision": average_precision(truth, scores)}
-
-
 def _figures(truth: np.ndarray, scores: np.ndarray, threshold: float) -> dict[str, float]:
     rates = Confusion.of(truth, scores >= threshold).rates()
-    return _ranking(truth, scores) | {"brier": brier_score(truth, scores)} | rates
+    return {"average_precision": average_precision(truth, scores), "brier": brier_score(truth, scores)} | rates
 
 
 def _detection(matches: Sequence[lesions.LesionMatch]) -> dict[str, float]:
@@ -80,6 +77,7 @@ class CohortScores:
             "not_scored": len(self.truth) - len(cases),
             "threshold": model.threshold,
             **Confusion.of(truth, scores >= model.threshold)._asdict(),
+            "auc": auc_estimate(truth, scores, patients),
             **_without_certainty(found),
             "worst_case_auc": np.nan_to_num(auc(np.array(list(self.truth.values())), np.array(worst))).item(),
         }
@@ -92,10 +90,12 @@ class CohortScores:
         def differences(rows: np.ndarray) -> dict[str, float]:
             before = _figures(truth[rows], own[rows], first.threshold)
             after = _figures(truth[rows], other[rows], second.threshold)
-            return {key: after[key] - before[key] for key in ("auc", "average_precision", "sensitivity", "specificity")}
+            return {key: after[key] - before[key] for key in ("average_precision", "sensitivity", "specificity")}
 
-        found = estimates(differences, [self.patients[case] for case in cases], truth)
-        return {"first": first.name, "second": second.name, "cases": len(cases), **found}
+        patients = [self.patients[case] for case in cases]
+        area, p = auc_difference(truth, own, other, patients)
+        found = estimates(differences, patients, truth)
+        return {"first": first.name, "second": second.name, "cases": len(cases), "auc": area, "delong_p": p, **found}
 
     def _over_lesions(
         self, figures: Callable[[np.ndarray], dict[str, float]], model: ModelScores

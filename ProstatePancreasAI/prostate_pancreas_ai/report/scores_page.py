@@ -1,6 +1,8 @@
 """The report of a cohort's scores against its outcomes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -8,10 +10,11 @@ import numpy as np
 from .. import __version__
 from ..core.classification import calibration, precision_recall_curve, roc_curve
 from ..core.wording import counted
-from ..figures.charts import Chart
+from ..figures.charts import COLORS, Chart
 from ..measure.detection import froc
+from .charts import roc_chart
 from .document import INTERVALS, Column, Document, Figure, Part, Section, Table, in_words
-from .methods import how_resampled
+from .methods import how_areas_were_estimated, how_resampled
 from .scores import FALSE_POSITIVE_RATES, CohortScores
 
 _MODEL = Column("model", "Model")
@@ -19,6 +22,7 @@ _CASES = Column("cases", "Cases")
 _RATES = (Column("sensitivity", "Sensitivity"), Column("specificity", "Specificity"))
 _RANKING = (Column("auc", "Area under the ROC curve"), Column("average_precision", "Average precision"))
 _DIFFERENCE = Column("difference", "Difference")
+_BRACKETS = "In brackets: 95% intervals, by DeLong's method for the area and by the bootstrap for the rest."
 _CHANCE = "#999999"
 
 
@@ -33,21 +37,21 @@ def _steps(points: np.ndarray) -> np.ndarray:
 
 
 def _curves(cohort: CohortScores) -> list[Part]:
-    roc = Chart("ROC curve", "1 \N{MINUS SIGN} specificity", "Sensitivity", (0, 1))
-    precision = Chart("Precision-recall curve", "Recall", "Precision", (0, 1))
-    calibrated = Chart("Calibration", "Mean score", "Share positive", (0, 1))
+    entries = cohort.summary["outcomes"]
+    scored = [cohort.arrays(model, cohort.scored(model)) for model in cohort.ranked]
+    curves = [(entry["model"], roc_curve(*arrays), entry["auc"]) for entry, arrays in zip(entries, scored, strict=True)]
+    roc = replace(roc_chart(curves), title="ROC curve, with its area")
+    precision = Chart("Precision-recall curve", "Recall", "Precision", (0, 1), is_square=True)
+    calibrated = Chart("Calibration", "Mean score", "Share positive", (0, 1), is_square=True)
+    calibrated.add("dashes", [(0, 0), (1, 1)], _CHANCE)
     bins = []
-    for model, entry in zip(cohort.ranked, cohort.summary["outcomes"], strict=True):
-        arrays = cohort.arrays(model, cohort.scored(model))
-        roc.line(roc_curve(*arrays), f"{model.name} (AUC {entry['auc']['value']:.2f})")
-        roc.add("dots", [1 - entry["specificity"]["value"], entry["sensitivity"]["value"]], roc.marks[-1].color)
+    for model, entry, arrays, color in zip(cohort.ranked, entries, scored, cycle(COLORS)):
+        roc.add("dots", [1 - entry["specificity"]["value"], entry["sensitivity"]["value"]], color)
         precision.line(_steps(precision_recall_curve(*arrays)), model.name)
         calibrated.line((points := calibration(*arrays))[:, :2], model.name, dots=True)
         bins += [
             {"model": model.name, "score": score, "share": share, "cases": int(size)} for score, share, size in points
         ]
-    for chart in (roc, calibrated):
-        chart.add("dashes", [(0, 0), (1, 1)], _CHANCE)
     columns = [_MODEL, _CASES, Column("score", "Mean score"), Column("share", "Share positive")]
     return [
         Figure(
@@ -78,10 +82,12 @@ def _outcome_tables(cohort: CohortScores) -> list[Part]:
         _DIFFERENCE,
         _CASES,
         *(column._replace(signed=True) for column in (*_RANKING, *_RATES)),
+        Column("delong_p", "DeLong's p", is_p=True),
     ]
     paired = _named(cohort.summary["paired"])
+    has_intervals = any(entry["brier"]["low"] is not None for entry in entries)
     return [
-        Table("discrimination", "Discrimination.", ranking, entries, INTERVALS),
+        Table("discrimination", "Discrimination.", ranking, entries, _BRACKETS if has_intervals else ""),
         Table("confusion", "Confusion matrix at the model's threshold.", confusion, entries),
         Table("paired", "Paired comparison, on the cases that both models scored.", differences, paired),
         *(_curves(cohort) if entries else []),
@@ -148,9 +154,12 @@ def scores_document(cohort: CohortScores, about_truth: Sequence[str], notes: Seq
             "A score at or above the threshold in the model's card is a positive call; no threshold was chosen on this "
             "cohort. Calibration groups the scores by quantile."
         )
-    sentences.append(how_resampled(patients))
+    has_areas = any(entry["auc"]["low"] is not None for entry in cohort.summary["outcomes"])
+    if has_areas:
+        sentences.append(how_areas_were_estimated(patients < len(cohort.truth), bool(cohort.summary["paired"])))
+    sentences.append(how_resampled(patients, "Other intervals" if has_areas else "Intervals"))
     if cohort.summary["paired"] or cohort.summary["paired_detection"]:
-        sentences.append("Models are compared on the same resamples, without correction for multiple comparisons.")
+        sentences.append("Models are compared on the same cases, without correction for multiple comparisons.")
     sections = [
         Section("Cases against their outcome", _outcome_tables(cohort)),
         Section("Lesions", _detection(cohort)),

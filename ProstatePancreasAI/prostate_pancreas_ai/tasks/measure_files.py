@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core.files import write_bytes, write_json
 from ..core.table import write_table
+from ..core.workbook import WORKBOOK, Rows, write_workbook
 from ..figures.case import case_figure
 from ..figures.case_report import case_report
 from ..figures.sector_map import sector_map
@@ -19,13 +20,14 @@ from .outputs import finish_folder
 REPORT_NAME = "report.pdf"
 SETTINGS_NAME = "radiomics_settings.json"
 TABLES = ("patients.csv", "structures.csv", "lesions.csv", "radiomics.csv", "dictionary.csv")
-FILES = (*TABLES, MASK_NAME, REPORT_NAME, SETTINGS_NAME, "figure.png", "sector_map.svg")
+FILES = (*TABLES, WORKBOOK, MASK_NAME, REPORT_NAME, SETTINGS_NAME, "figure.png", "sector_map.svg")
 _SETTINGS_VERSION = 1
 _LEAST_LESION_COLUMNS = ("name", "volume_ml", "longest_axial_mm", "short_axis_mm")
-Rows = Sequence[Mapping[str, Any]]
 
 
-def write_tables(folder: Path, tables: Mapping[str, Rows], own_columns: Sequence[str] = ()) -> list[str]:
+def write_tables(
+    folder: Path, tables: Mapping[str, Rows], own_columns: Sequence[str] = (), with_workbook: bool = True
+) -> list[str]:
     """Those that have rows, and their dictionary. Returns their names. The table of lesions stays even if empty."""
     kept = {name: rows for name, rows in tables.items() if rows or name == "lesions.csv"}
     described = []
@@ -33,7 +35,11 @@ def write_tables(folder: Path, tables: Mapping[str, Rows], own_columns: Sequence
         write_table(folder / name, rows, _LEAST_LESION_COLUMNS)
         described += dictionary_rows(name, dict.fromkeys(key for row in rows for key in row), own_columns)
     write_table(folder / "dictionary.csv", described)
-    return [*kept, "dictionary.csv"]
+    if not with_workbook:
+        return [*kept, "dictionary.csv"]
+    headed = {name: rows or [dict.fromkeys(_LEAST_LESION_COLUMNS)] for name, rows in kept.items()}
+    write_workbook(folder, headed | {"dictionary.csv": described})
+    return [*kept, "dictionary.csv", WORKBOOK]
 
 
 def write_radiomics_settings(folder: Path, settings: Mapping[str, Any]) -> None:
@@ -62,7 +68,7 @@ def write_folder(result: MeasureResult, options: MeasureOptions, folder: Path) -
         "lesions.csv": [lesion.row() for lesion in found.lesions],
         "radiomics.csv": radiomics.rows if radiomics else [],
     }
-    written = [*write_tables(folder, tables), *pictures]
+    written = [*write_tables(folder, tables, with_workbook=not options.case), *pictures]
     for name, content in pictures.items():
         write_bytes(folder / name, content)
     if radiomics:

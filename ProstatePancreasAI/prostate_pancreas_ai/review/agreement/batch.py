@@ -234,8 +234,9 @@ def batch_agree(options: BatchAgreeOptions, progress: Progress) -> BatchResult:
     document = agreement_document(options.title, agreement, options, failures, notes)
     known = {case.id: case for case in (cases if waiting else gathered.cases.values())}
     readings = None if Option.values(options.cohort)[1:] else Readings.of(cohort.source, known, bool(waiting))
-    write_table(work.folder / _TABLE, list(map(_flat, agreement.rows)))
-    report = write_document(with_readings(document, readings), work.folder)
+    rows = list(map(_flat, agreement.rows))
+    write_table(work.folder / _TABLE, rows)
+    report = write_document(with_readings(document, readings), work.folder, {_TABLE: rows})
     details = {"report": str(report), "readers": gathered.readers, **agreement.summary, "notes": notes}
     details |= {"readings": readings.summary} if readings else {}
     return BatchResult(of_named_cases(records, options), work.folder, cast(BatchDetails, details), records)

@@ -16,11 +16,14 @@ class MeasureOptions(Options):
     """Measure a mask's structures and lesions"""
 
     command = function = "measure"
+    writes_workbook = True
 
     mask: Annotated[
         MaskSource | None, reads("any mask; without one, the AI outlines the image first", "MASK", positional=True)
     ] = None
-    output: Annotated[PathLike | None, writes("a folder for the tables and the report", "DIR", "folder")] = None
+    output: Annotated[
+        PathLike | None, writes("a folder for the tables and the report, or a .xlsx", "DIR", "folder")
+    ] = None
     _: KW_ONLY
     image: Annotated[ImageSource | None, reads("the T2 or the CT; a DICOM study also gives ADC and high b")] = None
     adc: Annotated[ImageSource | None, reads("an ADC map, in any unit")] = None
