@@ -1,13 +1,15 @@
 """The probabilistic Hadamard U-Net. All that it can output is a smooth field, so it cannot invent or erase anatomy."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .small_unet import SmallUnet
+
 FIELD_PIXELS = 64
-_CHANNELS = 6
 _LATENT = 2
 
 
@@ -28,13 +30,13 @@ class HadamardBlock(nn.Module):
 
     matrix: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, width: int) -> None:
         super().__init__()
         self.register_buffer("matrix", hadamard_matrix(size))
         sequency = (self.matrix.diff() != 0).sum(1)
-        # Each channel starts as a low-pass filter of its own width.
-        widths = torch.logspace(math.log10(2.5), math.log10(40), _CHANNELS).view(-1, 1, 1)
-        self.scale = nn.Parameter(torch.exp(-(sequency[:, None] ** 2 + sequency**2) / widths**2))
+        # Each channel starts as a low-pass filter of its own reach.
+        reaches = torch.logspace(math.log10(2.5), math.log10(40), width).view(-1, 1, 1)
+        self.scale = nn.Parameter(torch.exp(-(sequency[:, None] ** 2 + sequency**2) / reaches**2))
         self.threshold = nn.Parameter(torch.full((size, size), 0.01))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,20 +56,29 @@ class HadamardUNet(nn.Module):
 
     The field is linear in the latent of a conditional VAE, so its mean and deviation need no sampling.
     It is made of `waves` cosines along each axis. The published network has one channel, and no `pointwise` layers.
+    `context` is the widths of a plain U-Net in front, which the published network lacks too. It tells tissues apart.
     """
 
     smoother: Tensor
 
-    def __init__(self, size: int, waves: int = 12, channels: int = 2, pointwise: bool = True) -> None:
+    def __init__(
+        self,
+        size: int,
+        waves: int = 12,
+        channels: int = 2,
+        pointwise: bool = True,
+        width: int = 6,
+        context: Sequence[int] = (),
+    ) -> None:
         super().__init__()
-        self.down = nn.Conv2d(channels, _CHANNELS, 4, 2, 1)
-        self.blocks = nn.ModuleList(HadamardBlock(size // 2) for _ in range(3))
+        self.down = nn.Conv2d(channels, width, 4, 2, 1)
+        self.context = SmallUnet(width, context, width) if context else None
+        self.blocks = nn.ModuleList(HadamardBlock(size // 2, width) for _ in range(3))
         self.before = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(_CHANNELS, 16, 1), nn.SiLU(), nn.Conv2d(16, _CHANNELS, 1))
-            for _ in range(3 * pointwise)
+            nn.Sequential(nn.Conv2d(width, 16, 1), nn.SiLU(), nn.Conv2d(16, width, 1)) for _ in range(3 * pointwise)
         )
-        self.after = nn.ModuleList(nn.Conv2d(_CHANNELS, _CHANNELS, 7, padding=3) for _ in range(3))
-        self.up = nn.ConvTranspose2d(2 * _CHANNELS, 1 + _LATENT, 2, 2)
+        self.after = nn.ModuleList(nn.Conv2d(width, width, 7, padding=3) for _ in range(3))
+        self.up = nn.ConvTranspose2d(2 * width, 1 + _LATENT, 2, 2)
         self.prior = _latent_encoder(channels)
         self.posterior = _latent_encoder(1)
 
@@ -79,6 +90,8 @@ class HadamardUNet(nn.Module):
     def parts(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The field with its change for each latent dimension, the prior's mean and log variance, and the sparsity."""
         first = features = self.down(inputs)
+        if self.context:
+            features = features + self.context(features)
         sparsity = []
         for index, (block, after) in enumerate(zip(self.blocks, self.after, strict=True)):
             filtered, kept = block(features + self.before[index](features) if self.before else features)

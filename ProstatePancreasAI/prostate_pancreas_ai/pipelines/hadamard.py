@@ -12,6 +12,9 @@ from .base import Mapper, Request
 from .prediction import Prediction
 
 _SLICES_PER_RUN = 16
+_AIR_WEIGHT = 0.02
+_DARKEST_IN_TREND = 0.01
+"""Muscle lies near the usual limit of tissue, and a field must not move it out of the fit."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,14 @@ class Settings:
     """The published network takes plain intensities."""
     least_prominence: float = 0.0
     """A field that is less prominent than this could as well be anatomy, and is left in."""
+    trend_degree: int | None = None
+    """Each slice's trend of this degree is taken out first, and the network finds what it lacks of the field."""
 
 
-def tissue_mask(image: np.ndarray) -> np.ndarray:
+def tissue_mask(image: np.ndarray, darkest: float = 0.04) -> np.ndarray:
     """Everything but air. Otsu's threshold would keep only fat and urine on a pelvic T2."""
     sample = image[..., ::2, ::2]
-    return image > 0.04 * np.percentile(sample[sample > 0], 99) if (sample > 0).any() else image > 0
+    return image > darkest * np.percentile(sample[sample > 0], 99) if (sample > 0).any() else image > 0
 
 
 def network_input(stack: np.ndarray, logarithmic: bool = True) -> np.ndarray:
@@ -37,6 +42,25 @@ def network_input(stack: np.ndarray, logarithmic: bool = True) -> np.ndarray:
     if not logarithmic:
         return (stack / np.exp(level)).astype(np.float32)[:, None]
     return np.stack([np.log(np.maximum(stack / np.exp(level), 0.05)) * tissue, tissue], 1).astype(np.float32)
+
+
+def log_trend(stack: np.ndarray, degree: int) -> np.ndarray:
+    """The polynomial, of this degree along each axis, that best fits each square slice's log intensity.
+
+    A network that sees the slices without it gives the same corrected image whatever slow field they came with.
+    """
+    tissue = tissue_mask(stack, _DARKEST_IN_TREND)
+    logs = np.log(np.where(tissue, stack, 1), dtype=np.float32)
+    logs = (logs - logs.sum() / max(int(tissue.sum()), 1)) * tissue
+    # Air counts a little, so that the polynomial stays tame outside the body.
+    weights = np.maximum(tissue, np.float32(_AIR_WEIGHT))
+    terms = degree + 1
+    basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, stack.shape[-1]), degree).astype(np.float32)
+    products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+    normal = (products.T @ weights @ products).reshape(-1, terms, terms, terms, terms).swapaxes(2, 3)
+    moments = basis.T @ (weights * logs) @ basis
+    coefficients = np.linalg.solve(normal.reshape(-1, terms**2, terms**2), moments.reshape(-1, terms**2, 1))
+    return basis @ coefficients.reshape(-1, terms, terms) @ basis.T
 
 
 def prominence(image: np.ndarray, log_field: np.ndarray) -> float:
@@ -53,13 +77,13 @@ def hadamard_log_field(image: np.ndarray, slice_mm: float, model: Model) -> tupl
     # Padding is not part of the field of view that the network knows.
     box = bounding_box(image > 0) or whole_box(image.shape)
     stack = resize(image[box], (len(image[box]), settings.pixels, settings.pixels))
-    inputs = network_input(stack, settings.logarithmic)
+    trend = np.zeros_like(stack) if settings.trend_degree is None else log_trend(stack, settings.trend_degree)
+    inputs = network_input(stack / np.exp(trend), settings.logarithmic)
     answers = [model.run(inputs[at : at + _SLICES_PER_RUN]) for at in range(0, len(inputs), _SLICES_PER_RUN)]
+    rest, deviation = (np.concatenate(parts) for parts in zip(*answers, strict=True))
     maps = []
-    for parts in zip(*answers, strict=True):
-        coarse = ndimage.gaussian_filter1d(
-            np.concatenate(parts), settings.across_slices_mm / slice_mm, axis=0, mode="nearest"
-        )
+    for by_slice in (resize(trend, rest.shape) + rest, deviation):
+        coarse = ndimage.gaussian_filter1d(by_slice, settings.across_slices_mm / slice_mm, axis=0, mode="nearest")
         margins = [(part.start, size - part.stop) for part, size in zip(box, image.shape, strict=True)]
         maps.append(np.pad(resize(coarse, image[box].shape), margins, "edge"))
     is_anatomy = settings.least_prominence and prominence(image, maps[0]) < settings.least_prominence

@@ -13,14 +13,15 @@ from ....imaging.reading import read_volume
 from ....imaging.resample import resize
 from ....imaging.volume import to_axial
 from ....networks.hadamard import FIELD_PIXELS
-from ....pipelines.hadamard import network_input
+from ....pipelines.hadamard import Settings, log_trend, network_input
 from ....tasks.correct_bias import correct_bias
 from ... import augment
 from ...run_setup import Member, Setup
 from .synthetic_fields import coil_log_field, random_log_field
 
-PIXELS = 256
 _DRAWN = 3
+_MOST_DEVIATION = 0.4
+_MOST_POWER = 1.25
 _TEACHER_SHRINK = 8
 _COIL_SHARE = 0.35
 _MOST_SLOPE_LEFT = 0.2
@@ -51,7 +52,7 @@ def log_slope(image: np.ndarray, zones: np.ndarray) -> np.ndarray:
     return plane - plane[inside].mean()
 
 
-def read_example(member: Member, setup: Setup) -> Example:
+def read_example(member: Member, setup: Setup, pixels: int) -> Example:
     """N4 is slow, so a resumed run finds its answers on disk."""
     case = member.case
     assert case.image
@@ -61,7 +62,7 @@ def read_example(member: Member, setup: Setup) -> Example:
     def compute() -> np.ndarray:
         result = correct_bias(scan, method="n4", shrink=_TEACHER_SHRINK)
         parts = (result.corrected.array * result.field.array).clip(0), np.log(result.field.array)
-        return np.stack([resize(part, (len(part), PIXELS, PIXELS)) for part in parts])
+        return np.stack([resize(part, (len(part), pixels, pixels)) for part in parts])
 
     image, field = setup.remembered(case, compute)
     coarse = (len(image), FIELD_PIXELS, FIELD_PIXELS)
@@ -88,7 +89,7 @@ def _with_coil(random: Generator, example: Example, chosen: np.ndarray) -> tuple
         shares = np.ix_((chosen + 0.5) / len(example.image), across, across)
         return [share * size - at for share, size, at in zip(shares, example.size_mm, place_mm, strict=True)]
 
-    _, behind, beside = offsets(PIXELS)
+    _, behind, beside = offsets(example.image.shape[-1])
     radius_mm = random.uniform(14, 26)
     image = example.image[chosen]
     balloon = np.hypot(behind - radius_mm - 2, beside) < radius_mm
@@ -96,37 +97,60 @@ def _with_coil(random: Generator, example: Example, chosen: np.ndarray) -> tuple
     return np.where(balloon, np.float32(level), image), coil_log_field(random, offsets(FIELD_PIXELS))
 
 
-def _positions(random: Generator) -> Tensor:
+def _positions(random: Generator, stored: int, pixels: int) -> Tensor:
+    """Where each pixel of a view lies in the stored slice."""
     zoom = random.uniform(0.6, 1.0) if random.random() < 0.5 else 1.0
-    offsets = augment.warp(random, (PIXELS, PIXELS), 8, 3.0, mirror=True, stretch=1.05) * zoom
-    return offsets + (PIXELS - 1) / 2 + torch.tensor(random.uniform(-1, 1, (2, 1, 1)) * (3 + (1 - zoom) * PIXELS / 4))
+    offsets = augment.warp(random, (pixels, pixels), 8, 0.012 * pixels, mirror=True, stretch=1.05)
+    shift = random.uniform(-1, 1, (2, 1, 1)).astype(np.float32) * (0.012 + (1 - zoom) / 4)
+    return (offsets * zoom / pixels + torch.from_numpy(shift) + 0.5) * stored - 0.5
 
 
-def view(random: Generator, example: Example, as_published: bool) -> tuple[Tensor, ...]:
-    """One slice's input; the wanted field, where it counts, and the image; the gland's slope and the gland."""
-    count = len(example.image)
-    step = PIXELS // FIELD_PIXELS
-    # The intensity level comes from the whole scan, so several slices are drawn, and one is trained on.
-    chosen = random.permutation((np.arange(_DRAWN) + random.random()) * count / _DRAWN).astype(int)
+def _coarse(fine: Tensor) -> Tensor:
+    return functional.avg_pool2d(fine, fine.shape[-1] // FIELD_PIXELS)
+
+
+def _fine(coarse: np.ndarray, pixels: int) -> Tensor:
+    return functional.interpolate(torch.from_numpy(coarse)[None], pixels, mode="bilinear")[0]
+
+
+def _changed(random: Generator, example: Example, chosen: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """The slices with another tissue contrast and an added field, and that log field."""
     slices = example.image[chosen]
-    added = np.zeros_like(example.field[chosen])
-    if not as_published:
-        has_coil = example.is_n4_right and (example.gland > 0.5).any() and random.random() < _COIL_SHARE
-        if has_coil:
-            slices, added = _with_coil(random, example, chosen)
-        added += random_log_field(random, example.field.shape, random.uniform(0, 0.15 if has_coil else 0.4))[chosen]
-    gain = functional.interpolate(torch.from_numpy(added)[None], PIXELS, mode="bilinear")[0].exp()
-    positions = _positions(random)
-    image = augment.sample(torch.from_numpy(slices) * gain, positions, padding="border")
+    added = random_log_field(random, example.field.shape, random.uniform(0, _MOST_DEVIATION))[chosen]
+    if example.is_n4_right and (example.gland > 0.5).any() and random.random() < _COIL_SHARE:
+        slices, coil = _with_coil(random, example, chosen)
+        added = added / 2 + coil
+    # The power changes the scan's own field too, so that much is put back.
+    power = augment.log_uniform(random, 1 / _MOST_POWER, _MOST_POWER) if example.is_n4_right else 1.0
+    gain = _fine(added + (1 - power) * example.field[chosen], slices.shape[-1]).exp()
+    return torch.from_numpy(slices) ** power * gain, added
+
+
+def view(random: Generator, example: Example, settings: Settings, as_published: bool) -> tuple[Tensor, ...]:
+    """A few slices' input; the wanted field, where it counts, and the image; the gland's slope and the gland."""
+    # The intensity level comes from the whole scan, so the slices are spread over it.
+    chosen = ((np.arange(_DRAWN) + random.random()) * len(example.image) / _DRAWN).astype(int)
+    if as_published:
+        slices = torch.from_numpy(example.image[chosen])
+        added = np.zeros_like(example.field[chosen])
+    else:
+        slices, added = _changed(random, example, chosen)
+    stored = slices.shape[-1]
+    positions = _positions(random, stored, settings.pixels)
+    image = augment.sample(slices, positions, padding="border").numpy()
     targets = np.concatenate([example.field[chosen] + added, example.slope[chosen] + added, example.gland[chosen]])
-    coarse_positions = (functional.avg_pool2d(positions, step) + 0.5) / step - 0.5
+    coarse_positions = (_coarse(positions) + 0.5) * FIELD_PIXELS / stored - 0.5
     wanted, slope, gland = augment.sample(torch.from_numpy(targets), coarse_positions, padding="border").split(_DRAWN)
-    inputs = torch.from_numpy(network_input(image.numpy()))
-    tissue, brightness = functional.avg_pool2d(torch.stack([inputs[:, 1], inputs[:, 0].exp()]), step)
+    if settings.trend_degree is not None:
+        trend = log_trend(image, settings.trend_degree)
+        image = image / np.exp(trend)
+        wanted, slope = torch.stack([wanted, slope]) - _coarse(torch.from_numpy(trend))
+    inputs = torch.from_numpy(network_input(image))
+    tissue, brightness = _coarse(torch.stack([inputs[:, 1], inputs[:, 0].exp()]))
     wanted = wanted - (wanted * tissue).sum() / tissue.sum().clamp_min(1)
     if as_published:
-        inputs = torch.from_numpy(network_input(image.numpy(), logarithmic=False))
+        inputs = torch.from_numpy(network_input(image, logarithmic=False))
         brightness = brightness * tissue
     elif not example.is_n4_right:
         tissue = torch.zeros_like(tissue)
-    return tuple(part[:1] for part in (inputs, wanted, tissue, brightness, slope, gland))
+    return inputs, wanted, tissue, brightness, slope, gland

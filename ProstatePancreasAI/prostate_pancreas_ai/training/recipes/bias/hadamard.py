@@ -9,10 +9,11 @@ from torch import Tensor, nn
 
 from ....models.card import ModelCard
 from ....networks.hadamard import HadamardUNet
+from ....pipelines.hadamard import Settings
 from ...loop import Batch, TrainingSpec
 from ...plan import Plan
 from ...run_setup import About, Setup, people
-from .examples import PIXELS, Example, read_example, view
+from .examples import Example, read_example, view
 from .losses import Answer, field_loss, gland_loss, published_loss
 
 CARD = ModelCard(
@@ -23,7 +24,7 @@ CARD = ModelCard(
     pipeline="hadamard-field",
     inputs=["axial T2 MRI"],
     labels=["log_field", "log_field_deviation"],
-    preprocessing={"pixels": PIXELS, "across_slices_mm": 6.0},
+    preprocessing={"pixels": 128, "across_slices_mm": 6.0, "logarithmic": True, "trend_degree": 4},
     threshold=0.0,
 )
 ABOUT = About(
@@ -35,14 +36,13 @@ ABOUT = About(
     ),
     thresholds="It has no threshold.",
 )
+_PUBLISHED = {"pixels": 256, "across_slices_mm": 6.0, "logarithmic": False}
 _SCANS = 4
+_WIDTH = 8
+_CONTEXT = (16, 32, 48, 64)
+_ROOM_TO_ZOOM = 1.25
 _GLAND_WEIGHT = 0.7
 _VALIDATION_VIEWS = 24
-
-
-def _batch(random: Generator, examples: list[Example], count: int, as_published: bool) -> Batch:
-    views = [view(random, examples[at], as_published) for at in random.integers(len(examples), size=count)]
-    return tuple(torch.cat(part) for part in zip(*views, strict=True))
 
 
 def _share_found(network: nn.Module, batch: Batch) -> float:
@@ -58,9 +58,19 @@ def plan(setup: Setup) -> Plan:
     setup.allow(also=True, without=("our-changes",))
     as_published = "our-changes" in setup.without
     training, held_out = setup.training_and_validation(masks=False)
-    examples = [read_example(member, setup) for member in training]
-    validation = [read_example(member, setup) for member in held_out]
-    network = HadamardUNet(PIXELS, channels=1, pointwise=False) if as_published else HadamardUNet(PIXELS)
+    card = replace(CARD, preprocessing=_PUBLISHED) if as_published else CARD
+    settings = card.settings(Settings)
+    stored_pixels = round(_ROOM_TO_ZOOM * settings.pixels)
+    examples = [read_example(member, setup, stored_pixels) for member in training]
+    validation = [read_example(member, setup, stored_pixels) for member in held_out]
+    if as_published:
+        network = HadamardUNet(settings.pixels, channels=1, pointwise=False)
+    else:
+        network = HadamardUNet(settings.pixels, width=_WIDTH, context=_CONTEXT)
+
+    def batch(random: Generator, source: list[Example], count: int) -> Batch:
+        views = [view(random, source[at], settings, as_published) for at in random.integers(len(source), size=count)]
+        return tuple(torch.cat(part) for part in zip(*views, strict=True))
 
     def loss(answer: Answer, wanted: Tensor, tissue: Tensor, image: Tensor, slope: Tensor, gland: Tensor) -> Tensor:
         if as_published:
@@ -69,16 +79,15 @@ def plan(setup: Setup) -> Plan:
         return field_loss(network, answer, wanted, tissue, image) + _GLAND_WEIGHT * in_gland
 
     def validate(trained: nn.Module) -> float:
-        return _share_found(trained, _batch(np.random.default_rng(0), validation, _VALIDATION_VIEWS, as_published))
+        return _share_found(trained, batch(np.random.default_rng(0), validation, _VALIDATION_VIEWS))
 
     spec = TrainingSpec(
         network,
-        lambda random: _batch(random, examples, _SCANS, as_published),
+        lambda random: batch(random, examples, _SCANS),
         loss,
         5e-3,
         validate if validation else None,
         weight_decay=0.0,
     )
-    card = replace(CARD, preprocessing=CARD.preprocessing | {"logarithmic": not as_published})
     details = {"without": list(setup.without)}
     return Plan(spec, card, people(training), {0: "slices"}, people(held_out), details=details, quantise=False)

@@ -15,7 +15,7 @@ from ....imaging.checks.appearance import blurred
 from ....imaging.study import SEQUENCES
 from ....imaging.volume import Grid
 from ....models.card import ModelCard
-from ....networks.lesion_unet import LesionUnet
+from ....networks.small_unet import LesionUnet
 from ....pipelines.lesions.finder import PIPELINE, Settings
 from ....pipelines.lesions.tissue import CHANNELS, SIZE_MULTIPLE, Tissue, network_input, rule_map
 from ...loop import Batch, TrainingSpec

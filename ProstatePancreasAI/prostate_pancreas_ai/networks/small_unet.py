@@ -1,4 +1,4 @@
-"""A small U-Net that gives each pixel of a slice its log odds of lying in a lesion."""
+"""A small U-Net for slices."""
 
 from collections.abc import Sequence
 
@@ -15,16 +15,14 @@ def _block(channels_in: int, channels_out: int) -> nn.Sequential:
     return nn.Sequential(convolution(channels_in, channels_out), convolution(channels_out, channels_out))
 
 
-class LesionUnet(nn.Module):
-    def __init__(self, channels: int, widths: Sequence[int]) -> None:
+class SmallUnet(nn.Module):
+    def __init__(self, channels: int, widths: Sequence[int], outputs: int) -> None:
         super().__init__()
         self.down = nn.ModuleList(map(_block, (channels, *widths), widths))
         self.up = nn.ModuleList(
             convolution(widths[level] + widths[level + 1], widths[level]) for level in reversed(range(len(widths) - 1))
         )
-        self.head = nn.Conv2d(widths[0], 1, 1)
-        assert self.head.bias is not None
-        nn.init.constant_(self.head.bias, _RARE)
+        self.head = nn.Conv2d(widths[0], outputs, 1)
 
     def forward(self, slices: Tensor) -> Tensor:
         features = slices.contiguous(memory_format=torch.channels_last)
@@ -35,3 +33,12 @@ class LesionUnet(nn.Module):
         for block, skip in zip(self.up, skipped[-2::-1], strict=True):
             features = block(torch.cat([functional.interpolate(features, scale_factor=2.0), skip], 1))
         return self.head(features).float()
+
+
+class LesionUnet(SmallUnet):
+    """Gives each pixel its log odds of lying in a lesion."""
+
+    def __init__(self, channels: int, widths: Sequence[int]) -> None:
+        super().__init__(channels, widths, 1)
+        assert self.head.bias is not None
+        nn.init.constant_(self.head.bias, _RARE)
