@@ -13,6 +13,7 @@ from ..measure.options import MetricOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.common import Download, Model, OrganOfScans, reads, switch, writes
 from ..tasks.options.compare import CompareOptions
+from ..tasks.options.follow_up import FollowUpOptions
 from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions
 from ..tasks.options.segment import SegmentOptions
@@ -185,6 +186,15 @@ class BatchMeasureOptions(BatchOptions):
         str | None,
         Flag("which masks to measure; default: the first that the cohort has", choices=("mask", "prediction", "ai")),
     ] = None
+
+
+@batch_of(FollowUpOptions)
+class BatchFollowUpOptions(BatchOptions):
+    """Follow each patient from exam to exam; the table has a row for each, with patient, image, mask and date"""
+
+    command = "batch follow-up"
+    function = "batch_follow_up"
+    writes_workbook = True
 
 
 @batch_of(CorrectBiasOptions)

@@ -7,6 +7,7 @@ from ..batch.options import (
     BatchClassifyOptions,
     BatchCompareOptions,
     BatchCorrectBiasOptions,
+    BatchFollowUpOptions,
     BatchMeasureOptions,
     BatchSegmentOptions,
 )
@@ -18,6 +19,7 @@ from ..tasks.options.assist import AssistOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.compare import AgreeOptions, CompareOptions
 from ..tasks.options.exchange import ConvertOptions, ExportNnunetOptions
+from ..tasks.options.follow_up import FollowUpOptions
 from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions, EnhanceOptions, TissueMapsOptions
 from ..tasks.options.segment import SegmentOptions
@@ -31,6 +33,7 @@ COMMANDS: dict[type[Options], Handler] = {
     AssistOptions: assist.assist,
     assist.WorkerOptions: assist.serve,
     MeasureOptions: measure.measure,
+    FollowUpOptions: measure.follow_up,
     AnalyzeOptions: analyze.analyze,
     CompareOptions: compare.compare,
     AgreeOptions: compare.agree,
@@ -41,6 +44,7 @@ COMMANDS: dict[type[Options], Handler] = {
     ClassifyPancreasOptions: answers.summary,
     BatchSegmentOptions: answers.batch,
     BatchMeasureOptions: answers.batch,
+    BatchFollowUpOptions: answers.batch,
     BatchCompareOptions: answers.batch_compare,
     BatchAgreeOptions: readers.batch_agree,
     BatchClassifyOptions: readers.batch_classify,

@@ -7,6 +7,8 @@ from ..core.errors import describe_publicly
 from .case import Case
 
 _ROLES = {"adc": "ADC map", "high_b": "high-b image"}
+for _side, _word in (("before", "earlier"), ("after", "later")):
+    _ROLES |= {f"{_side}_{name}": f"{_word} exam's {name}" for name in ("image", "mask", "adc", "lesions")}
 
 
 def relative_path(path: Path | None, folder: Path) -> str:

@@ -32,7 +32,7 @@ class Flag:
     """How a field appears on the command line. A field without one is for Python alone."""
 
     help: str = ""
-    metavar: str | None = None
+    metavar: str | tuple[str, ...] | None = None
     parse: Callable[[str], Any] = str
     """bool makes a switch, and Path an input that is never written over."""
     name: str | None = None

@@ -63,7 +63,7 @@ class Chart:
     """Both axes run over the same range, and the legend stands below them."""
 
     def add(self, kind: str, points: Any, color: str, label: str = "") -> None:
-        """`kind` is line, dashes, dots or crosses. A label goes into the legend."""
+        """`kind` is line, dashes, dots, crosses or bars. A label goes into the legend."""
         self.marks.append(Mark(kind, np.array(points, float).reshape(-1, 2), color, label))
 
     def line(self, points: Any, label: str = "", dots: bool = False, color: str = "") -> None:
@@ -98,7 +98,11 @@ def _label_levels(axes: "Axes", levels: list[Level]) -> None:
 def _draw(chart: Chart, axes: "Axes") -> None:
     legend = {}
     for mark in chart.marks:
-        (drawn,) = axes.plot(*mark.points.T, color=mark.color, **_STYLES[mark.kind])
+        drawn: Any
+        if mark.kind == "bars":
+            drawn = axes.bar(*mark.points.T, color=mark.color)
+        else:
+            (drawn,) = axes.plot(*mark.points.T, color=mark.color, **_STYLES[mark.kind])
         if mark.label and len(mark.points):
             legend[textwrap.fill(as_label(mark.label), 60 if chart.is_square else 40)] = drawn
     for level in chart.levels:

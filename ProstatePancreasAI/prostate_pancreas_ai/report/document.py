@@ -114,11 +114,12 @@ class Figure:
 
 @dataclass(frozen=True)
 class Picture:
-    """A small image of one case."""
+    """An image of one case."""
 
     name: str
     caption: str
     files: Mapping[str, bytes]
+    is_wide: bool = False
     kind = "picture"
 
 

@@ -12,7 +12,7 @@ from ..imaging.alignment import on_lattice
 from ..imaging.authorship import declared
 from ..imaging.formats.mask_output import MaskOutput
 from ..imaging.formats.segment_files import read_segmentation
-from ..imaging.formats.suffixes import image_suffix
+from ..imaging.formats.suffixes import is_label_map
 from ..imaging.reading import read_volume
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Grid
@@ -20,10 +20,6 @@ from ..measure.legend_doubts import Setting
 from ..measure.legends import organ_of, with_meaning
 from .label_map import as_label_map
 from .options.exchange import ConvertOptions
-
-
-def _is_label_map(path: Path) -> bool:
-    return image_suffix(path) not in (None, ".seg.nrrd")
 
 
 def _cut_to(segmentation: Segmentation, grid: Grid) -> Segmentation:
@@ -60,8 +56,8 @@ def convert(options: ConvertOptions, progress: Progress) -> list[str]:
     if scan:
         segmentation = _cut_to(segmentation, scan.grid)
     notes = [*(scan.notes if scan else ()), *segmentation.notes]
-    if _is_label_map(path):
-        keeps_values = isinstance(options.mask, str | Path) and _is_label_map(Path(options.mask)) and not options.labels
+    if is_label_map(path):
+        keeps_values = isinstance(options.mask, str | Path) and is_label_map(Path(options.mask)) and not options.labels
         segmentation, remarks = as_label_map(segmentation, None if keeps_values else organ or organ_of(segmentation))
         notes += remarks
     return notes + target.write(segmentation)

@@ -29,6 +29,10 @@ def image_stem(path: Path) -> str:
     return path.name[: len(path.name) - len(suffix)]
 
 
+def is_label_map(path: Path) -> bool:
+    return image_suffix(path) not in (None, ".seg.nrrd")
+
+
 def is_zip_name(path: Path) -> bool:
     return path.suffix.lower() == ".zip"
 
