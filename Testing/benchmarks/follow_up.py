@@ -68,9 +68,9 @@ def movements(title, exams, *settings):
     random = np.random.default_rng(0)
     errors, right, growth = np.array([known_movement(one, title, *settings, random) for one in exams]).T
     print(
-        f"{title}, {len(exams)} moved: largest error in the organ {np.median(errors):.2f} mm (median), {errors.max():.2f} "
-        f"mm (worst); all three lesions right in {right.sum():.0f}; a growth of 120% read as {growth.min():.0f} to "
-        f"{growth.max():.0f}%",
+        f"{title}, {len(exams)} moved: largest error in the organ {np.median(errors):.2f} mm (median), "
+        f"{errors.max():.2f} mm (worst); all three lesions right in {right.sum():.0f}; a growth of 120% read as "
+        f"{growth.min():.0f} to {growth.max():.0f}%",
         flush=True,
     )
 
