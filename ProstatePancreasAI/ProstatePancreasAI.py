@@ -33,9 +33,9 @@ class ProstatePancreasAI(ScriptedLoadableModule):
         newEffect().self().register()
 
     def prepareScene(self) -> None:
-        from ProstatePancreasAILib.scene.layouts import registerSideBySide
+        from ProstatePancreasAILib.scene.layouts import registerLayouts
 
-        registerSideBySide()
+        registerLayouts()
         slicer.modules.terminologies.logic().LoadTerminologyFromFile(
             self.resourcePath("Terminology/ProstatePancreasAI.term.json")
         )

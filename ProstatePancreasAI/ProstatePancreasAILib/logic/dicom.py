@@ -66,8 +66,9 @@ class DicomLogic:
         seriesFolder: str = "",
         made: str | None = None,
         lesions: Any = None,
+        suffix: str = ".dcm",
     ) -> Job:
-        """Write a DICOM SEG into `folder`, under a name that is still free.
+        """Write a DICOM SEG, or a .rtstruct.dcm or a .stl, into `folder`, under a name that is still free.
 
         `made` is "manual", "semi-automatic" or "automatic", for the segments that have no record of their own.
         `lesions` is a node whose kept lesions go into the same file.
@@ -76,7 +77,7 @@ class DicomLogic:
         frame = Frame.of(volume)
         if frame.warped:
             raise InputError(f"{volume.GetName()} is warped, so it no longer lies on its DICOM series. {NOT_DICOM}")
-        place, series = _sourceSeries(volume, seriesFolder)
+        place, series = (None, None) if suffix == ".stl" else _sourceSeries(volume, seriesFolder)
         drawn = withListedLesions(keptFromNode(segmentation, frame), lesions, frame)
         # A SEG cannot say that lesions were looked for and none found.
         drawn = replace(drawn, segments=tuple(one for one in drawn.segments if one.mask.count or one.key != "tumor"))
@@ -87,12 +88,14 @@ class DicomLogic:
         )
         drawn = replace(drawn, grid=grid, segments=tuple(segments))
         stem = safe_name("_".join(re.findall(r"[^\W_]+", segmentation.GetName()))[:60] or "segmentation")
-        names = (Path(folder, f"{stem}{f'-{at}' if at > 1 else ''}.dcm") for at in count(1))
+        names = (Path(folder, f"{stem}{f'-{at}' if at > 1 else ''}{suffix}") for at in count(1))
         path = next(name for name in names if not name.exists())
 
         def options(scratch: Path) -> ConvertOptions:
             write_segmentation(drawn, scratch / "mask.seg.nrrd")
-            return ConvertOptions(scratch / "mask.seg.nrrd", path, image=place, made=made, series=series.uid)
+            return ConvertOptions(
+                scratch / "mask.seg.nrrd", path, image=place, made=made, series=series.uid if series else None
+            )
 
         return self.runtime.start(options)
 

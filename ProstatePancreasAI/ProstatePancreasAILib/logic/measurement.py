@@ -14,6 +14,7 @@ from ..scene.provenance import recordProvenance
 from ..scene.segmentations import UNDER_THRESHOLD, addSegmentationNode, keptFromNode
 from ..scene.views import jumpSlices
 from ..scene.volumes import exportBeside
+from .follow_up import FollowUpLogic
 from .job import Job, Result
 from .legends import exportNamed
 from .runtime import Runtime, runtimeWith
@@ -37,6 +38,7 @@ def _exportLesions(mask: Any, lesions: Any, path: Path, frame: Frame) -> Path:
 class MeasurementLogic:
     def __init__(self) -> None:
         self.runtime = Runtime()
+        self.followUp = FollowUpLogic()
 
     def runtimeFor(self, radiomics: bool) -> Runtime:
         return runtimeWith("radiomics") if radiomics else self.runtime

@@ -12,6 +12,8 @@ _CONTROLS = {
     "--anyway": "Show it anyway",
     "--findings": "Findings",
     "--pair": "Pairing, under Advanced",
+    "--all-drawn": 'a tick at "All lesions are drawn", under Advanced',
+    "--same-patient": 'a tick at "Same patient", under Advanced',
     "--restart": "Start over",
 }
 _PAIR = r"""--pair[ =]("[^"]+"|'[^']+'|\S+=[^\s.,;]+)"""

@@ -17,6 +17,7 @@ from ..scene.exams import examOf
 from ..scene.measurements import showOnlyLines, tableOf
 from ..scene.reading import isBlind
 from ..scene.segmentations import EDIT_EVENTS, segmentationFromNode
+from .follow_up import FollowUpPanel
 from .form import MASKS, VOLUMES, Form, fillTable
 from .legend_table import LegendTable, suggestionIn
 from .lesion_list import LesionList
@@ -77,6 +78,9 @@ class MeasurePanel(Panel):
         (self.saveButton,) = saving.buttons(
             ("Save", "Write the report, the figure, the tables and the mask.", self.save)
         )
+
+        self.followUp = FollowUpPanel(self.logic.followUp, self.settings)
+        below.section("Follow-up").add("", self.followUp.widget)
 
         self.editTimer = qt.QTimer()
         self.editTimer.interval = _SETTLE_MS
@@ -240,7 +244,12 @@ class MeasurePanel(Panel):
         if 0 <= row < len(lesions):
             self.logic.jumpTo(lesions[row], self.volume.currentNode())
 
+    def setOpen(self, isOpen: bool) -> None:
+        super().setOpen(isOpen)
+        self.followUp.setOpen(isOpen)
+
     def cleanup(self) -> None:
+        self.followUp.cleanup()
         self.editTimer.stop()
         self.editTimer.disconnect("timeout()")
         super().cleanup()

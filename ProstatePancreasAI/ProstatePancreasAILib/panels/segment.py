@@ -108,8 +108,12 @@ class SegmentPanel(Panel):
         self.table = VolumeTable(form, self.settings).table
 
         self.model.addDetails(below)
-        export = below.section("Export as DICOM SEG")
+        export = below.section("Export")
         self.exported = export.node("Mask", MASK, SEGMENTATIONS, "It is exported with the case's kept lesions.")
+        formats = {".dcm": "DICOM SEG", ".rtstruct.dcm": "RTSTRUCT", ".stl": "STL"}
+        self.exportFormat = export.choice(
+            "Format", "Segment.Format", formats, "RTSTRUCT for a planning system, and STL for fusion or printing."
+        )
         self.series = export.path(
             "DICOM series", "Segment.Series", "Needed only if the volume was not loaded from DICOM.", folder=True
         )
@@ -117,7 +121,7 @@ class SegmentPanel(Panel):
             "Save in", "Segment.Export", "A folder. No file in it is replaced.", folder=True
         )
         (self.exportButton,) = export.buttons(
-            ("Export", "Write a DICOM SEG that refers to the scan's series.", self.export)
+            ("Export", "Write the mask, at its place in the scan as that was loaded.", self.export)
         )
 
     def listModels(self) -> None:
@@ -278,8 +282,9 @@ class SegmentPanel(Panel):
             self.exportFolder.currentPath,
             self.volume.currentNode(),
             self.series.currentPath,
-            askHowMade(self.case.editable),
+            askHowMade(self.case.editable) if self.exportFormat.currentData == ".dcm" else None,
             None if self.case.lesions is self.case.mask else self.case.lesions,
+            self.exportFormat.currentData,
         )
         self.withRuntime(
             self.logic.runtime, lambda: self.watch(self.logic.dicom.startExport(*arguments), self.showWritten)

@@ -1,4 +1,4 @@
-"""Three linked views for T2, ADC and high b, and the way back from a plot. Light enough to import at startup."""
+"""Our layouts, for one exam's sequences and for two exams, and the way back from a plot. Light enough for startup."""
 
 from typing import Any
 
@@ -6,22 +6,28 @@ import slicer
 
 SIDE_BY_SIDE = 7301
 VIEW_NAMES = ("ProstateT2", "ProstateAdc", "ProstateHighB")
+TWO_EXAMS = 7302
+TWO_EXAMS_VIEWS = ("EarlierExam", "LaterExam")
 # A view group of their own keeps the link from reaching Slicer's usual views.
 _VIEW = """<item><view class="vtkMRMLSliceNode" singletontag="{}">
 <property name="orientation" action="default">Axial</property>
 <property name="viewlabel" action="default">{}</property>
 <property name="viewcolor" action="default">#9FB4C7</property>
-<property name="viewgroup" action="default">73</property>
+<property name="viewgroup" action="default">{}</property>
 </view></item>"""
 _BEFORE_PLOT = "ProstatePancreasAI.LayoutBeforePlot"
 
 
-def registerSideBySide() -> None:
+def registerLayouts() -> None:
     if manager := slicer.app.layoutManager():
         node = manager.layoutLogic().GetLayoutNode()
-        if not node.IsLayoutDescription(SIDE_BY_SIDE):
-            views = "".join(map(_VIEW.format, VIEW_NAMES, ("T2", "ADC", "b")))
-            node.AddLayoutDescription(SIDE_BY_SIDE, f'<layout type="horizontal">{views}</layout>')
+        layouts = {
+            SIDE_BY_SIDE: "".join(map(_VIEW.format, VIEW_NAMES, ("T2", "ADC", "b"), (73, 73, 73))),
+            TWO_EXAMS: "".join(map(_VIEW.format, TWO_EXAMS_VIEWS, ("1", "2"), (74, 75))),
+        }
+        for layout, views in layouts.items():
+            if not node.IsLayoutDescription(layout):
+                node.AddLayoutDescription(layout, f'<layout type="horizontal">{views}</layout>')
 
 
 def enterSideBySide() -> list[Any]:
@@ -29,7 +35,7 @@ def enterSideBySide() -> list[Any]:
     manager = slicer.app.layoutManager()
     if manager is None:
         return []
-    registerSideBySide()
+    registerLayouts()
     manager.setLayout(SIDE_BY_SIDE)
     # New views take their size only now, and would lose any position and zoom that they had been given before.
     slicer.app.sendPostedEvents()

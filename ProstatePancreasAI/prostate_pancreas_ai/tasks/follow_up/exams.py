@@ -119,7 +119,7 @@ def check_comparable(before: Visit, after: Visit, options: FollowUpOptions) -> N
         raise InputError("One exam is a CT and the other an MRI, so their sizes do not compare. Give two of one kind.")
     if before.scan.acquisition.differs_from(after.scan.acquisition) == "patient" and not options.same_patient:
         raise InputError(
-            "By their headers, the exams are of two patients. Check them. If only the ids differ, pass --same-patient."
+            "By their headers, the exams are of two patients. Check them. If only the ids differ, use --same-patient."
         )
     for word, visit, other in (("earlier", before, after), ("later", after, before)):
         shares_values = (
@@ -128,7 +128,7 @@ def check_comparable(before: Visit, after: Visit, options: FollowUpOptions) -> N
         if other.lesions and not (visit.knows_lesions or shares_values or options.all_drawn):
             raise InputError(
                 f"The {word} mask has no segment for lesions, so nothing shows that they were looked for. "
-                "If there are none, add an empty segment named Lesion. Or pass --all-drawn."
+                "If there are none, add an empty segment named Lesion. Or use --all-drawn."
             )
 
 

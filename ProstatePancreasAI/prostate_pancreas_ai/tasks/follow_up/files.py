@@ -11,7 +11,6 @@ from ...figures.follow_up import FigureRow, Side, Spot, follow_up_figure
 from ...measure.change_words import lesion_title
 from ...measure.lesions import Lesion
 from ...measure.sizes import longest_axial
-from ...measure.tracking import centre_of
 from ...report.document import DOCUMENT_FILES, Picture, write_document
 from ...report.follow_up_columns import follow_up_dictionary
 from ...report.follow_up_page import Followed, follow_up_document
@@ -50,8 +49,7 @@ def figure_of(result: FollowUpResult) -> Picture:
     if rows[_MOST_ROWS:]:
         caption += f" The first {_MOST_ROWS} of {len(rows)} are shown."
     if not rows:
-        centre = centre_of(Lesion(before.organ, before.grid))
-        rows = [FigureRow("The organ", [Spot(centre), Spot(result.fit.forward(centre))], is_lesion=False)]
+        rows = [FigureRow("The organ", list(map(Spot, result.organ_centres)), is_lesion=False)]
         caption = "Corresponding slices through the middle of the organ."
     return Picture(FIGURE_NAME, caption, follow_up_figure(sides, rows[:_MOST_ROWS], ("png", "svg")), is_wide=True)
 

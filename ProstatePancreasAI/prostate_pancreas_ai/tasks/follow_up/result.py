@@ -132,12 +132,18 @@ class FollowUpResult:
             "fit_degrees": self.fit.degrees,
         }
 
+    @property
+    def organ_centres(self) -> list[np.ndarray]:
+        centre = centre_of(Lesion(self.before.organ, self.before.grid))
+        return [centre, self.fit.forward(centre)]
+
     def summary(self) -> dict[str, Any]:
         visits = (self.before, self.after)
         return {
             "lesions": self.lesions,
             **self.patient,
             "transform_lps": self.fit.matrix.tolist(),
+            "organ_lps": [centre.tolist() for centre in self.organ_centres],
             "masks": [how_made(origin_of(visit.measured.segmentation)) for visit in visits],
             "outlined_organs": [how_made(origin_of(visit.outlined)) for visit in visits if visit.outlined],
             "notes": self.notes,

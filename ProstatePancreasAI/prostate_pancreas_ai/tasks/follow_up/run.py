@@ -61,7 +61,7 @@ def follow_up(options: FollowUpOptions, progress: Progress) -> FollowUpResult:
     if (fault := fault_of(fit, before.is_ct)) and not options.same_patient:
         raise InputError(
             f"The exams do not register: {fault}. Check that they are one patient's, and that each mask fits its scan. "
-            "If so, pass --same-patient."
+            "If so, use --same-patient."
         )
     result = FollowUpResult(before, after, fit, days, tuple(options.match))
     result.notes.extend(_notes(result, fault))
