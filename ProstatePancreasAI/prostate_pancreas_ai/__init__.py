@@ -45,6 +45,9 @@ _HOMES = {
     "start_review": "review.workflow.start",
     "adjudicate": "review.workflow.adjudication",
     "review_masks": "review.workflow.masks",
+    "import_masks": "review.workflow.importing",
+    "review_progress": "review.workflow.outlook",
+    "learn_from_review": "training.learning",
     "train": "training.train",
     "evaluate": "training.evaluation.evaluate",
 }

@@ -21,7 +21,7 @@ from prostate_pancreas_ai.networks.slice_unet import SliceUNet
 from prostate_pancreas_ai.networks.unet3d import UNet3d
 from prostate_pancreas_ai.review.workflow.store import Review, Verdict
 from prostate_pancreas_ai.training.evaluation.old_and_new import old_against_new
-from prostate_pancreas_ai.training.fine_tune import with_held_out
+from prostate_pancreas_ai.training.held_out import with_held_out
 from prostate_pancreas_ai.training.onnx_weights import load_onnx_weights
 from Testing.cohorts import visible_files
 from Testing.helpers import ROOT, box, dice, load, named, reviewed
@@ -67,7 +67,9 @@ def test_a_review_is_fine_tuned_on_resumed_judged_and_listed(ppai, tmp_path, mon
     assert (
         card.training["patients"] == card.results["patients"] == 2 and card.training["from"]["name"] == "prostate-zones"
     )
-    assert "has no output for it: Urethra (2 masks)" in card.results["summary"]
+    assert card.cascade == [".", "structures"] and "does not draw urethra, and scores 0" in card.results["summary"]
+    drawn = api.segment("prostate,urethra", review.cohort.cases[0].image, model="site").segmentation
+    assert [segment.name for segment in drawn.segments] == ["Peripheral zone", "Central gland", "Urethra"]
     shared = "".join((tmp_path / "site" / name).read_text() for name in ("model.json", "README.md"))
     assert not re.search(r"case\d|review", shared) and str(tmp_path) not in shared
     assert not any(hashlib.sha256(case.id.encode()).hexdigest()[:8] in shared for case in review.cohort.cases)
@@ -84,14 +86,8 @@ def test_a_review_is_fine_tuned_on_resumed_judged_and_listed(ppai, tmp_path, mon
             api.compare(case.mask, api.segment("prostate", case.image, model=model).segmentation) for case in held_out
         ]
         assert stated["central_gland"] == pytest.approx(np.mean([one["central_gland"]["dice"] for one in scores]))
-    assert visible_files(tmp_path / "site") == [
-        "README.md",
-        "learning_curve.csv",
-        "learning_curve.png",
-        "learning_curve.svg",
-        "model.json",
-        "model.onnx",
-    ]
+    own = ["learning_curve.csv", "learning_curve.png", "learning_curve.svg", "model.json", "model.onnx"]
+    assert visible_files(tmp_path / "site") == ["README.md", *own, *(f"structures/{name}" for name in own)]
 
 
 def test_the_pancreas_is_fine_tuned_from_volumes_in_both_stages_and_its_folder_can_move(ct_slab, tmp_path):

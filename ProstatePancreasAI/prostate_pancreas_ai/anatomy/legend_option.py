@@ -95,6 +95,16 @@ def legend_of_cohort(given: GivenLabels, organ: str | None = None) -> Legend | N
     return legends_by_source(given, ["mask"], organ).get("mask")
 
 
+def legends_of_first_and_further(given: GivenLabels, further: Sequence[str]) -> tuple[Legend | None, dict[str, Legend]]:
+    """A legend that names no source serves the first cohort alone, since each numbers its masks in its own way."""
+    entries = _entries(given, ["mask", *further])
+    addressed = {source: legend for source, legend in entries if source not in ("", "mask")}
+    first = {source: legend for source, legend in entries if source not in addressed}
+    if len(addressed) + len(first) < len(entries):
+        raise InputError("The same masks are given two legends. Join the lists with a comma, or name each source.")
+    return legend_of_cohort(first or None), legends_by_source(addressed or None, further)
+
+
 def legend_of_mask(given: GivenLabels, organ: str | None = None) -> Legend | None:
     """For a command with one mask, where it has the last word. A Legend keeps its own rank."""
     if isinstance(given, Legend):

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..cohort.case import Case
 from ..cohort.case_rows import case_columns
+from ..cohort.channels import further_options, further_scans
 from ..cohort.organ import organ_for
 from ..core.ownership import remove_ours
 from ..core.progress import Progress
@@ -28,6 +29,14 @@ from .work import TaskWork, behaviour_of
 @dataclass(frozen=True)
 class SegmentWork(TaskWork):
     with_uncertainty: bool = False
+    model_inputs: tuple[str, ...] = ()
+
+    def arguments(self, case: Case) -> dict[str, Any]:
+        return super().arguments(case) | further_options(case, self.model_inputs)
+
+    def inputs(self, case: Case) -> dict[str, Path]:
+        further = {name: path for name, path in further_scans(case).items() if name in self.model_inputs}
+        return super().inputs(case) | further
 
     def _uncertainty(self, case: Case) -> Path:
         """In a folder apart, where it cannot pass for a mask."""
@@ -35,7 +44,8 @@ class SegmentWork(TaskWork):
         return self.folder / "uncertainty" / f"{case.file_stem}{suffix}"
 
     def settings(self, case: Case) -> dict[str, Any]:
-        return super().settings(case) | ({"uncertainty": True} if self.with_uncertainty else {})
+        settings = {name: value for name, value in super().settings(case).items() if name != "channels"}
+        return settings | ({"uncertainty": True} if self.with_uncertainty else {})
 
     def clear(self, case: Case) -> None:
         super().clear(case)
@@ -67,10 +77,17 @@ def segment_work(options: BatchSegmentOptions, organ: str, progress: Progress) -
     pipeline.load(options.download, progress)
     # A cohort's mask is the one to judge the result by, so it must not guide it.
     unused = {"mask", "adc", "high_b"} - set(pipeline.main.card.inputs)
-    fixed = dict.fromkeys(unused) | {"organ": organ, "model": find_model(options.model).key if options.model else None}
+    fixed = dict.fromkeys(unused) | {
+        "channels": (),
+        "organ": organ,
+        "model": find_model(options.model).key if options.model else None,
+    }
     models = behaviour_of(deciding_cards(pipeline))
     checksums = tuple(identity["sha256"] for identity in pipeline.identities)
-    return SegmentWork(options, SegmentOptions, options.suffix, fixed, models, options.uncertainty, checksums=checksums)
+    inputs = tuple(pipeline.main.card.inputs)
+    return SegmentWork(
+        options, SegmentOptions, options.suffix, fixed, models, options.uncertainty, inputs, checksums=checksums
+    )
 
 
 def _row(case: Case, record: Record, work: SegmentWork) -> dict[str, Any]:

@@ -13,7 +13,13 @@ from ..batch.options import (
 )
 from ..core.task import Options
 from ..demo.options import DemoOptions
-from ..review.workflow.options import AdjudicateOptions, ReviewMasksOptions, StartReviewOptions
+from ..review.workflow.options import (
+    AdjudicateOptions,
+    ImportMasksOptions,
+    ReviewMasksOptions,
+    ReviewProgressOptions,
+    StartReviewOptions,
+)
 from ..tasks.options.analyze import AnalyzeOptions
 from ..tasks.options.assist import AssistOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
@@ -23,7 +29,7 @@ from ..tasks.options.follow_up import FollowUpOptions
 from ..tasks.options.measure import MeasureOptions
 from ..tasks.options.prepare import CorrectBiasOptions, EnhanceOptions, TissueMapsOptions
 from ..tasks.options.segment import SegmentOptions
-from ..training.options import EvaluateOptions, TrainOptions
+from ..training.options import EvaluateOptions, LearnOptions, TrainOptions
 from . import analyze, answers, assist, compare, measure, models, readers
 from .arguments import Handler, Parser, add_command
 
@@ -51,6 +57,9 @@ COMMANDS: dict[type[Options], Handler] = {
     BatchCorrectBiasOptions: answers.batch,
     StartReviewOptions: answers.summary,
     ReviewMasksOptions: answers.batch,
+    ImportMasksOptions: answers.batch,
+    LearnOptions: readers.notes,
+    ReviewProgressOptions: readers.notes,
     AdjudicateOptions: readers.adjudicate,
     ConvertOptions: answers.convert,
     ExportNnunetOptions: answers.export_nnunet,

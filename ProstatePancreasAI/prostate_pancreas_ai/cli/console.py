@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..core.progress import Progress, silent
+from ..core.progress import Notice, Progress, silent
 
 _LOG_EVERY_SECONDS = 10
 
 
 def _as_json(fraction: float, message: str) -> None:
-    print(json.dumps({"progress": fraction, "message": message}), file=sys.stderr, flush=True)
+    notice = {"notice": True} if isinstance(message, Notice) else {}
+    print(json.dumps({"progress": fraction, "message": message, **notice}), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -24,7 +25,7 @@ def progress_display(long_running: bool) -> Iterator[Progress]:
 
     def log(fraction: float, message: str) -> None:
         nonlocal last
-        if fraction >= 1 or time.monotonic() - last > _LOG_EVERY_SECONDS:
+        if fraction >= 1 or isinstance(message, Notice) or time.monotonic() - last > _LOG_EVERY_SECONDS:
             last = time.monotonic()
             print(f"{fraction:4.0%} {message}", file=sys.stderr, flush=True)
 
@@ -38,7 +39,10 @@ def progress_display(long_running: bool) -> Iterator[Progress]:
         with tqdm(total=1.0, leave=False, bar_format="{percentage:3.0f}% |{bar:30}| {remaining} {desc}") as bar:
 
             def show(fraction: float, message: str) -> None:
-                bar.set_description_str(message, refresh=False)
+                if isinstance(message, Notice):
+                    bar.write(message, sys.stderr)
+                else:
+                    bar.set_description_str(message, refresh=False)
                 bar.update(fraction - bar.n)
 
             yield show

@@ -46,6 +46,11 @@ def batch_classify(options: Options) -> Answer:
     return batch_answer(result, lines)
 
 
+def notes(options: Options) -> Answer:
+    data = options.run().summary()
+    return Answer(data, data["notes"])
+
+
 def adjudicate(options: Options) -> Answer:
     data = options.run().summary()
     rows = [(row["case"], row["state"], row["dice"], row["about"]) for row in data["cases"]]

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from ..core.columns import CHANNEL
 from ..core.errors import describe_publicly
 from .case import Case
 
@@ -36,7 +37,10 @@ def case_columns(case: Case, folder: Path) -> dict[str, str | None]:
 
 def public_message(error: BaseException, case: Case) -> str:
     """Folder and file names often hold patients' names and dates, so the message calls each file by its role."""
-    roles: dict[Path | None, str] = {path: _ROLES.get(name, "prediction") for name, path in case.others.items()}
+    roles: dict[Path | None, str] = {
+        path: _ROLES.get(name, "further scan" if name.startswith(CHANNEL) else "prediction")
+        for name, path in case.others.items()
+    }
     roles |= {
         case.findings: "findings file",
         case.lesions: "lesions file",

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..anatomy.legend_files import legend_in
-from ..core.columns import FILE_COLUMNS, KNOWN_COLUMNS, column_names, is_missing, nearly
+from ..core.columns import CHANNEL, FILE_COLUMNS, KNOWN_COLUMNS, column_names, is_missing, nearly
 from ..core.errors import InputError, private
 from ..core.files import PathLike
 from ..core.ownership import BOOKKEEPING
@@ -28,6 +28,10 @@ _ORGAN_FOLDER = "segmentations"
 _FOLDER_PAIRS = (("images", "masks"), ("images", "labels"), ("imagesTr", "labelsTr"), ("imagesTs", "labelsTs"))
 
 
+def _channels(row: Row) -> list[str]:
+    return [column for column in row.cells if column.startswith(CHANNEL) and _names_a_file(row, column)]
+
+
 def _case_of_row(row: Row, own_columns: list[str]) -> Case:
     image = next(filter(None, map(row.path, _SCAN_COLUMNS)), None)
     mask = row.path("mask")
@@ -44,7 +48,7 @@ def _case_of_row(row: Row, own_columns: list[str]) -> Case:
         split=row.split,
         patient=patient,
         series=row.identifier("series") or None,
-        others={column: path for column in ("adc", "high_b") if (path := row.path(column))},
+        others={column: path for column in ("adc", "high_b", *_channels(row)) if (path := row.path(column))},
         findings=row.path("findings"),
         lesions=row.path("lesions"),
         columns={row.headings[column]: row.text(column) for column in own_columns},
@@ -73,6 +77,8 @@ def _unused_file_columns(rows: list[Row]) -> list[str]:
         filled = [row for row in rows if not is_missing(row.text(column))]
         holds_files = any(_names_a_file(row, column) for row in filled[:20])
         has_repeats = len({row.text(column) for row in filled}) < len(filled)
+        if holds_files and column.startswith(CHANNEL):
+            continue
         if filled and (meant := nearly(column, lacking, holds_files, has_repeats)):
             raise InputError(
                 f"{private(rows[0].table)} has a column {heading!r} and none named {meant}. Rename it to {meant}, "
@@ -88,7 +94,8 @@ def _cohort_of_table(path: Path) -> Cohort:
     unused = _unused_file_columns(rows)
     # Beside an image, `study` is the name of a trial.
     kept = ("psa", "study") if all(row.text("image") for row in rows) else ("psa",)
-    own_columns = [name for name in rows[0].cells if name and (name in kept or name not in KNOWN_COLUMNS)]
+    read = {*KNOWN_COLUMNS, *(column for row in rows for column in _channels(row))}
+    own_columns = [name for name in rows[0].cells if name and (name in kept or name not in read)]
     notes = [f"The files in column {name!r} are not read. Files go in {', '.join(FILE_COLUMNS)}." for name in unused]
     return Cohort(path, [_case_of_row(row, own_columns) for row in rows], legend_in(path.parent), notes=tuple(notes))
 
@@ -121,6 +128,20 @@ def _is_scan(path: Path) -> bool:
 def _is_mask(path: Path) -> bool:
     """A folder holds a file for each structure, or a DICOM SEG."""
     return is_mask_name(path) or (path.is_dir() and any(map(is_mask_name, _entries(path))))
+
+
+def masks_in(folder: Path, cases: Sequence[Case]) -> dict[str, Path]:
+    """By the id of the case that each is named after, or its scan is; any other by its own name."""
+    names = {image_stem(case.image).casefold(): case.id for case in cases if case.image}
+    names |= {name.casefold(): case.id for case in cases for name in (case.id, case.file_stem)}
+    scans = {case.image.resolve() for case in cases if case.image}
+    masks: dict[str, Path] = {}
+    for path in (path for path in _entries(folder) if _is_mask(path) and path.resolve() not in scans):
+        stem = image_stem(path)
+        name = names.get(stem.casefold()) or names.get(_MASK_ENDING.sub("", stem).casefold(), stem)
+        if (other := masks.setdefault(name, path)) != path:
+            raise InputError(f"{private(other.name)} and {private(path.name)} are both of case {name}. Keep one.")
+    return masks
 
 
 def _split_in(images: str, has_mask: bool) -> str:

@@ -35,6 +35,8 @@ _SPELLINGS = {
 }
 KNOWN_COLUMNS = tuple(_SPELLINGS)
 FILE_COLUMNS = ("image", "mask", "prediction", "t2", "study", "adc", "high_b", "findings", "lesions")
+CHANNEL = "channel_"
+"""The start of a column, and of a model's input, that is a further scan of any kind."""
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "none", "null", "-", "?")
 _NOT_A_FILE = re.compile(r"[-+]?[\d.,]+|yes|no|true|false", re.IGNORECASE)
 _HAS_SUFFIX = re.compile(r"\.[a-z]{2,4}$", re.IGNORECASE)

@@ -5,6 +5,10 @@ from collections.abc import Callable
 Progress = Callable[[float, str], None]
 
 
+class Notice(str):
+    """A message to be read before the job ends, which the next one must not replace."""
+
+
 def silent(fraction: float, message: str) -> None:
     pass
 

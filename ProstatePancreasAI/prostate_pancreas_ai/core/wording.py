@@ -15,6 +15,10 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + more
 
 
+def in_minutes(minutes: float) -> str:
+    return counted(max(round(minutes), 1), "minute") if minutes < 120 else f"{minutes / 60:.1f} hours"
+
+
 def format_score(score: float, threshold: float, digits: int = 2) -> str:
     """With the digits that it takes to see which side of the threshold the score is on."""
     while digits < 6 and score != threshold and round(score, digits) == round(threshold, digits):

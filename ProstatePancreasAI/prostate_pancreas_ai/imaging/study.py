@@ -6,13 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from ..anatomy.structures import plain_name
+from ..core.columns import CHANNEL
 from ..core.errors import InputError, private
 from ..core.files import PathLike
 from .checks.suitability import SEQUENCE_NAMES, check_scan, check_values, has_hounsfield_units
 from .diffusion import read_adc, read_high_b
+from .formats.data_sets import channel_names
 from .formats.suffixes import is_study
 from .reading import read_volume
 from .resample import resample
+from .segments import box_shape
 from .volume import Volume, bounding_box, to_axial
 
 SEQUENCES = {"t2": "T2", "adc": "ADC", "high_b": "high-b"}
@@ -55,8 +59,20 @@ def blanked(diffusion: Volume) -> Volume:
     return diffusion.with_array(np.nan_to_num(diffusion.array, nan=0, posinf=0, neginf=0).clip(0))
 
 
+def _read_channel(name: str, source: PathLike | Volume, first: Volume) -> Volume:
+    """A Decathlon scan holds all its channels in one file."""
+    stated = [] if isinstance(source, Volume) else channel_names(Path(source))
+    volume = read_volume(source, "any", next((own for own in stated if plain_name(own) == name), None))
+    check_values(volume)
+    if not all(box_shape(first.grid.box_within(volume.grid.corners()))):
+        raise InputError(f"The channel {name} does not overlap the scan. Give volumes of one exam.")
+    return volume
+
+
 def read_further(name: str, source: PathLike | Volume, t2: Volume) -> Volume:
-    """The "adc" or the "high_b" that goes with a T2."""
+    """The "adc" or the "high_b" that goes with a T2, or a channel of any kind that goes with any scan."""
+    if name.startswith(CHANNEL):
+        return _read_channel(name.removeprefix(CHANNEL), source, t2)
     read = read_adc if name == "adc" else read_high_b
     volume = read(source, like=t2)
     title = SEQUENCES[name]

@@ -59,6 +59,22 @@ def check_on_scan(drawn: Segmentation, scan: Grid, name: str = "The mask") -> No
         raise Misplaced(f"{name} lies outside the scan. Check that they belong together.")
 
 
+def check_belongs_to(drawn: Segmentation, scan: Grid) -> None:
+    """For a mask to learn from, which must lie on its scan and not merely touch it."""
+    check_on_scan(drawn, scan)
+    mask = drawn.mask()
+    if not mask.count or drawn.grid.matches(scan):
+        return
+    shift_mm = np.linalg.norm(drawn.grid.corners().mean(0) - scan.corners().mean(0))
+    if sorted(drawn.grid.shape) == sorted(scan.shape) and shift_mm > scan.spacing.max():
+        raise Misplaced(
+            f"The mask has the scan's size, but lies {shift_mm:.0f} mm off it. Check that they belong together."
+        )
+    outside = 1 - _share_in_view(sample_positions(mask, drawn.grid), scan)
+    if outside > 0.5:
+        raise Misplaced(f"{outside:.0%} of the mask lies outside the scan. Check that they belong together.")
+
+
 def check_same_place(reference: Segmentation, prediction: Segmentation) -> None:
     """A prediction that is merely wrong passes: it lies on the reference's grid, or in its field of view."""
     wanted, offered = reference.mask(), prediction.mask()

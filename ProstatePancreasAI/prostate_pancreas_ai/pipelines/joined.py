@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from ..anatomy.targets import Target
+from ..anatomy.targets import Target, target_with
 from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import part_of
 from ..models.card import ModelCard
+from ..models.meanings import declared_target
 from .base import Pipeline, Request
 from .prediction import Prediction
 
@@ -64,6 +66,13 @@ class Cascade(_Joined):
     @property
     def main(self) -> Pipeline:
         return self.outliner.main
+
+    @cached_property
+    def target(self) -> Target:
+        """With the structures that later stages add."""
+        own = declared_target(self.card)
+        added = [key for stage in self.refiners for key in stage.structures if not own.covers(key)]
+        return target_with([*own.name.split(","), *added]) if added else own
 
     def predict(self, request: Request) -> Prediction:
         for index, stage in enumerate(self.parts[:-1]):

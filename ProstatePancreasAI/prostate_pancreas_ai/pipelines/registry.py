@@ -23,6 +23,7 @@ PIPELINES = {
     "gland-window": "prostate_vit.GlandWindow",
     "coarse-to-fine": "pancreas.coarse_to_fine.CoarseToFine",
     "likeliest-tumor": "pancreas.likeliest_tumor.LikeliestTumor",
+    "structures": "structures.AnyStructures",
     "sliding-window": "sliding_window.SlidingWindow",
     "nnunet": "nnunet.Nnunet",
     "patch-features": "findings.study_scorer.StudyScorer",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..core.columns import CHANNEL
 from ..core.files import PathLike, check_output, write_bytes
 from ..figures.canvas import format_of
 from ..figures.case import case_figure
@@ -20,7 +21,8 @@ def check_figure(path: PathLike | None, overwrite: bool) -> None:
 
 
 def view_of(segmentation: Segmentation, organ: str | None, scans: Mapping[str, Volume]) -> CaseView:
-    """`scans` are named "image", "adc" and "high_b"."""
+    """`scans` are named "image", "adc" and "high_b". A model's further channels are not shown."""
+    scans = {name: scan for name, scan in scans.items() if not name.startswith(CHANNEL)}
     contents = contents_of(segmentation, organ, suggested_organ(dict(scans)))
     return CaseView(contents, in_units(dict(scans), contents))
 

@@ -106,7 +106,7 @@ def _check_wishes(options: SegmentOptions, target: Target, segmenter: Pipeline) 
     name = segmenter.card.name
     if options.mask is not None and options.roi is not None:
         raise InputError("A mask of the organ leaves nothing to search for in an ROI. Give one or the other.")
-    if options.neighbours and (target.others or not target.neighbours):
+    if options.neighbours and (target.others or segmenter.target.others or not target.neighbours):
         raise InputError("Neighbours are drawn only around the pancreas. Leave out --neighbours.")
     if options.wants_tumor and "tumor" not in segmenter.structures:
         raise InputError(f"{name} draws no tumor, so it has no candidate to show.")
@@ -267,7 +267,7 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
         _check_uncertainty_output(Path(options.uncertainty), options, pipeline)
     check_figure(options.figure, options.overwrite)
     threshold = _threshold(pipeline, options.threshold)
-    further = _further_scans(pipeline, {"adc": options.adc, "high_b": options.high_b})
+    further = _further_scans(pipeline, options.further_scans)
 
     progress(0.0, "Reading the scan")
     volume = read_volume(options.image, modality, options.series)

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..core.wording import counted
 from ..migrations.cards import without_id_hashes
 from ..models.card import ModelCard
+from ..models.catalogue import Entry
 from ..models.seen import FINGERPRINTS, SeenScans
 from .credit import CREDIT_NAME, OPEN_LICENCE, Collection, collection_of, public_table
 from .options import TrainOptions
@@ -84,6 +85,7 @@ def _command(card: ModelCard, setup: Setup) -> str:
         _public_name(setup.data) if recipe.needs_data else None,
         card.name,
         from_model=origin,
+        organ=record.get("organ"),
         steps=None if record["steps"] == usual_steps else record["steps"],
         networks=record.get("networks", 1),
         seed=record["seed"],
@@ -99,9 +101,20 @@ def _command(card: ModelCard, setup: Setup) -> str:
     return " ".join(word if _DATA_FOLDER in word else shlex.quote(word) for word in ("ppai", *options.words()))
 
 
-def described(card: ModelCard, about: About, setup: Setup, scans: list[Scan], validation: Container[str]) -> ModelCard:
-    """The card with its licence, credit, limits and command, and the fingerprints of `scans`, which the run used."""
-    base = setup.base.card if setup.base else None
+def described(
+    card: ModelCard,
+    about: About,
+    setup: Setup,
+    scans: list[Scan],
+    validation: Container[str],
+    start: Entry | None = None,
+) -> ModelCard:
+    """The card with its licence, credit, limits and command, and the fingerprints of `scans`, which the run used.
+
+    `start` is a model whose weights a recipe begins with by itself.
+    """
+    origin = setup.base or start
+    base = origin.card if origin else None
     groups = _patients_by_collection(scans)
     sentences = _data_sentences(about, groups, validation) + _mask_sentences(scans)
     if about.pretrained and card.training.get("pretrained", True):
@@ -110,14 +123,13 @@ def described(card: ModelCard, about: About, setup: Setup, scans: list[Scan], va
     record = {
         "command": _command(card, setup),
         "thresholds": card.training.get("thresholds")
-        or (f"Its thresholds are those of {base.name}." if base else about.thresholds),
+        or (f"Its thresholds are those of {setup.base.card.name}." if setup.base else about.thresholds),
         "validation_patients": len(validation),
         "validation_fingerprints": sorted({scan.fingerprint for scan in scans if scan.patient in validation}),
         FINGERPRINTS: sorted({scan.fingerprint for scan in scans} | earlier.fingerprints),
     }
-    if setup.base:
-        origin = setup.base
-        terms = setup.base.card.licence or "no licence stated"
+    if origin:
+        terms = origin.card.licence or "no licence stated"
         sentences.append(f"It started from {origin.folder.name} ({terms}), which learned from this:")
         sentences.append(origin.card.training_data)
         record |= {} if earlier.complete else {"unlisted_scans": True}

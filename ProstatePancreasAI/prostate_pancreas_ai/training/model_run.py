@@ -1,7 +1,9 @@
 """One recipe's plan through the loop, into a staged model folder."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +24,11 @@ from .loop import fit
 from .model_folder import CURVE_PICTURES, check_free, work_folder
 from .onnx_weights import load_onnx_weights
 from .plan import Plan
-from .recipes.registry import CHECKPOINT_NAME, RECIPES, load_module
+from .recipes.registry import CHECKPOINT_NAME, RECIPES, STRUCTURES, load_module
 from .run_setup import About, Setup
 from .scans import Scan
+
+_READING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class _Run:
 
     def _settings(self, plan: Plan, steps: int, base: Entry | None) -> dict[str, Any]:
         legend = self.setup.cohort.legend if self.setup.cohort else None
+        further = self.setup.also_legends.values()
         return {
             "recipe": self.recipe,
             "steps": steps,
@@ -75,6 +80,7 @@ class _Run:
             "patients": len(plan.patients),
             **plan.details,
             **({"labels": legend.listing()} if legend and legend.replaces != "no names" else {}),
+            **({"also_labels": [own.listing() for own in further]} if further else {}),
             **({"from": {"name": base.card.name, "sha256": base.card.sha256}} if base else {}),
         }
 
@@ -124,21 +130,22 @@ class _Run:
         plan = plan.after_parts(places.staged) if plan.after_parts else plan
 
         card = replace(
-            base.card if base else plan.card,
+            base.card if base and not plan.start else plan.card,
             name=places.folder.absolute().name,
             ensemble=plan.card.ensemble,
             results={},
-            training=self._settings(plan, steps, base),
+            training=self._settings(plan, steps, plan.start or base),
         )
         if plan.spec:
             if base and fine_tuning:
-                load_onnx_weights(plan.spec.network, base.folder / base.card.weights)
+                if not plan.start:
+                    load_onnx_weights(plan.spec.network, base.folder / base.card.weights)
                 plan = replace(plan, spec=replace(plan.spec, learning_rate=fine_tuning.learning_rate))
             card = self._train_network(plan, card, places, part_of(progress, 0, 0.95) if plan.tune else progress)
         if plan.tune:
             card.write(places.staged)
             card = plan.tune(places.staged, part_of(progress, 0.95, 1))
-        card = described(card, self.about, replace(self.setup, base=base), self.scans, plan.validation)
+        card = described(card, self.about, replace(self.setup, base=base), self.scans, plan.validation, plan.start)
         card.write(places.staged)
         return card
 
@@ -149,14 +156,24 @@ def _check_parts_free(plan: Plan, folder: Path, overwrite: bool) -> None:
         _check_parts_free(part, folder / name, overwrite)
 
 
-def run_recipe(
+def prepare_run(
     name: str, setup: Setup, steps: int | None, places: Places, overwrite: bool, progress: Progress
-) -> ModelCard:
+) -> Callable[[Progress], ModelCard]:
+    """Reads and checks the data. What it returns does the training."""
     recipe = RECIPES[name]
     module = load_module(recipe.module)
     progress(0.0, "Reading the cohort")
     torch.manual_seed(setup.seed)
-    plan: Plan = module.plan(setup)
+    plan: Plan = module.plan(replace(setup, progress=progress))
     _check_parts_free(plan, places.folder, overwrite)
-    scans = module.ABOUT.used_scans(setup, plan.card.organ, plan.validation) if recipe.needs_data else []
-    return _Run(name, setup, module.ABOUT, scans, steps).carry_out(plan, recipe.steps, places, setup.base, progress)
+    scans = plan.scans or (
+        module.ABOUT.used_scans(setup, plan.card.organ, plan.validation) if recipe.needs_data else []
+    )
+    return partial(_Run(name, setup, module.ABOUT, scans, steps).carry_out, plan, recipe.steps, places, setup.base)
+
+
+def run_recipe(
+    name: str, setup: Setup, steps: int | None, places: Places, overwrite: bool, progress: Progress
+) -> ModelCard:
+    share = _READING_SHARE if name == STRUCTURES else 0
+    return prepare_run(name, setup, steps, places, overwrite, part_of(progress, 0, share))(part_of(progress, share, 1))

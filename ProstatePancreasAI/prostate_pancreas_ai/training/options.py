@@ -5,9 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated
 
-from ..anatomy.legend_option import Labels
+from ..anatomy.legend_option import GivenLabels, Labels
 from ..core.files import PathLike
 from ..core.task import Flag, Options
+from ..review.workflow.options import CohortHere, ReviewFolder
 from ..tasks.options.common import Download, Overwrite, switch, writes
 from .recipes.registry import RECIPES
 
@@ -27,7 +28,11 @@ class TrainOptions(Options):
     from_model: Annotated[
         PathLike | None, Flag("fine-tune this model, and judge the new one against it", "MODEL", name="--from")
     ] = None
-    labels: Labels = None
+    labels: Annotated[
+        GivenLabels,
+        Flag("what the values of --data's masks mean; COHORT: is for one in --also", "[COHORT:]LEGEND", repeated=True),
+    ] = None
+    organ: Annotated[str | None, Flag("structures: learn only these, as in liver,spleen", "TARGET")] = None
     steps: Annotated[int | None, Flag("default: as for the shipped model", parse=int)] = None
     networks: Annotated[int, Flag("prostate-zones: train this many and average them", "N", int)] = 1
     seed: Annotated[int, Flag(parse=int)] = 0
@@ -50,6 +55,24 @@ class TrainOptions(Options):
     card_only: Annotated[bool, switch("keep the folder's weights and results, and write its card and README anew")] = (
         False
     )
+
+
+@dataclass(frozen=True)
+class LearnOptions(Options):
+    """Learn from a review's accepted cases, and draft its unread ones again if the new model is better"""
+
+    command = "review-learn"
+    function = "learn_from_review"
+    long_running = True
+
+    review: ReviewFolder
+    _: KW_ONLY
+    cohort: CohortHere = None
+    steps: Annotated[int | None, Flag("default: as for train", parse=int)] = None
+    blind: Annotated[
+        int | None, Flag("learn nothing yet, but have so many unread cases drawn blind, to judge models on", "N", int)
+    ] = None
+    anyway: Annotated[bool, switch("draft with the new model, whatever the verdict")] = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from torch import nn
 
 from ..core.progress import Progress
 from ..models.card import ModelCard
+from ..models.catalogue import Entry
 from .loop import TrainingSpec
+from .scans import Scan
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Plan:
     """The default, for a part, or where it depends on the cohort."""
     quantise: bool = True
     """Store large weights in 8 bits. Small networks that regress values do without."""
+    start: Entry | None = None
+    """The model whose weights the plan has put into its network itself. The plan's card then stands as it is."""
+    scans: list[Scan] | None = None
+    """Those that it uses, if it has read them already."""
 
 
 class TorchModel:

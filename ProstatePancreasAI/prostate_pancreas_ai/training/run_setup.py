@@ -1,16 +1,18 @@
 """What a recipe is given, and what it says about its models. This file needs no torch."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from ..anatomy.legend import Legend
 from ..cohort.case import Case, Cohort
 from ..cohort.cases import read_cohort
 from ..core.errors import InputError
 from ..core.files import stamp, whole_file
+from ..core.progress import Progress, silent
 from ..models.catalogue import Entry
 from .scans import Scan, list_scans
 
@@ -48,6 +50,19 @@ class Setup:
     base: Entry | None = None
     """The model that is being fine-tuned."""
     networks: int = 1
+    also_legends: Mapping[str, Legend] = field(default_factory=dict)
+    organ: str = ""
+    """The structures to learn, where the user has chosen among those in the masks."""
+    progress: Progress = silent
+    """For the time before the first step."""
+
+    def further_cohort(self, source: str | Path) -> Cohort:
+        """One of `also`."""
+        cohort = read_cohort(source)
+        return replace(cohort, legend=self.also_legends.get(str(source), cohort.legend))
+
+    def cohorts(self) -> list[Cohort]:
+        return [self.cohort or read_cohort(self.data), *map(self.further_cohort, self.also)]
 
     def allow(self, also: bool = False, without: tuple[str, ...] = (), grid: bool = False) -> None:
         """Refuse the options that a recipe would otherwise ignore."""
@@ -65,7 +80,7 @@ class Setup:
 
     def training_and_validation(self, masks: bool = True) -> tuple[list[Member], list[Member]]:
         """Of `data` and every cohort in `also`. Validation takes the val rows, or else a share of the train rows."""
-        cohorts = [self.cohort or read_cohort(self.data), *map(read_cohort, self.also)]
+        cohorts = self.cohorts()
         training = [Member(case, cohort) for cohort in cohorts for case in cohort.rows("train", masks)]
         held_out = {case.person for cohort in cohorts for case in cohort.cases if case.split in ("val", "test")}
         if twice := held_out & {member.case.person for member in training}:

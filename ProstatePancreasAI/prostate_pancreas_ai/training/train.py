@@ -4,10 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ..anatomy.legend_option import legends_of_first_and_further
+from ..anatomy.targets import target_of
+from ..cohort.case import Cohort
 from ..cohort.cases import read_cohort
 from ..core.errors import InputError, PpaiError, needs_extra, private
 from ..core.ownership import own_folder
-from ..core.progress import Progress, part_of
+from ..core.progress import Notice, Progress, part_of
 from ..core.task import task
 from ..migrations.training import adopt_model_folder, clear_pancreas_run
 from ..models.card import ModelCard
@@ -19,7 +22,9 @@ from .evaluation.evaluate import for_card, measure
 from .evaluation.selection import has_test_rows
 from .model_folder import check_free, discard_unfinished, publish, start_staging, work_folder
 from .options import TrainOptions
-from .recipes.registry import FINE_TUNING, RECIPES, recipe_name
+from .recipes.registry import FINE_TUNING, RECIPES, STRUCTURES, recipe_name
+from .recipes.structures.cases import with_cases_chosen
+from .results import TrainedModel
 from .run_setup import Setup
 from .scans import list_scans
 
@@ -63,30 +68,37 @@ def _setup(options: TrainOptions, name: str | None, base: Entry | None) -> Setup
         raise InputError(f"The recipe {name} reads no label maps. Leave out --labels.")
     if options.networks < 1 or (options.networks > 1 and not RECIPES[name].takes_networks):
         raise InputError("--networks is for the recipe prostate-zones, and takes 1 or more.")
+    if options.organ and name != STRUCTURES:
+        raise InputError(f"The recipe {name} has structures of its own. Leave out --organ.")
+    also = tuple(map(str, options.also))
+    legend, also_legends = legends_of_first_and_further(options.labels, also)
+    cohort = replace(read_cohort(options.data or ""), legend=legend) if legend else None
     return Setup(
         Path(options.data or ""),
         options.seed,
         fraction,
         options.pretrained and not base,
-        also=tuple(map(str, options.also)),
+        also=also,
         without=tuple(sorted(options.without)),
         cache=work_folder(Path(options.output)),
         grid=tuple(options.grid or ()),
-        cohort=read_cohort(options.data or "").with_labels(options.labels) if options.labels else None,
+        cohort=cohort,
         base=base,
         networks=options.networks,
+        also_legends=also_legends,
+        organ=target_of(options.organ).name if options.organ else "",
     )
 
 
 def _with_test_results(card: ModelCard, setup: Setup, staged: Path, progress: Progress) -> ModelCard:
     """A test row that cannot be scored must not cost the training. The model is then kept, unmeasured."""
     needs_data = RECIPES[recipe_name(card)].needs_data
-    if card.results or (needs_data and not has_test_rows(list_scans(setup.data, card.organ))):
+    if card.results or (needs_data and not has_test_rows(list_scans(setup.cohort or setup.data, card.organ))):
         return card
     try:
         return replace(card, results=for_card(measure(Entry(staged, card), setup.cohort or setup.data, None, progress)))
     except PpaiError as error:
-        progress(1.0, f"The test rows could not be scored: {error}")
+        progress(1.0, Notice(f"The test rows could not be scored: {error}"))
         return card
 
 
@@ -108,24 +120,21 @@ def _trained(name: str, setup: Setup, options: TrainOptions, progress: Progress)
         from .model_run import Places, run_recipe
 
     places = Places(folder, staged)
+    if name == STRUCTURES:
+        setup = with_cases_chosen(setup, progress)
     if setup.base:
         return fine_tune(setup, options.steps, places, options.overwrite, progress)
     card = run_recipe(name, setup, options.steps, places, options.overwrite, part_of(progress, 0, _TRAINING_SHARE))
     return _with_test_results(card, setup, staged, part_of(progress, _TRAINING_SHARE, 1))
 
 
-@task(TrainOptions)
-def train(options: TrainOptions, progress: Progress) -> ModelCard:
-    """Train on the cohort's `train` rows, and measure on its `test` rows. Repeating an interrupted call resumes it.
-
-    With `from_model`, that model is fine-tuned, judged against the new one, and the recipe may be None.
-    """
-    if options.card_only:
-        return rewrite_card(options)
+def train_on(options: TrainOptions, progress: Progress, cohort: Cohort | None = None) -> ModelCard:
+    """`cohort` stands for `options.data`, where the caller has read it already."""
     folder = Path(options.output)
     base = _starting_point(options)
     name = recipe_name(base.card) if base else options.recipe
     setup = _setup(options, name, base)
+    setup = replace(setup, cohort=cohort or setup.cohort)
     assert name
     origins = [model.folder for model in models_in(base)] if base else []
     with own_folder(folder, [*setup.also, *origins]):
@@ -136,8 +145,20 @@ def train(options: TrainOptions, progress: Progress) -> ModelCard:
             discard_unfinished(folder)
         card = _trained(name, setup, options, progress)
         publish(folder, card)
-    if base:
+    return card
+
+
+@task(TrainOptions)
+def train(options: TrainOptions, progress: Progress) -> TrainedModel:
+    """Train on the cohort's `train` rows, and measure on its `test` rows. Repeating an interrupted call resumes it.
+
+    With `from_model`, that model is fine-tuned, judged against the new one, and the recipe may be None.
+    """
+    if options.card_only:
+        return TrainedModel.of(rewrite_card(options))
+    card = train_on(options, progress)
+    if options.from_model or options.recipe == STRUCTURES:
         # Where the home folder is read-only, as on many clusters, the model is still there under its path.
         with suppress(InputError):
-            remember_model(folder)
-    return card
+            remember_model(options.output)
+    return TrainedModel.of(card)

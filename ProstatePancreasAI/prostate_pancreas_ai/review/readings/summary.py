@@ -19,7 +19,7 @@ from ...imaging.formats.segment_files import read_segmentation
 from ...measure.meaning import named_if_clear
 from ..stored.protocol import Protocol
 from ..stored.reviews import ADJUDICATORS, READERS, places_in, read_settings, review_holding, verdict_files
-from ..stored.verdicts import DECISIONS, UNCHANGED_AI, Verdict, pooled_overlap, read_saved
+from ..stored.verdicts import DECISIONS, IMPORTED, UNCHANGED_AI, Verdict, pooled_overlap, read_saved
 
 ALL_READERS = "All readers"
 ARMS = ("blind", "assisted")
@@ -38,6 +38,8 @@ class Reading:
     def arm(self) -> str:
         if self.verdict.left_blind_arm:
             return AFTER_REVEAL
+        if self.verdict.imported:
+            return IMPORTED
         return "blind" if self.verdict.blind else "assisted" if self.verdict.is_aided else WITHOUT_AI
 
     @property

@@ -57,6 +57,7 @@ class Protocol:
     seed: int = 0
     blind: dict[str, bool] = field(default_factory=dict)
     """By patient, for those that the cohort held at the start."""
+    fixed_model: bool = False
 
     def __post_init__(self) -> None:
         if self.blind_share is not None and not 0 <= self.blind_share <= 1:
@@ -71,7 +72,13 @@ class Protocol:
         return cls(**stored | fields)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """Without `fixed_model` unless it is set, so that readers with an earlier release can still take part."""
+        return {name: value for name, value in asdict(self).items() if name != "fixed_model" or value}
+
+    @property
+    def keeps_model(self) -> bool:
+        """A reader study compares its readers with one model."""
+        return self.fixed_model or self.blind_share is not None or bool(self.fields)
 
     @property
     def is_randomised(self) -> bool:

@@ -7,6 +7,7 @@ readers/NAME/blind/CASE.seg.nrrd     what they drew before they saw the AI's mas
 readers/NAME/shown/CASE              there once they have been shown the AI's mask
 readers/NAME/looked/CASE             the seconds spent on it, when they last left it undecided
 adjudicators/NAME/CASE.seg.nrrd      with its .json: the reference, where readers differed
+learning/                            the models that the review has learned, listed in rounds.json
 consensus/                           what was worked out from the readers' masks; it may be deleted
 """
 
@@ -18,10 +19,11 @@ from ...anatomy.legend import Legend, legend_of
 from ...anatomy.targets import target_of
 from ...cohort.case import Case, Cohort
 from ...core.errors import InputError, private
-from ...core.files import PathLike, read_versioned, safe_name
+from ...core.files import PathLike, read_versioned, safe_name, stamp
 from ...core.marks import FileMark
 from ...imaging.reading import read_volume
 from .protocol import Protocol
+from .rounds import LEARNING, Rounds
 from .verdicts import DRAWN_COLUMN, FORMAT_VERSION, Saved, ScanMark, Verdict, read_saved
 
 SETTINGS_NAME = "review.json"
@@ -80,7 +82,7 @@ class ReaderView:
     def __init__(self, folder: PathLike, reader: str, cohort: Cohort, role: str = READERS) -> None:
         self.folder = Path(folder).absolute()
         self.reader = " ".join(reader.split())
-        recorded, self.organ, self.model, self.protocol, legend = read_settings(self.folder)
+        recorded, self.organ, self._first_model, self.protocol, legend = read_settings(self.folder)
         self.target = target_of(self.organ)
         self.cohort = cohort.with_labels(legend)
         if recorded.exists() and self.cohort.source.resolve() != recorded:
@@ -91,6 +93,20 @@ class ReaderView:
         self.ai_folder = self.folder / "ai"
         self.own_folder = self.folder / role / safe_name(self.reader.casefold())
         self._marks: dict[Path, FileMark] = {}
+        self._rounds: tuple[list[int] | None, Rounds] = (None, Rounds())
+
+    @property
+    def rounds(self) -> Rounds:
+        """As they are now, since another reader may have started one."""
+        if (now := stamp(Rounds.path(self.folder))) != self._rounds[0]:
+            self._rounds = now, Rounds.read(self.folder)
+        return self._rounds[1]
+
+    @property
+    def model(self) -> str:
+        """The one that drafts the unread cases. Empty for the target's default."""
+        drafting = self.rounds.drafting
+        return str(self.folder / LEARNING / drafting.model) if drafting else self._first_model
 
     def ai_path(self, case: Case) -> Path:
         return case.prediction or self.ai_folder / f"{case.file_stem}.seg.nrrd"

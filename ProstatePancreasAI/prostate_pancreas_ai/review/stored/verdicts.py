@@ -26,6 +26,8 @@ RATINGS = {1: "unusable", 2: "major edits", 3: "some edits", 4: "minor edits", 5
 CONSENSUS = "consensus"
 DRAWN_COLUMN = "reference_drawn"
 EDITED_FROM_AI = "from the AI's mask"
+IMPORTED = "imported"
+WITHOUT_AI = ("blind", "unaided")
 UNCHANGED_AI = "the AI's mask, unchanged"
 
 
@@ -56,6 +58,8 @@ class Verdict:
     blind_lesions: Sequence[dict[str, Any]] | None = None
     blind_status: str = ""
     """The decision on the mask that was drawn blind."""
+    imported: bool = False
+    """The mask was made elsewhere, so only its own record can say how."""
 
     @property
     def left_blind_arm(self) -> bool:
@@ -64,11 +68,13 @@ class Verdict:
 
     @property
     def is_aided(self) -> bool:
-        return not self.blind and self.added_ml is not None
+        return not self.blind and not self.imported and self.added_ml is not None
 
     @property
     def drawn(self) -> str:
         """How the reader's mask came to be, for a report's methods."""
+        if self.imported:
+            return IMPORTED
         if self.is_aided:
             return EDITED_FROM_AI if self.added_ml or self.removed_ml else UNCHANGED_AI
         return "blind" if self.blind else "unaided"

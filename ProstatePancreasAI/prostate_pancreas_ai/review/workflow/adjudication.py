@@ -3,7 +3,7 @@
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -126,12 +126,25 @@ class Adjudication(Review):
         self.save(case, mask, verdict)
 
 
+class DifferenceRow(TypedDict):
+    case: str
+    dice: float | None
+    about: str
+    state: str
+    is_split: bool
+
+
+class AdjudicationSummary(TypedDict):
+    cases: list[DifferenceRow]
+    open: int
+
+
 @dataclass(frozen=True)
 class Adjudicated:
     differences: list[Difference]
 
-    def summary(self) -> dict[str, Any]:
-        cases = [asdict(difference) for difference in self.differences]
+    def summary(self) -> AdjudicationSummary:
+        cases = [cast(DifferenceRow, asdict(difference)) for difference in self.differences]
         return {"cases": cases, "open": sum(difference.state == "open" for difference in self.differences)}
 
 

@@ -22,6 +22,8 @@ from ...imaging.formats.suffixes import is_study
 from ...imaging.segments import Segmentation
 from ...measure.reader_lesions import with_lesions
 from ...migrations.batches import recognise_copied_scan
+from ...pipelines.masks import expected_dice
+from ...pipelines.prediction import Prediction
 from ...pipelines.registry import open_segmenter
 from ...tasks.classify.prostate import classify_prostate
 from .options import ReviewMasksOptions
@@ -32,7 +34,26 @@ _LONGEST_WAIT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class ZonesAndLesions(SegmentWork):
+class Drafts(SegmentWork):
+    """The record also holds how sure the probabilities are, by which the cases can be ranked."""
+
+    def run(self, case: Case) -> Record:
+        keywords: dict[str, Any] = self.arguments(case) | {"output": self.target(case), "overwrite": True}
+        result = self.task(**keywords).run()
+        return Record(case.id, "ok", result=result.summary() | {"certainty": _certainty(result.prediction)})
+
+
+def _certainty(prediction: Prediction) -> float | None:
+    scores = [
+        expected_dice(own, prediction.masks[name])
+        for name, own in prediction.probabilities.items()
+        if name in prediction.masks
+    ]
+    return sum(scores) / len(scores) if scores else None
+
+
+@dataclass(frozen=True)
+class ZonesAndLesions(Drafts):
     """Both go into one file, so that no reader can open the zones before the lesions are there."""
 
     lesion_model: str = ""
@@ -73,7 +94,10 @@ def _drawn_by_ai(review: Review) -> str:
 
 @task(ReviewMasksOptions)
 def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult:
-    """A mask that is there stays, even if the model has changed: readers are compared with the one that they saw."""
+    """A mask that is there stays, even if the model has changed: readers are compared with the one that they saw.
+
+    Only a model that the review has learned replaces drafts, and only those that nobody has seen.
+    """
     review = Review(options.review, "AI", options.cohort)
     if not review.ai_model:
         raise InputError(f"This review has no model for the {review.target.title}, so its readers draw every case.")
@@ -81,9 +105,9 @@ def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult
     cases = review.cohort.named(options.only)
     batch = BatchSegmentOptions(review.cohort.source, folder, model=review.model or None)
     work = segment_work(batch, _drawn_by_ai(review), progress)
-    if review.protocol.lesions:
-        settings = {entry.name: getattr(work, entry.name) for entry in fields(work)}
-        work = ZonesAndLesions(**settings, lesion_model=review.protocol.lesion_model)
+    settings = {entry.name: getattr(work, entry.name) for entry in fields(work)}
+    lesion_model = review.protocol.lesion_model
+    work = ZonesAndLesions(**settings, lesion_model=lesion_model) if review.protocol.lesions else Drafts(**settings)
 
     replaced: list[str] = []
 
@@ -94,7 +118,7 @@ def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult
             if not review.needs_ai(case):
                 return replace(read_record(folder, case) or Record(case.id, "ok"), reused=True)
             if review.ai_is_stale(case):
-                replaced.append(case.id)
+                replaced.extend([] if review.is_outdated(case) else [case.id])
                 set_aside(folder, review.ai_path(case), record_path(folder, case))
             return run_case(work, None, case)
 

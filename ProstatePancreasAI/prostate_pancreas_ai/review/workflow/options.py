@@ -6,7 +6,8 @@ from typing import Annotated
 from ...anatomy.legend_option import Labels
 from ...core.files import PathLike
 from ...core.task import Flag, Options
-from ...tasks.options.common import Model, OrganOfScans, switch
+from ...imaging.formats.suffixes import WAYS_MADE
+from ...tasks.options.common import Model, OrganOfScans, Overwrite, switch, writes
 
 ReviewFolder = Annotated[PathLike, Flag("the folder that the readers work in", "REVIEW", Path, positional=True)]
 CohortHere = Annotated[PathLike | None, Flag("where the cohort lies on this machine", "COHORT", Path)]
@@ -50,6 +51,41 @@ class StartReviewOptions(Options):
     seed: Annotated[int, Flag("of that draw (default 0)", "N", int)] = 0
     lesions: Annotated[bool, switch("show only the AI's zones, also where there is diffusion")] = True
     lesion_model: Annotated[PathLike | None, Flag("finds the lesions, instead of the default", "NAME_OR_FOLDER")] = None
+    fixed_model: Annotated[bool, switch("never learn a new model; --field and --blind-share imply this")] = False
+
+
+@dataclass(frozen=True)
+class ImportMasksOptions(Options):
+    """Take masks that were corrected elsewhere into a review, as one reader's accepted cases"""
+
+    command = "review-import"
+    function = "import_masks"
+    uses_networks = False
+    long_running = True
+
+    review: ReviewFolder
+    masks: Annotated[PathLike, Flag("a folder of masks, each named after its case", "FOLDER", Path, positional=True)]
+    reader: Annotated[str, Flag("whose masks they are", "NAME")]
+    _: KW_ONLY
+    labels: Labels = None
+    made: Annotated[str | None, Flag("how the segments without a record were made", choices=WAYS_MADE)] = None
+    overwrite: Annotated[bool, switch("set aside what this reader has saved of those cases")] = False
+    cohort: CohortHere = None
+
+
+@dataclass(frozen=True)
+class ReviewProgressOptions(Options):
+    """Count a review's cases and the time left, and plot reading time and the drafts' Dice"""
+
+    command = "review-progress"
+    function = "review_progress"
+    uses_networks = False
+
+    review: ReviewFolder
+    _: KW_ONLY
+    figure: Annotated[PathLike | None, writes("draw the plot: .png, .svg or .pdf", "FILE")] = None
+    overwrite: Overwrite = False
+    cohort: CohortHere = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from ...anatomy.targets import Target, target_of
 from ...cohort.case import Cohort
@@ -21,6 +21,13 @@ from ..stored.verdicts import FORMAT_VERSION
 from .options import StartReviewOptions
 
 
+class StartSummary(TypedDict):
+    organ: str
+    blind: list[str]
+    """The ids of the cases that the protocol has read blind."""
+    notes: list[str]
+
+
 @dataclass(frozen=True)
 class StartedReview:
     cohort: Cohort
@@ -28,7 +35,7 @@ class StartedReview:
     protocol: Protocol
     has_model: bool
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> StartSummary:
         cases = self.cohort.cases
         share = self.protocol.blind_share
         blind = [case.id for case in cases if self.protocol.is_blind(case.person)]
@@ -86,6 +93,7 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
         _lesion_model_key(options.lesion_model, target),
         options.blind_share,
         options.seed,
+        fixed_model=options.fixed_model,
     ).assigning(case.person for case in cohort.cases)
     settings: dict[str, Any] = {
         "format_version": FORMAT_VERSION,

@@ -114,10 +114,26 @@ class Review(ReaderView):
     def ai_record(self, case: Case) -> Record | None:
         return None if case.prediction else read_record(self.ai_folder, case)
 
+    def is_untouched(self, case: Case) -> bool:
+        """No reader has saved it, or seen its draft."""
+        places = [place for role in (READERS, ADJUDICATORS) for place in self.folder.glob(f"{role}/*")]
+        names = (f"{case.file_stem}.json", f"shown/{case.file_stem}")
+        return not any((place / name).exists() for place in places for name in names)
+
+    def is_outdated(self, case: Case) -> bool:
+        """Its draft is an earlier model's, and may still be replaced."""
+        drafting = self.rounds.drafting
+        record = self.ai_record(case) if drafting else None
+        return bool(
+            drafting and record and record.settings.get("models") != drafting.behaviour and self.is_untouched(case)
+        )
+
     def ai_is_stale(self, case: Case) -> bool:
-        """Whether the AI answered for a scan that has been replaced since."""
+        """Whether the AI answered for a scan that has been replaced since, or a better model has been learned."""
         if (record := self.ai_record(case)) is None:
             return False
+        if self.is_outdated(case):
+            return True
         if record.inputs is None:
             has_changed = not was_segmented_from(record, case, record.checksums)
         elif (scan := record.inputs.get("image")) and (
@@ -140,12 +156,24 @@ class Review(ReaderView):
 
     def starts_blind(self, case: Case, wished: bool = False) -> bool:
         """A case whose AI mask this reader has seen can never count as blind."""
-        return self.protocol.is_blind(case.person, wished) and not self.has_seen_ai(case)
+        return self.protocol.is_blind(case.person, wished or case.id in self.rounds.blind) and not self.has_seen_ai(
+            case
+        )
 
     def confidence(self, case: Case) -> float:
-        """0 where the AI gave no mask, or no confidence."""
-        record = self.ai_record(case)
-        return (record and record.result.get("confidence")) or 0.0
+        """For ranking. A model that reports no confidence has the certainty of its probabilities; no mask gives 0."""
+        result = record.result if (record := self.ai_record(case)) else {}
+        return result.get("confidence") or result.get("certainty") or 0.0
+
+    def most_useful_first(self) -> list[Case]:
+        """The opened cases stay in front. Then come those to draw blind, and then the drafts that are least sure."""
+
+        def rank(case: Case) -> tuple[int, float]:
+            if not self.is_untouched(case):
+                return 0, 0
+            return (1, 0) if case.id in self.rounds.blind else (2, self.confidence(case))
+
+        return sorted(self.cohort.cases, key=rank)
 
     def ai_mask(self, case: Case, grid: Grid | None = None) -> Segmentation | None:
         if not self.ai_path(case).exists() or self.ai_is_stale(case):
@@ -164,12 +192,17 @@ class Review(ReaderView):
         drawn_on = self.saved(case).scan
         if drawn_on is None or drawn_on.is_same_scan(shown):
             return ""
-        # The verdict goes last: while it is there, the rest is still known to be stale.
-        work = (self.own_path(case), self.blind_path(case), self._shown_path(case), self._time_path(case))
-        aside = set_aside(self.own_folder, *work, self.verdict_path(case))
+        aside = self.start_anew(case, self._shown_path(case))
         return (
             f"The scan of case {case.id} has been replaced, so the case starts anew. Your earlier work is in {aside}."
         )
+
+    def start_anew(self, case: Case, *more: Path) -> Path:
+        """Returns where the work so far has gone."""
+        self._loaded.pop(case.id, None)
+        # The verdict goes last: while it is there, the rest is still known to be stale.
+        work = (self.own_path(case), self.blind_path(case), self._time_path(case), *more)
+        return set_aside(self.own_folder, *work, self.verdict_path(case))
 
     def _shown_path(self, case: Case) -> Path:
         return self.own_folder / "shown" / case.file_stem

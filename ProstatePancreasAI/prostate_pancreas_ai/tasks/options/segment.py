@@ -1,7 +1,10 @@
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 from ...anatomy.legend_option import GivenLabels
+from ...anatomy.structures import plain_name
+from ...core.columns import CHANNEL
 from ...core.files import PathLike
 from ...core.task import Flag, Options
 from .common import (
@@ -64,9 +67,21 @@ class SegmentOptions(Options):
     figure: FigureOut = None
     adc: FurtherImage = None
     high_b: FurtherImage = None
+    channels: Annotated[
+        Mapping[str, ImageSource] | Sequence[str],
+        Flag("a further scan that your own model takes", "NAME=FILE", name="--channel", repeated=True, per_case=True),
+    ] = ()
     download: Download = False
     series: Series = None
     overwrite: Overwrite = False
+
+    @property
+    def further_scans(self) -> dict[str, ImageSource | None]:
+        """By the names that they have among a model's inputs."""
+        given = self.channels
+        pairs = given.items() if isinstance(given, Mapping) else (text.partition("=")[::2] for text in given)
+        channels = {CHANNEL + plain_name(name).removeprefix(CHANNEL): source or None for name, source in pairs}
+        return {"adc": self.adc, "high_b": self.high_b, **channels}
 
     @property
     def wants_tumor(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from ...anatomy.targets import target_of
 from ...cohort.case import Case, Cohort
 from ...cohort.case_rows import public_message
+from ...cohort.channels import further_options
 from ...cohort.labelled import Labelled, read_case
 from ...cohort.slices import is_slice_table
 from ...core.errors import InputError, NoConfidentResult, private
@@ -55,12 +56,12 @@ def _usual_masks(atlas: dict[str, np.ndarray], labelled: Labelled) -> Prediction
     return Prediction(grid, box, masks={part: inside & (likeliest == index) for index, part in enumerate(shares)})
 
 
-def _as_users_get_it(model: Entry, case: Case, inputs: list[str], candidate: bool) -> Prediction | None:
+def as_users_get_it(model: Entry, case: Case, inputs: list[str], candidate: bool, organ: str = "") -> Prediction | None:
     assert case.image
-    others: dict[str, Any] = {name: case.others.get(name) for name in inputs if name in ("adc", "high_b")}
+    others = further_options(case, inputs)
     others |= {"model": model.key, "series": case.series, "candidate": candidate}
     try:
-        return segment(model.card.organ, case.image, **others).prediction
+        return segment(organ or model.card.organ, case.image, **others).prediction
     except NoConfidentResult:
         return None
     except InputError as error:
@@ -88,7 +89,7 @@ def measure(model: Entry, selection: Selection, progress: Progress) -> dict[str,
         labelled = read_case(case, cohort, organ)
         # A step that runs only on request is scored as its user would use it: where there is a tumor.
         candidate = draws_on_request and bool(np.any(labelled.parts.get("tumor", False)))
-        prediction = _as_users_get_it(model, case, pipeline.main.card.inputs, candidate)
+        prediction = as_users_get_it(model, case, pipeline.main.card.inputs, candidate)
         notes += labelled.notes
         if prediction is None:
             declined.append(case.id)

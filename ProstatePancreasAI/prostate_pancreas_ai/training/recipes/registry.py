@@ -12,6 +12,8 @@ CHECKPOINT_NAME = "checkpoint.pt"
 CURVE_NAME = "learning_curve.csv"
 SECOND_STAGE = "tumor"
 """The folder, inside a fine-tuned model's, of the model that refines its result."""
+STRUCTURES = "structures"
+"""The recipe for any structures; and the folder, inside a fine-tuned model's, of the network that adds some."""
 SEGMENTER_EVALUATOR = "evaluation.segmenters"
 
 
@@ -66,6 +68,7 @@ def _transformer(title: str, backbone: str, whole_slices: bool = False) -> Recip
 
 
 RECIPES = {
+    STRUCTURES: Recipe("recipes.structures.recipe", 0, "evaluation.structures", FineTuning(1000, 1.5e-3)),
     "prostate-zones": Recipe("recipes.prostate.zones", 5000, fine_tuning=FineTuning(600, 8e-4), takes_networks=True),
     "prostate-vit": Recipe("recipes.prostate.vit"),
     "pancreas-organ": Recipe("recipes.pancreas.organ", 24000, "recipes.pancreas.organ_metrics", FineTuning(300, 5e-4)),

@@ -9,7 +9,7 @@ from ..losses import UNKNOWN
 _dice = DiceLoss(batch=True, smooth_nr=1.0, smooth_dr=1.0, reduction="none")
 
 
-def _some_voxels(packed_logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def some_voxels(packed_logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Two opposite corners of each cube of eight voxels. They teach as much as all eight, in a quarter of the time."""
     corner = torch.randint(2, (3,))
     logits, wanted = [], []
@@ -21,7 +21,7 @@ def _some_voxels(packed_logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]
 
 def partial_label_loss(packed_logits: Tensor, labels: Tensor, outlined: Tensor) -> Tensor:
     """A structure that a sample does not outline counts as its background. The first structure weighs as all others."""
-    logits, labels = _some_voxels(packed_logits, labels)
+    logits, labels = some_voxels(packed_logits, labels)
     probabilities = logits.softmax(1)
     known = labels != UNKNOWN
     is_background = ~outlined

@@ -10,16 +10,15 @@ from ....anatomy.legend import Legend
 from ....anatomy.legend_files import legend_of_lesions
 from ....cohort.case import Case, Cohort
 from ....cohort.case_rows import public_message
+from ....cohort.channels import further_scans
 from ....core.errors import InputError, NoConfidentResult
 from ....imaging.alignment import on_lattice
 from ....imaging.checks.one_exam import NotRegistered
-from ....imaging.formats.data_sets import channel_names
 from ....imaging.formats.markups import read_markups
 from ....imaging.formats.segment_files import read_segmentation
 from ....imaging.formats.suffixes import is_study
 from ....imaging.reading import read_volume
 from ....imaging.segments import Mask, Segmentation
-from ....imaging.sequences import sequence_named
 from ....imaging.volume import Grid, Volume, bounding_box, to_axial
 from ....measure.detection import match_points
 from ....measure.lesions import LesionMatch, find_lesions, match_lesions
@@ -62,16 +61,6 @@ def near_gland(exam: Exam) -> Request:
     return replace(exam.request, scans=[cut(scan) for scan in exam.scans], region=cut(exam.gland))
 
 
-def _diffusion_of(case: Case, image: Path) -> dict[str, Path]:
-    """As the cohort names them, or as further channels of an nnU-Net data set."""
-    found = {}
-    for index, name in enumerate(channel_names(image) if "_0000." in image.name else ()):
-        kind = "diffusion" if name.lower() in ("hbv", "high_b") else sequence_named(name)
-        if key := {"ADC": "adc", "diffusion": "high_b"}.get(kind or ""):
-            found[key] = image.with_name(image.name.replace("_0000.", f"_{index:04}."))
-    return found | case.others
-
-
 def _drawn(path: Path, grid: Grid, legend: Legend | None) -> Segmentation:
     drawn = read_segmentation(path, grid, legend)
     check_on_scan(drawn, grid)
@@ -111,7 +100,7 @@ def _read(case: Case, cohort: Cohort) -> LabelledStudy | None:
     if outlines is None:
         return None
     folder = case.image if is_study(case.image) else None
-    others = _diffusion_of(case, case.image)
+    others = further_scans(case)
     request = None
     grid = to_axial(t2).grid
     with suppress(NotRegistered, NoConfidentResult):

@@ -13,7 +13,6 @@ from skimage.morphology import convex_hull_image
 
 from ....anatomy.structures import NEIGHBOURS
 from ....cohort.case import Cohort
-from ....cohort.cases import read_cohort
 from ....cohort.labelled import Labelled, read_case
 from ....cohort.slices import CtSlice, is_slice_table, read_slices
 from ....core.errors import InputError, private
@@ -202,7 +201,7 @@ def read_dataset(setup: Setup) -> CtDataset:
         elif is_slice_table(Path(source)):
             dataset.add_pictures(read_slices(Path(source), lambda row: row.split in ("train", "val", "")))
         else:
-            _add_cohort(dataset, read_cohort(source))
+            _add_cohort(dataset, setup.further_cohort(source))
     dataset.named_validation |= {scan.patient for scan in setup_scans if scan.split == "val"}
     if twice := tested & set(dataset.patients):
         raise InputError(f"Patient {min(twice)} is trained on in one table and held out in another. Choose one.")

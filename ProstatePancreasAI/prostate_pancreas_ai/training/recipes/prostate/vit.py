@@ -35,7 +35,7 @@ CARD = ModelCard(
 ABOUT = About(
     limits=(
         "The whole gland only, with no zones.",
-        "It expects the gland near the middle of the scan, and its confidence has not been fitted to Dice.",
+        "It expects the gland near the middle of the scan, and gives no confidence.",
     ),
 )
 _BATCH = 4
