@@ -140,3 +140,8 @@ def without_torch(*words):
     done = subprocess.run([sys.executable, "-c", script, *words, "--json"], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
     return json.loads(done.stdout)
+
+
+def undrawn(charts, kinds):
+    """Stands in for `draw_charts`, where a test does not look at the charts."""
+    return {kind: kind.encode() for kind in kinds}

@@ -19,7 +19,7 @@ from prostate_pancreas_ai.core.association import association
 from prostate_pancreas_ai.core.delong import auc_difference, auc_estimate
 from prostate_pancreas_ai.report.markers import ComparisonRow, MarkerRow
 from prostate_pancreas_ai.report.scores import CohortScores, ModelScores
-from Testing.helpers import rows_of, text_of
+from Testing.helpers import rows_of, text_of, undrawn
 from Testing.typed import mismatches
 
 ROW = np.arange(60)
@@ -31,7 +31,7 @@ CASES = [f"c{row}" for row in ROW]
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
-    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
+    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", undrawn)
 
 
 def table(path, **columns):

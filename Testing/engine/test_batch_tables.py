@@ -11,14 +11,14 @@ from prostate_pancreas_ai.core.identifying import identifies
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.review.workflow.store import Review
-from Testing.helpers import ROOT, box, contents, named, rows_of, save
+from Testing.helpers import ROOT, box, contents, named, rows_of, save, undrawn
 
 CUBE = box((10, 20), (10, 20), (10, 20))
 
 
 @pytest.fixture(autouse=True)
 def quick_reports(monkeypatch):
-    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
+    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", undrawn)
     monkeypatch.setattr("prostate_pancreas_ai.report.page.overlay", lambda *given, kind: kind.encode())
 
 

@@ -21,7 +21,7 @@ from prostate_pancreas_ai.imaging.formats.stl import write_stl
 from prostate_pancreas_ai.imaging.segments import Mask
 from prostate_pancreas_ai.imaging.volume import Grid
 from Testing.dicom_files import write_stack
-from Testing.helpers import box, contents, dice, load, named, rows_of, save
+from Testing.helpers import box, contents, dice, load, named, rows_of, save, undrawn
 from Testing.phantoms import grid_of
 
 SEEDS = st.integers(0, 10**6)
@@ -160,7 +160,7 @@ def test_a_batchs_workbook_keeps_text_as_text_resumes_and_goes_on_into_analyze(p
 
 
 def test_a_reports_workbook_has_every_table_and_says_what_each_column_means(ppai, tmp_path, monkeypatch):
-    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
+    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", undrawn)
     monkeypatch.setattr("prostate_pancreas_ai.report.page.overlay", lambda *_, kind: kind.encode())
     for name, size in {"ann/a": 8, "bo/a": 9, "ai/a": 10}.items():
         gland = box((2, 22), (2, 22), (2, 22)) + box((5, size), (5, 10), (5, 10))

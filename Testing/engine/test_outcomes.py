@@ -19,7 +19,7 @@ from prostate_pancreas_ai.measure.reader_lesions import lesion_segment, with_les
 from prostate_pancreas_ai.report.scores import CohortScores, ModelScores
 from prostate_pancreas_ai.review.stored.verdicts import Verdict
 from prostate_pancreas_ai.review.workflow.store import Review
-from Testing.helpers import box, contents, named, rows_of, save, text_of
+from Testing.helpers import box, contents, named, rows_of, save, text_of, undrawn
 
 CASES = 16
 TRUTH = np.arange(CASES) % 2 == 1
@@ -50,7 +50,7 @@ def stand_in(monkeypatch):
 
     monkeypatch.setattr(ClassifyWork, "run", run)
     monkeypatch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 60)
-    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
+    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", undrawn)
 
 
 def classify(ppai, folder, heading, cells, *words, more="", code=0):

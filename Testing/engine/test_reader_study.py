@@ -16,6 +16,8 @@ from prostate_pancreas_ai.cohort.cases import cohort_of_review, read_cohort
 from prostate_pancreas_ai.core.reliability import icc
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
+from prostate_pancreas_ai.imaging.segments import Segmentation
+from prostate_pancreas_ai.imaging.volume import Grid
 from prostate_pancreas_ai.measure.reader_lesions import highest_pirads
 from prostate_pancreas_ai.review.readings.summary import Readings
 from prostate_pancreas_ai.review.stored.protocol import Protocol
@@ -23,7 +25,7 @@ from prostate_pancreas_ai.review.stored.references import Team
 from prostate_pancreas_ai.review.stored.verdicts import Verdict
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication
 from prostate_pancreas_ai.review.workflow.store import Review
-from Testing.helpers import ROOT, box, contents, dice, killed_at_step, rows_of, save, text_of
+from Testing.helpers import ROOT, box, contents, dice, killed_at_step, rows_of, save, text_of, undrawn
 from Testing.readers import GRID, ball, empty_study, outline, simulated_study
 
 LEFT, RIGHT = np.array([7, 6, 0]), np.array([-8, 6, 0])
@@ -36,7 +38,7 @@ def quick_reports():
         patch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 60)
         patch.setattr("prostate_pancreas_ai.core.statistics.FEWEST_FOR_INTERVAL", 2)
         patch.setattr("prostate_pancreas_ai.review.agreement.summary.FEWEST_PATIENTS", 3)
-        patch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
+        patch.setattr("prostate_pancreas_ai.report.document.draw_charts", undrawn)
         patch.setattr("prostate_pancreas_ai.report.page.overlay", lambda *given, kind: kind.encode())
         yield
 
@@ -365,3 +367,21 @@ def test_a_review_of_an_earlier_release_opens_whole(release, phantom, tmp_path):
     together = api.batch_agree(place, tmp_path / "out").summary()["readings"][-1]
     assert (together["rejected"], together["seconds"]["saved"]["value"]) == (1, 190)
     assert together["dice_with_ai"]["blind"]["value"] < 0.99 and before.items() <= contents(place).items()
+
+
+def test_readers_on_differently_cropped_grids_get_the_figures_of_comparing_each_pair_alone():
+    affine = np.array([[0.6, 0.1, 0, 3], [0, 0.7, 0.4, -2], [0, 0, 3, 1], [0, 0, 0, 1]])
+    random = np.random.default_rng(0)
+    readers = {}
+    for name in "abcd":
+        low = random.integers(1, 5, 3)
+        labels = box(*zip(low, low + random.integers(6, 9, 3), strict=True), shape=(14, 14, 14))
+        readers[name] = Segmentation.from_label_map(labels, Grid(labels.shape, affine), ["prostate"]).cropped()
+    # The same shape in another place is another mask.
+    readers["e"] = Segmentation(readers["a"].grid.region(np.s_[1:9, 0:8, 2:10]), readers["a"].segments)
+    rows = [row for row in api.agreement(readers).rows if row["kind"] == "reader with reader"]
+    assert len(rows) == 10
+    for row in rows:
+        alone = api.compare(readers[row["first"]], readers[row["second"]])[row["name"]]
+        for key in ("hd_mm", "hd95_mm", "assd_mm", "surface_dice"):
+            assert row[key] == pytest.approx(alone[key])

@@ -152,15 +152,15 @@ def test_a_name_in_a_chart_stays_text():
     name = "_$\\x^$ <b>&病"
     chart = Chart("Title", "x", "y", categories=[name + "\x01"])
     chart.line([(0, 0), (0, 1)], label=name)
-    assert [one.text for one in ElementTree.fromstring(draw_charts([chart], "svg")).iter()].count(name) == 2
-    assert draw_charts([chart]).startswith(b"\x89PNG")
+    assert [one.text for one in ElementTree.fromstring(draw_charts([chart], ["svg"])["svg"]).iter()].count(name) == 2
+    assert draw_charts([chart], ["png"])["png"].startswith(b"\x89PNG")
 
 
 def test_a_chart_leaves_nothing_at_home_and_no_pyplot_behind(tmp_path):
     script = """import json, os, sys
 from prostate_pancreas_ai.figures.charts import Chart, draw_charts
 early = "matplotlib" in sys.modules
-draw_charts([Chart("", "", "")])
+draw_charts([Chart("", "", "")], ["png"])
 print(json.dumps([early, "matplotlib.pyplot" in sys.modules, "MPLCONFIGDIR" in os.environ]))"""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "MPL"))}
     done = subprocess.run([sys.executable, "-c", script], env=kept | {"HOME": str(tmp_path)}, capture_output=True)

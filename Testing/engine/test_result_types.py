@@ -15,7 +15,7 @@ from prostate_pancreas_ai.review.agreement.one_case import RaterPair
 from prostate_pancreas_ai.review.stored.consensus import DroppedRow
 from prostate_pancreas_ai.tasks.classify.rows import PancreasDetails, ProstateDetails, SliceScore
 from prostate_pancreas_ai.tasks.measure_result import AiDetails
-from Testing.helpers import box, named
+from Testing.helpers import box, named, undrawn
 from Testing.phantoms import adc_map, grid_of, prostate
 from Testing.readers import outline, simulated_study
 from Testing.typed import mismatches
@@ -27,7 +27,7 @@ RIGHT = (np.array([-8, 4, 0]), 4, 3)
 @pytest.fixture(autouse=True)
 def quick_reports(monkeypatch):
     monkeypatch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 20)
-    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda charts, kind: kind.encode())
+    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", undrawn)
 
 
 def test_a_missing_a_new_and_a_mistyped_entry_are_found():

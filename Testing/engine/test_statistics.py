@@ -94,3 +94,22 @@ def test_more_scans_of_the_same_patients_do_not_narrow_an_interval():
     assert mean_of(np.tile(values, 5), list(range(20)) * 5) == pytest.approx(once)
     assert once["high"] - once["low"] == pytest.approx(2 * 1.96 * values.std() / np.sqrt(20), rel=0.1)
     assert mean_of(values, [1] * 20)["low"] is None
+
+
+@pytest.mark.parametrize(
+    "figures",
+    [
+        lambda table: [icc(table), *bland_altman(table[..., 0] - table[..., 1])],
+        lambda table: [kappa(table[..., 0], table[..., 1], "linear")],
+    ],
+)
+def test_stacked_resamples_give_what_a_plain_loop_over_drawn_patients_gives(figures, monkeypatch):
+    monkeypatch.setattr("prostate_pancreas_ai.core.statistics.RESAMPLES", 50)
+    monkeypatch.setattr("prostate_pancreas_ai.core.statistics._ROWS_AT_ONCE", 200)
+    table, patients = np.random.default_rng(1).integers(1, 6, (11, 2)), np.array([0, 1, 1, 2, 3, 3, 3, 4, 5, 6, 0])
+    random = np.random.default_rng(0)
+    looped = [
+        figures(np.concatenate([table[patients == drawn] for drawn in random.integers(7, size=7)])) for _ in range(50)
+    ]
+    stacked = bootstrap(lambda rows: figures(table[rows]), patients, stacked=True)
+    assert np.allclose(np.sort(stacked, 0), np.sort(looped, 0))

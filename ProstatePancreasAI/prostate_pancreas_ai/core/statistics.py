@@ -1,7 +1,7 @@
 """Bootstrap intervals that resample whole patients, and how they are printed."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ RESAMPLES = 2000
 FEWEST_FOR_INTERVAL = 6
 """Patients. Five can all fall on one side of the truth with a chance over 5%, and no resample reaches beyond them."""
 _ROUNDING_ERROR = 1e-9
+_ROWS_AT_ONCE = 200_000
 Estimate = dict[str, float | None]
 """`value`, `low` and `high`, as results and model cards store them."""
 
@@ -20,17 +21,34 @@ def _finite(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def bootstrap(statistic: Callable[[np.ndarray], Any], patients: Sequence[Any] | np.ndarray) -> np.ndarray:
-    """The statistic on each resample. It is handed the indices of the rows drawn. Too few patients give one NaN."""
-    _, owner, counts = np.unique(np.asarray(patients), return_inverse=True, return_counts=True)
+def _resamples(owners: np.ndarray, patients: int) -> Iterator[np.ndarray]:
+    """The indices of the rows drawn, as stacks of resamples that hold equally many."""
     random = np.random.default_rng(0)
-    rows = np.arange(len(owner))
-    if len(counts) < FEWEST_FOR_INTERVAL:
-        return np.full((1, *np.shape(statistic(rows))), np.nan)
-    draws = (
-        np.bincount(random.integers(len(counts), size=len(counts)), minlength=len(counts)) for _ in range(RESAMPLES)
-    )
-    return np.array([statistic(np.repeat(rows, times[owner])) for times in draws], float)
+    at_once = max(1, _ROWS_AT_ONCE // len(owners))
+    for done in range(0, RESAMPLES, at_once):
+        count = min(at_once, RESAMPLES - done)
+        drawn = random.integers(patients, size=(count, patients)) + patients * np.arange(count)[:, None]
+        times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)[:, owners]
+        sizes = times.sum(1)
+        for size in np.unique(sizes):
+            alike = times[sizes == size]
+            yield np.repeat(np.tile(np.arange(len(owners)), len(alike)), alike.ravel()).reshape(-1, size)
+
+
+def bootstrap(
+    statistic: Callable[[np.ndarray], Any], patients: Sequence[Any] | np.ndarray, stacked: bool = False
+) -> np.ndarray:
+    """The statistic on each resample. It is handed the indices of the rows drawn. Too few patients give one NaN.
+
+    With `stacked`, it also takes many resamples along a first axis, which is far quicker.
+    """
+    names, owners = np.unique(np.asarray(patients), return_inverse=True)
+    if len(names) < FEWEST_FOR_INTERVAL:
+        return np.full((1, *np.shape(statistic(np.arange(len(owners))))), np.nan)
+    stacks = _resamples(owners, len(names))
+    if stacked:
+        return np.concatenate([np.transpose(statistic(stack)) for stack in stacks], dtype=float)
+    return np.array([statistic(rows) for stack in stacks for rows in stack], float)
 
 
 def interval(value: float, resampled: np.ndarray) -> Estimate:
@@ -43,10 +61,12 @@ def interval(value: float, resampled: np.ndarray) -> Estimate:
 def estimate(
     values: Sequence[float] | np.ndarray, patients: Sequence[Any] | None = None, statistic: Callable[..., Any] = np.mean
 ) -> Estimate:
+    """`statistic` takes an `axis`, as NumPy's do."""
     numbers = np.asarray(values, float)
+    if not numbers.size:
+        return interval(np.nan, numbers)
     owners = range(len(numbers)) if patients is None else patients
-    resampled = bootstrap(lambda rows: statistic(numbers[rows]), owners) if numbers.size else np.array([])
-    return interval(statistic(numbers) if numbers.size else np.nan, resampled)
+    return interval(statistic(numbers), bootstrap(lambda rows: statistic(numbers[rows], axis=-1), owners, stacked=True))
 
 
 def has_enough_patients(patients: Sequence[Any] | np.ndarray, groups: Sequence[Any] | np.ndarray) -> bool:
@@ -56,9 +76,10 @@ def has_enough_patients(patients: Sequence[Any] | np.ndarray, groups: Sequence[A
 
 
 def estimates(
-    figures: Callable[[np.ndarray], Mapping[str, float]],
+    figures: Callable[[np.ndarray], Mapping[str, Any]],
     patients: Sequence[Any] | np.ndarray,
     groups: Sequence[Any] | np.ndarray | None = None,
+    stacked: bool = False,
 ) -> dict[str, Estimate]:
     """Several figures from the same resamples. `figures` is handed the indices of the rows drawn.
 
@@ -67,7 +88,7 @@ def estimates(
     values = figures(np.arange(len(patients)))
     resampled = np.empty((0, len(values)))
     if has_enough_patients(patients, [0] * len(patients) if groups is None else groups):
-        resampled = bootstrap(lambda rows: list(figures(rows).values()), patients)
+        resampled = bootstrap(lambda rows: list(figures(rows).values()), patients, stacked)
     return {name: interval(value, column) for (name, value), column in zip(values.items(), resampled.T, strict=True)}
 
 

@@ -22,6 +22,8 @@ _DPI = 200
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
+    # A stated place spares the search for one.
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
@@ -75,6 +77,10 @@ def axes_at(figure: "Figure", left: float, top: float, width: float, height: flo
 
 
 def render(figure: "Figure", kind: str = "png", dpi: int = _DPI) -> bytes:
+    # Left to savefig, the layout costs a further drawing, and again for each format.
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=dpi, metadata=_UNDATED[kind])
     return buffer.getvalue()

@@ -128,17 +128,19 @@ def _draw(chart: Chart, axes: "Axes") -> None:
         axes.legend(list(legend.values()), list(legend), **(below if has_dots or chart.is_square else {"loc": "best"}))
 
 
-def draw_charts(charts: Sequence[Chart], kind: str = "png") -> bytes:
+def draw_charts(charts: Sequence[Chart], kinds: Sequence[str]) -> dict[str, bytes]:
+    """The file in each of these formats."""
     rows = math.ceil(len(charts) / _MOST_ACROSS)
     columns = math.ceil(len(charts) / rows)
     lines_below = max(sum(bool(mark.label) for mark in chart.marks) + 2 if chart.is_square else 0 for chart in charts)
     with new_figure(_WIDTH_INCHES * columns, (_HEIGHT_INCHES + _LINE_INCHES * lines_below) * rows) as figure:
         for index, chart in enumerate(charts, 1):
             _draw(chart, figure.add_subplot(rows, columns, index))
-        return render(figure, kind)
+        return {kind: render(figure, kind) for kind in kinds}
 
 
 def write_charts(charts: Sequence[Chart], *paths: Path) -> None:
     """Each file's ending gives its format."""
+    files = draw_charts(charts, [format_of(path) for path in paths])
     for path in paths:
-        write_bytes(path, draw_charts(charts, format_of(path)))
+        write_bytes(path, files[format_of(path)])

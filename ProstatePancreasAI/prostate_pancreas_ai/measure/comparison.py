@@ -24,6 +24,7 @@ from .pairing import pair_structures
 from .pairs import Pair
 from .placement import check_same_place
 from .rows import ComparedStructure, MatchedLesions
+from .shapes import Shapes
 
 SIDES = ("reference", "prediction")
 DIFFERENCE_COLORS = {"agreed": (0.0, 0.62, 0.45), "AI only": (0.9, 0.62, 0.0), "manual only": (0.34, 0.71, 0.91)}
@@ -92,6 +93,7 @@ def _measure(
     gland: Mask | None,
     drawn_ml: float,
     options: MetricOptions,
+    shapes: Shapes,
 ) -> ComparedStructure:
     """One structure's entry in the result."""
     manual = mask_of(reference, pair.reference)
@@ -105,6 +107,7 @@ def _measure(
         options.percentile,
         gland.over(box) if gland else None,
         drawn_ml,
+        shapes,
     )
     entry: ComparedStructure = {
         "name": pair.name,
@@ -159,9 +162,13 @@ def _without_ignored(mask: Segmentation, ignored: Mask) -> Segmentation:
 
 
 def compare_segmentations(
-    reference: Segmentation, prediction: Segmentation, options: MetricOptions, in_cohort: bool = False
+    reference: Segmentation,
+    prediction: Segmentation,
+    options: MetricOptions,
+    in_cohort: bool = False,
+    shapes: Shapes | None = None,
 ) -> Comparison:
-    """The masks have their declared names already."""
+    """The masks have their declared names already. Comparisons that share masks are quicker with the same `shapes`."""
     check_same_place(reference, prediction)
     reference, prediction = _named(reference, prediction, options)
     origins = (origin_of(reference), origin_of(prediction))
@@ -177,7 +184,7 @@ def compare_segmentations(
     for pair in pairs:
         thirds_of = gland if pair.name in PROSTATE.members else None
         drawn_ml = mask_of(prediction, pair.prediction).count * prediction.grid.voxel_ml
-        structures.append(_measure(pair, reference, moved, thirds_of, drawn_ml, options))
+        structures.append(_measure(pair, reference, moved, thirds_of, drawn_ml, options, shapes or Shapes()))
     return Comparison(structures, options, reference, moved, pairs, *origins)
 
 

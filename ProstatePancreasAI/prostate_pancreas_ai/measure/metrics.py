@@ -1,16 +1,18 @@
 """Every figure for one pair of masks. A line in METRICS reaches compare, batches, reports and evaluate."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ..core.statistics import Estimate, estimate
+from ..imaging.segments import Mask
 from ..imaging.volume import AxialView, Grid
 from .overlap import Overlap
 from .rows import PairMetrics, SliceDice
+from .shapes import Shapes
 
 if TYPE_CHECKING:
     from .surface import SurfaceDistances
@@ -29,6 +31,7 @@ class MaskPair:
     """The reference prostate, which sets the apex, middle and base."""
     drawn_ml: float | None = None
     """The prediction's volume on its own grid, if it was resampled."""
+    shapes: Shapes = field(default_factory=Shapes)
 
     @cached_property
     def view(self) -> AxialView:
@@ -50,7 +53,8 @@ class MaskPair:
 
         if self.overlap.status != "ok":
             return None
-        return SurfaceDistances.between(self.reference, self.prediction, self.grid)
+        masks = Mask.of(self.reference), Mask.of(self.prediction)
+        return SurfaceDistances.between(*(self.shapes.surface(mask, self.grid) for mask in masks))
 
     @property
     def reference_ml(self) -> float:
@@ -130,7 +134,7 @@ class Pooling:
     """How a cohort's values become one figure."""
 
     name: str
-    statistic: Callable[[np.ndarray], Any]
+    statistic: Callable[..., Any]
     undefined_as: float | None
     """What a case without a value counts as, so that a miss never improves the figure. None leaves it out."""
 

@@ -1,16 +1,18 @@
 """Area-weighted distances between two surfaces, by the definitions of Nikolov et al. (arXiv:1809.04430)."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
 from scipy.spatial import KDTree
 from surface_distance.lookup_tables import ENCODE_NEIGHBOURHOOD_3D_KERNEL, create_table_neighbour_code_to_surface_area
 
+from ..imaging.segments import Mask
 from ..imaging.volume import Grid
 
 _ROUNDING_MM = 1e-9
+_PLACE_VALUES = np.array([1 << 42, 1 << 21, 1])
 _area_table = lru_cache(maxsize=16)(create_table_neighbour_code_to_surface_area)
 
 
@@ -24,6 +26,43 @@ def _corner_codes(mask: np.ndarray) -> np.ndarray:
     return codes
 
 
+def _numbered(corners: np.ndarray) -> np.ndarray:
+    """One number for each row of indices, in the rows' own order."""
+    return corners @ _PLACE_VALUES
+
+
+class Surface:
+    """A mask's surface elements. It keeps the distances that it has given, since readers' outlines meet often."""
+
+    def __init__(self, mask: Mask, grid: Grid) -> None:
+        self.grid = grid.region(mask.box)
+        codes = _corner_codes(mask.voxels)
+        places = np.flatnonzero((codes != 0) & (codes != 255))
+        self.corners = np.column_stack(np.unravel_index(places, codes.shape))
+        self.positions = self.grid.positions(self.corners - 0.5)
+        self.areas_mm2 = _area_table(tuple(grid.spacing))[codes.ravel()[places]]
+        self._asked = _numbered(self.corners)
+        self._answers = np.zeros(len(places))
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        """Searching among points, rather than with a distance map, is quicker and also right on sheared grids."""
+        return KDTree(self.positions, balanced_tree=False, compact_nodes=False)
+
+    def distances_from(self, other: "Surface") -> np.ndarray:
+        """Of each element of another surface on the same lattice."""
+        shift = self.grid.indices(other.grid.affine[:3, 3]).round().astype(np.int64)
+        wanted = _numbered(other.corners + shift)
+        places = np.searchsorted(self._asked, wanted)
+        distances = self._answers.take(places, mode="clip")
+        is_new = self._asked.take(places, mode="clip") != wanted
+        if is_new.any():
+            distances[is_new] = self._tree.query(other.positions[is_new])[0]
+            self._asked = np.insert(self._asked, places[is_new], wanted[is_new])
+            self._answers = np.insert(self._answers, places[is_new], distances[is_new])
+        return distances
+
+
 @dataclass(frozen=True, eq=False)
 class SurfaceDistances:
     """For the reference and then the prediction: each surface element's distance to the other surface, and its area."""
@@ -33,31 +72,28 @@ class SurfaceDistances:
     worst_position: np.ndarray
 
     @classmethod
-    def between(cls, reference: np.ndarray, prediction: np.ndarray, grid: Grid) -> "SurfaceDistances":
-        """Neither mask may be empty."""
-        codes = [_corner_codes(reference), _corner_codes(prediction)]
-        surfaces = [(code != 0) & (code != 255) for code in codes]
-        # Searching among points, rather than with a distance map, is quicker and also right on sheared grids.
-        points = [grid.positions(np.argwhere(surface) - 0.5) for surface in surfaces]
-        distances = []
-        for own, other in ((0, 1), (1, 0)):
-            apart = ~surfaces[other][surfaces[own]]
-            distance = np.zeros(len(apart))
-            distance[apart] = KDTree(points[other], balanced_tree=False, compact_nodes=False).query(points[own][apart])[
-                0
-            ]
-            distances.append(distance)
-        table = _area_table(tuple(grid.spacing))
-        areas = tuple(table[code[surface]] for code, surface in zip(codes, surfaces, strict=True))
-        return cls(tuple(distances), areas, np.concatenate(points)[np.concatenate(distances).argmax()])
+    def between(cls, reference: Surface, prediction: Surface) -> "SurfaceDistances":
+        """Neither may be empty."""
+        distances = prediction.distances_from(reference), reference.distances_from(prediction)
+        worst = np.concatenate(distances).argmax()
+        position = np.concatenate([reference.positions, prediction.positions])[worst]
+        return cls(distances, (reference.areas_mm2, prediction.areas_mm2), position)
+
+    @cached_property
+    def _shares_within(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each surface: its distances in rising order, and the share of its area within each."""
+        found = []
+        for distances, areas in zip(self.distances_mm, self.areas_mm2, strict=True):
+            order = np.argsort(distances)
+            found.append((distances[order], np.cumsum(areas[order]) / areas.sum()))
+        return found
 
     def hausdorff_mm(self, percentile: float) -> float:
         """The larger of the two directed percentiles."""
         worst = 0.0
-        for distances, areas in zip(self.distances_mm, self.areas_mm2, strict=True):
-            order = np.argsort(distances)
-            at = np.searchsorted(np.cumsum(areas[order]) / areas.sum(), percentile / 100) if percentile < 100 else -1
-            worst = max(worst, distances[order[min(at, len(order) - 1)]])
+        for distances, shares in self._shares_within:
+            at = np.searchsorted(shares, percentile / 100) if percentile < 100 else -1
+            worst = max(worst, distances[min(at, len(distances) - 1)])
         return float(worst)
 
     def mean_mm(self) -> float:

@@ -109,7 +109,7 @@ class Figure:
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        return {kind: draw_charts(self.charts, kind) for kind in ("png", "svg")}
+        return draw_charts(self.charts, ("png", "svg"))
 
 
 @dataclass(frozen=True)

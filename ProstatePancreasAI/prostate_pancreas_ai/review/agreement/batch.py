@@ -25,6 +25,7 @@ from ...imaging.segments import Segmentation
 from ...measure.meaning import indices_of
 from ...measure.origin import Origin, origin_of
 from ...measure.reader_lesions import highest_pirads
+from ...measure.shapes import Shapes
 from ...report.document import PAGE_NAME, write_document
 from ...report.outcome import Made, how_made
 from ..readings.page import with_readings
@@ -101,7 +102,8 @@ class AgreeWork(Work):
             result |= {"seen": bool(origin.seen), "ai_reads_lesions": bool(indices_of(ai.drawn, "tumor"))}
         elif self.has_ai:
             ai = Reader(AI, Segmentation(readers[0].drawn.grid, ()))
-        rows = _with_agreed_absences(rater_rows(readers, ai, self.batch), list(case.others), self.has_ai)
+        compared = rater_rows(readers, ai, self.batch, Shapes())
+        rows = _with_agreed_absences(compared, list(case.others), self.has_ai)
         return Record(case.id, "ok", result=result | {"pairs": rows})
 
 

@@ -24,7 +24,7 @@ from ...measure.options import MetricOptions
 from ...measure.pairs import PairingInDoubt
 from ...measure.reader_lesions import LesionFigures, lesions_in, shared_lesions
 from ...measure.rows import PairMetrics
-from ...measure.sizes import longest_axial_diameter_mm
+from ...measure.shapes import Shapes
 from ...tasks.options.compare import AgreeOptions
 from ..stored.consensus import DroppedRow, consensus_of
 
@@ -109,9 +109,9 @@ def _naming(first: Reader, second: Reader) -> Iterator[None]:
         raise InputError(f"With {both} as reference and prediction: {error.wording}") from error
 
 
-def pair_rows(kind: str, first: Reader, second: Reader, options: MetricOptions) -> Iterator[RaterPair]:
+def pair_rows(kind: str, first: Reader, second: Reader, options: MetricOptions, shapes: Shapes) -> Iterator[RaterPair]:
     with _naming(first, second):
-        comparison = compare_segmentations(first.drawn, second.drawn, options)
+        comparison = compare_segmentations(first.drawn, second.drawn, options, shapes=shapes)
     for pair, entry in zip(comparison.pairs, comparison.structures, strict=True):
         reference = mask_of(comparison.reference, pair.reference)
         prediction = mask_of(comparison.prediction, pair.prediction)
@@ -123,8 +123,8 @@ def pair_rows(kind: str, first: Reader, second: Reader, options: MetricOptions) 
             "second": second.name,
             "status": entry["status"],
             **metrics,
-            "reference_diameter_mm": longest_axial_diameter_mm(reference, comparison.reference.grid),
-            "prediction_diameter_mm": longest_axial_diameter_mm(prediction, comparison.prediction.grid),
+            "reference_diameter_mm": shapes.diameter_mm(reference, comparison.reference.grid),
+            "prediction_diameter_mm": shapes.diameter_mm(prediction, comparison.prediction.grid),
         }
         if pair.name in ("tumor", *options.lesions):
             own = lesions_in(comparison.reference, pair.reference)
@@ -153,11 +153,11 @@ def named_raters(raters: Sequence[Reader], organ: str | None) -> list[Reader]:
     return [Reader(name, mask) for name, mask in named.items()]
 
 
-def rater_rows(readers: Sequence[Reader], ai: Reader | None, options: MetricOptions) -> list[RaterPair]:
+def rater_rows(readers: Sequence[Reader], ai: Reader | None, options: MetricOptions, shapes: Shapes) -> list[RaterPair]:
     """Every two readers, and the AI with each."""
     matches = [(AMONG_READERS, *two) for two in combinations(readers, 2)]
     matches += [(AI_WITH_READER, reader, ai) for reader in readers if ai]
-    return [row for match in matches for row in pair_rows(*match, options)]
+    return [row for match in matches for row in pair_rows(*match, options, shapes)]
 
 
 @task(AgreeOptions)
@@ -177,13 +177,15 @@ def agreement(options: AgreeOptions, progress: Progress) -> Agreement:
     options = replace(options, organ=options.organ or organ_of(*(rater.drawn for rater in raters)))
     readers = named_raters(raters, options.organ)
     ai = None if options.ai is None else readers.pop()
-    rows = rater_rows(readers, ai, options)
+    shapes = Shapes()
+    rows = rater_rows(readers, ai, options, shapes)
     with _naming(readers[0], readers[-1]):
         voted = consensus_of([reader.drawn for reader in readers], options.organ)
     consensus = Reader("consensus", voted.segmentation)
-    rows += [row for reader in readers for row in pair_rows("reader with consensus", consensus, reader, options)]
+    for reader in readers:
+        rows += pair_rows("reader with consensus", consensus, reader, options, shapes)
     if ai:
-        rows += pair_rows("AI with consensus", consensus, ai, options)
+        rows += pair_rows("AI with consensus", consensus, ai, options, shapes)
     if options.output:
         write_segmentation(consensus.drawn, Path(options.output))
     return Agreement(rows, consensus.drawn, [piece.entry(list(sources)) for piece in voted.dropped])

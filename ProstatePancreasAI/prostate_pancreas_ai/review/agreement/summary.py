@@ -10,8 +10,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 import numpy as np
 
 from ...anatomy.targets import PRESETS, PROSTATE
-from ...core.classification import share
-from ...core.reliability import Weights, bland_altman, icc, kappa
+from ...core.reliability import Weights, bland_altman, icc, kappa, ratio
 from ...core.statistics import Estimate, estimate, estimates
 from ...measure.metrics import pooled_metrics
 from ...measure.reader_lesions import PIRADS_SCORES
@@ -164,21 +163,22 @@ def _ratings_by_pair(rated: Sequence[Rated]) -> list[list[Rated]]:
     return sorted(groups, key=lambda group: (things.index(group[0].about), _AIDED_ORDER.index(group[0].aided)))
 
 
-def _of_pair(rated: Sequence[Rated], metrics: Callable[[np.ndarray], Mapping[str, float]]) -> dict[str, Any]:
+def _of_pair(rated: Sequence[Rated], metrics: Callable[[np.ndarray], Mapping[str, Any]]) -> dict[str, Any]:
     values = np.array([rating.values for rating in rated])
     first, second = rated[0].raters
-    found = estimates(lambda rows: metrics(values[rows]), [rating.case.patient for rating in rated])
+    found = estimates(lambda rows: metrics(values[rows]), [rating.case.patient for rating in rated], stacked=True)
     return {"aided": rated[0].aided, "first": first, "second": second, "count": len(rated), **found}
 
 
-def _size_metrics(values: np.ndarray) -> dict[str, float]:
-    bias, lower, upper = bland_altman(values[:, 1] - values[:, 0])
+def _size_metrics(values: np.ndarray) -> dict[str, Any]:
+    bias, lower, upper = bland_altman(values[..., 1] - values[..., 0])
     return {"icc": icc(values), "bias": bias, "lower_limit": lower, "upper_limit": upper}
 
 
-def _grade_metrics(values: np.ndarray) -> dict[str, float]:
-    kappas = {f"kappa_{weights}": kappa(values[:, 0], values[:, 1], weights) for weights in get_args(Weights)}
-    return {"same": float((values[:, 0] == values[:, 1]).mean()), **kappas}
+def _grade_metrics(values: np.ndarray) -> dict[str, Any]:
+    first, second = np.moveaxis(values, -1, 0)
+    kappas = {f"kappa_{weights}": kappa(first, second, weights) for weights in get_args(Weights)}
+    return {"same": (first == second).mean(-1), **kappas}
 
 
 def _pirads_table(rated: Sequence[Rated]) -> dict[str, list[list[int]]]:
@@ -202,7 +202,7 @@ def _icc_of_all(rated: Sequence[Rated]) -> dict[str, Any] | None:
     if len(readers) < 3 or not complete:
         return None
     table = np.array(complete)
-    found = estimates(lambda rows: {"icc": icc(table[rows])}, patients)
+    found = estimates(lambda rows: {"icc": icc(table[rows])}, patients, stacked=True)
     return {"aided": rated[0].aided, "first": ALL_READERS, "second": "", "count": len(table), **found}
 
 
@@ -227,11 +227,11 @@ def _lesion_agreement(rows: Sequence[Row]) -> dict[str, Any]:
     second_only = np.array([row["lesions"]["second_only"] for row in rows])
     drawn = 2 * shared + first_only + second_only
 
-    def metrics(cases: np.ndarray) -> dict[str, float]:
-        return {"agreement": share(2 * shared[cases].sum(), drawn[cases].sum())}
+    def metrics(cases: np.ndarray) -> dict[str, Any]:
+        return {"agreement": ratio(2 * shared[cases].sum(-1), drawn[cases].sum(-1))}
 
     totals = {"shared": int(shared.sum()), "first_only": int(first_only.sum()), "second_only": int(second_only.sum())}
-    return _who(rows[0]) | totals | estimates(metrics, [row["patient"] for row in rows])
+    return _who(rows[0]) | totals | estimates(metrics, [row["patient"] for row in rows], stacked=True)
 
 
 def _who(row: Row) -> dict[str, Any]:
