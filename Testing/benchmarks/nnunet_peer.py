@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-_EPOCHS = 20
+_EPOCHS = 10
 
 
 def _time_steps(trainer):
@@ -57,6 +57,7 @@ def main(folder, steps, device="cpu"):
     predictor = nnUNetPredictor(device=torch.device(device))
     predictor.initialize_from_trained_model_folder(trainer.output_folder_base, ["all"])
     scans = Path(folder, "raw", "Dataset001_Peer", "imagesTs")
+    Path(folder, "predicted").mkdir()
     predictor.predict_from_files_sequential(str(scans), str(Path(folder, "predicted")))
 
 

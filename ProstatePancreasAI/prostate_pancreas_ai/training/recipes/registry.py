@@ -68,7 +68,7 @@ def _transformer(title: str, backbone: str, whole_slices: bool = False) -> Recip
 
 
 RECIPES = {
-    STRUCTURES: Recipe("recipes.structures.recipe", 0, "evaluation.structures", FineTuning(1000, 1.5e-3)),
+    STRUCTURES: Recipe("recipes.structures.recipe", 0, "evaluation.structures", FineTuning(1000, 3e-3)),
     "prostate-zones": Recipe("recipes.prostate.zones", 5000, fine_tuning=FineTuning(600, 8e-4), takes_networks=True),
     "prostate-vit": Recipe("recipes.prostate.vit"),
     "pancreas-organ": Recipe("recipes.pancreas.organ", 24000, "recipes.pancreas.organ_metrics", FineTuning(300, 5e-4)),

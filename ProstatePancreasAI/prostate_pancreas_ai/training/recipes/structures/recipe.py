@@ -44,7 +44,8 @@ ABOUT = About(
 _MOST_STRUCTURES = 32
 _COARSE_SHARE = 0.25
 _STEPS, _MOST_STEPS, _USUAL_PATIENTS = 2000, 10000, 8
-_PRETRAINED_RATE = 2e-3
+_RATE_AWAY_FROM_CT = 8e-3
+"""The starting weights know only CT, so they have further to go."""
 
 
 def _channels(setup: Setup, members: Sequence[Member]) -> list[str]:
@@ -174,7 +175,7 @@ def plan(setup: Setup) -> Plan:
     start = setup.base or (find_model(PANCREAS.default_model) if setup.pretrained else None)
     if start:
         start_from(start, spec.network, card.labels, batches)
-        spec = replace(spec, learning_rate=_PRETRAINED_RATE)
+        spec = spec if settings.hu_windows[0] else replace(spec, learning_rate=_RATE_AWAY_FROM_CT)
     steps = int(np.clip(round(_STEPS * (len(patients) / _USUAL_PATIENTS) ** 0.5, -2), _STEPS, _MOST_STEPS))
     details = {"structures": card.labels[1:], "without": list(setup.without), "organ": setup.organ}
     details = {key: value for key, value in details.items() if value}
