@@ -65,6 +65,10 @@ def test_the_views_follow_each_other_and_leave_the_scene_as_it_was(host, tabs, e
     tabs.pages.setCurrentWidget(tabs.segment.widget)
     assert manager.layout != TWO_EXAMS and not earlier[1].GetDisplayNode().GetViewNodeIDs()
     assert not earlier[1].GetDisplayVisibility() and earlier[0].GetParentTransformNode() is None
+    panel.goTo(0)
+    assert manager.layout == TWO_EXAMS
+    slicer.mrmlScene.Clear(0)
+    assert manager.layout != TWO_EXAMS and statuses(panel) == []
 
 
 def test_a_corrected_match_is_saved_and_undone_and_nothing_passes_on_to_another_pair(host, tabs, exams, tmp_path):

@@ -46,7 +46,6 @@ class FollowUpPanel(Panel):
         self.runButton = form.mainButton("Follow up", "Register the exams, and match their lesions.", self.run)
         self.lesions = form.table([], "Click a lesion to see it in both exams. Its table node has every column.")
         self.lesions.connect("cellClicked(int,int)", self.guard(lambda: self.goTo(self.lesions.currentRow())))
-        self.figures = form.table(["Figure", "Value"], "The exams as a whole.")
 
         self.afterwards = below.group()
         self.earlierLesion = self.afterwards.choice("Earlier lesion", "", {}, "None makes the later one new.")
@@ -98,8 +97,7 @@ class FollowUpPanel(Panel):
         self._compared = []
         self.status.text = ""
         self.views.leave()
-        for table in (self.lesions, self.figures):
-            fillTable(table, [])
+        fillTable(self.lesions, [])
 
     def _forgetOtherPair(self, scans: list[Any]) -> None:
         """What was said of two exams must not pass on to two others."""
@@ -112,6 +110,7 @@ class FollowUpPanel(Panel):
 
     def forgetResult(self) -> None:
         """Its result stands as long as its own two exams are chosen."""
+        self.views.leave()
 
     def _stored(self) -> dict[str, list[list[str]]]:
         return json.loads(self._compared[1].mask.GetAttribute(_CORRECTIONS) or "{}")
@@ -155,10 +154,10 @@ class FollowUpPanel(Panel):
         self.lesions.columnCount = len(heading)
         self.lesions.setHorizontalHeaderLabels(heading)
         fillTable(self.lesions, body)
-        fillTable(self.figures, list(patient_cells(summary).items()))
         for box, key in ((self.earlierLesion, "before_name"), (self.laterLesion, "after_name")):
             setChoices(box, {row[key]: row[key] for row in summary["lesions"] if row[key]} | {"": "None"})
-        self.say([KEY, *summary["notes"], *([f"Wrote {summary['output']}"] if "output" in summary else [])])
+        lines = [*(f"{title}: {text}" for title, text in patient_cells(summary).items()), KEY, *summary["notes"]]
+        self.say([*lines, f"Wrote {summary['output']}"] if "output" in summary else lines)
         self.views.show(self._compared, summary["transform_lps"], _VIEW_MM)
         self.goTo(max(self.lesions.currentRow(), 0))
 

@@ -82,6 +82,8 @@ class LinkedExams(VTKObservationMixin):
         for view in self._views:
             self.addObserver(view, vtk.vtkCommand.ModifiedEvent, self._moved)
         self.addObserver(_layoutNode(), vtk.vtkCommand.ModifiedEvent, self._layoutChanged)
+        # A saved scene must not keep its masks out of some views.
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartSaveEvent, self._release)
 
     def _fill(self, exam: ExamNodes, layers: Any, otherView: Any) -> None:
         isLabelMap = exam.mask.IsA("vtkMRMLLabelMapVolumeNode")
@@ -126,7 +128,7 @@ class LinkedExams(VTKObservationMixin):
         if node.GetViewArrangement() != TWO_EXAMS:
             self._release()
 
-    def _release(self) -> None:
+    def _release(self, *_: Any) -> None:
         self.removeObservers()
         for display, viewIds, isVisible in reversed(self._restricted):
             display.SetViewNodeIDs(viewIds)
@@ -135,7 +137,6 @@ class LinkedExams(VTKObservationMixin):
         self._views = []
 
     def leave(self) -> None:
-        wasShown = self.isShown
         self._release()
-        if wasShown and (manager := slicer.app.layoutManager()):
+        if (manager := slicer.app.layoutManager()) and manager.layout == TWO_EXAMS:
             manager.setLayout(self._layoutBefore)
