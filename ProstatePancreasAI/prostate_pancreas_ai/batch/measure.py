@@ -23,7 +23,10 @@ from ..core.task import task
 from ..imaging.formats.segment_files import read_segmentation
 from ..imaging.formats.suffixes import image_suffix, is_mask_name
 from ..measure.dictionary import COLUMNS
+from ..measure.origin import origin_of
 from ..measure.radiomics import load_library
+from ..report.methods import how_in_words
+from ..report.outcome import how_made
 from ..review.stored.verdicts import DRAWN_COLUMN
 from ..tasks.measure_files import SETTINGS_NAME, TABLES, write_radiomics_settings, write_tables
 from ..tasks.options.measure import MASK_NAME, MeasureOptions
@@ -85,7 +88,10 @@ class MeasureWork(TaskWork):
             own["labels"] = self.legend
         result = self.task(**self.arguments(case) | own).run()
         self.write_preview(case, result.view)
+        drawn = case.columns.get(DRAWN_COLUMN, "") if self.source(case) == "mask" else ""
+        made = how_made(origin_of(result.segmentation), drawn)
         summary = result.summary() | {"mask_source": self.source(case)}
+        summary["made_by"] = how_in_words(made["kind"], " and ".join(made["by"]))
         # Features and lines stay in the case's folder, so that a large batch holds little.
         summary |= {name: [_metrics_in(entry) for entry in summary[name]] for name in ("structures", "lesions")}
         return Record(
@@ -132,11 +138,12 @@ def _write_tables(work: MeasureWork, cases: Sequence[Case], records: Sequence[Re
     settings: Row = {}
     for case, record, doubts in zip(cases, records, doubts_of(records), strict=True):
         tables["patients.csv"].append(_patient_row(case, record, work.source(case), doubts))
+        made = {"made_by": record.result.get("made_by")}
         for name in ("structures", "lesions"):
-            tables[f"{name}.csv"] += [_identity(case) | row for row in record.result.get(name, ())]
+            tables[f"{name}.csv"] += [_identity(case) | row | made for row in record.result.get(name, ())]
         if record.status == "ok" and record.settings.get("radiomics"):
             radiomics = read_json(work.output(case))["radiomics"]
-            tables["radiomics.csv"] += [_ids(case) | row for row in radiomics["features"]]
+            tables["radiomics.csv"] += [_ids(case) | row | made for row in radiomics["features"]]
             settings = radiomics["settings"] | {"images": settings.get("images", {}) | radiomics["settings"]["images"]}
     # A failed first case must not decide the order of the columns.
     patients = tables["patients.csv"]

@@ -144,6 +144,7 @@ class BatchAgreeOptions(BatchOptions, MetricOptions):
             choices=("manual", "semi-automatic"),
         ),
     ] = None
+    consensus: Annotated[bool, switch("also write the readers' consensus as a cohort, and score the AI on it")] = False
     margin: Annotated[float, Flag("how much lower the AI's Dice may be (default 0.02)", "DICE", float)] = 0.02
     title: str = "Reader agreement"
 

@@ -20,7 +20,7 @@ from ..measure.detection import POINT_TOLERANCE_MM
 from ..measure.lesions import Lesion, LesionMatch
 from ..models.card import ModelCard
 from ..models.seen import SeenScans
-from ..report.document import write_document
+from ..report.document import in_words, write_document
 from ..report.methods import LESION_RULE
 from ..report.scores import CohortScores, ModelScores
 from ..report.scores_page import scores_document
@@ -29,7 +29,7 @@ from ..review.stored.verdicts import DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 from .records import Record, task_in
 from .rows import BatchDetails
 from .run import BatchResult
-from .work import TaskWork
+from .work import TaskWork, cards_behind
 
 
 class Run(NamedTuple):
@@ -140,8 +140,12 @@ def _scores(run: Run, cases: Sequence[Case], lesions: Mapping[str, TrueLesions])
         except InputError as error:
             raise InputError(f"Case {case.id}: {error.wording} The scores are kept.") from error
     identity = str(Maker(card.name, card.sha256))
+    if members := [str(Maker(member.name, member.sha256)) for member in run.cards[1:]]:
+        identity += f", which runs {in_words(members)},"
     if run.finder and not all(case.findings for case in cases):
-        identity += f", on the lesions that {Maker(run.finder.name, run.finder.sha256)} found,"
+        identity = (
+            identity.removesuffix(",") + f", on the lesions that {Maker(run.finder.name, run.finder.sha256)} found,"
+        )
     return ModelScores(run.name, identity, threshold or card.threshold, scores, matches)
 
 
@@ -198,5 +202,9 @@ def write_outcome_report(
         methods.append(
             f"In {counted(given, 'case')}, the models were given the organ's outline from the cohort's mask."
         )
+    if outlined := sum(not case.mask for case in cases if case.id in outcomes):
+        cards = cards_behind(target_of(runs[0].cards[0].organ).default_model)
+        outliners = in_words([str(Maker(card.name, card.sha256)) for card in cards])
+        methods.append(f"In {counted(outlined, 'case')}, the organ was outlined by {outliners}.")
     report = write_document(scores_document(cohort, methods, notes), folder, results_of(runs))
     return cast(BatchDetails, {"report": str(report), **cohort.summary, "notes": notes})

@@ -178,6 +178,9 @@ class BatchDetails(TypedDict, total=False):
     # batch agree
     readers: list[str]
     margin: float
+    consensus: str
+    consensus_report: str
+    """The AI against it. `structures` then has those figures."""
     ai_within_readers: list[AiWithinReaders]
     overlap: list[RaterOverlap]
     sizes: list[RaterSizes]

@@ -75,10 +75,9 @@ def batch(options: Options) -> Answer:
     return batch_answer(options.run(), [])
 
 
-def batch_compare(options: Options) -> Answer:
+def pooled_dice_lines(result: "BatchResult") -> list[str]:
     from ..core.statistics import format_estimate
 
-    result = options.run()
     columns = ("name", "source", "cases", "missed", "spurious")
     rows = []
     for pooled in (*result.details["structures"], *result.details["seen_structures"]):
@@ -86,4 +85,9 @@ def batch_compare(options: Options) -> Answer:
         counts = (pooled["cases"], pooled["missed"], pooled["spurious"])
         if pooled["cases"]:
             rows.append([pooled["name"], source, *counts, format_estimate(pooled["metrics"]["dice"])])
-    return batch_answer(result, table([(*columns, "mean dice (95% interval)"), *rows]))
+    return table([(*columns, "mean dice (95% interval)"), *rows])
+
+
+def batch_compare(options: Options) -> Answer:
+    result = options.run()
+    return batch_answer(result, pooled_dice_lines(result))

@@ -1,7 +1,7 @@
 """How the commands of a reader study word their results."""
 
 from ..core.task import Options
-from .answers import batch_answer
+from .answers import batch_answer, pooled_dice_lines
 from .arguments import Answer
 from .console import table
 
@@ -28,6 +28,12 @@ def batch_agree(options: Options) -> Answer:
     lines = table([("structure", "first", "second", "from the AI's mask", "cases", "mean dice (95% interval)"), *rows])
     if answers := list(map(answer_in_words, result.details.get("ai_within_readers", []))):
         lines += ["Is the AI within the readers' own disagreement?", *answers]
+    if report := result.details.get("consensus_report"):
+        lines += [f"The AI against the readers' consensus, in {report}:", *pooled_dice_lines(result)]
+    if cohort := result.details.get("consensus"):
+        lines.append(f"The consensus is the cohort {cohort}.")
+    elif rows and "readings" not in result.details:
+        lines.append("For the readers' consensus, and the AI against it, add --consensus.")
     return batch_answer(result, lines)
 
 

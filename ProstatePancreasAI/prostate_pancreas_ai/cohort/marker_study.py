@@ -17,7 +17,7 @@ from .outcomes import HEADINGS, truth_in
 _MOST_CATEGORIES = 12
 # Turning a model's score round would flatter the model.
 _SCORES = ("score", "patient_score", "probability")
-_BOOKKEEPING = ("row", "index", "fold", "threshold", "unnamed_0", "model", "l_mm", "p_mm", "s_mm")
+_BOOKKEEPING = ("row", "index", "fold", "threshold", "unnamed_0", "model", "scored_by", "l_mm", "p_mm", "s_mm")
 _HAS_DIGIT = re.compile(r"[<>≤≥=~ ]*[-+]?\d[\d.,]*")
 
 

@@ -34,6 +34,7 @@ COLUMNS = {
     "status": Column("Status", "", "ok; declined, where a model was not confident; or failed"),
     "message": Column("Message", "", "Why there is no result, or what to know about it"),
     "mask_source": Column("Mask", "", "The cohort's mask or prediction, or ai for one that was made in this run"),
+    "made_by": Column("Made by", "", "How the mask came to be, by its own record: the models, checksums and version"),
     "doubts": Column("Doubts", "", "Reasons to look at this case first"),
     "cut_off": Column("Cut off", "", "The sides at which the scan's edge cuts the organ, so that it is too small"),
     "confidence": Column("Confidence", "", "The Dice that the model expects of its own mask", 2),

@@ -15,6 +15,8 @@ class Origin:
     """Whether they trained on this very scan, where they said so."""
     authors: frozenset[Author] = frozenset({Author.UNKNOWN})
     """Of its segments. Only {Author.PERSON} says that no model had a part in it."""
+    software: tuple[str, ...] = ()
+    """The programs that ran the makers, with their versions."""
 
 
 def origin_of(segmentation: Segmentation) -> Origin:
@@ -29,11 +31,12 @@ def origin_of(segmentation: Segmentation) -> Origin:
     authors = frozenset(origin.author for origin in origins)
     begun_by_model = [origin for origin in origins if origin.makers and not origin.assisted]
     makers = tuple(dict.fromkeys(maker for origin in begun_by_model or origins for maker in origin.makers))
+    software = tuple(dict.fromkeys(origin.software for origin in begun_by_model or origins if origin.software))
     if not begun_by_model:
-        return Origin("assisted" if makers else "unrecorded", makers, None, authors)
+        return Origin("assisted" if makers else "unrecorded", makers, None, authors, software)
     if authors != {Author.MODEL}:
         kind = "edited"
     else:
         kind = "guided" if any(origin.guided for origin in origins) else "automatic"
     answers = [origin.seen for origin in begun_by_model if origin.seen is not None]
-    return Origin(kind, makers, any(answers) if answers else None, authors)
+    return Origin(kind, makers, any(answers) if answers else None, authors, software)

@@ -7,7 +7,7 @@ from .. import __version__
 from ..core import statistics
 from ..measure.options import MetricOptions
 from ..review.stored.consensus import CONSENSUS_RULE
-from ..review.stored.references import ADJUDICATED, AIDED
+from ..review.stored.references import ADJUDICATED, AIDED, MAYBE_AIDED
 from ..review.stored.verdicts import CONSENSUS
 from .outcome import Made, Outcome
 
@@ -29,6 +29,7 @@ _HOW = {
     ADJUDICATED + AIDED: "settled by an adjudicator, from outlines of which some or all began from the AI's mask",
     CONSENSUS: "the unadjudicated consensus of readers who had not seen the AI's mask",
     CONSENSUS + AIDED: "the unadjudicated consensus of outlines of which some or all began from the AI's mask",
+    CONSENSUS + MAYBE_AIDED: "the unadjudicated consensus of outlines that may have begun from the AI's mask",
 }
 LED_BY_AI = (
     "automatic",
@@ -71,15 +72,18 @@ def how_areas_were_estimated(is_clustered: bool, are_compared: bool) -> str:
     return f"{what} are by the method of DeLong et al. (Biometrics 1988, 44:837){extension if is_clustered else ''}."
 
 
+def how_in_words(kind: str, by: str, count: int = 1) -> str:
+    how = _HOW[kind].format(by=by, they="it was" if count == 1 else "they were")
+    return how + (f", with AI assistance ({by})" if kind == "blind" and by else "")
+
+
 def account_of(subject: str, masks: Iterable[Made]) -> str:
     """`subject` holds {mask}, which becomes singular or plural."""
     counts = Counter((made["kind"], " and ".join(made["by"])) for made in masks)
     total = counts.total()
     clauses = []
     for (kind, by), count in counts.most_common():
-        how = _HOW[kind].format(by=by, they="it was" if count == 1 else "they were")
-        how += f", with AI assistance ({by})" if kind == "blind" and by else ""
-        clauses.append(f"{'was' if count == 1 else 'were'} {how}")
+        clauses.append(f"{'was' if count == 1 else 'were'} {how_in_words(kind, by, count)}")
     if total == 1:
         return f"The {subject.replace('{mask}', 'mask', 1)} {clauses[0]}."
     several = subject.replace("{mask}", "masks", 1)

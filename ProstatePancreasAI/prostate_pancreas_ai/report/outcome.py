@@ -14,7 +14,7 @@ from ..measure.comparison import Comparison
 from ..measure.origin import Origin
 from ..models.catalogue import list_models
 from ..models.seen import SeenScans, with_predecessors
-from ..review.stored.references import ADJUDICATED, AIDED
+from ..review.stored.references import ADJUDICATED, AIDED, MAYBE_AIDED
 from ..review.stored.verdicts import CONSENSUS, DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
 
 
@@ -47,12 +47,15 @@ def scan_for(case: Case, comparison: Comparison) -> Volume | None:
 def _made(origin: Origin) -> Made:
     if origin.authors == {Author.PERSON}:
         return Made(kind="manual", by=[])
-    return Made(kind=origin.kind, by=[str(maker) for maker in origin.makers])
+    by = [str(maker) for maker in origin.makers]
+    if programs := [name for name in origin.software if name not in by]:
+        by[-1] += f" in {' and '.join(programs)}"
+    return Made(kind=origin.kind, by=by)
 
 
 def how_made(origin: Origin, drawn: str = "") -> Made:
     """A review knows what the mask cannot: whether its reader had seen the AI's, or deleted a part of it."""
-    if drawn.removesuffix(AIDED) in (ADJUDICATED, CONSENSUS):
+    if drawn.removesuffix(AIDED).removesuffix(MAYBE_AIDED) in (ADJUDICATED, CONSENSUS):
         return Made(kind=drawn, by=[])
     if drawn in (EDITED_FROM_AI, UNCHANGED_AI) and origin.kind in ("unrecorded", "assisted"):
         return Made(kind="shown", by=[])

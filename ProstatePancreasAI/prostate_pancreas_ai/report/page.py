@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ..anatomy.structures import title_of
 from ..cohort.case import Case
@@ -207,10 +208,10 @@ def _methods(results: Results, options: MetricOptions) -> str:
         "is counted but not scored.",
         how_resampled(results.patients),
     ]
-    if summary["paired"]:
+    if any(pair["wilcoxon_p"] is not None for pair in summary["paired"]):
         sentences.append(
-            "Paired differences are tested with the two-sided Wilcoxon signed-rank test over patients, without "
-            "correction for multiple tests."
+            "Paired differences are tested with the two-sided Wilcoxon signed-rank test over patients, in SciPy "
+            f"{scipy.__version__}, without correction for multiple tests."
         )
     return " ".join(filter(None, sentences))
 

@@ -9,11 +9,13 @@ from .. import __version__
 from ..cohort.data_table import DataTable, read_data_table
 from ..cohort.marker_study import characteristics_in, markers_in, with_outcome
 from ..cohort.outcomes import HEADINGS
+from ..core.files import read_json
 from ..core.progress import Progress
 from ..core.task import task
 from ..report.document import DOCUMENT_FILES, write_document
 from ..report.markers import Analysis, ComparisonRow, MarkerRow, combination
 from ..report.markers_page import cautions, markers_document
+from .measure_files import SETTINGS_NAME
 from .options.analyze import AnalyzeOptions
 from .outputs import check_folder, finish_folder
 
@@ -36,10 +38,14 @@ class AnalyzeResult:
 def _about_table(table: DataTable, options: AnalyzeOptions) -> str:
     """What our own tables record of the models behind them."""
     sentences = [f"Only rows with {' and '.join(options.where)} were used."] if options.where else []
-    for key, opening in (("made_by", "The masks were"), ("scored_by", "The scores were from")):
+    for key, opening in (("made_by", "Each mask was"), ("scored_by", "The scores were from")):
         if (variable := table.get(key)) and (counts := Counter(filter(None, variable.texts))):
             ways = [text if len(counts) == 1 else f"{text} in {count} rows" for text, count in counts.most_common()]
             sentences.append(f"{opening} {'; '.join(ways)}.")
+    settings_path = Path(options.table).with_name(SETTINGS_NAME)
+    if table.get("kind") and table.get("image") and settings_path.is_file():
+        library = read_json(settings_path).get("library")
+        sentences.append(f"IBSI features were computed with {library}, with the settings in {SETTINGS_NAME}.")
     return " ".join(sentences)
 
 

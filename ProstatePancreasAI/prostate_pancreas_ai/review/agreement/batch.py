@@ -21,6 +21,7 @@ from ...core.progress import Progress, part_of
 from ...core.table import write_table
 from ...core.task import Option, task
 from ...imaging.authorship import Author
+from ...imaging.formats.segment_files import write_segmentation
 from ...imaging.segments import Segmentation
 from ...measure.meaning import indices_of
 from ...measure.origin import Origin, origin_of
@@ -30,6 +31,8 @@ from ...report.document import PAGE_NAME, write_document
 from ...report.outcome import Made, how_made
 from ..readings.page import with_readings
 from ..readings.summary import Readings
+from ..stored.consensus import consensus_of
+from .consensus_cohort import consensus_path, dropped_notes, settle_consensus
 from .one_case import AI, AI_WITH_READER, AMONG_READERS, RaterPair, Reader, check_unpaired, named_raters, rater_rows
 from .page import agreement_document
 from .reader_masks import ReaderMasks, reader_masks
@@ -78,6 +81,7 @@ class AgreeWork(Work):
             "ai": self.has_ai,
             **self.legends.as_setting(self.inputs(case)),
             "software": __version__,
+            **({"consensus": True} if self.batch.consensus else {}),
         }
 
     def _reader(self, name: str, path: Path) -> Reader:
@@ -104,6 +108,10 @@ class AgreeWork(Work):
             ai = Reader(AI, Segmentation(readers[0].drawn.grid, ()))
         compared = rater_rows(readers, ai, self.batch, Shapes())
         rows = _with_agreed_absences(compared, list(case.others), self.has_ai)
+        if self.batch.consensus:
+            voted = consensus_of([reader.drawn for reader in readers], self.batch.organ)
+            write_segmentation(voted.segmentation, consensus_path(self.folder, case))
+            result["dropped"] = [piece.entry(list(case.others)) for piece in voted.dropped]
         return Record(case.id, "ok", result=result | {"pairs": rows})
 
 
@@ -219,14 +227,14 @@ def batch_agree(options: BatchAgreeOptions, progress: Progress) -> BatchResult:
     if len(failures) == len(records):
         return BatchResult(records, work.folder)
     progress(0.8, "Working out the statistics")
-    patients = {case.id: case.person for case in public_cases(list(gathered.cases.values()), options)}
+    public = {case.id: case for case in public_cases(list(gathered.cases.values()), options)}
     agreed = [
-        _agreed(case, patients[case.id], record, gathered, options.made)
+        _agreed(case, public[case.id].person, record, gathered, options.made)
         for case, record in zip(cases, records, strict=True)
         if record.status == "ok"
     ]
     notes = list(_notes(agreed, work.has_ai, len(gathered.cases) - len(cohort.cases), len(failures)))
-    notes += [*_unscored(records), *origin_notes(agreed)]
+    notes += [*_unscored(records), *origin_notes(agreed), *dropped_notes(records)]
     if waiting := len(cohort.cases) - len(cases):
         notes.append(f"Cases left out, since they have not been run: {waiting}.")
     if _ai_was_not_asked_for_lesions(records):
@@ -240,5 +248,6 @@ def batch_agree(options: BatchAgreeOptions, progress: Progress) -> BatchResult:
     write_table(work.folder / _TABLE, rows)
     report = write_document(with_readings(document, readings), work.folder, {_TABLE: rows})
     details = {"report": str(report), "readers": gathered.readers, **agreement.summary, "notes": notes}
+    details |= settle_consensus(options, agreed, public, legends, part_of(progress, 0.85, 1))
     details |= {"readings": readings.summary} if readings else {}
     return BatchResult(of_named_cases(records, options), work.folder, cast(BatchDetails, details), records)

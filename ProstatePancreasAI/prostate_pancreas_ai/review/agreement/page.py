@@ -185,9 +185,12 @@ def _methods(agreement: CohortAgreement, options: MetricOptions, raters: Sequenc
         how_compared(options, "the first rater's"),
         "A structure that only one of two raters drew counts as Dice 0 and as a distance worse than any other; "
         "one that neither drew is not scored.",
-        "The ICC is two-way, for absolute agreement of single raters, ICC(2,1). Limits of agreement are the bias plus "
-        "and minus 1.96 standard deviations. Both take each case or lesion as one observation.",
     ]
+    if any(size["count"] > 1 for size in summary["sizes"]):
+        sentences.append(
+            "The ICC is two-way, for absolute agreement of single raters, ICC(2,1). Limits of agreement are the bias "
+            "plus and minus 1.96 standard deviations. Both take each case or lesion as one observation."
+        )
     if summary["lesions"]:
         sentences.append(
             f"{LESION_RULE} A piece of less than {SPECK_SHARE:.0%} of its segment's largest piece is no lesion. "

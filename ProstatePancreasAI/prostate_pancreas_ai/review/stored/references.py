@@ -17,6 +17,7 @@ from .verdicts import CONSENSUS, DECISIONS, DRAWN_COLUMN, FORMAT_VERSION, Saved,
 
 ADJUDICATED = "adjudicated"
 AIDED = ", with the AI's help"
+MAYBE_AIDED = ", perhaps with the AI's mask"
 # It goes into a stored consensus's name, so that one by another rule is never taken for this one.
 _RULE = "majority"
 _DROPPED = "-dropped.json"
