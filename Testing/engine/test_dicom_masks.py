@@ -174,6 +174,52 @@ def test_d4_an_anonymised_series_gives_a_valid_file_or_the_cause(ppai, made, t2_
 
 
 @needs_seg_writer
+@pytest.mark.parametrize("overlapping", [False, True])
+def test_a_seg_has_the_frames_that_highdicom_makes_from_whole_volumes(t2_series, tmp_path, overlapping):
+    import highdicom
+
+    def odd_size(dataset):
+        """Its frames then start in the middle of a byte."""
+        dataset.set_pixel_data(dataset.pixel_array[:37, :29], "MONOCHROME2", 16, generate_instance_uid=False)
+
+    folder = copy_series(t2_series, tmp_path / "odd", odd_size)
+    scan = api.read_volume(folder)
+    volumes = np.random.default_rng(0).random((3, *scan.array.shape)) < 0.3
+    volumes[0, 4:] = volumes[1, :2] = volumes[1, 5:9] = volumes[:, 12] = False
+    if not overlapping:
+        volumes &= volumes.cumsum(0) == 1
+    api.convert(
+        named(dict(zip("abc", volumes, strict=True)), scan.affine), tmp_path / "a.dcm", image=folder, made="manual"
+    )
+    ours = highdicom.seg.segread(tmp_path / "a.dcm")
+    sources = list(map(pydicom.dcmread, folder.iterdir()))
+    sources.sort(key=lambda source: scan.grid.indices(np.array(source.ImagePositionPatient, float))[0])
+    uid = highdicom.UID()
+    theirs = highdicom.seg.Segmentation(
+        sources, np.moveaxis(volumes, 0, -1), "BINARY", ours.SegmentSequence, uid, 1, uid, 1, *"abcd"
+    )
+    assert ours.PixelData[:-1] == theirs.PixelData[:-1] and np.array_equal(ours.pixel_array, theirs.pixel_array)
+    for name in ("NumberOfFrames", "SegmentsOverlap", "PerFrameFunctionalGroupsSequence"):
+        assert ours.get(name) == theirs.get(name), name
+    assert ours.SharedFunctionalGroupsSequence[0].keys() == theirs.SharedFunctionalGroupsSequence[0].keys()
+    assert ours.get("DimensionOrganizationType") == theirs.get("DimensionOrganizationType")
+    read = read_onto(tmp_path / "a.dcm", scan.grid)
+    assert np.array_equal([segment.mask.on(scan.grid) for segment in read.segments], volumes)
+
+
+@needs_seg_writer
+def test_more_frames_than_an_image_may_have_voxels_are_written_and_read(scan, t2_series, tmp_path, monkeypatch):
+    for module in ("imaging.volume", "imaging.dicom.pixels"):
+        monkeypatch.setattr(f"prostate_pancreas_ai.{module}.MAX_VOXELS", scan.array.size)
+    rods = {f"rod {at}": box((0, 19), (at, at + 1), (0, 9), shape=scan.array.shape) for at in range(9)}
+    with pytest.raises(api.InputError, match=r"171 frames .* Split its segments"):
+        api.convert(named(rods, scan.affine), tmp_path / "a.dcm", image=t2_series, made="manual")
+    del rods["rod 8"]
+    api.convert(named(rods, scan.affine), tmp_path / "a.dcm", image=t2_series, made="manual")
+    assert [segment.mask.count for segment in api.read_segmentation(tmp_path / "a.dcm").segments] == [19 * 9] * 8
+
+
+@needs_seg_writer
 def test_g2_a_tilted_gantry_survives_the_round_trip(data, tmp_path):
     def tilt(dataset):
         x, y, z = dataset.ImagePositionPatient

@@ -2,6 +2,7 @@
 
 import tempfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydicom.tag import Tag
 
 from ...core.errors import InputError
 from ..formats.itk import itk_path, quiet_itk
+from ..volume import MAX_VOXELS, check_size
 from .files import is_cut_short
 
 _DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
@@ -21,6 +23,7 @@ _NATIVE = (
     uid.ExplicitVRBigEndian,
     uid.DeflatedExplicitVRLittleEndian,
 )
+_MISFIT = "has pixels that do not fit its header. Copy or export it again."
 _PIXEL_TAGS = (
     *("SamplesPerPixel", "PhotometricInterpretation", "NumberOfFrames", "Rows", "Columns"),
     *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
@@ -64,14 +67,22 @@ def _without_unused_bits(values: np.ndarray, dataset: Any) -> np.ndarray:
     return (values << unused) >> unused if unused > 0 and values.dtype.kind in "iu" else values
 
 
-def stored_values(dataset: Any, name: str) -> np.ndarray:
-    """(frames, rows, columns), before any rescaling. This uses the data set up."""
-    shape = (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
+def _shape(dataset: Any) -> tuple[int, int, int]:
+    return int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns
+
+
+def _encoding(dataset: Any, name: str) -> uid.UID:
     if max(dataset.keys()).group < 0x7FE0 or is_cut_short(dataset):
         raise InputError(f"{name} is cut short, perhaps by a failed copy. Copy it again.")
     # Without a file header it is little-endian, and the values are the same with explicit or implicit types.
     dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
-    encoding = dataset.file_meta.TransferSyntaxUID
+    return uid.UID(dataset.file_meta.TransferSyntaxUID)
+
+
+def stored_values(dataset: Any, name: str) -> np.ndarray:
+    """(frames, rows, columns), before any rescaling. This uses the data set up."""
+    shape = _shape(dataset)
+    encoding = _encoding(dataset, name)
     try:
         if encoding == _DEFLATED_FRAMES:
             return _inflated(dataset, shape).reshape(shape)
@@ -82,7 +93,37 @@ def stored_values(dataset: Any, name: str) -> np.ndarray:
         raise
     except Exception as error:  # the decoders raise many kinds
         if encoding in _NATIVE:
-            raise InputError(f"{name} has pixels that do not fit its header. Copy or export it again.") from error
+            raise InputError(f"{name} {_MISFIT}") from error
         raise InputError(
             f"{name} is stored as {encoding.name}, which cannot be decoded. Export it uncompressed."
         ) from error
+
+
+def check_bit_frames(shape: tuple[int, ...], name: str) -> None:
+    """Frames of single bits stay packed, so eight times as many pixels fit."""
+    if np.prod(shape, dtype=float) > 8 * MAX_VOXELS:
+        raise InputError(
+            f"{name} claims {shape[0]:,} frames of {shape[2]}x{shape[1]} pixels; the limit is {MAX_VOXELS:,} "
+            "bytes, at 8 pixels to a byte. Split its segments among several files."
+        )
+    check_size(shape[:0:-1], name)
+
+
+def stored_frames(dataset: Any, name: str) -> Iterator[np.ndarray]:
+    """As `stored_values`, but one by one, so that frames of single bits are never all unpacked."""
+    shape = _shape(dataset)
+    encoding = _encoding(dataset, name)
+    if dataset.BitsAllocated != 1 or encoding not in _NATIVE or not encoding.is_little_endian:
+        check_size(shape[::-1], name)
+        yield from stored_values(dataset, name)
+        return
+    check_bit_frames(shape, name)
+    packed = np.frombuffer(dataset.PixelData, np.uint8)
+    pixels = shape[1] * shape[2]
+    if 8 * len(packed) < shape[0] * pixels:
+        raise InputError(f"{name} {_MISFIT}")
+    for index in range(shape[0]):
+        # A frame may start in the middle of a byte.
+        first_byte, first_bit = divmod(index * pixels, 8)
+        bits = np.unpackbits(packed[first_byte : first_byte + pixels // 8 + 2], bitorder="little")
+        yield bits[first_bit : first_bit + pixels].reshape(shape[1:])

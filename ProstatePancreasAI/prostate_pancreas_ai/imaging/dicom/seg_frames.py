@@ -1,6 +1,6 @@
 """A DICOM SEG's frames as masks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +11,8 @@ from ...anatomy.structures import STRUCTURES
 from ...core.errors import InputError
 from ..authorship import declared_by_dicom
 from ..segments import Mask, Segment, Segmentation
-from ..volume import Grid, check_size
-from .pixels import stored_values
+from ..volume import Grid
+from .pixels import check_bit_frames, stored_frames
 from .slabs import SAME_PLANE_MM, Planes, are_multiples, is_close, slice_step, stacked_masks
 from .tags import Tags
 
@@ -75,31 +75,33 @@ def _frame_lattice(frames: list[Tags], shape: tuple[int, int]) -> tuple[Grid, np
 
 def _items_and_masks(dataset: Any, frames: list[Tags]) -> list[tuple[Any, dict[int, Mask]]]:
     """Each segment's description, and its mask in each frame that holds some of it."""
-    items, kind, padding = list(dataset.SegmentSequence), dataset.SegmentationType, dataset.get("PixelPaddingValue")
-    # Some writers call a binary mask fractional, and store 0 and 1 under a maximum of 255.
-    half = (dataset.get("MaximumFractionalValue") or 0) / 2 if kind == "FRACTIONAL" else 0
-    pixels = stored_values(dataset, "it")
-    if len(pixels) != len(frames):
-        raise EOFError
+    items = list(dataset.SegmentSequence)
+    kind = dataset.SegmentationType
+    pixels: Iterable[np.ndarray] = stored_frames(dataset, "it")
+    half = 0
+    if kind == "FRACTIONAL":
+        pixels = list(pixels)
+        # Some writers call a binary mask fractional, and store 0 and 1 under a maximum of 255.
+        half = (dataset.get("MaximumFractionalValue") or 0) / 2 if max(map(np.max, pixels)) > 1 else 0
     if kind == "LABELMAP":
-        background = {padding or 0}
+        background = {dataset.get("PixelPaddingValue") or 0}
         background |= {
             item.SegmentNumber
             for item in items
             if _code(item, "SegmentedPropertyTypeCodeSequence").startswith(_BACKGROUND)
         }
         items = [item for item in items if item.SegmentNumber not in background]
-    half = half if half and pixels.max() > 1 else 0
-    owners = np.array([frame.number("ReferencedSegmentNumber", default=items[0].SegmentNumber) for frame in frames])
-
-    def masks(number: int) -> dict[int, Mask]:
+    masks: dict[float, dict[int, Mask]] = {item.SegmentNumber: {} for item in items}
+    for at, (frame, values) in enumerate(zip(frames, pixels, strict=True)):
         if kind == "LABELMAP":
-            found = {at: Mask.of(frame[None] == number) for at, frame in enumerate(pixels)}
-        else:
-            found = {int(at): Mask.of(pixels[at][None] > half) for at in np.flatnonzero(owners == number)}
-        return {at: mask for at, mask in found.items() if mask.voxels.size}
-
-    return [(item, masks(item.SegmentNumber)) for item in items]
+            for number in masks.keys() & set(np.unique(values).tolist()):
+                masks[number][at] = Mask.of(values[None] == number)
+            continue
+        owner = frame.number("ReferencedSegmentNumber", default=items[0].SegmentNumber)
+        mask = Mask.of(values[None] > half)
+        if owner in masks and mask.voxels.size:
+            masks[owner][at] = mask
+    return [(item, masks[item.SegmentNumber]) for item in items]
 
 
 def _step(frames: list[Tags], heights: np.ndarray, others_step: float | None) -> tuple[float, bool]:
@@ -122,7 +124,7 @@ def _step(frames: list[Tags], heights: np.ndarray, others_step: float | None) ->
 
 def read_seg(dataset: Any, like: Grid | None, find_scan: Callable[[np.ndarray], np.ndarray | None]) -> Segmentation:
     """`find_scan` gives the heights, along a normal, of the slices that the mask was drawn on."""
-    check_size((dataset.Columns, dataset.Rows, int(dataset.get("NumberOfFrames") or 1)), "it")
+    check_bit_frames((int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns), "it")
     frames = [Tags(dataset, frame) for frame in dataset.PerFrameFunctionalGroupsSequence]
     lattice, starts = _frame_lattice(frames, (dataset.Rows, dataset.Columns))
     normal = np.linalg.inv(lattice.affine)[2, :3]
