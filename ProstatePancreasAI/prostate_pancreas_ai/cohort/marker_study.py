@@ -10,14 +10,28 @@ from ..core.columns import KNOWN_COLUMNS
 from ..core.errors import InputError, private
 from ..core.identifying import identifies
 from ..core.wording import listed
-from ..measure.dictionary import column_for
+from ..measure.dictionary import Column, column_for
 from .data_table import DataTable, Variable
 from .outcomes import HEADINGS, truth_in
 
+MOST_DESCRIBED = 30
 _MOST_CATEGORIES = 12
 # Turning a model's score round would flatter the model.
 _SCORES = ("score", "patient_score", "probability")
-_BOOKKEEPING = ("row", "index", "fold", "threshold", "unnamed_0", "model", "scored_by", "l_mm", "p_mm", "s_mm")
+_BOOKKEEPING = (
+    "row",
+    "index",
+    "fold",
+    "threshold",
+    "unnamed_0",
+    "model",
+    "scored_by",
+    "status",
+    "message",
+    "l_mm",
+    "p_mm",
+    "s_mm",
+)
 _HAS_DIGIT = re.compile(r"[<>≤≥=~ ]*[-+]?\d[\d.,]*")
 
 
@@ -28,6 +42,16 @@ class Marker:
     """NaN where it is missing."""
     direction: str | None = None
     """higher or lower: the suspicious values, where that was settled before the data were seen."""
+    column: Column | None = None
+    """In a table of ours, its entry in the dictionary."""
+
+    @property
+    def title(self) -> str:
+        return self.column.title if self.column else self.name
+
+    @property
+    def heading(self) -> str:
+        return self.column.heading if self.column else self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +107,12 @@ def with_outcome(
     return table.only(known, *notes), Outcome(variable.heading, np.array(by_row)[known].astype(bool), *sides)
 
 
+def _our_column(table: DataTable, variable: Variable) -> Column | None:
+    """A user's own adc_mean may be in another unit than ours."""
+    is_ours = variable in table.own and (table.get("made_by") or table.get("scored_by") or table.get("mask_source"))
+    return column_for(variable.heading) if is_ours else None
+
+
 def _is_about_the_patient(variable: Variable) -> bool:
     """Not an id, a file, a date or the table's own bookkeeping."""
     is_known = variable.key in (*KNOWN_COLUMNS, *_BOOKKEEPING) and variable.key != "psa"
@@ -133,7 +163,7 @@ def markers_in(
             flat.append(variable.heading)
             continue
         direction = "lower" if variable.key in low else "higher" if variable.key in (*high, *_SCORES) else None
-        markers.append(Marker(variable.heading, values, direction))
+        markers.append(Marker(variable.heading, values, direction, _our_column(table, variable)))
     if not markers:
         cause = f"{listed(flat)} does not vary, or lacks values for an outcome" if flat else "No column holds numbers"
         raise InputError(f"There is no marker to analyze: {cause}. Name some with --markers.")
@@ -149,17 +179,21 @@ def characteristics_in(
     notes: list[str] = []
     variables = table.matching(patterns)
     if not patterns:
-        is_features = table.get("kind") and table.get("image")
-        own = [one for one in (table.joined if is_features else table.variables) if _is_about_the_patient(one)]
-        own = [one for one in own if one.key == "psa" or not column_for(one.key)]
-        variables = _readable([variable for variable in own if variable.heading not in taken], notes)
+        others = [one for one in table.variables if one.heading not in taken and _is_about_the_patient(one)]
+        others = [one for one in others if one.key == "psa" or not _our_column(table, one)]
+        if len(others) > MOST_DESCRIBED:
+            others = [one for one in others if one in table.joined or not _is_numeric(one)][:MOST_DESCRIBED]
+            notes.append("Table 1 has no room for every column. Choose them with --describe.")
+        variables = _readable(others, notes)
     found = {}
     for variable in variables:
         spellings = {text.casefold(): text for text in reversed(variable.texts)}
+        column = _our_column(table, variable)
+        heading = column.heading if column else variable.heading
         if _is_numeric(variable):
-            found[variable.heading] = variable.numbers()
+            found[heading] = variable.numbers()
         elif len(spellings) <= min(_MOST_CATEGORIES, len(variable.rows) / 2):
-            found[variable.heading] = np.array([spellings[text.casefold()] for text in variable.texts])
+            found[heading] = np.array([spellings[text.casefold()] for text in variable.texts])
         elif patterns:
             raise InputError(
                 f"{variable.heading} has {len(spellings)} different texts, too many for Table 1. Group them."

@@ -24,8 +24,8 @@ def add_spread(chart: Chart, place: int, values: Sequence[float], color: str) ->
         left = place - 0.22
         right = place + 0.22
         chart.add("line", [(left, low), (right, low), (right, high), (left, high), (left, low)], "#999999")
-        chart.add("line", [(left, median), (right, median)], "black")
         chart.add("dots", points, color)
+        chart.add("line", [(left, median), (right, median)], "black")
     return points
 
 
@@ -33,7 +33,7 @@ def roc_chart(curves: Sequence[tuple[str, np.ndarray, Estimate]]) -> Chart:
     """Each curve comes with its name and its area."""
     chart = Chart("", "1 \N{MINUS SIGN} specificity", "Sensitivity", (0, 1), is_square=True)
     for name, points, area in curves:
-        chart.line(points, f"{name}: {format_estimate(area, 2)}")
+        chart.line(points, f"{name}: AUC {format_estimate(area, 2)}")
     chart.add("dashes", [(0, 0), (1, 1)], "#999999")
     return chart
 

@@ -7,13 +7,12 @@ import numpy as np
 import scipy
 
 from .. import __version__
-from ..cohort.marker_study import Marker, Outcome
+from ..cohort.marker_study import MOST_DESCRIBED, Marker, Outcome
 from ..core.association import Association
 from ..core.statistics import FEWEST_FOR_INTERVAL
 from ..core.wording import counted
 from ..figures.canvas import as_label
 from ..figures.charts import COLORS, Chart
-from ..measure.dictionary import COLUMNS, column_for
 from .charts import add_spread, roc_chart
 from .document import Column, Document, Figure, Part, Section, Table, in_words
 from .markers import MOST_COMPARED, Analysis, Combination, MarkerRow
@@ -24,14 +23,6 @@ _MOST_DRAWN = 6
 _ROWS_PER_MARKER = 10
 _DELONG = "In brackets: 95% intervals by DeLong's method."
 _P_VALUES = (Column("p", "p", is_p=True), Column("p_adjusted", "p, adjusted", is_p=True))
-
-
-def _title(name: str, with_unit: bool = False) -> str:
-    """A user's own ADC may be in another unit than ours, so only a column with exactly our name gets ours."""
-    column = column_for(name) if name in COLUMNS or name.endswith(("_ml", "_mm", "_mean")) else None
-    if column is None or name == "psa":
-        return name
-    return column.heading if with_unit else column.title
 
 
 def _estimate(row: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -56,7 +47,7 @@ def _cut_off(marker: Marker, row: MarkerRow) -> str:
 
 def _marker_tables(analysis: Analysis) -> list[Part]:
     rows: list[dict[str, Any]] = [
-        {**row, "name": _title(row["name"]), "auc": _estimate(row, "auc")}
+        {**row, "name": marker.title, "auc": _estimate(row, "auc")}
         | {"direction": f"{row['direction']}{'*' if row['direction_from_data'] else ''}"}
         | {"cut_off": _cut_off(marker, row)}
         for marker, row in zip(analysis.markers, analysis.rows, strict=True)
@@ -76,8 +67,9 @@ def _marker_tables(analysis: Analysis) -> list[Part]:
     note = f"{_DELONG} Each cut-off was chosen on these rows, which flatters its sensitivity and specificity."
     if any(row["direction_from_data"] for row in analysis.rows):
         note += " *Taken from the data, so that the AUC is never under 0.5."
+    titles = {marker.name: marker.title for marker in analysis.markers}
     differences = [
-        {**row, "pair": f"{_title(row['second'])} minus {_title(row['first'])}"}
+        {**row, "pair": f"{titles[row['second']]} minus {titles[row['first']]}"}
         | {"difference": _estimate(row, "difference")}
         for row in analysis.comparisons
     ]
@@ -94,7 +86,7 @@ def _figures(analysis: Analysis) -> list[Part]:
     model = [(analysis.combined.marker, analysis.rows[-1])] if analysis.combined else []
     curves = [
         (
-            f"{_title(marker.name)}{', low' if row['direction'] == 'lower' else ''}",
+            f"{marker.title}{', low' if row['direction'] == 'lower' else ''}",
             analysis.curve(marker),
             _estimate(row, "auc"),
         )
@@ -105,7 +97,7 @@ def _figures(analysis: Analysis) -> list[Part]:
         known = ~np.isnan(marker.values)
         groups = {"Negative": known & ~analysis.truth, "Positive": known & analysis.truth}
         names = [f"{name} (n={rows.sum()})" for name, rows in groups.items()]
-        spreads.append(Chart("", "", as_label(_title(marker.name, with_unit=True)), categories=names))
+        spreads.append(Chart("", "", as_label(marker.heading), categories=names))
         for place, rows in enumerate(groups.values()):
             add_spread(spreads[-1], place, marker.values[rows].tolist(), color)
     about = "ROC curves, with the AUC and its 95% interval."
@@ -126,7 +118,7 @@ def _model_tables(analysis: Analysis, combined: Combination, lines: Sequence[Map
     model = combined.of_all
     terms = zip(model.columns, model.means, model.deviations, model.weights, strict=True)
     rows: list[dict[str, Any]] = [
-        {"name": _title(analysis.given[at].name), "mean": mean, "sd": deviation, "weight": weight}
+        {"name": analysis.given[at].title, "mean": mean, "sd": deviation, "weight": weight}
         | {"odds": np.exp(weight), "folds": sum(at in fold.columns for fold in combined.of_folds)}
         for at, mean, deviation, weight in terms
     ]
@@ -213,9 +205,8 @@ def markers_document(
     notes: Sequence[str],
 ) -> Document:
     """`lines` say where each row is in the user's table."""
-    markers = {marker.name: marker.values for marker in analysis.given if len(analysis.given) <= MOST_COMPARED}
-    described = {_title(name, with_unit=True): values for name, values in {**characteristics, **markers}.items()}
-    first, tests = table_one(described, analysis.truth, analysis.patients)
+    markers = {marker.heading: marker.values for marker in analysis.given if len(analysis.given) <= MOST_DESCRIBED}
+    first, tests = table_one({**characteristics, **markers}, analysis.truth, analysis.patients)
     patients = len(set(analysis.patients))
     lead = f"{counted(len(analysis.truth), 'row')} of {counted(patients, 'patient')}, {analysis.truth.sum()} positive."
     sections = [

@@ -40,7 +40,7 @@ def _curves(cohort: CohortScores) -> list[Part]:
     entries = cohort.summary["outcomes"]
     scored = [cohort.arrays(model, cohort.scored(model)) for model in cohort.ranked]
     curves = [(entry["model"], roc_curve(*arrays), entry["auc"]) for entry, arrays in zip(entries, scored, strict=True)]
-    roc = replace(roc_chart(curves), title="ROC curve, with its area")
+    roc = replace(roc_chart(curves), title="ROC curve")
     precision = Chart("Precision-recall curve", "Recall", "Precision", (0, 1), is_square=True)
     calibrated = Chart("Calibration", "Mean score", "Share positive", (0, 1), is_square=True)
     calibrated.add("dashes", [(0, 0), (1, 1)], _CHANCE)

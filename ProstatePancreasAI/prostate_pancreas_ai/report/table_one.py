@@ -52,7 +52,7 @@ def table_one(
     groups = {"all": np.ones_like(truth), "negative": ~truth, "positive": truth}
     counts = {key: str(len(set(patients[rows]))) for key, rows in groups.items()}
     is_clustered = len(set(patients)) < len(patients)
-    lines = [{"name": "Patients", "missing": "", "p": ""} | counts] if is_clustered else []
+    lines = [{"name": "Patients", "missing": "", "p": ""} | counts] if is_clustered or not characteristics else []
     tests = []
     for title, values in characteristics.items():
         known = ~np.isnan(values) if values.dtype.kind == "f" else values != ""
