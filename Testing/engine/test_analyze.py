@@ -1,6 +1,7 @@
 """`ppai analyze`, held to R's pROC 1.18, statsmodels and scikit-learn."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -176,6 +177,16 @@ def test_a_join_counts_what_is_missing_and_table_1_leaves_out_what_identifies(pp
     assert list(lines)[:4] == ["Age", "Smoker", "Yes", "no"] and "Doe" not in text_of(tmp_path / "out/report.html")
     assert lines["Age"]["Positive (n=20)"] == "64.2 (57.1 to 71.4)" and lines["Yes"]["Positive (n=20)"] == "5 (25%)"
     assert lines["Smoker"]["p"] == f"{stats.fisher_exact([[5, 15], [10, 28]]).pvalue:.3f}"
+
+
+def test_the_methods_name_the_model_and_the_release_behind_our_table(phantom, tmp_path):
+    api.segment("prostate", phantom[0], tmp_path / "ai.seg.nrrd")
+    cohort = table(tmp_path / "t.csv", case="ab", mask=["ai.seg.nrrd"] * 2, psa=[4, 9], outcome=[0, 1])
+    api.batch_measure(cohort, tmp_path / "tables", report=False)
+    api.analyze(tmp_path / "tables/patients.csv", tmp_path / "out", markers="psa_density")
+    page = text_of(tmp_path / "out/report.html")
+    assert re.search(rf"output of prostate-zones \(SHA-256 \w+\) in ProstatePancreasAI {api.__version__}", page)
+    assert "PSA density (ng/ml per ml)" in page and "DeLong et al" not in page
 
 
 def test_each_lesion_may_have_its_own_outcome(tmp_path):

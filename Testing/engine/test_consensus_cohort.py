@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import prostate_pancreas_ai as api
-from Testing.helpers import box, dice, rows_of, save, text_of
+from Testing.helpers import box, dice, rows_of, save, text_of, undrawn
 
 LESIONS = {"ann": 2 * box((24, 28), (4, 8), (4, 8)), "bo": box() * 0, "cy": box() * 0}
 
@@ -16,7 +16,7 @@ def gland(size):
 @pytest.fixture
 def folders(tmp_path, monkeypatch):
     """Three readers of two cases, of whom the middle one is the majority. The AI numbers the gland 7, and lacks c1."""
-    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", lambda _, kinds: dict.fromkeys(kinds, b""))
+    monkeypatch.setattr("prostate_pancreas_ai.report.document.draw_charts", undrawn)
     monkeypatch.setattr("prostate_pancreas_ai.report.page.overlay", lambda *_, kind: b"")
     for case in range(2):
         for size, (reader, lesion) in enumerate(LESIONS.items()):

@@ -20,7 +20,7 @@ from prostate_pancreas_ai.imaging.formats.segment_files import read_onto
 from prostate_pancreas_ai.imaging.formats.stl import write_stl
 from prostate_pancreas_ai.imaging.segments import Mask
 from prostate_pancreas_ai.imaging.volume import Grid
-from Testing.dicom_files import write_stack
+from Testing.dicom_files import write_enhanced, write_stack
 from Testing.helpers import box, contents, dice, load, named, rows_of, save, undrawn
 from Testing.phantoms import grid_of
 
@@ -65,6 +65,15 @@ def test_an_rtstruct_refers_to_its_oblique_slices_and_comes_back_whole(ppai, t2_
     for segment, mask in zip(back.segments, masks.values(), strict=True):
         assert np.array_equal(segment.mask.on(scan.grid), mask)
     assert "--image" in ppai("convert", path, "-o", tmp_path / "y.rtstruct.dcm", code=2).error
+
+
+def test_an_rtstruct_names_the_frames_of_an_enhanced_scan(tmp_path):
+    write_enhanced(tmp_path / "mr/all.dcm", [(np.zeros((8, 8), np.int16), height, {}) for height in (6, 0, 3)])
+    scan = api.read_volume(tmp_path / "mr")
+    lowest = named({"Spot": box((0, 1), (2, 5), (2, 5), shape=(3, 8, 8))}, scan.affine)
+    api.convert(lowest, tmp_path / "x.rtstruct.dcm", image=tmp_path / "mr")
+    (contour,) = pydicom.dcmread(tmp_path / "x.rtstruct.dcm").ROIContourSequence[0].ContourSequence
+    assert (contour.ContourData[2], contour.ContourImageSequence[0].ReferencedFrameNumber) == (0, 2)
 
 
 @pytest.mark.skipif(not shutil.which("plastimatch"), reason="Plastimatch is not installed.")

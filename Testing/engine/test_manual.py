@@ -39,12 +39,18 @@ def commands(page):
 @pytest.fixture(scope="module")
 def files(study, ct_slab, phantom, tmp_path_factory):
     folder, exam = tmp_path_factory.mktemp("manual"), read_study(study)
-    (folder / "study").symlink_to(study)
+    for name in ("study", "another-study"):
+        (folder / name).symlink_to(study)
     for name, volume in {"t2": exam.t2, "adc": exam.adc, "dwi": exam.high_b, "ct": ct_slab}.items():
         write_image_file(volume, folder / f"{name}.nii.gz")
     mask = api.segment("prostate", exam.t2).segmentation
     for name in ("manual.nii.gz", *(f"{one}.seg.nrrd" for one in ("ai", "ann", "bo", "cy"))):
         write_segmentation(mask, folder / name)
+    for name, same in {"later.nii.gz": "t2.nii.gz", "later.seg.nrrd": "ai.seg.nrrd"}.items():
+        (folder / name).symlink_to(same)
+    (folder / "exams.csv").write_text(
+        "case,patient,image,mask,day\na,p,t2.nii.gz,ai.seg.nrrd,0\nb,p,later.nii.gz,later.seg.nrrd,365\n"
+    )
     api.convert(mask, folder / "manual.dcm", image=study)
     pancreas = named({"Pancreas": box((2, 4), (220, 250), (280, 330), shape=ct_slab.array.shape)}, ct_slab.affine)
     for name in ("pancreas.seg.nrrd", "totalsegmentator-output/pancreas.nii.gz"):

@@ -136,6 +136,7 @@ def test_the_lesion_finders_training_studies_leave_the_auc_and_the_report_names_
     assert answer.outcomes[0]["cases"] == 3
     assert "a model trained on their scans: 1" in answer.notes[0]
     assert "on the lesions that prostate-lesions (SHA-256" in text_of(tmp_path / "out/report.html")
+    assert "the organ was outlined by prostate-zones (SHA-256" in text_of(tmp_path / "out/report.html")
     performance = rows_of(tmp_path / "out/results.csv")[0]["performance"]
     assert "AUC" not in performance and "prostate-lesions" in performance
 
