@@ -12,8 +12,8 @@ _CONTROLS = {
     "--anyway": "Show it anyway",
     "--findings": "Findings",
     "--pair": "Pairing, under Advanced",
-    "--all-drawn": 'a tick at "All lesions are drawn", under Advanced',
-    "--same-patient": 'a tick at "Same patient", under Advanced',
+    "--all-drawn": 'a tick at "All lesions are drawn"',
+    "--same-patient": 'a tick at "Same patient"',
     "--restart": "Start over",
 }
 _PAIR = r"""--pair[ =]("[^"]+"|'[^']+'|\S+=[^\s.,;]+)"""

@@ -40,9 +40,8 @@ class FollowUpPanel(Panel):
         self.days.setRange(0, 36_000)
         self.days.decimals = 0
         self.days.specialValueText = "Not known"
-        advanced = form.section("Advanced")
-        self.allDrawn = advanced.add("", qt.QCheckBox("All lesions are drawn"), "A mask without any then has none.")
-        self.samePatient = advanced.add("", qt.QCheckBox("Same patient"), "Go on despite a poor fit or other ids.")
+        self.allDrawn = form.add("", qt.QCheckBox("All lesions are drawn"), "A mask without any then has none.")
+        self.samePatient = form.add("", qt.QCheckBox("Same patient"), "Go on despite a poor fit or other ids.")
         self.runButton = form.mainButton("Follow up", "Register the exams, and match their lesions.", self.run)
         self.lesions = form.table([], "Click a lesion to see it in both exams. Its table node has every column.")
         self.lesions.connect("cellClicked(int,int)", self.guard(lambda: self.goTo(self.lesions.currentRow())))

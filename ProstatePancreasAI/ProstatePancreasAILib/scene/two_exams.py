@@ -84,6 +84,7 @@ class LinkedExams(VTKObservationMixin):
         self.addObserver(_layoutNode(), vtk.vtkCommand.ModifiedEvent, self._layoutChanged)
         # A saved scene must not keep its masks out of some views.
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartSaveEvent, self._release)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.leave, priority=1.0)
 
     def _fill(self, exam: ExamNodes, layers: Any, otherView: Any) -> None:
         isLabelMap = exam.mask.IsA("vtkMRMLLabelMapVolumeNode")
@@ -136,7 +137,7 @@ class LinkedExams(VTKObservationMixin):
         self._restricted = []
         self._views = []
 
-    def leave(self) -> None:
+    def leave(self, *_: Any) -> None:
         self._release()
         if (manager := slicer.app.layoutManager()) and manager.layout == TWO_EXAMS:
             manager.setLayout(self._layoutBefore)
