@@ -13,6 +13,7 @@ from prostate_pancreas_ai.core.errors import InputError, describe
 from prostate_pancreas_ai.review.stored.verdicts import DECISIONS
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication, Difference
 from prostate_pancreas_ai.review.workflow.options import AdjudicateOptions, ReviewMasksOptions
+from prostate_pancreas_ai.review.workflow.outlook import Outlook, outlook_of
 from prostate_pancreas_ai.review.workflow.overview import CaseRow, case_row
 from prostate_pancreas_ai.review.workflow.store import Review
 
@@ -63,13 +64,26 @@ class ReviewLogic:
         """Start or resume, at the first case without a decision. Then call `poll` regularly, or `wait`."""
         self.close()
         self._review = Review(folder, reader, cohort, organ, model)
-        self.cases = list(self.review.cohort.cases)
+        hasLearned = self.review.rounds.done or self.review.rounds.blind
+        self.cases = self.review.most_useful_first() if hasLearned else list(self.review.cohort.cases)
         self._blind = blind
         self._toSort = leastConfidentFirst
         self._attempted = set()
         self._aiProblems = {}
         self._rows = {}
         self.goTo(self._nextUndecided(0) or 0)
+
+    def putUsefulFirst(self) -> None:
+        """After the review has learned. The case at hand keeps its place before the unread ones."""
+        atHand = self.cases[self.index]
+        self.cases = self.review.most_useful_first(atHand)
+        self.index = self.cases.index(atHand)
+        self._attempted, self._ready, self._aiProblems, self._rows = set(), set(), {}, {}
+
+    def outlook(self) -> Outlook:
+        """Of this reader's own work."""
+        decided = [case for case in self.cases if self.rowOf(case).status in DECISIONS]
+        return outlook_of(self.review, [self.review], decided)
 
     def startRanking(self, folder: str, cohort: str = "") -> Job:
         """The summary's `cases` are those on which the readers differ, worst first."""

@@ -16,6 +16,7 @@ from prostate_pancreas_ai.training.recipes.registry import (
     CURVE_NAME,
     FINE_TUNING,
     SECOND_STAGE,
+    STRUCTURES,
 )
 
 from ..scene.tables import addPlotNode, setPlotLines
@@ -43,16 +44,27 @@ class TrainingLogic:
     def isUnfinished(self, folder: Path) -> bool:
         return (folder / CHECKPOINT_NAME).exists() or any(folder.glob(f"*/{CHECKPOINT_NAME}"))
 
-    def start(self, task: str, data: str, folder: str | Path, steps: int | None = None, restart: bool = False) -> Job:
-        """`task` is a model to fine-tune, or a classifier's recipe. Starting again after a cancel resumes."""
+    def start(
+        self,
+        task: str,
+        data: str,
+        folder: str | Path,
+        steps: int | None = None,
+        restart: bool = False,
+        labels: str = "",
+        organ: str = "",
+    ) -> Job:
+        """`task` is a model to fine-tune, "structures", or a classifier's recipe. Starting after a cancel resumes."""
         if Path(folder, CARD_NAME).exists():
             raise InputError(f"There is already a model in {folder}. Give the new one another name.")
-        isRecipe = task in CLASSIFIER_TITLES
+        isRecipe = task in (STRUCTURES, *CLASSIFIER_TITLES)
         options = TrainOptions(
             task if isRecipe else None,
             data,
             folder,
             from_model=None if isRecipe else task,
+            labels=labels or None,
+            organ=organ or None,
             steps=steps or None,
             also=_ENSEMBLE_MEMBERS if task == "findings-ensemble" else (),
             restart=restart,
@@ -72,7 +84,7 @@ class TrainingLogic:
 
     def curve(self, folder: Path) -> Any:
         """A plot of the loss so far, or None before the first checkpoint. A run keeps one chart, which grows."""
-        paths = [path for path in (folder / CURVE_NAME, folder / SECOND_STAGE / CURVE_NAME) if path.exists()]
+        paths = [path for part in ("", SECOND_STAGE, STRUCTURES) if (path := folder / part / CURVE_NAME).exists()]
         state = [(path, stamp(path)) for path in paths]
         if not paths:
             return None

@@ -12,6 +12,7 @@ from prostate_pancreas_ai.models.catalogue import listed_models
 from prostate_pancreas_ai.review.stored.reviews import SETTINGS_NAME
 from prostate_pancreas_ai.review.stored.verdicts import CONSENSUS, RATINGS
 from prostate_pancreas_ai.review.workflow.start import start_review
+from prostate_pancreas_ai.training.recipes.registry import STRUCTURES
 
 from ..logic.job import Result
 from ..logic.runtime import runtimeFor
@@ -23,6 +24,7 @@ from .lesion_list import LesionList
 from .model_choice import offerOf
 from .panel import Panel
 from .prompting import PromptingPanel
+from .review_learning import Learning
 from .review_parts import CaseTable, StudyFields
 from .segment_choice import SegmentChoice
 
@@ -78,6 +80,7 @@ class ReviewPanel(Panel):
             ("Reject", "Mark the case as unusable, and go on (Ctrl+Shift+Return).", lambda: self.decide(False)),
             ("Report", "Your masks against the AI's; or, for the adjudicator, the whole study.", self.makeReport),
         )
+        self.learning = Learning(below.group(), self)
         self.cases = CaseTable(below, self.guard(lambda: self.goTo(self.cases.table.currentRow())))
         self.takeButtons.widget.visible = False
 
@@ -110,6 +113,9 @@ class ReviewPanel(Panel):
         self.blindShare = study.choice("Read blind", "Review.BlindShare", _BLIND_SHARES, "The same for every reader.")
         self.seed = study.number("Seed", "Review.Seed", 0, (0, 1_000_000), 1, "The same seed draws the same lots.")
         self.zonesOnly = study.flag("Zones only", "Review.ZonesOnly", "The AI outlines no prostate lesions.")
+        self.fixedModel = study.flag(
+            "Never learn a new model", "Review.FixedModel", "Own fields, or a share to read blind, also fix the model."
+        )
         advanced = setup.section("Advanced")
         self.model = advanced.choice("Model", "Review.Model", self._models(), "For a new review. It decides the organ.")
         self.leastConfident = advanced.flag(
@@ -142,6 +148,7 @@ class ReviewPanel(Panel):
         self.allow(self.previousButton, isOpen, (self.logic.index > 0, "This is the first case."))
         self.allow(self.nextButton, isOpen, (self.logic.index + 1 < len(self.logic.cases), "This is the last case."))
         self.allow(self.reportButton, isOpen)
+        self.learning.refresh()
         onCase = (self.editButton, self.assistButton, self.acceptButton, self.rejectButton)
         for button in (*onCase, self.takeButton):
             self.allow(button, isOpen, (current, "No case is loaded."))
@@ -167,6 +174,7 @@ class ReviewPanel(Panel):
             blind_share=float(share) if share else None,
             seed=round(self.seed.value),
             lesions=not self.zonesOnly.checked,
+            fixed_model=self.fixedModel.checked,
         )
 
     def open(self) -> None:
@@ -180,7 +188,7 @@ class ReviewPanel(Panel):
             )
             self._begin()
             chosen, used = self.model.currentData, self.logic.review.ai_model
-            if chosen and chosen != used:
+            if chosen and chosen != used and not self.logic.review.rounds.drafting:
                 slicer.util.warningDisplay(
                     f"This review goes on with {Path(used).name or 'no model'}, so that its cases are drafted alike. "
                     f"To draft with {Path(chosen).name}, choose a new review folder."
@@ -204,9 +212,14 @@ class ReviewPanel(Panel):
     def _begin(self) -> None:
         review = self.logic.review
         isRuling = bool(self.logic.differences)
-        for key, value in {"Task": review.ai_model, "Review": self.folder.currentPath, "Table": ""}.items():
+        for key, value in {
+            "Task": review.ai_model or STRUCTURES,
+            "Review": self.folder.currentPath,
+            "Table": "",
+        }.items():
             self.settings.node.SetParameter(f"Train.{key}", value)
         self.setup.widget.collapsed = True
+        self.learning.forget()
         self._shown = None
         self.takeButtons.widget.visible = isRuling
         self.ratingRow.widget.visible = not isRuling
@@ -298,13 +311,14 @@ class ReviewPanel(Panel):
         figures = (_shown(row.confidence, 2), _shown(row.organ_ml, 1), _shown(row.lesions_ml, 1), _shown(row.rating, 0))
         return case.id, f"{status}, blind" if row.is_blind else status, *figures
 
-    def _showCases(self) -> None:
+    def showCases(self) -> None:
         logic = self.logic
         columns = _ADJUDICATOR_COLUMNS if logic.differences else _READER_COLUMNS
         self.cases.show(columns, [self._cells(case) for case in logic.cases], logic.index)
         counts = Counter(map(logic.statusOf, logic.cases))
         decided = f"{counts['accepted']} accepted, {counts['rejected']} rejected"
         self.heading.text = f"Case {logic.index + 1} of {len(logic.cases)}. {decided}." if logic.cases else ""
+        self.learning.showOutlook()
 
     def _chooseNodes(self, current: Any) -> None:
         beside = {key: current.sequences.get(name) for key, name in ((ADC, "adc"), (HIGH_B, "high_b"))}
@@ -321,7 +335,7 @@ class ReviewPanel(Panel):
         logic = self.logic
         current = self.logic.current
         self._shown = None
-        self._showCases()
+        self.showCases()
         self.showProgress(None)
         self.say(logic.problem.splitlines() if logic.cases else [])
         self.fields.show(current and current.verdict.answers)
@@ -350,7 +364,7 @@ class ReviewPanel(Panel):
         elif wasWaiting or self._shown is not self.logic.current:
             self._showCase()
         elif wasComputing and self.logic.job is not wasComputing:
-            self._showCases()
+            self.showCases()
 
     def cancel(self) -> None:
         super().cancel()
@@ -359,5 +373,6 @@ class ReviewPanel(Panel):
 
     def cleanup(self) -> None:
         super().cleanup()
+        self.learning.cleanup()
         self.shortcuts.set({})
         self.logic.close()

@@ -3,11 +3,14 @@ from typing import Any
 
 import slicer
 
-from prostate_pancreas_ai.anatomy.structures import STRUCTURES
-from prostate_pancreas_ai.training.recipes.registry import CLASSIFIER_TITLES, STARTS_PRETRAINED
+from prostate_pancreas_ai.anatomy.structures import structure_of
+from prostate_pancreas_ai.core.errors import InputError
+from prostate_pancreas_ai.training.recipes.registry import CLASSIFIER_TITLES, STARTS_PRETRAINED, STRUCTURES
 
 from ..logic.job import Cancelled, Result
-from .form import Form, fillTable, setChoices
+from ..logic.long_job import LongJob
+from .advice import forPanel
+from .form import Form, fillTable, plainLabel, setChoices
 from .panel import Panel
 
 
@@ -18,8 +21,9 @@ class TrainPanel(Panel):
     def build(self, form: Form, below: Form) -> None:
         self._training: Path | None = None
         self._plot: Any = None
+        self._long: LongJob | None = None
         self.task = form.choice(
-            "Model", "Train.Task", self._tasks(), "A model to fine-tune, or a classifier to train anew."
+            "Model", "Train.Task", self._tasks(), "A model to fine-tune, your own structures, or a classifier."
         )
         self.review = form.path(
             "Review folder",
@@ -32,6 +36,10 @@ class TrainPanel(Panel):
         )
         self.name = form.text("New name", "Train.Name", "The new model joins the lists under this name.", "my-site")
         advanced = form.section("Advanced")
+        self.labels = advanced.text("Values", "Train.Labels", "For masks that name nothing.", "1=spleen, 2=cyst")
+        self.organ = advanced.text(
+            "Organ", "Train.Organ", "Learn only these of the masks' structures.", "liver, spleen"
+        )
         self.steps = advanced.number(
             "Steps", "Train.Steps", 0, (0, 100_000), 100, "More steps take longer.", "The model's own"
         )
@@ -43,13 +51,15 @@ class TrainPanel(Panel):
             ("Start over", "Discard the unfinished run of this name, and train anew.", lambda: self.run(restart=True)),
         )
         self.scores = form.table(["Mean Dice", "Old model", "New model"], "The message below says on which patients.")
+        self.notices = below.add("", plainLabel())
         export = below.section("Export for nnU-Net")
         self.exportFolder = export.path("Save in", "Train.Export", "Your nnUNet_raw folder, or any other.", folder=True)
         (self.exportButton,) = export.buttons(("Export", "Write these cases as an nnU-Net data set.", self.export))
 
     def _tasks(self) -> dict[str, str]:
         tuned = {entry.key: f"Fine-tune {entry.card.name}" for entry in self.logic.startingPoints()}
-        return tuned | {recipe: f"Classifier: {title}" for recipe, title in CLASSIFIER_TITLES.items()}
+        own = {STRUCTURES: "New: whatever the masks name"}
+        return tuned | own | {recipe: f"Classifier: {title}" for recipe, title in CLASSIFIER_TITLES.items()}
 
     def forgetResult(self) -> None:
         """A model's scores belong to no one exam."""
@@ -75,7 +85,15 @@ class TrainPanel(Panel):
 
     def run(self, restart: bool = False) -> None:
         task, folder = self.task.currentData, self._folder
-        arguments = (task, self._data, folder, round(self.steps.value), restart)
+        arguments = (
+            task,
+            self._data,
+            folder,
+            round(self.steps.value),
+            restart,
+            self.labels.text.strip(),
+            self.organ.text.strip(),
+        )
         question = (
             "This classifier starts from pretrained weights. Download them from huggingface.co if they are missing?"
         )
@@ -84,13 +102,18 @@ class TrainPanel(Panel):
 
         def start() -> None:
             fillTable(self.scores, [])
-            self.watch(self.logic.start(*arguments), self._show)
+            self.notices.text = ""
+            self._long = LongJob(self.logic.start(*arguments))
+            self.watch(self._long.job, self._show)
             self._training, self._plot = folder, None
 
         self.withRuntime(self.logic.runtime, start)
 
     def poll(self) -> None:
         super().poll()
+        if self._long and (self._long.update() or not self._long.job.running):
+            timeLeft = [self._long.timeLeft] if self._long.timeLeft and self._long.job.running else []
+            self.notices.text = "\n".join([*timeLeft, *map(forPanel, self._long.notices)])
         if self._training and (plot := self.logic.curve(self._training)) not in (None, self._plot):
             self._plot = plot
             self.showPlot(plot)
@@ -98,14 +121,18 @@ class TrainPanel(Panel):
 
     def _show(self, result: Result) -> None:
         results, lines = result.summary["results"], [result.summary["performance"]]
+        old = {}
         if comparison := results.get("comparison"):
             old, lines = comparison["old_dice"], [comparison["summary"]]
-            fillTable(self.scores, [(STRUCTURES[key].title, old.get(key), new) for key, new in results["dice"].items()])
-        tabs = "Segment and Review tabs" if comparison else "Classify tab"
+        dice = results.get("dice", {})
+        fillTable(self.scores, [(structure_of(key).title, old.get(key), new) for key, new in dice.items()])
+        tabs = "Segment and Review tabs" if result.summary["task"] == "segmentation" else "Classify tab"
         self.say([*lines, f"{result.summary['name']} is now listed on the {tabs}."])
         self.settings.modelsChanged()
 
     def report(self, error: Exception) -> None:
+        if isinstance(error, InputError):
+            error = InputError(error.wording.replace("--labels", "Values, under Advanced"))
         super().report(error)
         if isinstance(error, Cancelled) and self.logic.isUnfinished(self._folder):
             self.status.text = "Cancelled. Resume goes on from the last checkpoint."

@@ -22,7 +22,15 @@ from ..pipelines.registry import open_segmenter
 from ..review.stored.references import Team, accepted_cohort
 from ..review.stored.rounds import LEARNING, Round, Rounds
 from ..review.workflow.masks import review_masks
-from ..review.workflow.outlook import Outlook, ProgressSummary, ask_for_blind, blind_note, check_may_learn, outlook_of
+from ..review.workflow.outlook import (
+    BLIND_CASES,
+    Outlook,
+    ProgressSummary,
+    ask_for_blind,
+    blind_note,
+    check_may_learn,
+    outlook_of,
+)
 from ..review.workflow.store import Review
 from .evaluation.old_and_new import Judges, old_against_new
 from .held_out import FEWEST_TO_TUNE, HELD_OUT_SHARE, with_held_out
@@ -42,6 +50,7 @@ class LearningSummary(TypedDict):
     drafted: int
     next_cases: list[str]
     progress: ProgressSummary
+    verdict_notes: list[str]
     notes: list[str]
 
 
@@ -67,6 +76,7 @@ class Learned:
             "drafted": self.drafted,
             "next_cases": self.next_cases,
             "progress": self.outlook.summary(),
+            "verdict_notes": self.notes,
             "notes": [*self.notes, self.outlook.headline, *upcoming],
         }
 
@@ -171,7 +181,7 @@ def learn_from_review(options: LearnOptions, progress: Progress) -> Learned:
             notes.append("No mask has been accepted or changed since the last round, so nothing was trained.")
         else:
             if warning := result(None, 0, []).outlook.warning:
-                progress(0.0, Notice(f"{warning} For that, stop and pass --blind 3."))
+                progress(0.0, Notice(f"{warning} To have some drawn, stop and pass --blind {BLIND_CASES}."))
             latest = _train_round(review, cohort, options, part_of(progress, 0, 0.85))
         latest = replace(latest, is_used=latest.is_used or options.anyway)
         _record(review, latest)

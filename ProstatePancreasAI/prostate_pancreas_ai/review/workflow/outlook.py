@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import mean, median
 from typing import TypedDict
 
+from ...cohort.case import Case
 from ...cohort.cases import cohort_of_review
 from ...core.errors import InputError
 from ...core.files import check_output
@@ -19,7 +20,7 @@ from ...figures.charts import Chart, write_charts
 from ..stored.references import Team
 from ..stored.reviews import ReaderView
 from ..stored.rounds import LEARNING, LIGHTLY_CORRECTED, Rounds
-from ..stored.verdicts import DECISIONS, WITHOUT_AI
+from ..stored.verdicts import DECISIONS, WITHOUT_AI, Verdict
 from .options import ReviewProgressOptions
 from .store import Review
 
@@ -91,24 +92,26 @@ class Outlook:
         }
 
 
-def _own_drafts_warning(review: Review, readers: Sequence[ReaderView]) -> str:
-    verdicts = [reader.verdict(case) for reader in readers for case in review.cohort.cases]
+def _own_drafts_warning(review: Review, verdicts: Sequence[Verdict]) -> str:
     accepted = [verdict for verdict in verdicts if verdict.status == "accepted"]
     dice = [verdict.dice_with_ai for verdict in accepted if verdict.dice_with_ai is not None and not verdict.blind]
     drafting = review.rounds.drafting
     # What was drawn before a model learned from it cannot judge that model.
     unaided = sum(verdict.blind if drafting else verdict.drawn in WITHOUT_AI for verdict in accepted)
-    if unaided >= 2 or not dice or mean(dice) < LIGHTLY_CORRECTED:
+    if review.protocol.keeps_model or unaided >= 2 or not dice or mean(dice) < LIGHTLY_CORRECTED:
         return ""
     return (
         f"The accepted masks have a Dice of {mean(dice):.2f} with the drafts that they began as. They have little to "
-        f"teach, and cannot show whether a new model is better. Draw {BLIND_CASES} cases blind to judge it on."
+        "teach, and only cases that are drawn blind can show whether a new model is better."
     )
 
 
-def outlook_of(review: Review, readers: Sequence[ReaderView]) -> Outlook:
-    saved = [(reader.saved(case), case, reader) for reader in readers for case in review.cohort.cases]
-    decided = sorted((entry for entry in saved if entry[0].verdict.status in DECISIONS), key=lambda e: e[0].saved_at)
+def outlook_of(review: Review, readers: Sequence[ReaderView], among: Sequence[Case] | None = None) -> Outlook:
+    """`among` saves reading the verdicts of cases that are known to be undecided."""
+    cases = review.cohort.cases if among is None else among
+    saved = [(reader.saved(case), case, reader) for reader in readers for case in cases]
+    decided = [entry for entry in saved if entry[0].verdict.status in DECISIONS]
+    decided.sort(key=lambda entry: entry[0].saved_at)
     rows: list[ReadingRow] = []
     for number, (entry, case, reader) in enumerate(decided, 1):
         verdict = entry.verdict
@@ -126,7 +129,7 @@ def outlook_of(review: Review, readers: Sequence[ReaderView]) -> Outlook:
     count = len(review.cohort.cases)
     accepted = len({case.id for entry, case, _ in decided if entry.verdict.status == "accepted"})
     unread = count - len({row["case"] for row in rows})
-    warning = "" if review.protocol.keeps_model else _own_drafts_warning(review, readers)
+    warning = _own_drafts_warning(review, [entry.verdict for entry, _, _ in decided])
     return Outlook(count, accepted, unread, rows, Path(review.ai_model).name, warning)
 
 

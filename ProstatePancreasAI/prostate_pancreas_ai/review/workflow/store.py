@@ -150,7 +150,8 @@ class Review(ReaderView):
         return record.message if record and record.status == "declined" and not self.ai_is_stale(case) else ""
 
     def needs_ai(self, case: Case) -> bool:
-        if not self.ai_model:
+        # A case that was drawn before the review had a model must not seem to have begun as a draft.
+        if not self.ai_model or (self.rounds.drafting and not self.ai_record(case) and not self.is_untouched(case)):
             return False
         return self.ai_is_stale(case) or not (case.prediction or self.ai_path(case).exists() or self.ai_refusal(case))
 
@@ -165,12 +166,14 @@ class Review(ReaderView):
         result = record.result if (record := self.ai_record(case)) else {}
         return result.get("confidence") or result.get("certainty") or 0.0
 
-    def most_useful_first(self) -> list[Case]:
+    def most_useful_first(self, at_hand: Case | None = None) -> list[Case]:
         """The opened cases stay in front. Then come those to draw blind, and then the drafts that are least sure."""
 
         def rank(case: Case) -> tuple[int, float]:
             if not self.is_untouched(case):
                 return 0, 0
+            if case == at_hand:
+                return 0, 1
             return (1, 0) if case.id in self.rounds.blind else (2, self.confidence(case))
 
         return sorted(self.cohort.cases, key=rank)

@@ -68,11 +68,11 @@ def _transformer(title: str, backbone: str, whole_slices: bool = False) -> Recip
 
 
 RECIPES = {
-    STRUCTURES: Recipe("recipes.structures.recipe", 0, "evaluation.structures", FineTuning(1000, 3e-3)),
     "prostate-zones": Recipe("recipes.prostate.zones", 5000, fine_tuning=FineTuning(600, 8e-4), takes_networks=True),
     "prostate-vit": Recipe("recipes.prostate.vit"),
     "pancreas-organ": Recipe("recipes.pancreas.organ", 24000, "recipes.pancreas.organ_metrics", FineTuning(300, 5e-4)),
     "pancreas-tumor": Recipe("recipes.pancreas.tumor", 5000, "recipes.pancreas.tumor_metrics", FineTuning(200, 3e-4)),
+    STRUCTURES: Recipe("recipes.structures.recipe", 0, "evaluation.structures", FineTuning(1000, 3e-3)),
     "hadamard-bias": Recipe("recipes.bias.hadamard", 5000, "evaluation.bias"),
     "tissue-autoencoder": Recipe(
         "recipes.hybrid.tissue_autoencoder", 10000, "evaluation.tissue_signals", needs_data=False

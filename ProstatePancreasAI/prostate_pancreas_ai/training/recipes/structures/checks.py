@@ -85,7 +85,7 @@ def _misspellings(cases: Sequence[Surveyed], wanted: Collection[str]) -> Iterato
 def problems_in(cases: Sequence[Surveyed], channels: Sequence[str], wanted: Collection[str]) -> Iterator[Problem]:
     for case in cases:
         if case.unnamed and not (case.names and (wanted or case.member.cohort.legend)):
-            fault = f"The mask holds {listed(case.unnamed)} without a name. Name the segments, or give --labels 1=NAME."
+            fault = f"The mask holds {listed(case.unnamed)} without a name. Say what each value means with --labels."
             yield case.id, fault
     if cases:
         yield from _mixed_modalities(cases, channels)
