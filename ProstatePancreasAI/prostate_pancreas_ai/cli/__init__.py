@@ -1,5 +1,6 @@
 """The `ppai` command. It loads only options classes until a task runs."""
 
+import gc
 import json
 import os
 import signal
@@ -64,6 +65,8 @@ def run() -> None:
         sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
         with Path(os.devnull).open("wb") as sink:
             os.dup2(sink.fileno(), 2)
+    # At Python's own setting, searching for garbage takes a tenth of a short command, most of it during imports.
+    gc.set_threshold(100_000)
     # A scheduler's or a user's kill then unwinds like Ctrl+C, and leaves no draft and no worker.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -73,4 +76,5 @@ def run() -> None:
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough; Python would complain again on closing.
         os._exit(141)
+    gc.freeze()  # spares a last search
     sys.exit(code)

@@ -35,7 +35,6 @@ _STYLE: Any = {
     # Journals ask for text that stays editable. The salt makes the same figure the same file.
     "svg.fonttype": "none",
     "svg.hashsalt": "ppai",
-    "pdf.fonttype": 42,
 }
 _UNDATED: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
@@ -57,13 +56,18 @@ def load_matplotlib() -> None:
 
 
 @contextmanager
-def new_figure(width_inches: float, height_inches: float, laid_out: bool = True) -> Iterator["Figure"]:
-    """Draw and render inside the block, where our style holds whatever the user's own settings are."""
+def new_figure(
+    width_inches: float, height_inches: float, laid_out: bool = True, editable: bool = True
+) -> Iterator["Figure"]:
+    """Draw and render inside the block, where our style holds whatever the user's own settings are.
+
+    A PDF's text can always be searched. To be `editable` too it needs whole fonts, which take longer than the drawing.
+    """
     load_matplotlib()
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
+    with style.context(["default", _STYLE, {"pdf.fonttype": 42 if editable else 3}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield Figure((width_inches, height_inches), layout="constrained" if laid_out else None)
 

@@ -109,7 +109,7 @@ def _draw_pictures(page: _Page, view: CaseView, found: Measurements, bottom: flo
 
 
 def case_report(view: CaseView, found: Measurements, summary: Mapping[str, Any], case: str) -> bytes:
-    with new_figure(_WIDTH, _HEIGHT, laid_out=False) as figure:
+    with new_figure(_WIDTH, _HEIGHT, laid_out=False, editable=False) as figure:
         page = _Page(figure)
         subject = f"{(summary['organ'] or 'mask').capitalize()} measurements"
         page.text(_MARGIN, _cut(f"{subject}: {case}" if case else subject, 60), 13, weight="bold")

@@ -8,7 +8,7 @@ from ..imaging.segments import Mask
 from ..imaging.volume import AxialView, Grid
 
 _MOST_STEPS = 400
-_FEW_POINTS = 300
+_FEW_POINTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +63,16 @@ def row_ends(voxels: np.ndarray) -> np.ndarray:
 
 def _farthest_pair(points: np.ndarray) -> np.ndarray:
     """Of pairs that tie, the one that runs most nearly through the middle."""
-    from scipy.spatial import ConvexHull, distance
-
     middle = points.mean(0)
+    # Both ends of the longest chord lie far enough out to beat a chord that is quickly found.
+    radii = np.linalg.norm(points - middle, axis=1)
+    found_mm = np.linalg.norm(points - points[radii.argmax()], axis=1).max()
+    points = points[radii + radii.max() > found_mm - 1e-3]
     if len(points) > _FEW_POINTS:
+        from scipy.spatial import ConvexHull  # slow to import
+
         points = points[np.sort(ConvexHull(points, qhull_options="QJ").vertices)]
-    lengths = distance.cdist(points, points)
+    lengths = np.sqrt(sum(np.square(along[:, None] - along) for along in points.T))
     pairs = points[np.argwhere(lengths > lengths.max() - 1e-4)]
     return pairs[np.linalg.norm(pairs.mean(1) - middle, axis=1).round(3).argmin()]
 
