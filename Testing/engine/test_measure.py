@@ -128,6 +128,20 @@ def test_a_lesion_painted_over_the_zones_keeps_its_zone_and_counts_towards_the_g
     assert [one["sector"] for one in plain["lesions"]] == [one["sector"] for one in painted["lesions"]]
 
 
+@pytest.mark.parametrize("contact_mm", [0, 8, 11])
+def test_a_round_lesion_reads_the_capsule_that_cuts_it_and_hardly_any_where_it_only_touches(contact_mm):
+    at = points(T2)
+    gland = (np.hypot(at[..., 0], at[..., 1]) <= 20) & (abs(at[..., 2]) < 15)
+    half = contact_mm / 2 / 20
+    centre_mm = 20 * np.cos(half) - np.sqrt(6**2 - (20 * np.sin(half)) ** 2)
+    found = []
+    for turn in np.radians([0, 20, 45, 110, 200]):
+        lesion = gland & (np.hypot(at[..., 0] - centre_mm * np.cos(turn), at[..., 1] - centre_mm * np.sin(turn)) <= 6)
+        masks = {"Prostate": gland, "Lesion": lesion & (abs(at[..., 2]) < 5)}
+        found.append(measured(named(masks, T2.affine))["Lesion"]["capsule_contact_mm"])
+    assert np.mean(found) == approx(contact_mm, abs=2)
+
+
 @pytest.mark.parametrize(("degrees", "gap_mm", "touches"), [(40, 0, True), (120, 0.5, True), (60, 3, False)])
 def test_capsule_contact_is_the_arc(degrees, gap_mm, touches):
     at = points(T2)

@@ -101,6 +101,16 @@ def test_a_round_tumor_reads_the_arc_that_the_vessel_dents_and_nothing_where_it_
     assert found["Tumor"]["superior_mesenteric_artery_contact_degrees"] == approx(degrees, abs=15)
 
 
+@pytest.mark.parametrize(("radius", "degrees"), [(3, 90), (4, 90), (6, 60)])
+def test_an_arc_counts_where_the_outlines_were_drawn_a_little_apart(radius, degrees):
+    grid = grid_of((36, 36, 20), (0.7, 0.7, 1.25))
+    x, y, z = np.moveaxis(points(grid), -1, 0)
+    out, angle = np.hypot(x, y), np.degrees(np.arctan2(y, x))
+    tumor = (out > radius + 0.7) & (out < 14) & (abs(angle - 20) <= degrees / 2) & (abs(z) < 6)
+    found = measured(named({"Tumor": tumor, "SMA": out <= radius}, grid.affine), organ="pancreas")
+    assert found["Tumor"]["superior_mesenteric_artery_contact_degrees"] == approx(degrees, abs=15)
+
+
 def with_vessels(grid):
     """An aorta whose left edge is at 25 mm, and a vein that joins from both sides into a stub with its edge at -5."""
     x, y, z = np.moveaxis(points(grid), -1, 0)

@@ -80,7 +80,10 @@ COLUMNS = {
     "sector": Column("Sector", "", "The main PI-RADS v2.1 sector. Borders within a zone are approximated by geometry"),
     "sectors": Column("Sectors", "", "The main sector, and every other that holds a tenth of the lesion"),
     "capsule_contact_mm": Column(
-        "Capsule contact", "mm", "The longest curve of the gland's axial outline with the lesion within 1 mm of it"
+        "Capsule contact",
+        "mm",
+        "The longest curve of the gland's axial outline that the lesion follows within 1 mm. "
+        "A touch at one point is near 0",
     ),
     "adc_opposite_mean": Column(
         "Opposite ADC", ADC_UNIT, "The mean in the same zone on the other side, on the lesion's slices, lesion-free", 0

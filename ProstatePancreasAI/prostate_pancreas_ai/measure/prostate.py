@@ -21,6 +21,11 @@ _STROMA_DEPTH = 0.15
 _CENTRAL_ZONE_DEPTH = 0.7
 # Outlines that were drawn apart seldom meet exactly.
 _CONTACT_MM = 1.0
+_GAP_STEP_MM = 0.05
+_STAIR_POINTS = 9
+_FLANK_PIXELS = np.linspace(0.5, 2, 8)
+_MOST_WIDENING_MM = 160
+"""How fast a stretch's square grows with its gap, beside a round lesion of half the gland's size."""
 
 
 @dataclass(frozen=True)
@@ -188,11 +193,29 @@ def _longest_contact_mm(outline: np.ndarray, lesion: np.ndarray, pixel_mm: np.nd
     steps = (np.roll(points, -1, 0) - np.roll(points, 1, 0)) / 2
     lengths = np.linalg.norm(steps, axis=1)
     inwards = steps[:, ::-1] * [-1, 1] / np.maximum(lengths, 1e-9)[:, None]
-    depths = np.linspace(pixel_mm.min() / 2, _CONTACT_MM + pixel_mm.min() / 2, 4)
+    pixel = pixel_mm.min()
+    depths = np.arange(0, _CONTACT_MM + (0.5 + _FLANK_PIXELS[-1]) * pixel, _GAP_STEP_MM)
     beneath = (points + depths[:, None, None] * inwards) / pixel_mm
-    touches = ndimage.map_coordinates(lesion.view(np.uint8), np.moveaxis(beneath, -1, 0), order=0).any(0)
-    if not touches.any():
+    within = ndimage.map_coordinates(lesion.view(np.uint8), np.moveaxis(beneath, -1, 0), np.float32, order=1) >= 0.5
+    gaps_mm = np.where(within.any(0), depths[within.argmax(0)], np.inf)
+    # Between two staircases the gap opens here and there, which must not break the stretch.
+    gaps_mm = ndimage.grey_opening(gaps_mm, _STAIR_POINTS, mode="wrap")
+    near = gaps_mm[gaps_mm <= _CONTACT_MM + pixel / 2]
+    if not len(near):
         return 0.0
-    start = int(touches.argmin())
-    runs, count = ndimage.label(np.roll(touches, -start))
-    return float(ndimage.sum_labels(np.roll(lengths, -start), runs, range(1, count + 1)).max())
+    # A round lesion lies near the outline for much longer than it meets it. The square of that stretch grows in step
+    # with the gap, so it can be followed back to where there is none.
+    flank_mm = _FLANK_PIXELS * pixel
+    least_mm = np.quantile(near, 0.25)
+    squares = np.square([_longest_run_mm(gaps_mm <= least_mm + more, lengths) for more in flank_mm])
+    widening = np.clip(np.polyfit(flank_mm, squares, 1)[0], 0, _MOST_WIDENING_MM)
+    return float(np.sqrt(max(np.min(squares - widening * flank_mm), 0)))
+
+
+def _longest_run_mm(is_near: np.ndarray, lengths: np.ndarray) -> float:
+    """Around a closed outline."""
+    from scipy import ndimage
+
+    start = int(is_near.argmin())
+    runs, _ = ndimage.label(np.roll(is_near, -start))
+    return float(np.bincount(runs, np.roll(lengths, -start))[1:].max())

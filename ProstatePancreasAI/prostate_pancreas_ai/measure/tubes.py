@@ -14,10 +14,8 @@ _CONTACT_MM = 1.0
 _AROUND_TUMOR_MM = 35
 _SECTIONS_APART_MM = 2.0
 _GAP_STEP_MM = 0.1
-# Of a voxel: outlines that are this far apart may still share faces.
-_BLURRED_GAP = 0.55
-# Beside a single point of contact the gap opens slowly, so the arc that is near is this much wider than what meets.
-_LEAST_TAPER = 1.2
+_FLANK_VOXELS = np.linspace(0.5, 2, 8)
+"""Gaps that are wide enough to be measured, and show how the tumor curves away."""
 
 
 def greatest_width_mm(tube: Mask, grid: Grid) -> float | None:
@@ -50,26 +48,23 @@ def _cubes_near(vessel: Mask, tumor: Mask, grid: Grid) -> Grid | None:
     return Grid(tuple(((high - low)[::-1] / step_mm).astype(int) + 1), affine) if (high > low).all() else None
 
 
-def _tangent_degrees(radius_mm: float, gap_mm: float) -> float:
-    """How much of a round wall lies within this gap of a flat surface that touches it at one point."""
-    return float(np.degrees(2 * np.arccos(radius_mm / (radius_mm + gap_mm))))
+def _dent_mm(gaps_mm: np.ndarray, least_gap_mm: float, radius_mm: float, voxel_mm: float) -> float:
+    """How deep the vessel lies in the tumor, by the tumor's flanks. Voxels make any touch look like an arc."""
+    flank_mm = least_gap_mm + _FLANK_VOXELS * voxel_mm
+    cosines = np.cos(np.pi * (gaps_mm <= flank_mm[:, None] + 1e-6).mean(1))
+    # Against this ratio, the half arc's cosine has a slope of 1 beside a flat tumor, and of 0 where it ends square.
+    ratios = (radius_mm + least_gap_mm) / (radius_mm + flank_mm)
+    slope = np.clip(np.polyfit(ratios, cosines, 1)[0], 0, 1)
+    return float(radius_mm * (1 - cosines.mean() - slope * (1 - ratios.mean())))
 
 
 def _arc_of_contact(gaps_mm: np.ndarray, radius_mm: float, voxel_mm: float) -> float:
-    """From each ray's gap between wall and tumor, which is infinite beyond the reach of contact."""
-
-    def arc_within(gap_mm: float) -> float:
-        return 360 * np.count_nonzero(gaps_mm <= gap_mm) / _RAYS
-
-    reach_mm = _CONTACT_MM + voxel_mm / 2
-    meeting = arc_within(_FINE_MM)
-    near = arc_within(reach_mm)
-    barely_meets = meeting <= _tangent_degrees(radius_mm, _BLURRED_GAP * voxel_mm)
-    curves_away = _LEAST_TAPER * meeting <= near <= _tangent_degrees(radius_mm, reach_mm + voxel_mm)
-    if barely_meets and curves_away:
+    """From each ray's gap between wall and tumor."""
+    near = gaps_mm[gaps_mm <= _CONTACT_MM + voxel_mm / 2 + 1e-6]
+    if not len(near) or _dent_mm(gaps_mm, float(np.quantile(near, 0.25)), radius_mm, voxel_mm) < voxel_mm / 2:
         return 0.0
     # The contact ends where the gap grows beyond what it is along the contact.
-    return arc_within(float(np.median(gaps_mm[np.isfinite(gaps_mm)])) + voxel_mm / 2)
+    return 360 * np.count_nonzero(near <= np.median(near) + voxel_mm / 2) / _RAYS
 
 
 def _degrees_on_section(
@@ -88,7 +83,7 @@ def _degrees_on_section(
         walls = centre + directions * radii[outside.argmax(1)][:, None]
         centre = walls[has_wall].mean(0)
     voxel_mm = float(grid.spacing.min())
-    beyond = np.arange(0, _CONTACT_MM + voxel_mm / 2 + 1e-6, _GAP_STEP_MM)
+    beyond = np.arange(0, _CONTACT_MM + (0.5 + _FLANK_VOXELS[-1]) * voxel_mm, _GAP_STEP_MM)
     in_tumor = share_at(tumor, grid, walls[:, None] + directions[:, None] * beyond[:, None]) >= 0.5
     gaps_mm = np.where(in_tumor.any(1) & has_wall, beyond[in_tumor.argmax(1)], np.inf)
     radius_mm = float(np.median(np.linalg.norm(walls[has_wall] - centre, axis=1)))
