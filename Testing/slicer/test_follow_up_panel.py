@@ -8,6 +8,7 @@ import prostate_pancreas_ai as api
 from ProstatePancreasAILib.scene.layouts import TWO_EXAMS, TWO_EXAMS_VIEWS
 from ProstatePancreasAILib.scene.segmentations import addSegmentationNode
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
+from Testing.dicom_files import needs_seg_writer
 from Testing.helpers import box, rows_of
 from Testing.host.actions import draw, load_dicom, move, shift
 from Testing.later_exams import exam, middle, moved, movement
@@ -90,6 +91,7 @@ def test_a_corrected_match_is_saved_and_undone_and_nothing_passes_on_to_another_
     assert (statuses(panel), panel.days.value, panel.samePatient.checked) == ([], 0, False)
 
 
+@needs_seg_writer
 def test_a_mask_is_exported_as_rtstruct_and_as_stl_which_slicer_puts_on_it(host, tabs, t2_series, tmp_path):
     panel, volume = tabs.segment, load_dicom(t2_series, "T2")
     drawn = box((5, 9), (150, 190), (150, 180), shape=slicer.util.arrayFromVolume(volume).shape)

@@ -78,6 +78,8 @@ def _study_date(image: object, modality: str | None, series: str | int | None) -
 def _outlined(measured: MeasureResult) -> Segmentation:
     from ..segment import segment  # loads the models' runtime
 
+    if not measured.segmentation.filled:
+        raise InputError("Its mask is empty. Give one that holds the organ, even if no lesion is left.")
     scan = measured.scans.get("image") or measured.scans.get("hu")
     if scan is None or not measured.measurements.contents.lesions:
         raise InputError("Its mask shows no whole organ to register on. Name it with --organ or --labels.")
