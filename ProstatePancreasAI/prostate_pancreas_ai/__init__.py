@@ -25,6 +25,7 @@ _HOMES = {
     "export_nnunet": "batch.nnunet_export",
     "segment": "tasks.segment",
     "assist": "tasks.assist",
+    "refine": "tasks.refine",
     "measure": "tasks.measure",
     "follow_up": "tasks.follow_up.run",
     "analyze": "tasks.analyze",

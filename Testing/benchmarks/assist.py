@@ -41,7 +41,7 @@ def drawn(session, markups, **options):
     try:
         return session.segment(markups, **options).segmentation.label_map() > 0
     except api.NoConfidentResult:
-        return np.zeros(session._volume.array.shape, bool)
+        return np.zeros(session.volume.array.shape, bool)
 
 
 def with_clicks(scan, wanted):
@@ -155,9 +155,9 @@ def on_runtime(name):
         if name != "onnx":
             from Testing.torch_sam import TorchSam
 
-            session._sam = TorchSam(SAM.folder(), bfloat16=name == "torch-bfloat16")
+            session.drawer.sam = TorchSam(SAM.folder(), bfloat16=name == "torch-bfloat16")
         else:
-            session._sam = Sam(SAM.folder())
+            session.drawer.sam = Sam(SAM.folder())
         return drawn(session, Markups(points=(Point("", at([10, 222, 242])),)))
 
     def boxed(index, slices):

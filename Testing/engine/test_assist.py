@@ -56,7 +56,7 @@ def test_points_on_two_slices_fill_the_slices_between(session):
 def test_clicks_are_obeyed_and_reuse_the_embedding(session, monkeypatch):
     both = boxed((53, 50, 20), (74, 38, 4))
     drawn(session, Markups(both))
-    monkeypatch.setattr(session._sam, "embed", None)
+    monkeypatch.setattr(session.drawer.sam, "embed", None)
     for wanted, unwanted, expected in ((70, 30, BALL), (30, 70, NEIGHBOUR)):
         mask = drawn(session, Markups(both, (point(wanted, 50, 20), point(unwanted, 50, 20, include=False))))
         assert dice(mask[5], expected[5]) > 0.85
@@ -70,7 +70,7 @@ def test_refining_changes_only_what_was_clicked(session):
         start=named({"x": start}, AFFINE),
     )
     assert dice(mask[5], BALL[5]) > 0.9
-    assert np.array_equal(np.delete(mask, 5, 0), np.delete(start, 5, 0))
+    assert np.array_equal(mask & (X > 50) & (X < 70), start & (X > 50) & (X < 70))
 
 
 def test_clicks_in_a_3d_box_leave_the_other_slices_of_a_good_mask_alone(data, sam):
@@ -109,7 +109,7 @@ def test_the_command_reads_ras_markups_and_a_boxed_gland_goes_to_its_own_model(p
     (tmp_path / "box.mrk.json").write_text(json.dumps({"markups": [roi]}))
     answer = ppai("assist", t2_path, "--prompts", tmp_path / "box.mrk.json", "-o", tmp_path / "out.nii.gz")
     assert dice(load(tmp_path / "out.nii.gz"), manual.array) > 0.85
-    assert [model["name"] for model in answer.models] == ["facebook/sam2.1-hiera-tiny", "prostate-zones"]
+    assert [model["name"] for model in answer.models] == ["prostate-zones"]
 
 
 @pytest.mark.parametrize(

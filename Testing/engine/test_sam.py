@@ -36,7 +36,7 @@ def test_masks_match_those_of_torch_for_every_kind_of_prompt(data, t2_path, refe
         Point("", scan.grid.positions(middle + step), include) for step, include in ((0, True), ([0, 12, 14], False))
     )
     ours, theirs = AssistSession(scan), AssistSession(scan)
-    theirs._sam = reference
+    theirs.drawer.sam = reference
     lone, flat = Markups(points=(inner,)), Markups(box(0.1))
     on_ct = [lone, Markups(points=(inner, outer)), flat]
     for markups in on_ct if name == "ct" else [Markups(flat.boxes, (inner, outer)), Markups(box(2.9))]:

@@ -1,15 +1,19 @@
-"""ppai assist, and the worker that stays alive behind the Assist panel."""
+"""ppai assist and ppai refine, and the worker that stays alive behind them in Slicer."""
 
 import json
 import sys
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import as_json
 from ..core.task import Options
-from ..tasks.options.assist import AssistOptions
+from ..tasks.options.assist import AssistOptions, RefineOptions
 from ..tasks.options.common import Model
 from .arguments import Answer
+
+_WARM_SCANS = 3
 
 
 @dataclass(frozen=True)
@@ -21,26 +25,36 @@ class WorkerOptions(Options):
     model: Model = None
 
 
-def _agrees_to_download(options: AssistOptions) -> bool:
+def _run_asking_to_download(options: AssistOptions) -> Any:
     from ..models.hub import SAM, DownloadNeeded
 
-    if options.download or not (sys.stdin.isatty() and sys.stderr.isatty()):
-        return options.download
     try:
-        SAM.folder(options.model)
+        return options.run()
     except DownloadNeeded:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            raise
         print(f"\r{SAM.consent_text} Download it now? [y/N] ", end="", file=sys.stderr, flush=True)
-        return input().strip().lower() in ("y", "yes")
-    return False
+        if input().strip().lower() not in ("y", "yes"):
+            raise
+    return replace(options, download=True).run()
 
 
 def assist(options: AssistOptions) -> Answer:
-    summary = replace(options, download=_agrees_to_download(options)).run().summary()
+    summary = _run_asking_to_download(options).summary()
     names = " and ".join(model["name"] for model in summary["models"])
     return Answer(
         {"output": str(options.output), **summary},
-        [f"{summary['volume_ml']:.1f} ml, AI-assisted by {names}. Wrote {options.output}"],
+        [f"{summary['volume_ml']:.1f} ml, AI-assisted by {names}. Wrote {options.output}", *summary["notes"]],
     )
+
+
+def refine(options: RefineOptions) -> Answer:
+    summary = options.run().summary()
+    lines = [f"{name}: {volume_ml:.1f} ml" for name, volume_ml in summary["volume_ml"].items()]
+    lines.append(f"Kept as they were: {', '.join(summary['fixed'])}. Wrote {options.output}")
+    if summary["next_slice"]:
+        lines.append(f"Most worth fixing next: {summary['next_slice']}")
+    return Answer({"output": str(options.output), **summary}, [*lines, *summary["notes"]])
 
 
 def serve(options: WorkerOptions) -> Answer:
@@ -48,18 +62,35 @@ def serve(options: WorkerOptions) -> Answer:
     from ..imaging.formats.markups import read_markups
     from ..imaging.formats.segment_files import write_segmentation
     from ..imaging.reading import read_volume
+    from ..imaging.resample import resample
     from ..tasks.assist import AssistSession
+    from ..tasks.refine import spread_edits
 
-    session, loaded, progress = None, None, options.progress
+    @lru_cache(_WARM_SCANS)
+    def session_for(image: str, reference: str | None) -> AssistSession:
+        volume = read_volume(image)
+        if reference:
+            grid = session_for(reference, None).volume.grid
+            volume = replace(volume, array=resample(volume, grid), affine=grid.affine)
+        return AssistSession(volume, options.model, progress=options.progress)
+
+    def answer_to(request: dict[str, Any]) -> dict[str, Any]:
+        session = session_for(request["image"], request.get("reference"))
+        session.download = request.get("download", False)
+        result: Any
+        if request.get("action") == "spread":
+            result = spread_edits(session.volume, request["mask"], **request["options"])
+        else:
+            markups = read_markups(request["prompts"], curves=True)
+            result = session.segment(markups, progress=options.progress, **request["options"])
+        mask = result.segmentation
+        write_segmentation(mask.cropped() if mask.filled else mask, Path(request["output"]))
+        return result.summary()
+
     for line in sys.stdin:
         request = json.loads(line)
         try:
-            if session is None or loaded != request["image"]:
-                session = AssistSession(read_volume(request["image"]), options.model, request["download"], progress)
-                loaded = request["image"]
-            result = session.segment(read_markups(request["prompts"]), progress=progress, **request["options"])
-            write_segmentation(result.segmentation.cropped(), Path(request["output"]))
-            answer = result.summary()
+            answer = answer_to(request)
         except Exception as error:  # the next request may well be a good one
             answer = as_json(error)
         # A library may have left half a line.

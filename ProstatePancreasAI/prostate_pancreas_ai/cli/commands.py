@@ -21,7 +21,7 @@ from ..review.workflow.options import (
     StartReviewOptions,
 )
 from ..tasks.options.analyze import AnalyzeOptions
-from ..tasks.options.assist import AssistOptions
+from ..tasks.options.assist import AssistOptions, RefineOptions
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from ..tasks.options.compare import AgreeOptions, CompareOptions
 from ..tasks.options.exchange import ConvertOptions, ExportNnunetOptions
@@ -37,6 +37,7 @@ COMMANDS: dict[type[Options], Handler] = {
     DemoOptions: answers.demo,
     SegmentOptions: answers.summary,
     AssistOptions: assist.assist,
+    RefineOptions: assist.refine,
     assist.WorkerOptions: assist.serve,
     MeasureOptions: measure.measure,
     FollowUpOptions: measure.follow_up,

@@ -9,7 +9,7 @@ from .segments import FINGERPRINT_TAG, Mask, Segment, Segmentation
 from .volume import Grid, Volume, check_size
 
 
-def _moved(mask: Mask, source: Grid, target: Grid) -> Mask:
+def moved_mask(mask: Mask, source: Grid, target: Grid) -> Mask:
     """The mask on the target's lattice. Its box may reach outside the target."""
     if not mask.voxels.size:
         return mask
@@ -26,7 +26,7 @@ def _moved(mask: Mask, source: Grid, target: Grid) -> Mask:
 
 def _moved_segment(segment: Segment, source: Grid, target: Grid) -> Segment:
     """Another grid is no edit."""
-    moved = replace(segment, mask=_moved(segment.mask, source, target))
+    moved = replace(segment, mask=moved_mask(segment.mask, source, target))
     is_as_made = FINGERPRINT_TAG in segment.tags and segment.is_as_made(source)
     return moved.marked_as_made(target) if is_as_made else moved
 

@@ -17,6 +17,7 @@ PROVENANCE_TAG = "ProstatePancreasAI.Provenance"
 PROBABILITY_TAG = "ProstatePancreasAI.Probability"
 ASSISTED_TAG = "ProstatePancreasAI.Assisted"
 DRAWN_TAG = "ProstatePancreasAI.Drawn"
+FIXED_TAG = "ProstatePancreasAI.FixedSlices"
 FINGERPRINT_TAG = "ProstatePancreasAI.AsMade"
 PIRADS_TAG = "ProstatePancreasAI.PIRADS"
 MAX_LABELS = 250
@@ -37,6 +38,20 @@ def enclosing_box(boxes: Iterable[Box]) -> Box:
     if not filled:
         return EMPTY_BOX
     return tuple(slice(min(p.start for p in parts), max(p.stop for p in parts)) for parts in zip(*filled, strict=True))
+
+
+def shared_box(first: Box, second: Box) -> Box:
+    starts = [max(a.start, b.start) for a, b in zip(first, second, strict=True)]
+    return tuple(slice(at, max(min(a.stop, b.stop), at)) for at, a, b in zip(starts, first, second, strict=True))
+
+
+def laid_over(values: np.ndarray, own: Box, box: Box) -> np.ndarray:
+    """Values that cover the box `own`, as an array that covers `box`, with zeros elsewhere."""
+    array = np.zeros(box_shape(box), values.dtype)
+    shared = shared_box(own, box)
+    if min(box_shape(shared)) > 0:
+        array[relative_box(shared, box)] = values[relative_box(shared, own)]
+    return array
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,21 +89,17 @@ class Mask:
 
     def over(self, box: Box) -> np.ndarray:
         """The mask as an array that covers `box`."""
-        array = np.zeros(box_shape(box), bool)
-        shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(self.box, box, strict=True))
-        if min(box_shape(shared)) > 0:
-            array[relative_box(shared, box)] = self.voxels[relative_box(shared, self.box)]
-        return array
+        return laid_over(self.voxels.astype(bool, copy=False), self.box, box)
 
     def without(self, other: "Mask") -> "Mask":
         return Mask.of(self.voxels & ~other.over(self.box), self.box)
 
+    def cut_to(self, box: Box) -> "Mask":
+        shared = shared_box(self.box, box)
+        return Mask.of(self.over(shared), shared)
+
     def within(self, grid: Grid) -> "Mask":
-        box = tuple(
-            slice(max(p.start, 0), max(min(p.stop, size), p.start, 0))
-            for p, size in zip(self.box, grid.shape, strict=True)
-        )
-        return Mask.of(self.over(box), box)
+        return self.cut_to(grid.box)
 
     def relative_to(self, box: Box) -> "Mask":
         return Mask(relative_box(self.box, box), self.voxels) if self.voxels.size else self

@@ -143,22 +143,22 @@ class AxialView:
     def __init__(self, grid: Grid) -> None:
         steps = grid.affine[:3, :3][::-1, ::-1]
         cosines = np.abs(steps / np.linalg.norm(steps, axis=0))
-        self._order = max(permutations(range(3)), key=lambda order: cosines[range(3), order].sum())
-        backwards = steps[range(3), self._order] < 0
+        self.order = max(permutations(range(3)), key=lambda order: cosines[range(3), order].sum())
+        backwards = steps[range(3), self.order] < 0
         self._flipped = tuple(int(axis) for axis in np.flatnonzero(backwards))
         first_voxel = np.zeros(3)
         for axis in self._flipped:
-            first_voxel[self._order[axis]] = grid.shape[self._order[axis]] - 1
+            first_voxel[self.order[axis]] = grid.shape[self.order[axis]] - 1
         affine = np.eye(4)
-        affine[:3, :3] = (steps[:, self._order] * np.where(backwards, -1, 1))[::-1, ::-1]
+        affine[:3, :3] = (steps[:, self.order] * np.where(backwards, -1, 1))[::-1, ::-1]
         affine[:3, 3] = grid.positions(first_voxel)
-        self.grid = Grid(tuple(grid.shape[axis] for axis in self._order), affine)
+        self.grid = Grid(tuple(grid.shape[axis] for axis in self.order), affine)
 
     def apply(self, array: np.ndarray) -> np.ndarray:
-        return np.flip(array.transpose(self._order), self._flipped)
+        return np.flip(array.transpose(self.order), self._flipped)
 
     def undo(self, array: np.ndarray) -> np.ndarray:
-        return np.flip(array, self._flipped).transpose(np.argsort(self._order))
+        return np.flip(array, self._flipped).transpose(np.argsort(self.order))
 
 
 def turned_grid(axial: Grid, axes: str, spacing_mm: Sequence[float | None] = (None,) * 3) -> Grid:

@@ -24,6 +24,7 @@ PIPELINES = {
     "coarse-to-fine": "pancreas.coarse_to_fine.CoarseToFine",
     "likeliest-tumor": "pancreas.likeliest_tumor.LikeliestTumor",
     "structures": "structures.AnyStructures",
+    "spread": "base.Pipeline",  # it takes corrections, so `pipelines.spread` feeds it
     "sliding-window": "sliding_window.SlidingWindow",
     "nnunet": "nnunet.Nnunet",
     "patch-features": "findings.study_scorer.StudyScorer",

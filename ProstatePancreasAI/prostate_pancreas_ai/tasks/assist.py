@@ -1,51 +1,50 @@
-"""Segment any structure from a box and clicks."""
+"""Segment or correct any structure with boxes, clicks, scribbles and lassos."""
 
 import json
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
-import numpy as np
-
-from .. import __version__
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..core.task import task
-from ..imaging.checks.suitability import check_values, has_hounsfield_units
-from ..imaging.formats.markups import Markups, read_markups
+from ..imaging.alignment import moved_mask
+from ..imaging.checks.suitability import check_values
+from ..imaging.formats.markups import Curve, Markups, Point, read_markups
 from ..imaging.formats.mask_output import MaskOutput
 from ..imaging.reading import read_volume
 from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
-from ..imaging.volume import AxialView, Volume, to_axial
-from ..models.device import wanted_device
+from ..imaging.slices import VIEWS, Slice, changed_slices, fixed_slices
+from ..imaging.volume import Grid, Volume, to_axial
+from ..models.device import most_telling, wanted_device
 from ..models.hub import SAM
+from ..models.runner import OnnxModel
 from ..models.sam import Sam
-from ..pipelines.prompted import carry
-from ..pipelines.prompted.prompts import VIEWS, Prompts, slice_prompts
-from ..pipelines.prompted.proposals import organ_in_box
-from ..pipelines.prompted.slices import SliceSegmenter
-from .given_mask import given_anything
+from ..pipelines.prompted.drawing import Drawer
+from ..pipelines.prompted.prompts import Prompts, includes, slice_prompts
+from ..pipelines.spread.clicks import Clicks
+from ..pipelines.spread.fixed import on_slices
+from ..pipelines.spread.marks import mark_of
+from ..pipelines.spread.network import Spreader
+from .given_mask import given_segments
 from .options.assist import AssistOptions
+from .refine import AssistProvenance, assisted_by, named, segments_called, spread_network
 
-
-class AssistProvenance(TypedDict):
-    software: str
-    ai_assisted: bool
-    models: list[dict[str, str]]
-    parameters: dict[str, str | int]
-    device: str
+_COLOR = (1.0, 0.85, 0.2)
 
 
 @dataclass(frozen=True)
 class AssistResult:
     segmentation: Segmentation
     provenance: AssistProvenance
+    drawn: Segment
+    """The one segment that the prompts made or changed."""
     notes: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, Any]:
-        volume_ml = self.segmentation.mask().count * self.segmentation.grid.voxel_ml
+        volume_ml = self.drawn.mask.count * self.segmentation.grid.voxel_ml
         return {"volume_ml": volume_ml, "notes": list(self.notes), **self.provenance}
 
 
@@ -54,138 +53,134 @@ def _load_sam(folder: Path, device: str) -> Sam:
     return Sam(folder)
 
 
+def _segment_to_change(start: Segmentation, name: str | None) -> tuple[Segment, tuple[Segment, ...]]:
+    """With the segments that the result is to hold. Without a name, all that `start` holds is one structure."""
+    if name is None:
+        tags = start.segments[0].tags if len(start.segments) == 1 else {}
+        whole = Segment("Assisted", start.mask(), 1, color=_COLOR, tags=tags)
+        return whole, (whole,)
+    if not name.strip():
+        raise InputError("The segment's name is empty. Give one, or leave out --name.")
+    found = segments_called(name, start.segments)
+    if len(found) > 1:
+        raise InputError(f"{name!r} fits several segments: {', '.join(one.label for one in found)}. Name one of them.")
+    if found:
+        return found[0], start.segments
+    value = max((segment.value or 0 for segment in start.segments), default=0) + 1
+    new = Segmentation(start.grid, (Segment(name.strip(), Mask.union([]), value, color=_COLOR),)).coded().segments[0]
+    return new, (*start.segments, new)
+
+
 class AssistSession:
-    """Keeps one scan's embeddings, so that further clicks on a slice answer at once."""
+    """Keeps what has been computed on one scan, so that each further prompt answers at once."""
 
     def __init__(
         self, volume: Volume, model: PathLike | None = None, download: bool = False, progress: Progress = silent
     ) -> None:
         check_values(volume)
-        self._volume, self._scan, self._is_ct = volume, to_axial(volume), has_hounsfield_units(volume.array)
-        folder = SAM.folder(model, download, progress)
-        progress(0.0, "Loading the model")
-        self._sam = _load_sam(folder, wanted_device())
-        self._identity = {"name": folder.name} if model else {"name": SAM.name, "sha256": SAM.sha256}
-        self._views: dict[int, SliceSegmenter] = {}
-        self._organs: dict[Any, Any] = {}
+        self.volume = volume
+        self.download = download
+        """Whether SAM may be fetched. Correcting a mask does not need it."""
+        self._axial = to_axial(volume)
 
-    def _slices(self, axis: int) -> SliceSegmenter:
-        if axis not in self._views:
-            pixel_mm = np.delete(self._scan.grid.spacing, axis)
-            self._views[axis] = SliceSegmenter(np.moveaxis(self._scan.array, axis, 0), pixel_mm, self._is_ct, self._sam)
-        return self._views[axis]
+        def load_sam() -> Sam:
+            folder = SAM.folder(model, self.download, progress)
+            progress(0.0, "Loading the model")
+            return _load_sam(folder, wanted_device())
 
-    def _organ(self, box: np.ndarray, axis: int) -> Any:
-        ends = [(int(np.ceil(low)), int(np.floor(high)) + 1) for low, high in box.T]
-        ends.insert(axis, ends.pop(0))
-        if (key := tuple(ends)) not in self._organs:
-            self._organs[key] = organ_in_box(self._scan, tuple(slice(*pair) for pair in ends), self._is_ct)
-        return self._organs[key]
+        self._sam_identity = {"name": Path(model).name} if model else {"name": SAM.name, "sha256": SAM.sha256}
+        self.drawer = Drawer(self._axial, load_sam, self._sam_identity)
 
-    def _draw(self, prompts: Prompts, mask: np.ndarray, use_organs: bool, progress: Progress) -> list[dict[str, str]]:
-        """Add to and correct `mask`, in place. Returns the organ models that took part."""
-        slices, slice_mm = self._slices(prompts.axis), self._scan.grid.spacing[prompts.axis]
-        planes, refining = np.moveaxis(mask, prompts.axis, 0), mask.any()
-        clicks, models = dict(prompts.clicks), []
-        for box in prompts.deep_boxes:
-            if use_organs and (organ := self._organ(box, prompts.axis)):
-                mask[organ[0].box] |= organ[0].voxels
-                models.append(organ[1])
-                continue
-            own = {at: clicks.pop(at) for at in list(clicks) if box[0, 0] <= at <= box[1, 0]}
-            for index, plane in carry.through_box(slices, box, own, slice_mm, progress).items():
-                planes[index] |= plane
-        for index, boxes in prompts.flat_boxes.items():
-            here = clicks.pop(index, [])
-            nearest = [
-                min(range(len(boxes)), key=lambda at: np.abs(np.clip(spot, *boxes[at]) - spot).sum())
-                for spot in ((c.row, c.column) for c in here)
-            ]
-            for at, box in enumerate(boxes):
-                planes[index] |= slices.prompted(
-                    index, box, [click for click, owner in zip(here, nearest, strict=True) if owner == at]
-                )
-        # Clicks wait until there is something on their slice to correct: those that only exclude, and those between
-        # two boxed slices, which would otherwise become a start of their own and change their neighbours.
-        boxed = range(min(prompts.flat_boxes, default=0), max(prompts.flat_boxes, default=0))
-        later = {
-            at: clicks.pop(at)
-            for at in list(clicks)
-            if not planes[at].any() and (at in boxed or not any(click.include for click in clicks[at]))
-        }
-        for index, here in clicks.items():
-            planes[index] = carry.corrected(slices, index, planes[index], here)
-        if not (refining or prompts.deep_boxes):
-            for index, plane in carry.between(
-                slices, {at: planes[at] for at in (*prompts.flat_boxes, *clicks)}, slice_mm, progress
-            ).items():
-                planes[index] = plane
-        for index, here in later.items():
-            planes[index] = carry.corrected(slices, index, planes[index], here)
-        return models
+    @cached_property
+    def _network(self) -> OnnxModel:
+        return spread_network()
+
+    @cached_property
+    def _clicks(self) -> Clicks:
+        return Clicks(Spreader(self.volume, self._network))
+
+    def _corrected(self, mask: Mask, prompts: list[Point | Curve], fixed: set[Slice], only_in: str | None) -> Mask:
+        """With `only_in`, a view, nothing changes but the prompts' own slices."""
+        grid, own = self.volume.grid, self._clicks.grid
+        marks = [mark_of(prompt, own) for prompt in prompts]
+        before = moved_mask(mask.within(grid), grid, own)
+        after = self._clicks.corrected(before, marks, {one.moved(grid, own) for one in fixed})
+        if only_in:
+            places = [prompt.position if isinstance(prompt, Point) else prompt.positions.mean(0) for prompt in prompts]
+            box = Mask.union([before, after]).box
+            here = Mask(box, on_slices([Slice.through(place, only_in, own) for place in places], box, own))
+            after = Mask.union([before.without(here), after.without(after.without(here))])
+        return Mask.union([moved_mask(after, own, grid), mask.without(mask.within(grid))])
 
     def segment(
         self,
         markups: Markups,
         *,
         start: PathLike | Segmentation | None = None,
+        draft: PathLike | Segmentation | None = None,
+        name: str | None = None,
         view: str | None = None,
         one_slice: bool = False,
         organ_models: bool = True,
         progress: Progress = silent,
     ) -> AssistResult:
-        """With `start`, the prompts correct that mask instead of drawing a new one."""
-        prompts = _usable_prompts(markups, self._scan, view, one_slice, refining=start is not None)
-        grid = self._scan.grid
-        mask = np.zeros(grid.shape, bool) if start is None else given_anything(start, grid)
-        models = self._draw(prompts, mask, organ_models, progress)
-        drawn = Mask.of(AxialView(self._volume.grid).undo(mask))
-        if not drawn.count:
+        """With `start`, the prompts correct that mask. They spare its fixed slices, and those unlike `draft`'s."""
+        grid, axial = self.volume.grid, self._axial.grid
+        given = Segmentation(grid, ()) if start is None else given_segments(start, grid)
+        segment, everything = _segment_to_change(given, name)
+        refining = bool(segment.mask.count)
+        prompts = _usable_prompts(markups, axial, view, one_slice, refining)
+        view = VIEWS[prompts.axis]
+        mask, models, points = segment.mask, [], list(markups.points)
+        if markups.boxes or not (refining or any(map(includes, markups.curves))):
+            drawing = self.drawer.draw(prompts, refining, organ_models, progress)
+            mask = Mask.union([mask, moved_mask(drawing.mask, axial, grid)])
+            models = list({model["name"]: model for model in drawing.models}.values())
+            points = [one for one in points if Slice.through(one.position, view, axial).index in drawing.unused_slices]
+        devices = [self.drawer.sam.placement.description] if self._sam_identity in models else []
+        if corrections := [*points, *markups.curves]:
+            fixed = fixed_slices(segment, grid)
+            if draft is not None:
+                fixed |= changed_slices(given_segments(draft, grid).mask(), segment.mask, grid)
+            mask = self._corrected(mask, corrections, fixed, view if one_slice else None)
+            models.append(named(self._network))
+            devices.append(self._network.placement.description)
+        if not mask.count and not refining:
             raise NoConfidentResult("The model found nothing at these prompts. Add a point inside the structure.")
-        provenance: AssistProvenance = {
-            "software": f"ProstatePancreasAI {__version__}",
-            "ai_assisted": True,
-            "models": [self._identity, *models],
-            "parameters": {
-                "view": VIEWS[prompts.axis],
-                "boxes": len(markups.boxes),
-                "points": len(markups.points),
-                "refined": start is not None,
-            },
-            "device": self._sam.placement.description,
-        }
-        segment = Segment("Assisted", drawn, 1, color=(1.0, 0.85, 0.2), tags={ASSISTED_TAG: json.dumps(provenance)})
-        return AssistResult(Segmentation(self._volume.grid, (segment,)), provenance, self._volume.notes)
+
+        counts = {"boxes": len(markups.boxes), "points": len(markups.points), "curves": len(markups.curves)}
+        provenance = assisted_by(
+            models, {"view": view, **counts, "refined": refining}, most_telling(devices or ["CPU"])
+        )
+        drawn = replace(segment, mask=mask, tags={**segment.tags, ASSISTED_TAG: json.dumps(provenance)})
+        segments = tuple(drawn if one is segment else one for one in everything)
+        return AssistResult(Segmentation(grid, segments), provenance, drawn, self.volume.notes)
 
 
-def _usable_prompts(markups: Markups, scan: Volume, view: str | None, one_slice: bool, refining: bool) -> Prompts:
-    prompts = slice_prompts(markups, scan.grid, view, one_slice)
-    if not markups.boxes and not any(
-        click.include or refining for clicks in prompts.clicks.values() for click in clicks
-    ):
+def _usable_prompts(markups: Markups, axial: Grid, view: str | None, one_slice: bool, refining: bool) -> Prompts:
+    prompts = slice_prompts(markups, axial, view, one_slice)
+    marks: list[Point | Curve] = [*markups.points, *markups.curves]
+    if not markups.boxes and not any(refining or includes(mark) for mark in marks):
         raise InputError("The prompts hold no box and no point that includes. Place one on the structure.")
     return prompts
 
 
 @task(AssistOptions)
 def assist(options: AssistOptions, progress: Progress) -> AssistResult:
-    """A point excludes if it is unselected, or if its label says exclude, negative or background."""
+    """A point or curve excludes if it is unselected, or if its label says exclude, negative or background."""
     target = None
     if options.output is not None:
         target = MaskOutput(Path(options.output), options.overwrite, options.image, None, options.series)
     prompts = options.prompts
-    markups = read_markups(*prompts) if isinstance(prompts, list | tuple) else read_markups(prompts)
+    markups = read_markups(*(prompts if isinstance(prompts, list | tuple) else [prompts]), curves=True)
     volume = read_volume(options.image, series=options.series)
-    # Bad prompts are refused before the model takes its seconds to load.
-    _usable_prompts(markups, to_axial(volume), options.view, options.one_slice, options.start is not None)
     result = AssistSession(volume, options.model, options.download, progress).segment(
         markups,
         start=options.start,
+        name=options.name,
         view=options.view,
         one_slice=options.one_slice,
         organ_models=options.organ_models,
         progress=progress,
     )
-    if target:
-        target.write(result.segmentation)
-    return result
+    return replace(result, notes=(*result.notes, *target.write(result.segmentation))) if target else result

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..anatomy.legend import Legend
 from ..anatomy.legend_option import GivenLabels, legend_of_mask
 from ..core.errors import InputError
 from ..core.files import PathLike
@@ -21,15 +22,20 @@ def with_labels(
     return given if given is None or legend is None else read_segmentation(given, None, legend)
 
 
-def _read(given: PathLike | Segmentation, grid: Grid) -> Segmentation:
-    drawn = read_segmentation(given, grid)
+def _read(given: PathLike | Segmentation, grid: Grid, legend: Legend | None = None) -> Segmentation:
+    drawn = read_segmentation(given, grid, legend)
     check_on_scan(drawn, grid)
     return on_lattice(drawn, grid)
 
 
+def given_segments(given: PathLike | Segmentation, grid: Grid, labels: GivenLabels = None) -> Segmentation:
+    """All that was drawn, whatever it is."""
+    return _read(given, grid, legend_of_mask(labels, None)).without_background()
+
+
 def given_anything(given: PathLike | Segmentation, grid: Grid) -> np.ndarray:
-    """All that was drawn, whatever it is, over the whole grid."""
-    return _read(given, grid).without_background().mask().on(grid)
+    """As one array over the whole grid."""
+    return given_segments(given, grid).mask().on(grid)
 
 
 def given_organ(organ: str, scan: Volume, given: PathLike | Segmentation) -> Mask:

@@ -1,4 +1,4 @@
-"""Slicer's .mrk.json: boxes and points, in LPS millimetres."""
+"""Slicer's .mrk.json: boxes, points and curves, in LPS millimetres."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -50,10 +50,20 @@ class Point:
     list_name: str = ""
 
 
+@dataclass(frozen=True, eq=False)
+class Curve:
+    positions: np.ndarray
+    """Its control points, as rows."""
+    closed: bool
+    selected: bool = True
+    label: str = ""
+
+
 @dataclass(frozen=True)
 class Markups:
     boxes: tuple[Roi, ...] = ()
     points: tuple[Point, ...] = ()
+    curves: tuple[Curve, ...] = ()
 
 
 def _numbers(values: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -77,8 +87,8 @@ def _parse(markup: dict[str, Any]) -> Markups:
         if np.count_nonzero(size) < 2 or not lengths.all():
             raise ValueError("a box has no size")
         return Markups(boxes=(Roi(to_lps @ _numbers(markup["center"], (3,)), axes / lengths, size),))
-    if kind != "fiducial":
-        raise ValueError(f"it holds a {markup['type']}, and only ROI boxes and point lists are read")
+    if kind not in ("fiducial", "curve", "closedcurve"):
+        raise ValueError(f"it holds a {markup['type']}, and only ROI boxes, point lists and curves are read")
     points = [
         Point(
             str(point.get("label") or index),
@@ -89,14 +99,21 @@ def _parse(markup: dict[str, Any]) -> Markups:
         for index, point in enumerate(markup.get("controlPoints", []), 1)
         if str(point.get("positionStatus", "defined")).lower() == "defined"
     ]
-    return Markups(points=tuple(points))
+    if kind == "fiducial" or not points:
+        return Markups(points=tuple(points))
+    positions = np.array([point.position for point in points])
+    label = f"{points[0].list_name} {points[0].label}".strip()
+    return Markups(curves=(Curve(positions, kind == "closedcurve", any(point.selected for point in points), label),))
 
 
-def read_markups(*sources: PathLike | Markups) -> Markups:
+def read_markups(*sources: PathLike | Markups, curves: bool = False) -> Markups:
+    """Curves are refused unless they are asked for, so that none is passed over in silence."""
     parts: list[Markups] = []
     for source in sources:
         try:
             parts += [source] if isinstance(source, Markups) else map(_parse, read_json(Path(source))["markups"])
+            if not curves and any(part.curves for part in parts):
+                raise ValueError("it holds a curve, and only ROI boxes and point lists are read here")
         except KeyError as error:
             raise InputError(f"{private(source)} lacks the entry {error}. Save it from Slicer as .mrk.json.") from error
         except (ValueError, TypeError, AttributeError, IndexError) as error:
@@ -104,10 +121,12 @@ def read_markups(*sources: PathLike | Markups) -> Markups:
                 f"{private(source)} cannot be used as markups: {error}. Save it from Slicer as .mrk.json."
             ) from error
     markups = Markups(
-        tuple(box for part in parts for box in part.boxes), tuple(p for part in parts for p in part.points)
+        tuple(box for part in parts for box in part.boxes),
+        tuple(point for part in parts for point in part.points),
+        tuple(curve for part in parts for curve in part.curves),
     )
-    if len(markups.boxes) + len(markups.points) > MAX_POINTS:
-        raise InputError(f"The markups hold more than {MAX_POINTS} points and boxes, which is the limit.")
+    if len(markups.boxes) + len(markups.points) + len(markups.curves) > MAX_POINTS:
+        raise InputError(f"The markups hold more than {MAX_POINTS} points, boxes and curves, which is the limit.")
     return markups
 
 
@@ -124,4 +143,7 @@ def write_markups(markups: Markups, path: Path) -> None:
     if markups.points:
         points = [{"label": p.label, "position": p.position.tolist(), "selected": p.selected} for p in markups.points]
         entries.append({"type": "Fiducial", "controlPoints": points})
+    for curve in markups.curves:
+        points = [{"label": curve.label, "position": at, "selected": curve.selected} for at in curve.positions.tolist()]
+        entries.append({"type": "ClosedCurve" if curve.closed else "Curve", "controlPoints": points})
     write_json(path, {"markups": [entry | {"coordinateSystem": "LPS"} for entry in entries]})

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...core.errors import InputError
-from ...imaging.formats.markups import Markups, Point
+from ...imaging.formats.markups import Curve, Markups, Point
+from ...imaging.slices import VIEWS, scanned_view
 from ...imaging.volume import Grid
 
-VIEWS = ("axial", "coronal", "sagittal")
 _EXCLUDING_WORDS = ("exclude", "negative", "background")
 
 
@@ -30,8 +30,9 @@ class Prompts:
     deep_boxes: list[np.ndarray] = field(default_factory=list)
 
 
-def _includes(point: Point) -> bool:
-    return point.selected and not any(word in f"{point.list_name} {point.label}".lower() for word in _EXCLUDING_WORDS)
+def includes(prompt: Point | Curve) -> bool:
+    words = f"{prompt.list_name} {prompt.label}" if isinstance(prompt, Point) else prompt.label
+    return prompt.selected and not any(word in words.lower() for word in _EXCLUDING_WORDS)
 
 
 def _box_indices(markups: Markups, grid: Grid) -> list[np.ndarray]:
@@ -54,7 +55,7 @@ def _box_indices(markups: Markups, grid: Grid) -> list[np.ndarray]:
 
 def _drawn_axis(boxes: list[np.ndarray], positions: np.ndarray, grid: Grid) -> int:
     """The view that the prompts were drawn in, where they show it; otherwise the one that was scanned."""
-    scanned = int(grid.spacing.argmax()) if grid.spacing.max() > 1.5 * grid.spacing[0] else 0
+    scanned = VIEWS.index(scanned_view(grid))
     flat = {int(axis) for box in boxes for axis in np.flatnonzero(box[0] == box[1])}
     if not boxes and len(positions) > 2:
         flat = set(np.flatnonzero(np.ptp(positions, axis=0) < 0.01).tolist())
@@ -81,5 +82,5 @@ def slice_prompts(markups: Markups, grid: Grid, view: str | None = None, one_sli
         if (position <= -0.5).any() or (position >= np.array(grid.shape) - 0.5).any():
             raise InputError(f"The point {point.label} lies outside the scan. Place it on this volume.")
         index, row, column = position[order]
-        prompts.clicks[round(index)].append(Click(float(row), float(column), _includes(point)))
+        prompts.clicks[round(index)].append(Click(float(row), float(column), includes(point)))
     return prompts

@@ -1,0 +1,64 @@
+"""A click, a scribble or a lasso takes or drops the whole part that it lies in, and changes nothing else."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from ...imaging.segments import Mask, enclosing_box
+from ...imaging.slices import Slice
+from .fixed import on_slices
+from .network import Mark, Spreader
+
+_SQUARE = np.ones((1, 3, 3), bool)
+
+
+def _marked_part(change: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    # Slivers along the edge would join the marked part to all the others.
+    solid = ndimage.binary_opening(change, _SQUARE) | marked
+    parts = ndimage.label(solid)[0]
+    return ndimage.binary_dilation(np.isin(parts, np.unique(parts[marked])), _SQUARE, iterations=2)
+
+
+def after_mark(spreader: Spreader, mask: Mask, marks: Sequence[Mark], fixed: Collection[Slice]) -> Mask:
+    """The mask once the last of `marks` has acted. What the others marked stays as they said."""
+    mark = marks[-1]
+    # A mark on a fixed slice says that the slice was not right after all.
+    fixed = [one for one in fixed if not on_slices([one], mark.mask.box, spreader.grid)[mark.mask.voxels].any()]
+    answer = spreader.ask(mask, mask, fixed, marks)
+    change = ((answer.probability > 0.5) == mark.includes) & (answer.draft != mark.includes)
+    part = _marked_part(change, mark.on(answer.box, answer.lattice))
+
+    box = enclosing_box([answer.box, mask.box])
+    changes = (answer.over(box, part) > 0.5) & ((answer.over(box) > 0.5) == mark.includes)
+    voxels = mask.over(box)
+    voxels[changes & ~on_slices(fixed, box, spreader.grid)] = mark.includes
+    for one in marks:
+        voxels[one.mask.over(box)] = one.includes
+    return Mask.of(voxels, box)
+
+
+class Clicks:
+    """Remembers its answers, so that a further mark costs one run of the network, and taking one back costs none."""
+
+    def __init__(self, spreader: Spreader) -> None:
+        self._spreader = spreader
+        self.grid = spreader.grid
+        self._start: object = None
+        self._answered: list[tuple[Mark, Mask]] = []
+
+    def corrected(self, start: Mask, marks: Sequence[Mark], fixed: Collection[Slice]) -> Mask:
+        identity = (start.box, start.fingerprint, sorted(fixed))
+        waiting = {mark.identity: mark for mark in marks}
+        kept = []
+        for mark, mask in self._answered if identity == self._start else ():
+            if waiting.pop(mark.identity, None) is None:
+                break
+            kept.append((mark, mask))
+        mask = kept[-1][1] if kept else start
+        # With nothing drawn yet, there is nothing to exclude from.
+        for mark in sorted(waiting.values(), key=lambda mark: not (mark.includes or mask.count)):
+            mask = after_mark(self._spreader, mask, [*(earlier for earlier, _ in kept), mark], fixed)
+            kept.append((mark, mask))
+        self._start, self._answered = identity, kept
+        return mask

@@ -1,0 +1,124 @@
+"""From a few fixed slices to the whole structure."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ...imaging.segments import Mask, box_shape, enclosing_box, laid_over
+from ...imaging.slices import Slice, axis_of, counts_by_slice
+from ...imaging.volume import Box, Grid
+from ..masks import components
+from .network import Spreader
+
+SURE = 2.0
+"""Above every probability: a person drew it, or it is not being spread."""
+_BENEFIT_MM = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """How likely each voxel of a box is to belong to a structure."""
+
+    box: Box
+    values: np.ndarray
+
+    @classmethod
+    def sure_of(cls, mask: Mask) -> "Belief":
+        return cls(mask.box, mask.voxels * np.float32(SURE))
+
+    @property
+    def mask(self) -> Mask:
+        return Mask.of(self.values > 0.5, self.box)
+
+    def over(self, box: Box) -> np.ndarray:
+        return laid_over(self.values, self.box, box)
+
+
+def on_slices(slices: Collection[Slice], box: Box, grid: Grid) -> np.ndarray:
+    voxels = np.zeros(box_shape(box), bool)
+    for one in slices:
+        axis = one.axis(grid)
+        if box[axis].start <= one.index < box[axis].stop:
+            np.moveaxis(voxels, axis, 0)[one.index - box[axis].start] = True
+    return voxels
+
+
+def _pieces_at(voxels: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    pieces = components(voxels)
+    is_wanted = np.zeros(pieces.max() + 1, bool)
+    is_wanted[pieces[seeds & voxels]] = True
+    return is_wanted[pieces]
+
+
+def _before_the_ends(mask: Mask, fixed: Collection[Slice], grid: Grid) -> Box:
+    """An empty slice ends the structure, on the side without a fixed outline. With none, the larger side stays."""
+    box = list(grid.box)
+    for view in {one.view for one in fixed}:
+        axis = axis_of(view, grid)
+        counts = np.zeros(grid.shape[axis], int)
+        counts[mask.box[axis]] = counts_by_slice(mask.voxels, axis)
+        indices = [one.index for one in fixed if one.view == view]
+        outlined = [at for at in indices if counts[at]] or [int(np.searchsorted(counts.cumsum(), counts.sum() / 2))]
+        below = max((at for at in indices if at < min(outlined)), default=-1)
+        above = min((at for at in indices if at > max(outlined)), default=len(counts))
+        box[axis] = slice(below + 1, above)
+    return tuple(box)
+
+
+def spread(spreader: Spreader, draft: Mask, mask: Mask, fixed: Collection[Slice]) -> Belief:
+    """`mask` is `draft` after the user's edits. A separate piece that no fixed slice crosses stays as it is."""
+    grid = spreader.grid
+    both = Mask.union([draft, mask])
+    if not both.count:
+        return Belief.sure_of(mask)
+    concerned = Mask.of(_pieces_at(both.voxels, on_slices(fixed, both.box, grid)), both.box)
+    apart = mask.without(concerned)
+    within = _before_the_ends(mask.without(apart), fixed, grid)
+    standing = mask.without(apart).cut_to(within)
+    if not standing.count:
+        return Belief.sure_of(apart)
+    # The network may well join on a piece that lies near.
+    answer = spreader.ask(draft, mask.cut_to(within) if _lies_near(apart, standing) else standing, fixed)
+
+    box = enclosing_box([answer.box, mask.box])
+    values = answer.over(box) * laid_over(np.broadcast_to(True, box_shape(within)), within, box)
+    is_fixed = on_slices(fixed, box, grid)
+    drawn = mask.over(box)
+    values[is_fixed] = SURE * drawn[is_fixed]
+    is_inside = values > 0.5
+    values[is_inside & ~_pieces_at(is_inside, standing.over(box))] = 0
+    values[apart.over(box)] = SURE
+    return Belief(box, values)
+
+
+def _lies_near(piece: Mask, main: Mask) -> bool:
+    return bool((np.array(box_shape(enclosing_box([piece.box, main.box]))) <= 2 * np.array(main.voxels.shape)).all())
+
+
+def spread_zones(
+    spreader: Spreader, drafts: Sequence[Mask], masks: Sequence[Mask], fixed: Collection[Slice]
+) -> list[Belief]:
+    """The zones fill their organ between them, without overlap and without gaps."""
+    whole = spread(spreader, Mask.union(drafts), Mask.union(masks), fixed)
+    zones = [spread(spreader, draft, mask, fixed) for draft, mask in zip(drafts, masks, strict=True)]
+    box = enclosing_box(belief.box for belief in (whole, *zones))
+    own = np.stack([zone.over(box) for zone in zones])
+    organ = (whole.over(box) + own.sum(0)) / 2
+    is_likeliest = own.argmax(0) == np.arange(len(zones))[:, None, None, None]
+    values = np.where(is_likeliest & (organ > 0.5), np.maximum(own, 0.51), np.minimum(own, 0.49))
+    return [
+        Belief(box, np.where(on_slices(fixed, box, spreader.grid), *pair)) for pair in zip(own, values, strict=True)
+    ]
+
+
+def most_worth_fixing(beliefs: Sequence[Belief], fixed: Collection[Slice], view: str, grid: Grid) -> Slice | None:
+    """The slice with the most doubt on and near it, since a correction helps its neighbours too."""
+    axis = axis_of(view, grid)
+    doubt = np.zeros(grid.shape[axis])
+    for belief in beliefs:
+        doubt[belief.box[axis]] += counts_by_slice(np.minimum(belief.values, 1 - belief.values).clip(0), axis)
+    worth = ndimage.gaussian_filter1d(doubt, _BENEFIT_MM / grid.spacing[axis], mode="constant") * (doubt > 1)
+    worth[[one.index for one in fixed if one.view == view]] = 0
+    return Slice(view, int(worth.argmax())) if worth.any() else None

@@ -1,0 +1,101 @@
+"""Spread over a whole segmentation: which segments were edited, which go together, and who gets a shared border."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import mode
+
+import numpy as np
+
+from ...anatomy.targets import PRESETS
+from ...core.errors import InputError
+from ...imaging.segments import Mask, Segment
+from ...imaging.slices import Slice, changed_slices, fixed_slices
+from .fixed import SURE, Belief, most_worth_fixing, spread, spread_zones
+from .network import Spreader
+
+_STRAY_OVERLAP = 0.02
+
+
+@dataclass(frozen=True)
+class Spread:
+    masks: dict[Segment, Mask]
+    """Of the segments that were spread."""
+    fixed: dict[Segment, set[Slice]]
+    next_slice: Slice | None
+
+
+def _is_same(segment: Segment, other: Segment) -> bool:
+    if segment.is_unnamed or other.is_unnamed:
+        return segment.number == other.number
+    return segment.structure == other.structure
+
+
+def _drafts(segments: Sequence[Segment], before: Sequence[Segment]) -> dict[Segment, Segment]:
+    """By name. Several lesions are one structure, so their own names come first. What has no draft was empty."""
+    left = list(before)
+    drafts = {}
+    for matches in (lambda segment, other: segment.label == other.label, _is_same):
+        for segment in (segment for segment in segments if segment not in drafts):
+            if draft := next((other for other in left if matches(segment, other)), None):
+                drafts[segment] = draft
+                left.remove(draft)
+    return {segment: drafts.get(segment) or Segment(segment.name, Mask.union([])) for segment in segments}
+
+
+def _groups(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
+    left = list(segments)
+    for zones in (preset.parts for preset in PRESETS.values() if preset.has_zones):
+        together = [segment for segment in segments if segment.key in zones]
+        if len(together) > 1:
+            yield together
+            left = [segment for segment in left if segment not in together]
+    yield from ([segment] for segment in left)
+
+
+def _were_apart(first: Mask, second: Mask) -> bool:
+    shared = np.count_nonzero(first.voxels & second.over(first.box))
+    return shared <= _STRAY_OVERLAP * min(first.count, second.count)
+
+
+def _without_overlap(segment: Segment, beliefs: dict[Segment, Belief], segments: Sequence[Segment]) -> Mask:
+    """Segments that did not overlap stay so: the likelier one gets a voxel. What a person drew stays theirs."""
+    belief = beliefs[segment]
+    keeps = belief.values > 0.5
+    for other in segments:
+        if other is not segment and _were_apart(segment.mask, other.mask):
+            rival = beliefs.get(other) or Belief.sure_of(other.mask.cut_to(belief.box))
+            keeps &= (belief.values > rival.over(belief.box)) | (belief.values >= SURE)
+    return Mask.of(keeps, belief.box)
+
+
+def spread_segments(
+    spreader: Spreader,
+    segments: Sequence[Segment],
+    before: Sequence[Segment],
+    right: Collection[Slice],
+    chosen: Collection[Segment],
+) -> Spread:
+    """The `chosen` segments, or else those that were edited, or else all."""
+    grid = spreader.grid
+    drafts = _drafts(segments, before)
+    edited = {segment: changed_slices(drafts[segment].mask, segment.mask, grid) for segment in segments}
+    wanted = chosen or [segment for segment in segments if edited[segment]] or segments
+    beliefs: dict[Segment, Belief] = {}
+    fixed: dict[Segment, set[Slice]] = {}
+    for group in _groups(segments):
+        slices = set(right)
+        for segment in group:
+            slices |= edited[segment] | fixed_slices(segment, grid) | fixed_slices(drafts[segment], grid)
+        if not slices or not any(segment in wanted for segment in group):
+            continue
+        earlier, now = [drafts[segment].mask for segment in group], [segment.mask for segment in group]
+        own = spread_zones(spreader, earlier, now, slices) if group[1:] else [spread(spreader, *earlier, *now, slices)]
+        beliefs |= zip(group, own, strict=True)
+        fixed |= dict.fromkeys(group, slices)
+    if not beliefs:
+        raise InputError("No slice differs from the draft. Correct a slice, or mark one as right, and spread again.")
+
+    every_fixed = sorted(set().union(*fixed.values()))
+    view = mode(one.view for one in every_fixed)
+    masks = {segment: _without_overlap(segment, beliefs, segments) for segment in beliefs}
+    return Spread(masks, fixed, most_worth_fixing(list(beliefs.values()), every_fixed, view, grid))

@@ -1,0 +1,142 @@
+"""Spread: fix a few slices, and the rest follows."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypedDict
+
+from .. import __version__
+from ..anatomy.legend_option import GivenLabels
+from ..anatomy.targets import structure_key
+from ..core.errors import InputError
+from ..core.files import PathLike
+from ..core.progress import Progress
+from ..core.task import task
+from ..imaging.alignment import moved_mask, on_grid
+from ..imaging.checks.suitability import check_values
+from ..imaging.formats.mask_output import MaskOutput
+from ..imaging.reading import read_volume
+from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
+from ..imaging.slices import Slice, fixed_tag
+from ..imaging.volume import Grid, Volume
+from ..models.runner import OnnxModel
+from ..pipelines.registry import open_for
+from ..pipelines.spread.network import Spreader
+from ..pipelines.spread.segments import spread_segments
+from .given_mask import given_segments
+from .options.assist import RefineOptions
+
+
+class AssistProvenance(TypedDict):
+    software: str
+    ai_assisted: bool
+    models: list[dict[str, str]]
+    parameters: dict[str, str | int]
+    device: str
+
+
+def assisted_by(models: list[dict[str, str]], parameters: dict[str, str | int], device: str) -> AssistProvenance:
+    software = f"ProstatePancreasAI {__version__}"
+    return {"software": software, "ai_assisted": True, "models": models, "parameters": parameters, "device": device}
+
+
+def spread_network(model: PathLike | None = None) -> OnnxModel:
+    return open_for("correction", model or "spread").model
+
+
+def named(model: OnnxModel) -> dict[str, str]:
+    return {"name": model.card.name, "sha256": model.card.sha256}
+
+
+@dataclass(frozen=True)
+class RefineResult:
+    segmentation: Segmentation
+    """Every segment of the mask, in its order."""
+    spread: tuple[Segment, ...]
+    fixed: tuple[Slice, ...]
+    next_slice: Slice | None
+    """The one that is most worth fixing next."""
+    provenance: AssistProvenance
+    notes: tuple[str, ...] = ()
+
+    def summary(self) -> dict[str, Any]:
+        grid = self.segmentation.grid
+        return {
+            "spread": [segment.label for segment in self.spread],
+            "volume_ml": {segment.label: segment.mask.count * grid.voxel_ml for segment in self.spread},
+            "fixed": list(map(str, self.fixed)),
+            "next_slice": self.next_slice and str(self.next_slice),
+            "next_position": self.next_slice and self.next_slice.centre(grid).tolist(),
+            "notes": list(self.notes),
+            **self.provenance,
+        }
+
+
+def segments_called(name: str, segments: Sequence[Segment]) -> list[Segment]:
+    """By their own name or value, or else by the structure that the name means."""
+    found = [segment for segment in segments if segment.label.lower() == name.strip().lower()]
+    return found or [segment for segment in segments if segment.structure == structure_key(name)]
+
+
+def _chosen(segments: Sequence[Segment], names: Sequence[str]) -> list[Segment]:
+    for name in names:
+        if not segments_called(name, segments):
+            raise InputError(f"The mask has no segment {name!r}. It has: {', '.join(one.label for one in segments)}.")
+    return [segment for name in names for segment in segments_called(name, segments)]
+
+
+def _on_scan(new: Mask, old: Mask, source: Grid, grid: Grid) -> Mask:
+    """What was drawn beyond the scan is not Spread's to judge."""
+    return Mask.union([moved_mask(new, source, grid), old.without(old.within(grid))])
+
+
+def spread_edits(
+    volume: Volume,
+    mask: PathLike | Segmentation,
+    draft: PathLike | Segmentation | None = None,
+    right: Sequence[str | int] = (),
+    segments: Sequence[str] = (),
+    labels: GivenLabels = None,
+    model: PathLike | None = None,
+) -> RefineResult:
+    grid = volume.grid
+    now = given_segments(mask, grid, labels)
+    before = Segmentation(grid, ()) if draft is None else given_segments(draft, grid, labels)
+    if not now.filled and not before.filled:
+        raise InputError("The mask is empty. Outline the structure on a slice or two, and spread again.")
+    network = spread_network(model)
+    spreader = Spreader(volume, network)
+    own = on_grid(now, spreader.grid).segments
+    checked = [Slice.named(name, grid).moved(grid, spreader.grid) for name in right]
+    done = spread_segments(spreader, own, on_grid(before, spreader.grid).segments, checked, _chosen(own, segments))
+
+    fixed = sorted({one.moved(spreader.grid, grid) for slices in done.fixed.values() for one in slices})
+    provenance = assisted_by([named(network)], {"fixed_slices": len(fixed)}, network.placement.description)
+    results, changed = [], []
+    for given, segment in zip(now.segments, own, strict=True):
+        if segment in done.masks:
+            tags = {**given.tags, ASSISTED_TAG: json.dumps(provenance), **fixed_tag(done.fixed[segment], spreader.grid)}
+            given = replace(given, mask=_on_scan(done.masks[segment], given.mask, spreader.grid, grid), tags=tags)
+            changed.append(given)
+        results.append(given)
+    following = done.next_slice and done.next_slice.moved(spreader.grid, grid)
+    whole = replace(now, segments=tuple(results))
+    return RefineResult(whole, tuple(changed), tuple(fixed), following, provenance, (*volume.notes, *now.notes))
+
+
+@task(RefineOptions)
+def refine(options: RefineOptions, progress: Progress) -> RefineResult:
+    """The slices where `mask` differs from `draft` never change, nor do those in `right` or fixed in earlier rounds."""
+    target = None
+    if options.output is not None:
+        inputs = (options.mask, options.draft)
+        target = MaskOutput(Path(options.output), options.overwrite, options.image, None, options.series, inputs)
+    progress(0.0, "Reading the scan")
+    volume = read_volume(options.image, series=options.series)
+    check_values(volume)
+    progress(0.5, "Spreading the corrections")
+    result = spread_edits(
+        volume, options.mask, options.draft, options.right, options.segments, options.labels, options.model
+    )
+    return replace(result, notes=(*result.notes, *target.write(result.segmentation))) if target else result
