@@ -63,6 +63,8 @@ $(BIN)/pip:
 	$(BIN)/pip uninstall --quiet --yes torchvision
 	$(BIN)/pip install --quiet --no-compile --no-deps "z-rad>=26.9,<27"
 	$(BIN)/pip install --quiet --no-compile --no-deps --upgrade --target .venv/taps lavlab-taps==1.1.2 monai==1.5.2
+	$(BIN)/pip install --quiet --no-compile --no-deps --upgrade --target .venv/publishers \
+		TotalSegmentator==2.18.0 dicom2nifti==2.6.2 picai-baseline==0.8.5 picai-prep==2.1.13
 	touch $@
 
 .venv/python-3.12/bin/python: | $(BIN)/pip

@@ -1,6 +1,7 @@
 """A local server that answers as huggingface.co does, and can break off or corrupt a download."""
 
 import hashlib
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -8,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class _Handler(BaseHTTPRequestHandler):
     def _answer(self):
         self.server.asked.append(self.path)
-        content = self.server.files.get(self.path.lstrip("/").replace("/resolve/main", ""))
+        content = self.server.files.get(re.sub(r"/resolve/\w+|\?.*", "", self.path).lstrip("/"))
         if content is None:
             self.send_error(404)
             return b""

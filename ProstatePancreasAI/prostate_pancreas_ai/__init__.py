@@ -19,6 +19,8 @@ _HOMES = {
     "read_volume": "imaging.reading",
     "read_segmentation": "imaging.formats.segment_files",
     "list_models": "models.catalogue",
+    "install_model": "tasks.choose_model",
+    "make_default": "tasks.choose_model",
     "on_device": "models.device",
     "run_demo": "demo.run",
     "convert": "tasks.convert",

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -102,6 +103,15 @@ def test_a_download_shows_progress_resumes_and_is_verified(hub, tmp_path):
     assert model.folder() == folder
 
 
+def test_a_cached_file_of_another_revision_is_not_taken(hub):
+    hub.files["MONAI/prostate_mri_anatomy/models/model.pt"] = b"weights"
+    model = HubModel.of(find_model("monai-prostate").card)
+    model.folder(download=True)
+    assert len(model.revision) == 40 and model.revision in hub.asked[0]
+    with pytest.raises(DownloadNeeded):
+        replace(model, revision="1" * 40).folder()
+
+
 def test_a_download_asks_for_the_pinned_revision_and_a_failure_shows_its_status(hub):
     with pytest.raises(api.InputError, match="HTTP 404"):
         SAM.folder(download=True)
@@ -119,5 +129,5 @@ def test_every_command_that_advises_a_download_takes_that_option(ppai, hub, data
 
 def test_a_declined_scan_is_offered_the_published_model(data):
     pelvis = api.read_volume(data / "abdomen_ct/example_3mm.nii.gz")
-    with pytest.raises(api.NoConfidentResult, match="try the model monai-pancreas"):
+    with pytest.raises(api.NoConfidentResult, match="try the model totalsegmentator"):
         api.segment("pancreas", pelvis.cropped((slice(0, 20), *pelvis.grid.box[1:])))

@@ -50,10 +50,11 @@ def test_a_scene_of_0_1_0_keeps_its_settings(host, tabs, volume, tmp_path):
 
 def test_research_models_are_listed_on_request(tabs):
     choice = tabs.segment.model
-    assert [choice.box.itemText(at) for at in range(choice.box.count)] == [
+    assert [choice.box.itemText(at) for at in range(2)] == [
         "Prostate zones, on T2 MRI",
         "Pancreas, on CT",
     ]
+    assert choice.box.count == 5 and all(choice.box.findData(name) > 1 for name in ("panorama", "totalsegmentator"))
     assert "95%" not in choice.about.text and "95%" in choice.details.plainText
     choice.box.currentIndex, choice.research.checked = 1, True
     assert choice.box.findData("prostate-vit") > 1 and choice.chosen == "pancreas-organ"

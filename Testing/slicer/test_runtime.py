@@ -119,11 +119,24 @@ def pretend(monkeypatch, system, machine, version=""):
 def test_on_windows_packages_stay_out_of_the_roaming_profile_and_torch_gets_cuda(monkeypatch, tmp_path):
     pretend(monkeypatch, "Windows", "AMD64")
     monkeypatch.setenv("LOCALAPPDATA", str(tmp_path / "Local"))
-    monkeypatch.setattr(runtime, "install", lambda python, arguments, target: " ".join(arguments))
+    monkeypatch.setattr(runtime, "install", lambda python, rounds, target: " ".join(rounds[-1]))
     assert Runtime().folder.is_relative_to(tmp_path / "Local")
     (tmp_path / "nvidia-smi").touch(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    assert "/whl/cu" in runtimeWith("torch").install() and "/whl/cu" not in Runtime().install()
+    assert "/whl/cu130 torch==2.11.0+cu130" in runtimeWith("torch").install() and "/whl/cu" not in Runtime().install()
+    assert runtimeWith("radiomics").install().startswith("--no-deps z-rad")
+
+
+def test_a_package_can_come_without_its_dependencies(wheels, tmp_path):
+    with zipfile.ZipFile(tmp_path / "wheels/ppai_window-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("ppai_window.py", "")
+        metadata = "Metadata-Version: 2.1\nName: ppai-window\nVersion: 1.0\nRequires-Dist: ppai-absent\n"
+        wheel.writestr("ppai_window-1.0.dist-info/METADATA", metadata)
+        wheel.writestr("ppai_window-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("ppai_window-1.0.dist-info/RECORD", "")
+    both = Runtime(wheels.packages, alone=("ppai-window",))
+    both.install().wait()
+    assert (both.folder / "ppai_probe.py").exists() and (both.folder / "ppai_window.py").exists()
 
 
 def test_on_macos_torch_is_not_offered_and_an_external_python_runs_natively(host, tabs, volume, monkeypatch):

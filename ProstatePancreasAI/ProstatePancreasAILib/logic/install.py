@@ -16,7 +16,7 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 class Installation(Job):
-    def __init__(self, python: str, arguments: list[str], target: Path) -> None:
+    def __init__(self, python: str, rounds: list[list[str]], target: Path) -> None:
         super().__init__("Installing packages")
         target.parent.mkdir(parents=True, exist_ok=True)
         prefix = f"{target.name}-unfinished-"
@@ -26,11 +26,15 @@ class Installation(Job):
                 shutil.rmtree(other, ignore_errors=True)
         self._staging = tempfile.TemporaryDirectory(prefix=prefix, dir=target.parent, ignore_cleanup_errors=True)
         self._target, self._filled = target, Path(self._staging.name, "packages")
-        command = [python, "-m", "pip", "install", *_PIP_OPTIONS, "--target", str(self._filled), *arguments]
-        self.process = ChildProcess(command, self._filled.parent)
+        pip = [python, "-m", "pip", "install", *_PIP_OPTIONS, "--target", str(self._filled)]
+        self._commands = [[*pip, *arguments] for arguments in rounds]
+        self.process = ChildProcess(self._commands.pop(0), self._filled.parent)
 
     def _advance(self) -> None:
-        if self.process.exitCode() is not None:
+        if self.process.exitCode() == 0 and self._commands:
+            self.process.stop()
+            self.process = ChildProcess(self._commands.pop(0), self._filled.parent)
+        elif self.process.exitCode() is not None:
             self._finishWith(self._moveIntoPlace)
 
     def _moveIntoPlace(self) -> None:
@@ -48,10 +52,10 @@ class Installation(Job):
 _latest: dict[Path, Installation] = {}
 
 
-def install(python: str, arguments: list[str], target: Path) -> Installation:
+def install(python: str, rounds: list[list[str]], target: Path) -> Installation:
     """A second tab that needs the same packages waits for the same installation."""
     if target not in _latest or not _latest[target].running:
-        _latest[target] = Installation(python, arguments, target)
+        _latest[target] = Installation(python, rounds, target)
     return _latest[target]
 
 

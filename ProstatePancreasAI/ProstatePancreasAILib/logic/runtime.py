@@ -14,6 +14,7 @@ import slicer
 
 from prostate_pancreas_ai.core.errors import InputError, PpaiError
 from prostate_pancreas_ai.core.task import Options
+from prostate_pancreas_ai.measure.radiomics import RADIOMICS_LIBRARY
 from prostate_pancreas_ai.pipelines.registry import extra_for
 
 from . import workers
@@ -28,7 +29,8 @@ BASE_PACKAGES = (
     "SimpleITK>=2.4",
     "pydicom>=3",
     "highdicom>=0.28",
-    "onnxruntime>=1.19",
+    "onnxruntime>=1.21",
+    "onnx>=1.17",
     "surface-distance>=0.1",
     "jinja2>=3.1",
     "tqdm>=4.66",
@@ -46,26 +48,28 @@ BASE_PACKAGES = (
 )
 EXTRA_PACKAGES = {
     "torch": (
-        "torch>=2.9",
+        "torch>=2.11",
         "monai>=1.4",
-        "onnx>=1.17",
         "transformers>=5",
         "scikit-learn>=1.5",
         "imbalanced-learn",
         "skl2onnx",
     ),
-    "nnunet": ("torch>=2.9", "nnunetv2>=2.5"),
-    "radiomics": ("z-rad>=26.9,<27",),
+    "nnunet": ("torch>=2.11", "nnunetv2>=2.5"),
+    "radiomics": ("numpy>=2.1.1", "scipy>=1.14.1"),
 }
 EXTERNAL_PYTHON_SETTING, DEVICE_SETTING = "ProstatePancreasAI/ExternalPython", "ProstatePancreasAI/Device"
 _WORKER = Path(__file__).resolve().parents[1] / "worker.py"
-# PyPI's torch for Windows has no CUDA.
-_CUDA_INDEX = "https://download.pytorch.org/whl/cu130"
+# PyPI's torch for Windows has no CUDA. Without the exact build, pip would take PyPI's once that is the newer.
+_CUDA_TORCH = ("--extra-index-url", "https://download.pytorch.org/whl/cu130", "torch==2.11.0+cu130")
 
 
 class Runtime:
-    def __init__(self, packages: tuple[str, ...] = BASE_PACKAGES, size: str = "about 220 MB") -> None:
-        self.packages, self._size = packages, size
+    def __init__(
+        self, packages: tuple[str, ...] = BASE_PACKAGES, size: str = "about 240 MB", alone: tuple[str, ...] = ()
+    ) -> None:
+        """The packages in `alone` come without their dependencies."""
+        self.packages, self._size, self._alone = packages, size, alone
 
     @property
     def externalPython(self) -> str:
@@ -88,7 +92,7 @@ class Runtime:
     @property
     def folder(self) -> Path:
         """One for each interpreter and package list, because pip cannot update such a folder in place."""
-        digest = hashlib.sha256(repr(self.packages).encode()).hexdigest()[:8]
+        digest = hashlib.sha256(repr(self.packages + self._alone).encode()).hexdigest()[:8]
         name = f"{sys.implementation.cache_tag}-{platform.machine()}-{digest}"
         home = Path(slicer.app.slicerUserSettingsFilePath).absolute().parent
         if platform.system() == "Windows":
@@ -123,8 +127,9 @@ class Runtime:
 
     def install(self) -> Job:
         self.checkInstallable()
-        index = ["--extra-index-url", _CUDA_INDEX] if self._usesCudaIndex else []
-        return install(_slicerPython(), [*index, *self.packages], self.folder)
+        rounds = [[*(_CUDA_TORCH if self._usesCudaIndex else ()), *self.packages]]
+        rounds += [["--no-deps", *self._alone]] if self._alone else []
+        return install(_slicerPython(), rounds, self.folder)
 
     def workerCommand(self) -> list[str]:
         if not self.isInstalled():
@@ -176,8 +181,10 @@ class Runtime:
 
 
 def runtimeWith(extra: str) -> Runtime:
-    size = "about 400 MB" if extra == "radiomics" else "about 500 MB; several GB on Linux"
-    return Runtime((*BASE_PACKAGES, *EXTRA_PACKAGES[extra]), size)
+    packages = (*BASE_PACKAGES, *EXTRA_PACKAGES[extra])
+    if extra == "radiomics":
+        return Runtime(packages, alone=(RADIOMICS_LIBRARY,))
+    return Runtime(packages, "about 500 MB; several GB on Linux")
 
 
 def runtimeFor(model: str, base: Runtime) -> Runtime:

@@ -19,6 +19,7 @@ from ..scene.reading import isBlind
 from ..scene.segmentations import segmentationFromNode
 from ..scene.views import jumpSlices, showCase
 from ..scene.volumes import gridOf
+from .default_model import DefaultModel
 from .form import MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form, fillTable
 from .lesion_list import LesionList
 from .model_choice import ModelChoice, Offer, offerOf
@@ -35,6 +36,7 @@ class ClassifyPanel(Panel):
             "Scan", SCAN, VOLUMES, "The axial T2 of the prostate, or a contrast-enhanced abdominal CT."
         )
         self.model = ModelChoice(form, self.settings, "Classify", self._offers, "What to score, and how.")
+        self.default = DefaultModel(self, form, self.model)
         self.mask = form.node(
             "Organ mask",
             MASK,
@@ -114,6 +116,7 @@ class ClassifyPanel(Panel):
         self._card = self.model.describe(
             self.status.text, DEFAULT_FINDINGS_MODEL if self.model.chosen == ALL_FINDING_MODELS else ""
         )
+        self.default.refresh(None if self.model.chosen == ALL_FINDING_MODELS else self._card)
         inputs = self._card.inputs if self._card else []
         routine, hybrid = "adc" in inputs, TISSUE_MAPS[0] in inputs
         self.routine.widget.visible, self.hybrid.widget.visible = routine, hybrid

@@ -8,6 +8,7 @@ import vtk
 
 from prostate_pancreas_ai.anatomy.targets import PANCREAS, PROSTATE
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER, TISSUE_MAPS
+from prostate_pancreas_ai.models.defaults import default_lesion_model, default_segmenter
 
 from ..scene.case import ADC, HIGH_B, MASK, SCAN
 from ..scene.exams import examOf, mainScanAmong, newestWithRole, sequenceBeside
@@ -30,12 +31,17 @@ _NODES_OF_AN_EXAM = (
     "Bias.Mask",
 )
 _TEXTS_OF_AN_EXAM = ("Classify.Psa", "Segment.Series", "Measure.Folder")
-_USUAL_MODELS = {
-    "Segment.Model": (PROSTATE.default_model, PANCREAS.default_model),
-    "Classify.Model": (DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER),
-}
+_OURS = (PROSTATE.default_model, PANCREAS.default_model, DEFAULT_FINDINGS_MODEL)
 # A volume enters the scene before its voxels do, and a study's series arrive one by one.
 _SETTLE_MS = 200
+
+
+def _usualModels() -> dict[str, tuple[str, str]]:
+    """For an MRI, and for a CT."""
+    return {
+        "Segment.Model": (default_segmenter(PROSTATE), default_segmenter(PANCREAS)),
+        "Classify.Model": (default_lesion_model(), DEFAULT_PANCREAS_CLASSIFIER),
+    }
 
 
 class ExamFollower:
@@ -92,8 +98,8 @@ class ExamFollower:
 
     def _chooseModels(self, scan: Any) -> None:
         """Only between the usual ones, so that a model which the user picked stays."""
-        for key, usual in _USUAL_MODELS.items():
-            if (self._settings.node.GetParameter(key) or usual[0]) in usual:
+        for key, usual in _usualModels().items():
+            if (self._settings.node.GetParameter(key) or usual[0]) in (*usual, *_OURS):
                 self._settings.node.SetParameter(key, usual[isCt(scan)])
 
     def _forgetOtherExams(self) -> None:

@@ -11,6 +11,7 @@ from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_LESION_MODEL
 from prostate_pancreas_ai.models.card import ITSELF, ModelCard
 from prostate_pancreas_ai.models.catalogue import Entry, companion, find_model, remember_model
+from prostate_pancreas_ai.models.defaults import chosen_defaults
 
 from .advice import forPanel
 from .form import Form, plainLabel, setAvailable, setChoices
@@ -37,8 +38,10 @@ def offerOf(entry: Entry) -> Offer:
     card = entry.card
     if not entry.is_shipped:
         return Offer(entry.key, f"{card.name}: {card.description}", False)
+    if "files" in card.source:
+        return Offer(entry.key, card.description, False)
     use = _PANCREAS_SCORE if (card.task, card.organ) == ("classification", "pancreas") else _USES.get(entry.key)
-    return Offer(entry.key, use or card.description, use is None)
+    return Offer(entry.key, use or card.description, use is None and entry.key not in chosen_defaults().values())
 
 
 def withoutIntervals(performance: str) -> str:

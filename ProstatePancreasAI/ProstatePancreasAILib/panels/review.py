@@ -9,6 +9,7 @@ import slicer
 from prostate_pancreas_ai.anatomy.targets import PRESETS
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.models.catalogue import listed_models
+from prostate_pancreas_ai.models.published import download_text
 from prostate_pancreas_ai.review.stored.reviews import SETTINGS_NAME
 from prostate_pancreas_ai.review.stored.verdicts import CONSENSUS, RATINGS
 from prostate_pancreas_ai.review.workflow.start import start_review
@@ -130,7 +131,8 @@ class ReviewPanel(Panel):
         )
 
     def _models(self) -> dict[str, str]:
-        ready = [entry for entry in listed_models() if entry.card.task == "segmentation" and not entry.card.source]
+        segmenters = [entry for entry in listed_models() if entry.card.task == "segmentation"]
+        ready = [entry for entry in segmenters if not (entry.card.published_name or download_text(entry.card))]
         return {"": "The organ's default"} | {offer.key: offer.title for offer in map(offerOf, ready)}
 
     def forgetResult(self) -> None:

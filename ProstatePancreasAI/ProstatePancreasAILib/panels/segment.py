@@ -14,6 +14,7 @@ from ..scene.editor import openInEditor
 from ..scene.markups import addMarkupsNode, startPlacing, stopPlacing
 from ..scene.reading import isBlind
 from ..scene.segmentations import referenceVolume
+from .default_model import DefaultModel, PublishedOffer
 from .form import BOXES, MASKS, POINTS, SEGMENTATIONS, VOLUMES, Form
 from .model_choice import ModelChoice, offerOf
 from .origin import askHowMade
@@ -39,6 +40,7 @@ class SegmentPanel(Panel):
         self.model = ModelChoice(
             form, self.settings, "Segment", lambda: [*map(offerOf, self.logic.models())], "What to segment, and how."
         )
+        self.default = DefaultModel(self, form, self.model)
         self._rows = {"adc": form.group(), "high_b": form.group()}
         self.sequences = {
             "adc": self._rows["adc"].node("ADC", ADC, VOLUMES, "The ADC map of the same exam."),
@@ -99,13 +101,14 @@ class SegmentPanel(Panel):
         self.anywayButton, self.publishedButton = self.offer.buttons(
             ("Show it anyway", "The model's best draft, marked as doubtful.", self.showAnyway),
             (
-                "Try the MONAI model",
+                "Try a published model",
                 "A download, after asking. It has not yet run with its published weights.",
                 self.tryPublished,
             ),
         )
         self.offer.widget.visible = False
         self.table = VolumeTable(form, self.settings).table
+        self.publishedOffer = PublishedOffer(form, self.default, lambda: self.run(**self._request))
 
         self.model.addDetails(below)
         export = below.section("Export")
@@ -133,7 +136,7 @@ class SegmentPanel(Panel):
 
     def _forgetShown(self) -> None:
         self.status.text = ""
-        self.offer.widget.visible = False
+        self.offer.widget.visible = self.publishedOffer.widget.visible = False
 
     def _neededSequences(self) -> dict:
         return {
@@ -165,6 +168,7 @@ class SegmentPanel(Panel):
 
     def refresh(self) -> None:
         self._card = self.model.describe(self.status.text)
+        self.default.refresh(self._card)
         for name, row in self._rows.items():
             row.widget.visible = name in self._neededSequences()
         self._maskRow.widget.visible = self._tumorRow.widget.visible = self._hasNeighbours()
@@ -183,6 +187,7 @@ class SegmentPanel(Panel):
         result = (self.exported.currentNode(), "Segment a scan first.")
         self.allow(self.editButton, result)
         self.allow(self.sampleButton)
+        self.allow(self.publishedOffer.acceptButton, *needs)
         self.allow(self.publishedButton, (self.volume.currentNode(), NO_SCAN))
         self.allow(self.exportButton, result, (self.exportFolder.currentPath, "Choose where to save it."))
 
@@ -222,6 +227,7 @@ class SegmentPanel(Panel):
         if roi := self.roi.currentNode():
             roi.SetDisplayVisibility(False)
         self.showSummary(result.summary | {"volumes_ml": {}})
+        self.publishedOffer.afterResultOf("" if self._ownMask() or self._point else self.model.chosen)
         self._dropPoint()
         self._withoutSurface.append(result.node)
         self.surfaceTimer.start()
@@ -291,7 +297,7 @@ class SegmentPanel(Panel):
         )
 
     def declined(self, message: str) -> None:
-        self.offer.widget.visible = bool(self._card and not self._card.network and self._card.organ in PRESETS)
+        self.offer.widget.visible = bool(self._card and not self._card.source and self._card.organ in PRESETS)
         if self.roi.currentNode():
             self.roi.currentNode().SetDisplayVisibility(True)
         if self.roi.currentNode() or self._ownMask():

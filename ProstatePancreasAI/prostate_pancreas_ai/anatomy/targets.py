@@ -118,7 +118,7 @@ PANCREAS = Target(
     shown=("pancreatic_duct", "bile_duct", *ARTERIES, *VEINS),
     metrics_module="pancreas_metrics",
     default_model="pancreas-organ",
-    published_model="monai-pancreas",
+    published_model="totalsegmentator",
 )
 PRESETS = {target.organ: target for target in (PROSTATE, PANCREAS)}
 

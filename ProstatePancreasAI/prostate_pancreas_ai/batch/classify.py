@@ -1,5 +1,6 @@
 """Score a whole cohort."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,16 +19,17 @@ from ..imaging.authorship import Maker
 from ..imaging.formats.suffixes import is_study
 from ..models.card import ModelCard
 from ..models.catalogue import Entry, find_model
+from ..models.defaults import default_lesion_model, default_segmenter
 from ..pipelines.findings.study_scorer import StudyScorer
 from ..pipelines.registry import open_pipeline
 from ..report.dictionary import results_dictionary
 from ..report.document import remove_document
-from ..tasks.classify import pancreas, prostate
+from ..tasks.classify import pancreas
 from ..tasks.classify.performance import unmarked_performance
 from ..tasks.options.classify import ClassifyPancreasOptions, ClassifyProstateOptions
 from .options import BatchClassifyOptions
 from .outcomes import Run, cases_to_report, results_of, truth_of, write_outcome_report
-from .records import SUPPORTING_MODELS, Record
+from .records import SUPPORTING_MODELS, Record, defaults_of
 from .rows import BatchDetails
 from .run import BatchResult, open_batch, public_cases, run_cohort
 from .tables import cut_off_column, outcome_columns, psa_problem
@@ -36,16 +38,16 @@ from .work import TaskWork, behaviour_of, cards_behind
 
 class _Scoring(NamedTuple):
     task: type[Options]
-    default_model: str
+    default_model: Callable[[], str]
     takes_psa: bool = False
     finds_lesions: bool = False
 
 
 _SCORINGS = {
-    "prostate": _Scoring(ClassifyProstateOptions, prostate.DEFAULT_MODEL, takes_psa=True, finds_lesions=True),
-    "pancreas": _Scoring(ClassifyPancreasOptions, pancreas.DEFAULT_PANCREAS_CLASSIFIER),
+    "prostate": _Scoring(ClassifyProstateOptions, default_lesion_model, takes_psa=True, finds_lesions=True),
+    "pancreas": _Scoring(ClassifyPancreasOptions, lambda: pancreas.DEFAULT_PANCREAS_CLASSIFIER),
 }
-_KEPT = ("score", "threshold", "psa_density", "volumes_ml", "cut_off", "notes", "models")
+_KEPT = ("score", "threshold", "psa_density", "volumes_ml", "cut_off", "notes", "models", "models_disagree")
 
 
 @dataclass(frozen=True)
@@ -102,13 +104,15 @@ def _finder_of(entry: Entry) -> ModelCard | None:
 def _run(options: BatchClassifyOptions, name: str, entry: Entry, cohort: Cohort, progress: Progress) -> Run:
     cards = cards_behind(entry.key)
     finder = _finder_of(entry)
+    with defaults_of(options.output):
+        outliner = default_segmenter(target_of(entry.card.organ))
     work = ClassifyWork(
         options,
         _SCORINGS[entry.card.organ].task,
         fixed={"model": entry.key},
         models=behaviour_of(cards),
         finder=behaviour_of(cards_behind(finder.name)) if finder else "",
-        outliner=behaviour_of(cards_behind(target_of(entry.card.organ).default_model)),
+        outliner=behaviour_of(cards_behind(outliner)),
     )
     rows: list[dict[str, Any]] = []
 
@@ -137,7 +141,8 @@ def batch_classify(options: BatchClassifyOptions, progress: Progress) -> BatchRe
     if organ not in _SCORINGS:
         raise InputError(f"No model scores cancer in the {target_of(organ).title}. Choose {' or '.join(_SCORINGS)}.")
     _check_options_suit(options, organ)
-    entries = [find_model(name) for name in names or [_SCORINGS[organ].default_model]]
+    with defaults_of(options.output):
+        entries = [find_model(name) for name in names or [_SCORINGS[organ].default_model()]]
     if other := next((entry.card for entry in entries if entry.card.organ != organ), None):
         raise InputError(f"{other.name} is for the {other.organ}. Choose a {organ} model.")
     truth = truth_of(cohort, options.outcome, _SCORINGS[organ].finds_lesions)

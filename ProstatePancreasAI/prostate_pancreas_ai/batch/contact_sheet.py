@@ -54,6 +54,7 @@ def _own_doubts(record: Record) -> list[str]:
     drawn = [lesion for lesion in result.get("lesions", ()) if lesion["volume_ml"]]
     is_placed = [lesion.get("side") or lesion.get("part") for lesion in drawn]
     doubts = {
+        "the models disagree": result.get("models_disagree"),
         f"cut off ({', '.join(result.get('cut_off') or ())})": result.get("cut_off"),
         "no whole organ": "structures" in result and not _organ_ml(result),
         "not covered by an image": any(share is not None and share < 0.9 for share in shares),
@@ -97,8 +98,10 @@ def _facts(result: Mapping[str, Any]) -> list[str]:
 
 
 def _cards(folder: Path, cases: Sequence[Case], records: Sequence[Record], doubts: list[list[str]]) -> Iterator[_Card]:
-    def urgency(index: int) -> tuple[bool, int, float]:
-        return records[index].status == "ok", -len(doubts[index]), records[index].result.get("confidence") or 1
+    def urgency(index: int) -> tuple[bool, bool, int, float]:
+        record = records[index]
+        is_agreed = not record.result.get("models_disagree")
+        return record.status == "ok", is_agreed, -len(doubts[index]), record.result.get("confidence") or 1
 
     for rank, index in enumerate(sorted(range(len(cases)), key=urgency)):
         record = records[index]

@@ -16,7 +16,7 @@ from ..cohort.cases import image_files
 from ..cohort.organ import organ_for
 from ..core.errors import InputError
 from ..core.files import read_json
-from ..core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_LESION_MODEL
+from ..core.hybrid_names import DEFAULT_LESION_MODEL
 from ..core.ownership import remove_ours
 from ..core.progress import Progress
 from ..core.task import task
@@ -25,6 +25,7 @@ from ..imaging.formats.suffixes import image_suffix, is_mask_name
 from ..measure.dictionary import COLUMNS
 from ..measure.origin import origin_of
 from ..measure.radiomics import load_library
+from ..models.defaults import default_lesion_model, default_segmenter
 from ..report.methods import how_in_words
 from ..report.outcome import how_made
 from ..review.stored.verdicts import DRAWN_COLUMN
@@ -32,7 +33,7 @@ from ..tasks.measure_files import SETTINGS_NAME, TABLES, write_radiomics_setting
 from ..tasks.options.measure import MASK_NAME, MeasureOptions
 from .contact_sheet import doubts_of
 from .options import BatchMeasureOptions
-from .records import Record, task_in
+from .records import Record, defaults_of, task_in
 from .run import BatchResult, open_batch, run_cohort
 from .tables import cut_off_column, psa_problem
 from .work import TaskWork, behaviour_of, cards_behind
@@ -205,8 +206,9 @@ def batch_measure(options: BatchMeasureOptions, progress: Progress) -> BatchResu
     models = ""
     if "ai" in sources:
         organ = organ_for(cohort, organ, None)
-        for_lesions = [DEFAULT_LESION_MODEL, DEFAULT_FINDINGS_MODEL] if target_of(organ).has_zones else []
-        models = behaviour_of(cards_behind(target_of(organ).default_model, *for_lesions))
+        with defaults_of(options.output):
+            for_lesions = [DEFAULT_LESION_MODEL, default_lesion_model()] if target_of(organ).has_zones else []
+            models = behaviour_of(cards_behind(default_segmenter(target_of(organ)), *for_lesions))
     legend = legend_of_cohort(shared["labels"], organ) or (cohort.legend if "mask" in sources else None)
     work = MeasureWork(options, MeasureOptions, "", {"organ": organ, "labels": None}, models, sources, legend)
     result = run_cohort(work, cohort, progress, partial(_write_tables, work))

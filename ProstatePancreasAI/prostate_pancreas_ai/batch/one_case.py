@@ -13,7 +13,7 @@ from ..core.ownership import check_replaceable, own_folder, remove_ours
 from ..migrations.batches import adopt_output, answers_for, had_other_options
 from ..models.device import on_device
 from .contact_sheet import preview_path
-from .records import EARLIER, Record, key_of, read_record, write_record
+from .records import EARLIER, Record, defaults_of, key_of, read_record, write_record
 from .stale_masks import check_masks_are_current
 from .work import Work
 
@@ -134,7 +134,11 @@ def _has_settled_record(work: Work, case: Case) -> bool:
 def run_case(work: Work, device: str | None, case: Case, may_begin: bool = True) -> Record:
     """The caller holds the lock."""
     try:
-        with on_device(device), own_folder(work.folder, work.inputs(case).values(), lock=False):
+        with (
+            on_device(device),
+            defaults_of(work.folder),
+            own_folder(work.folder, work.inputs(case).values(), lock=False),
+        ):
             return _run_or_reuse(work, case, may_begin)
     except Exception as error:  # whatever is wrong with one case, the others go on
         return replace(_failure(work, case, error), kept_earlier=_has_settled_record(work, case))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from ..anatomy.targets import target_of
 from ..cohort.case import Case, Cohort
 from ..cohort.cases import image_files
 from ..cohort.organ import organ_for
@@ -14,11 +15,12 @@ from ..core.progress import Progress, part_of
 from ..imaging.formats.suffixes import is_mask_name
 from ..imaging.formats.totalsegmentator import organ_files
 from ..migrations.batches import unchecked_masks_note
+from ..models.defaults import default_segmenter
 from ..models.seen import SeenScans
 from ..pipelines.registry import open_segmenter
 from ..report.outcome import seen_by
 from .options import BatchCompareOptions
-from .records import EARLIER, MARKER_NAME, read_record
+from .records import EARLIER, MARKER_NAME, defaults_of, read_record
 from .segment import batch_segment
 from .work import behaviour_of
 
@@ -86,7 +88,8 @@ def _of_model(
         record.case: options.fit_advice(record.message) for record in result.outcomes if record.status == "failed"
     }
     told = [f"{name}: {note}" for note in (*notes, *result.details["notes"]) if EARLIER in note]
-    cards = [leaf.card for leaf in open_segmenter(organ, model).leaves]
+    with defaults_of(result.folder):
+        cards = [leaf.card for leaf in open_segmenter(organ, model or default_segmenter(target_of(organ))).leaves]
     return Source(name, files, behaviour_of(cards), SeenScans.by(*cards), failures, told)
 
 

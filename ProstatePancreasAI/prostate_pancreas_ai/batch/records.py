@@ -3,15 +3,17 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from ..cohort.case import Case
 from ..core.errors import InputError
-from ..core.files import read_versioned, write_json
+from ..core.files import PathLike, read_versioned, write_json
 from ..core.marks import FileMark
 from ..core.ownership import BOOKKEEPING, adopt, is_ours
+from ..models.defaults import checked_defaults, chosen_defaults, with_defaults
 
 FORMAT_VERSION = 1
 MARKER_NAME = "batch.json"
@@ -98,7 +100,16 @@ def task_in(folder: Path) -> str | None:
 
 def mark_folder(folder: Path, task: str) -> None:
     if not (folder / MARKER_NAME).exists():
-        write_json(folder / MARKER_NAME, {"format_version": FORMAT_VERSION, "task": task})
+        defaults = {"defaults": chosen} if (chosen := chosen_defaults()) else {}
+        write_json(folder / MARKER_NAME, {"format_version": FORMAT_VERSION, "task": task, **defaults})
+
+
+def defaults_of(folder: PathLike) -> AbstractContextManager[None]:
+    """Within this block, the default models are those with which the batch in this folder began."""
+    marker = Path(folder, MARKER_NAME)
+    if not marker.is_file():
+        return nullcontext()
+    return with_defaults(checked_defaults(read_versioned(marker, FORMAT_VERSION).get("defaults", {}), marker))
 
 
 def record_path(folder: Path, case: Case) -> Path:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.targets import target_of
 from ..cohort.case import Case
 from ..cohort.case_rows import case_columns
 from ..cohort.channels import further_options, further_scans
@@ -16,11 +17,12 @@ from ..core.table import write_table
 from ..core.task import task
 from ..models.card import ModelCard
 from ..models.catalogue import find_model
+from ..models.defaults import default_segmenter
 from ..pipelines.base import Pipeline
 from ..pipelines.registry import open_segmenter
 from ..tasks.options.segment import SegmentOptions
 from .options import BatchSegmentOptions
-from .records import Record
+from .records import Record, defaults_of
 from .run import BatchResult, open_batch, run_cohort
 from .tables import cut_off_column, outcome_columns
 from .work import TaskWork, behaviour_of
@@ -73,7 +75,8 @@ def deciding_cards(pipeline: Pipeline) -> list[ModelCard]:
 
 
 def segment_work(options: BatchSegmentOptions, organ: str, progress: Progress) -> SegmentWork:
-    pipeline = open_segmenter(organ, options.model)
+    with defaults_of(options.output):
+        pipeline = open_segmenter(organ, options.model or default_segmenter(target_of(organ)))
     pipeline.load(options.download, progress)
     # A cohort's mask is the one to judge the result by, so it must not guide it.
     unused = {"mask", "adc", "high_b"} - set(pipeline.main.card.inputs)

@@ -1,9 +1,14 @@
 """ppai models, ppai train and ppai evaluate."""
 
+import sys
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
+from ..core.advice import sentences
+from ..core.errors import InputError
 from ..core.task import Flag, Options
+from ..tasks.options.common import Download
 from ..training.options import EvaluateOptions, TrainOptions
 from .arguments import Answer
 from .console import table
@@ -11,27 +16,74 @@ from .console import table
 
 @dataclass(frozen=True)
 class ModelsOptions(Options):
-    """List the models and their measured results"""
+    """List the models and their measured results, install one, or choose a default"""
 
     command = "models"
-    uses_networks = False
+    long_running = True
 
     add: Annotated[str | None, Flag("list this model too, and know it by its name", "FOLDER")] = None
     remove: Annotated[str | None, Flag("take it off the list; its folder stays", "NAME_OR_FOLDER")] = None
+    get: Annotated[str | None, Flag("install a published model, and check it", "NAME")] = None
+    default: Annotated[str | None, Flag("use this model for its organ from now on", "NAME_OR_FOLDER")] = None
+    download: Download = False
+    copies: Annotated[
+        Path | None, Flag("install it from the publisher's files in this folder", "DIR", Path, name="--from")
+    ] = None
 
 
-def models(options: ModelsOptions) -> Answer:
-    from ..models.catalogue import forget_model, listed_models, remember_model
+def _install(name: str, options: ModelsOptions) -> list[str]:
+    from ..models.hub import DownloadNeeded
+    from ..tasks.choose_model import install_model
+
+    try:
+        return install_model(name, options.download, options.copies, options.progress)
+    except DownloadNeeded as needed:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            raise
+        print(f"\r{sentences(str(needed))[0]} Download it now? [y/N] ", end="", file=sys.stderr, flush=True)
+        if input().strip().lower() not in ("y", "yes"):
+            raise
+        return install_model(name, True, None, options.progress)
+
+
+def _changed(options: ModelsOptions) -> list[str]:
+    from ..models.catalogue import forget_model, remember_model
 
     if options.add:
         remember_model(options.add)
     if options.remove:
         forget_model(options.remove)
-    entries, lines = listed_models(), []
+    if (options.download or options.copies) and not (options.get or options.default):
+        raise InputError("Name the model to install. Use --get or --default.")
+    notes = _install(options.get, options) if options.get else []
+    if options.default:
+        from ..tasks.choose_model import make_default, role_for
+
+        role_for(options.default)
+        notes += [] if options.get == options.default else _install(options.default, options)
+        notes.append(make_default(options.default))
+    return notes
+
+
+def models(options: ModelsOptions) -> Answer:
+    from ..models.catalogue import listed_models
+    from ..models.defaults import defaults_by_role
+    from ..models.published import download_text
+
+    notes = _changed(options)
+    entries, defaults, lines = listed_models(), defaults_by_role(), []
     for entry in entries:
         place = "" if entry.is_shipped else f" ({entry.folder})"
-        lines += [f"{entry.card.name}: {entry.card.description}{place}", f"    {entry.card.performance}"]
-    return Answer({"models": [asdict(entry.card) for entry in entries]}, lines)
+        roles = [f"    The default for the {role}." for role, key in defaults.items() if key == entry.key]
+        needed = [f"    Not downloaded: {text}."] if (text := download_text(entry.card)) else []
+        lines += [
+            f"{entry.card.name}: {entry.card.description}{place}",
+            f"    {entry.card.performance}",
+            *roles,
+            *needed,
+        ]
+    data = {"models": [asdict(entry.card) for entry in entries], "defaults": defaults, "notes": notes}
+    return Answer(data, notes or lines)
 
 
 def train(options: TrainOptions) -> Answer:

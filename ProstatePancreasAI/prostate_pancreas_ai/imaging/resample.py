@@ -8,7 +8,9 @@ import SimpleITK as sitk
 from .volume import Box, Grid, Volume
 
 
-def resample(volume: Volume, grid: Grid, nearest: bool = False, fill: float = 0) -> np.ndarray:
+def resample(
+    volume: Volume, grid: Grid, nearest: bool = False, fill: float = 0, interpolator: int = sitk.sitkLinear
+) -> np.ndarray:
     """The volume's values at the voxel centres of `grid`."""
     if volume.grid.matches(grid):
         return volume.array
@@ -20,7 +22,7 @@ def resample(volume: Volume, grid: Grid, nearest: bool = False, fill: float = 0)
         sitk.GetImageFromArray(volume.array.view(np.uint8) if is_mask else volume.array),
         size=[int(size) for size in grid.shape[::-1]],
         transform=transform,
-        interpolator=sitk.sitkNearestNeighbor if nearest or is_mask else sitk.sitkLinear,
+        interpolator=sitk.sitkNearestNeighbor if nearest or is_mask else interpolator,
         defaultPixelValue=fill,
     )
     return sitk.GetArrayFromImage(moved).astype(volume.array.dtype, copy=False)

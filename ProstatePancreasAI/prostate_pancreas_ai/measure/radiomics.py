@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import needs_extra
+from ..core.errors import InputError
 from ..imaging.resample import resample
 from ..imaging.segments import Mask
 from ..imaging.volume import AxialView, Grid, Volume, bounding_box
@@ -16,6 +16,8 @@ from .intensities import IMAGE_TITLES, has_value, sample
 from .measured import Measurements, Metrics
 from .sizes import share_at
 
+RADIOMICS_LIBRARY = "z-rad>=26.9,<27"
+"""It is installed without its dependencies, which are for its own window and hold PyQt5, under the GPL."""
 # The intensity peaks average a sphere of 1 ml.
 _MARGIN_MM = 8
 _PEAK_RADIUS_MM = 6.2
@@ -54,9 +56,11 @@ class Radiomics:
 
 
 def load_library() -> ModuleType:
-    with needs_extra("radiomics", "Radiomics"):
+    try:
         import zrad.preprocessing
         import zrad.radiomics
+    except ModuleNotFoundError as error:
+        raise InputError(f'Radiomics needs {error.name}. Run: pip install --no-deps "{RADIOMICS_LIBRARY}"') from error
     return zrad
 
 

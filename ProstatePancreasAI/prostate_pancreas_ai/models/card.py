@@ -40,7 +40,7 @@ class ModelCard:
     network: dict[str, Any] = field(default_factory=dict)
     """For a MONAI state dict: the architecture, its arguments, and any file that defines it."""
     source: dict[str, Any] = field(default_factory=dict)
-    """The publisher's repository, for weights that are not in the folder."""
+    """For weights that are not in the folder: the publisher's repository on huggingface.co, or a list of files."""
     simulated: bool = False
     licence: str = ""
     training_data: str = ""
@@ -81,7 +81,7 @@ class ModelCard:
 
     @property
     def published_name(self) -> str:
-        """The repository's name without its owner; empty for a model that needs no download."""
+        """The repository's name without its owner; empty for a model that is not from huggingface.co."""
         return self.source.get("repository", "/").split("/")[1]
 
     @property

@@ -87,7 +87,7 @@ def _in_folder(folder: Path) -> Entry:
     if (folder / CARD_NAME).is_file():
         return Entry(folder, ModelCard.read(folder))
     if root := bundle_root(folder):
-        return Entry(root, bundle_card(root, [entry.card for entry in shipped_models() if entry.card.source]))
+        return Entry(root, bundle_card(root, [entry.card for entry in shipped_models() if entry.card.published_name]))
     if is_nnunet(folder):
         return Entry(folder, nnunet_card(folder))
     if network := next(folder.glob("*.onnx"), None):
@@ -138,4 +138,4 @@ def companion(entry: Entry, name: str) -> Entry:
             return _in_folder((parent / name).resolve())
     found = find_model(name)
     beside = entry.folder.parent / found.card.published_name
-    return _in_folder(beside) if found.card.source and bundle_root(beside) else found
+    return _in_folder(beside) if found.card.published_name and bundle_root(beside) else found

@@ -1,22 +1,26 @@
-"""Fetch one file from huggingface.co. An interrupted download goes on where it stopped; the hub client's does not."""
+"""Fetch one file. An interrupted download goes on where it stopped; the hub client's does not."""
 
 import hashlib
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ..core.errors import InputError
-from ..core.files import content_hash
 from ..core.locks import locked
 from ..core.progress import Progress
 
 _TIMEOUT_SECONDS = 60
+_RETRY = "A retry resumes."
 
 
-def _matches(path: Path, checksum: str) -> bool:
-    """The hub states SHA-256 for large files, and git's own hash for small ones."""
-    if len(checksum) != 40:
-        return content_hash(path) == checksum
-    return hashlib.sha1(b"blob %d\0" % path.stat().st_size + path.read_bytes()).hexdigest() == checksum
+def matches(path: Path, checksum: str) -> bool:
+    """Zenodo states MD5. The hub states SHA-256 for large files, and git's own hash for small ones."""
+    if len(checksum) == 40:
+        return hashlib.sha1(b"blob %d\0" % path.stat().st_size + path.read_bytes()).hexdigest() == checksum
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "md5" if len(checksum) == 32 else "sha256").hexdigest() == checksum
 
 
 def _append(url: str, partial: Path, size: int | None, progress: Progress, message: str) -> None:
@@ -38,31 +42,55 @@ def _append(url: str, partial: Path, size: int | None, progress: Progress, messa
 
 
 def _cause(error: Exception) -> str:
+    kind, text = type(error).__name__, str(error).lower()
+    if kind == "OfflineModeIsEnabled":
+        return "HF_HUB_OFFLINE forbids downloads. Unset it."
+    if "socks" in text:
+        return "a SOCKS proxy is set, which needs the package socksio. Install that, or set an HTTP proxy."
+    if kind == "ProxyError":
+        return f"the proxy refused ({error}). Check HTTPS_PROXY."
+    if "certificate" in text:
+        return "its certificate is not trusted, as when a firewall inspects traffic. Set SSL_CERT_FILE."
+    if kind in ("ConnectError", "ConnectTimeout"):
+        return "it cannot be reached. This computer has no network, or a firewall or proxy is in the way."
     if (answer := getattr(error, "response", None)) is not None:
-        return f"HTTP {answer.status_code} {answer.reason_phrase}".strip()
-    return getattr(error, "strerror", None) or type(error).__name__
+        is_passing = answer.status_code == 429 or answer.status_code >= 500
+        return f"HTTP {answer.status_code} {answer.reason_phrase}. {_RETRY if is_passing else ''}".strip()
+    if reason := getattr(error, "strerror", None):
+        return f"{reason}. {_RETRY}"
+    return f"the connection broke off ({kind}). {_RETRY}"
 
 
-def download(repository: str, revision: str, name: str, path: Path, sha256: str, progress: Progress) -> None:
-    """`path` appears only once it matches `sha256` or, without one, the publisher's checksum."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
+@contextmanager
+def _explained(title: str, url: str) -> Iterator[None]:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        yield
+    except Exception as error:  # the hub client passes on its HTTP library's own errors
+        raise InputError(f"Cannot download {title} from {urlsplit(url).hostname}: {_cause(error)}") from error
+
+
+def download(url: str, path: Path, size: int | None, checksum: str, title: str, progress: Progress) -> None:
+    """`path` appears only once it matches `checksum`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.with_name(f".{path.name}.lock"), wait_seconds=-1):
         if path.exists():
             return
-        try:
-            url = hf_hub_url(repository, name, revision=revision)
-            stated = get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS)
-            checksum = sha256 or stated.etag or ""
-            # Named after its content, so that a part of an older file is never continued.
-            partial = path.with_name(f".{path.name}.{hashlib.sha256(checksum.encode()).hexdigest()[:12]}.part")
-            _append(url, partial, stated.size, progress, f"Downloading {repository}")
-        except Exception as error:  # the hub client passes on its HTTP library's own errors
-            cause = _cause(error)
-            raise InputError(f"Cannot download {repository} from huggingface.co ({cause}). A retry resumes.") from error
-        if not partial.exists() or not _matches(partial, checksum):
+        # Named after its content, so that a part of an older file is never continued.
+        partial = path.with_name(f".{path.name}.{hashlib.sha256(checksum.encode()).hexdigest()[:12]}.part")
+        with _explained(title, url):
+            _append(url, partial, size, progress, f"Downloading {title}")
+        if not partial.exists() or not matches(partial, checksum):
             partial.unlink(missing_ok=True)
-            raise InputError(f"{name} of {repository} does not match its checksum, and was discarded. Try again.")
+            raise InputError(f"{path.name} of {title} does not match its checksum, and was discarded. Try again.")
         partial.replace(path)
+
+
+def download_from_hub(repository: str, revision: str, name: str, path: Path, sha256: str, progress: Progress) -> None:
+    """Without `sha256`, the file must match the checksum that huggingface.co states."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(repository, name, revision=revision)
+    with _explained(repository, url):
+        stated = get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS)
+    download(url, path, stated.size, sha256 or stated.etag or "", repository, progress)

@@ -7,7 +7,7 @@ from ..core.errors import InputError
 from ..core.files import PathLike, content_hash
 from ..core.progress import Progress, silent
 from .card import ModelCard
-from .download import download as fetch
+from .download import download_from_hub
 
 
 class DownloadNeeded(InputError):
@@ -56,6 +56,8 @@ class HubModel:
             folder = Path(str(cached[-1]).removesuffix(str(Path(self.files[-1]))))
         else:
             folder = cached_assets_path("prostate_pancreas_ai", *self.name.split("/"))
+            # Only a checksum of ours can tell that a file is of this revision.
+            folder = folder if self.sha256 else folder / self.revision
         for name in self.files:
             if not (folder / name).is_file():
                 self._download(name, folder, download, progress)
@@ -67,7 +69,7 @@ class HubModel:
         if not agreed:
             raise DownloadNeeded(f"{self.consent_text} Pass --download to fetch it.{self.offline_advice}")
         try:
-            fetch(
+            download_from_hub(
                 self.name, self.revision, name, folder / name, self.sha256 if name == self.files[-1] else "", progress
             )
         except InputError as error:

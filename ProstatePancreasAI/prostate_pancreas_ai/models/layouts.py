@@ -11,6 +11,7 @@ from ..core.errors import InputError
 from ..core.files import read_json
 from .card import ModelCard
 from .meanings import declared_target, meanings, modality_of, named_labels
+from .unet.plans import needs_torch
 
 _CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
 _UNFINISHED = "checkpoint_latest.pth"
@@ -134,7 +135,7 @@ def nnunet_card(given: Path, checkpoint: Path | None = None) -> ModelCard:
         description=f"nnU-Net, {results.name.rpartition('__')[2]}",
         task="segmentation",
         organ=_organ(results, labels, channels[0]),
-        pipeline="nnunet",
+        pipeline="nnunet-torch" if needs_torch(checkpoints[0]) else "nnunet",
         inputs=[channels[0], *(_sequence(results, channel) for channel in channels[1:])],
         labels=labels,
         preprocessing={"checkpoints": list(map(str, checkpoints)), "to_ras": turned},

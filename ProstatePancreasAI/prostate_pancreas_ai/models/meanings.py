@@ -60,6 +60,13 @@ def output_values(labels: list[str], target: Target) -> dict[str, int]:
     return {key: value for value, key in enumerate(dict.fromkeys([*order, "tumor"]), 1) if key in drawn}
 
 
+def channel_groups(labels: list[str], target: Target) -> list[list[int]]:
+    """The network's channels for everything else, then for each structure that we keep."""
+    meant = meanings(labels, target)
+    keys = (None, *output_values(labels, target))
+    return [[channel for channel, meaning in enumerate(meant) if meaning == key] for key in keys]
+
+
 def left_out(labels: list[str], target: Target) -> list[str]:
     """The labels that stand for none of the target's structures."""
     unused = [label for label in labels[1:] if _meaning(str(label), target) is None]

@@ -1,6 +1,9 @@
 """Running a model's ONNX file, on a GPU where that works and on the CPU otherwise."""
 
+import io
 import os
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +17,8 @@ from .card import ModelCard
 from .catalogue import find_model
 from .device import CPU, Placement, wanted_device
 
-_GPUS = ("CUDAExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+_CUDA = "CUDAExecutionProvider"
+_GPUS = (_CUDA, "MIGraphXExecutionProvider", "DmlExecutionProvider")
 
 
 def gpu_provider() -> str | None:
@@ -38,44 +42,59 @@ def class_probabilities(model: Model, stack: np.ndarray) -> np.ndarray:
     return (exponents / exponents.sum(1, keepdims=True)).swapaxes(0, 1)
 
 
-class OnnxGraph:
-    """One ONNX file. `weights` fills the tensors that it names but does not hold."""
+def open_session(graph: bytes, device: str, weights: dict[str, np.ndarray], reuses_buffers: bool = True) -> Any:
+    """`weights` fills the tensors that the graph names but does not hold."""
+    import onnxruntime
 
-    def __init__(self, path: Path, placement: Placement, weights: dict[str, np.ndarray] | None = None) -> None:
-        self._path = path
+    onnxruntime.disable_telemetry_events()
+    provider = "CPUExecutionProvider" if device == CPU else device
+    if provider == _CUDA:
+        # CUDA and cuDNN from pip lie where the system does not look. Standard output belongs to our answer.
+        with redirect_stdout(io.StringIO()):
+            onnxruntime.preload_dlls()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+    # Spinning threads starve NumPy between runs, and an arena doubles the peak memory.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.enable_mem_pattern = False
+    options.enable_mem_reuse = reuses_buffers
+    if weights:
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in weights.values()]
+        options.add_external_initializers(list(weights), values)
+    session = onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
+    if provider not in session.get_providers():
+        raise RuntimeError(f"{provider} did not start")
+    return session
+
+
+class PlacedGraph:
+    """A graph that is opened on first use, and again if it must move to the CPU."""
+
+    def __init__(self, open_on: Callable[[str], Any], placement: Placement) -> None:
+        self._open_on = open_on
         self._placement = placement
-        self._weights = weights or {}
         self._sessions: dict[str, Any] = {}
 
     def run(self, *inputs: np.ndarray) -> list[np.ndarray]:
         def work(device: str) -> list[np.ndarray]:
             if device not in self._sessions:
-                self._sessions = {device: self._open("CPUExecutionProvider" if device == CPU else device)}
+                self._sessions = {device: self._open_on(device)}
             session = self._sessions[device]
             named = zip(session.get_inputs(), inputs, strict=True)
             return session.run(None, {wanted.name: np.ascontiguousarray(given) for wanted, given in named})
 
         return self._placement.run(work)
 
-    def _open(self, provider: str) -> Any:
-        import onnxruntime
+    def close(self) -> None:
+        self._sessions = {}
 
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
-        # Spinning threads starve NumPy between runs, and an arena doubles the peak memory.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.enable_mem_pattern = False
-        if self._weights:
-            values = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in self._weights.values()]
-            options.add_external_initializers(list(self._weights), values)
-        session = onnxruntime.InferenceSession(
-            self._path.read_bytes(), options, providers=[provider], enable_fallback=False
-        )
-        if provider not in session.get_providers():
-            raise RuntimeError(f"{provider} did not start")
-        return session
+
+class OnnxGraph(PlacedGraph):
+    """One ONNX file."""
+
+    def __init__(self, path: Path, placement: Placement, weights: dict[str, np.ndarray] | None = None) -> None:
+        super().__init__(lambda device: open_session(path.read_bytes(), device, weights or {}), placement)
 
 
 class OnnxModel:

@@ -1,6 +1,5 @@
 """An nnU-Net v2 results folder, run by nnU-Net's own predictor but loaded by us, as weights only."""
 
-import hashlib
 import io
 import pydoc
 import warnings
@@ -14,8 +13,10 @@ import numpy as np
 import torch
 
 from ..core.errors import InputError
-from ..core.files import content_hash, read_json
+from ..core.files import read_json
 from ..models.card import ModelCard
+from ..models.unet.folds import joint_checksum
+from ..models.unet.plans import misfit, results_folder
 from .devices import torch_placement
 from .tensor_files import load_tensors
 
@@ -48,9 +49,8 @@ class NnunetModel:
             from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
         paths = [Path(path) for path in card.preprocessing["checkpoints"]]
-        fold = paths[0].parent
         weights = []
-        folder = fold.parent if fold.name.startswith("fold_") else fold
+        folder = results_folder(paths[0])
         dataset = read_json(folder / "dataset.json")
         try:
             for path in paths:
@@ -59,10 +59,6 @@ class NnunetModel:
             with _quiet():
                 plans = PlansManager(read_json(folder / "plans.json"))
                 configuration = plans.get_configuration(checkpoint["init_args"]["configuration"])
-                if configuration.previous_stage_name:
-                    raise InputError(
-                        f"{folder} is the second half of a cascade. Give the 3d_fullres or 3d_lowres folder."
-                    )
                 _check_only_layers(configuration, folder / "plans.json")
                 network = get_network_from_plans(
                     configuration.network_arch_class_name,
@@ -76,14 +72,10 @@ class NnunetModel:
             for state in weights:
                 network.load_state_dict(state)
         except (KeyError, TypeError, RuntimeError, ValueError, AssertionError) as error:
-            raise InputError(
-                f"The checkpoints in {folder} do not fit its plans.json and dataset.json. A trainer that builds a "
-                "network of its own cannot be loaded; export that network to ONNX."
-            ) from error
+            raise misfit(folder) from error
         mirroring = checkpoint.get("inference_allowed_mirroring_axes")
         self._parts = (network, plans, configuration, weights, dataset, checkpoint.get("trainer_name"), mirroring)
-        checksum = hashlib.sha256("".join(map(content_hash, paths)).encode()).hexdigest()
-        self.card = replace(card, sha256=checksum)
+        self.card = replace(card, sha256=joint_checksum(paths))
         self.placement = torch_placement()
 
     def labels(self, channels: np.ndarray, spacing: list[float]) -> np.ndarray:

@@ -13,8 +13,8 @@ from safetensors import safe_open
 
 from ..core.files import write_bytes
 from ..models.hub import SAM
+from ..models.onnx_graph import Graph
 from ..models.sam import GRAPHS, NOT_A_POINT, SIZE, WEIGHT_SHAPES
-from .onnx_graph import Graph
 
 _MEAN, _DEVIATION = np.reshape([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], (2, 3, 1, 1))
 # For each stage, the side of each block's windows. A stage's first block still has those of the stage before.

@@ -1,6 +1,6 @@
 """A pipeline takes scans and a region, and gives a Prediction. Users, validation and `evaluate` all call `run`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from ..anatomy.targets import Target
 from ..core.errors import InputError, NoConfidentResult
 from ..core.progress import Progress, silent
+from ..imaging.segments import Mask
 from ..imaging.volume import Grid, Volume
 from ..measure.lesions import Lesion
 from ..models.card import ModelCard
@@ -111,6 +112,10 @@ class Pipeline:
             raise InputError(
                 f"The labels of {self.card.name} must start with background and include {', '.join(sorted(needed))}."
             )
+
+    def outline_again(self, request: Request, neighbours: Mapping[str, Mask]) -> dict[str, Mask]:
+        """Those of the neighbours, as our model drew them, that this one draws in its place."""
+        return {}
 
     def averaging(self, members: Sequence["Pipeline"]) -> "Pipeline | None":
         """An ensemble of a kind of its own, where the mean of whole Predictions will not do."""

@@ -1,16 +1,18 @@
-"""What the pipelines for other projects' models share: labels matched by meaning, and weights that need torch."""
+"""What the pipelines for other projects' models share: labels matched by meaning, and weights loaded once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..anatomy.targets import Target
-from ..core.errors import InputError, NoConfidentResult, needs_extra
+from ..core.errors import InputError, NoConfidentResult
 from ..core.files import stamp
 from ..core.wording import listed
 from ..imaging.volume import Grid
+from ..models.card import ModelCard
 from ..models.device import wanted_device
 from ..models.meanings import left_out
 from .base import Pipeline
@@ -18,6 +20,33 @@ from .prediction import Prediction
 
 _KEPT = 2
 _loaded: dict[tuple[str, ...], Any] = {}
+
+
+def load_once(card: ModelCard, paths: Sequence[Path], build: Callable[[], Any]) -> Any:
+    """A batch loads a model once, and again only if its files or the device change."""
+    key = (repr(card), str([(path, stamp(path)) for path in paths]), wanted_device())
+    if key not in _loaded:
+        if len(_loaded) >= _KEPT:
+            del _loaded[next(iter(_loaded))]
+        _loaded[key] = build()
+    return _loaded[key]
+
+
+def against_background(prediction: Prediction) -> np.ndarray:
+    """The likeliest structure's odds against it, so that a threshold of 0.5 is the network's own choice."""
+    best = reduce(np.maximum, prediction.probabilities.values())
+    return best / np.maximum(best + (1 - prediction.foreground), 1e-12)
+
+
+def divided(mask: np.ndarray, prediction: Prediction) -> dict[str, np.ndarray]:
+    """Each voxel goes to its likeliest structure."""
+    best = reduce(np.maximum, prediction.probabilities.values())
+    masks = {}
+    free = mask.copy()
+    for name, part in reversed(list(prediction.probabilities.items())):
+        masks[name] = free & (part == best)
+        free &= ~masks[name]
+    return masks
 
 
 class OthersPipeline(Pipeline):
@@ -55,13 +84,3 @@ class OthersPipeline(Pipeline):
         probabilities = {name: np.zeros((1, 1, 1), np.float32) for name in self.structures}
         masks = {name: np.zeros((1, 1, 1), bool) for name in self.structures}
         return Prediction(grid, corner, probabilities, masks, notes=(*self.notes, message))
-
-    def load_once(self, folder: Path | None, build: Callable[[], Any]) -> Any:
-        """A batch builds the network once, and again only if its files or the device change."""
-        key = (repr(self.card), str(folder), str(stamp(folder)), wanted_device())
-        if key not in _loaded:
-            if len(_loaded) >= _KEPT:
-                del _loaded[next(iter(_loaded))]
-            with needs_extra(self.extra, self.card.name):
-                _loaded[key] = build()
-        return _loaded[key]

@@ -35,6 +35,10 @@ class Prediction:
     maps: Mapping[str, Volume] = field(default_factory=dict)
     """Pictures that are no structure's probability, such as a bias field."""
     notes: tuple[str, ...] = ()
+    beside: Mapping[str, Mask] = field(default_factory=dict)
+    """Structures around the target that the model draws unasked, on the grid."""
+    is_disputed: bool = False
+    """It is another project's model, and ours sees the scan very differently."""
 
     @classmethod
     def certain(cls, grid: Grid, masks: Mapping[str, Mask], margin_mm: float = 0) -> "Prediction":

@@ -26,7 +26,11 @@ PIPELINES = {
     "structures": "structures.AnyStructures",
     "spread": "base.Pipeline",  # it takes corrections, so `pipelines.spread` feeds it
     "sliding-window": "sliding_window.SlidingWindow",
-    "nnunet": "nnunet.Nnunet",
+    "nnunet": "nnunet.own.OwnNnunet",
+    "nnunet-torch": "nnunet.with_torch.TorchNnunet",
+    "published-nnunet": "nnunet.published.PublishedNnunet",
+    "nnunet-detector": "nnunet.detector.NnunetDetector",
+    "one-window-finder": "lesions.one_window.OneWindowFinder",
     "patch-features": "findings.study_scorer.StudyScorer",
     "lesion-map": "lesions.finder.LesionFinder",
     "hbr-patches": "hybrid.patches.HbrPatches",
@@ -95,7 +99,7 @@ def extra_for(model: PathLike) -> str:
 
 
 def open_segmenter(organ: str, model: PathLike | None = None) -> Pipeline:
-    """All the stages that can draw this target. A model that draws no part of it is refused."""
+    """All the stages that can draw this target, by default ours. A model that draws no part of it is refused."""
     model = model or target_of(organ).default_model
     if not model:
         raise InputError(
@@ -109,6 +113,9 @@ def open_segmenter(organ: str, model: PathLike | None = None) -> Pipeline:
     if card.task not in ("segmentation", "refinement"):
         raise refusal
     pipeline = open_pipeline(entry)
+    if isinstance(pipeline, Cascade) and not (pipeline.is_ours or pipeline.finders or target == pipeline.target):
+        # Its later stages are for its own organ alone.
+        pipeline = pipeline.outliner
     pipeline.aim_at(target)
     pipeline.check_labels()
     if pipeline.target.organ != target.organ and target.whole not in pipeline.structures:

@@ -11,17 +11,17 @@ from scipy import ndimage
 from scipy.special import softmax
 
 from ..anatomy.targets import Target
-from ..core.errors import InputError, NoConfidentResult
+from ..core.errors import InputError, NoConfidentResult, needs_extra
 from ..core.progress import Progress, silent
 from ..imaging.resample import resample
 from ..imaging.segments import Mask
 from ..imaging.volume import Box, Grid, Volume, bounding_box, turned_grid
 from ..models.hub import HubModel
-from ..models.meanings import declared_target, meanings, output_values
+from ..models.meanings import channel_groups, declared_target
 from ..models.runner import Model
 from .base import Request
 from .masks import components, expected_dice, sizeable_pieces, strongest_component
-from .others import OthersPipeline
+from .others import OthersPipeline, against_background, divided, load_once
 from .prediction import Prediction
 
 _MAX_SAMPLES = 400_000_000
@@ -99,13 +99,6 @@ class Settings:
         return values.astype(np.float32, copy=False)
 
 
-def _channel_groups(labels: list[str], target: Target) -> list[list[int]]:
-    """The network's channels for everything else, then for each structure that we keep."""
-    meant = meanings(labels, target)
-    keys = (None, *output_values(labels, target))
-    return [[channel for channel, meaning in enumerate(meant) if meaning == key] for key in keys]
-
-
 def _window_logits(model: Model, window: np.ndarray, settings: Settings, groups: list[list[int]]) -> np.ndarray:
     """Cut down to the groups at once, since a hundred channels of a whole CT would not fit in memory."""
     is_flat = len(settings.window) == 2
@@ -148,7 +141,7 @@ def _window_weight(sizes: tuple[int, ...], weighting: str) -> np.ndarray:
 
 def stitched_logits(channels: np.ndarray, model: Model, target: Target, progress: Progress = silent) -> np.ndarray:
     settings = model.card.settings(Settings)
-    groups = _channel_groups(model.card.labels, target)
+    groups = channel_groups(model.card.labels, target)
     if not groups[0]:
         raise InputError(f"The labels of {model.card.name} lack the background. List it, in its channel's place.")
     sizes = (*settings.window, 1)[:3]
@@ -200,7 +193,8 @@ class SlidingWindow(OthersPipeline):
 
             return BundleModel(self.card, folder)
 
-        return self.load_once(folder, build)
+        with needs_extra(self.extra, self.card.name):
+            return load_once(self.card, [folder], build)
 
     def _seen(self, request: Request) -> Grid:
         grid = request.scan.grid
@@ -267,19 +261,12 @@ class SlidingWindow(OthersPipeline):
             )
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
-        # The likeliest structure against the background, so that a threshold of 0.5 is the network's own choice.
-        best = reduce(np.maximum, prediction.probabilities.values())
-        probability = best / np.maximum(best + (1 - prediction.foreground), 1e-12)
+        probability = against_background(prediction)
         mask = self._kept(probability, prediction, self.threshold(request))
         if not mask.any():
             return self.nothing_found(prediction.grid)
         self._check_size(mask.sum() * prediction.grid.voxel_ml)
-        masks = {}
-        free = mask.copy()
-        for name, part in reversed(list(prediction.probabilities.items())):
-            masks[name] = free & (part == best)
-            free &= ~masks[name]
-        found = replace(prediction, masks=masks, confidence=expected_dice(probability, mask))
+        found = replace(prediction, masks=divided(mask, prediction), confidence=expected_dice(probability, mask))
         seen = self._seen(request)
         inside = seen.indices(found.grid.region(found.mask().box).corners())[:, 1:]
         if seen.shape != found.grid.shape and (inside.min() < 0.5 or (inside > np.array(seen.shape[1:]) - 1.5).any()):

@@ -19,6 +19,7 @@ class AiDetails(TypedDict, total=False):
 
     confidence: float | None
     models: list[dict[str, str | float]]
+    models_disagree: bool
     patient_score: float | None
     threshold: float | None
 

@@ -47,6 +47,8 @@ def _with_prostate_lesions(zones: Outlined, scans: Scans, progress: Progress) ->
         "patient_score": scores.details.get("patient_score"),
         "threshold": scores.details["threshold"],
     }
+    if scores.prediction.is_disputed:
+        details["models_disagree"] = True
     notes = [*zones.notes, *(note for note in summary["notes"] if note != RESEARCH_ONLY)]
     return Outlined(replace(drawn, segments=(*drawn.segments, *lesions.segments)), details, notes)
 
@@ -65,6 +67,8 @@ def outline_case(organ: str, scans: Scans, options: MeasureOptions, progress: Pr
     details: AiDetails = {"confidence": found.confidence, "models": summary["models"]}
     if summary.get("score") is not None:
         details |= {"patient_score": summary["score"], "threshold": summary.get("threshold")}
+    if found.prediction.is_disputed:
+        details["models_disagree"] = True
     outlined = Outlined(found.segmentation, details, list(found.notes))
     if target.has_zones and options.lesions is None:
         return _with_prostate_lesions(outlined, scans, part_of(progress, 0.5, 1))

@@ -8,7 +8,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from .. import __version__
-from ..anatomy.targets import Target
+from ..anatomy.legend import Legend
+from ..anatomy.targets import Target, target_of
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike, check_output
 from ..core.progress import Progress, part_of
@@ -25,6 +26,7 @@ from ..imaging.segments import Mask, Segment, Segmentation
 from ..imaging.study import read_further
 from ..imaging.volume import AxialView, Volume, to_axial
 from ..measure.sizes import longest_axial_diameter_mm
+from ..models.defaults import default_segmenter
 from ..models.meanings import asked_target, modality_of
 from ..models.seen import SeenScans
 from ..pipelines.base import Pipeline, Request
@@ -82,6 +84,7 @@ class SegmentationResult:
             **(score if self.prediction.score is not None else {}),
             "cut_off": self.cut_off,
             "doubtful": self.prediction.is_doubtful,
+            **({"models_disagree": True} if self.prediction.is_disputed else {}),
             **({"neighbours": self.neighbours} if self.neighbours else {}),
             "notes": self.notes,
             **self.provenance,
@@ -186,13 +189,20 @@ def _as_stored(masks: dict[str, Mask], values: dict[str, int], volume: Volume) -
     return Segmentation.from_label_map(view.undo(labels), volume.grid, values).segments
 
 
-def _neighbours(target: Target, request: Request, gland: Mask) -> tuple[dict[str, Mask], dict[str, str]]:
-    """Those that the scan shows, and the model that drew them. That is ours, whoever outlined the gland."""
+def _neighbours(
+    target: Target, outliner: Pipeline, request: Request, gland: Mask
+) -> tuple[dict[str, Mask], dict[str, str]]:
+    """Those that the scan shows, and our model that found them. The gland's outliner redraws those that it knows."""
     from ..pipelines.pancreas.neighbours import find_neighbours
 
-    pipeline = open_segmenter(target.organ).main
-    masks = find_neighbours(pipeline, request, gland)
-    return {name: mask for name, mask in masks.items() if mask.count}, pipeline.identities[0]
+    ours = open_segmenter(target.organ).main
+    masks = {name: mask for name, mask in find_neighbours(ours, request, gland).items() if mask.count}
+    theirs = outliner.outline_again(request, masks)
+    taken = Mask.union([gland, *theirs.values()])
+    masks = {
+        name: theirs[name].without(gland) if name in theirs else mask.without(taken) for name, mask in masks.items()
+    }
+    return {name: mask for name, mask in masks.items() if mask.count}, ours.identities[0]
 
 
 def _organ_mask(prediction: Prediction, target: Target) -> Mask:
@@ -208,7 +218,13 @@ def _result(
     provenance: SegmentProvenance,
 ) -> SegmentationResult:
     masks = {name: prediction.mask(name) for name in prediction.masks if name in values}
-    neighbour_values = {name: target.neighbours[name] for name in neighbours}
+    first_free = max([*values.values(), *target.neighbours.values()]) + 1
+    known_values = {name: value for value, name in enumerate(prediction.beside, first_free)} | dict(target.neighbours)
+    # A neighbour with a name of its own is painted over what a model calls arteries or veins.
+    drawn = Mask.union([*masks.values(), *neighbours.values()])
+    beside = {name: mask.without(drawn) for name, mask in prediction.beside.items()}
+    neighbours = neighbours | {name: mask for name, mask in beside.items() if mask.count}
+    neighbour_values = {name: known_values[name] for name in neighbours}
     segments = _as_stored(masks | neighbours, values | neighbour_values, volume)
     if prediction.is_doubtful:
         segments = (replace(segments[0], name=f"{segments[0].name} (doubtful)"), *segments[1:])
@@ -222,6 +238,9 @@ def _result(
     notes = [*prediction.notes, *cut_off_notes(target.name, sides)]
     if "tumor" in target.parts and "tumor" not in values:
         notes.append(_NO_TUMOR_SOUGHT)
+    if beside:
+        legend = Legend({value: name for name, value in (values | neighbour_values).items()})
+        notes.append(f"Label values: {legend.listing()}")
     return SegmentationResult(
         segmentation, volumes, prediction.confidence, notes, provenance, prediction, diameter, sides, list(neighbours)
     )
@@ -252,7 +271,10 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
     Raises InputError, or NoConfidentResult rather than give a doubtful mask.
     With `mask`, the organ is the user's, and the models add only what else is asked for.
     """
-    segmenter = open_segmenter(options.organ, options.model)
+    # Only our own models can add a tumor to a mask, or outline one at a point.
+    needs_ours = options.mask is not None or options.tumor_at is not None
+    model = options.model or (None if needs_ours else default_segmenter(target_of(options.organ)))
+    segmenter = open_segmenter(options.organ, model)
     target = asked_target(segmenter.card, options.organ)
     _check_wishes(options, target, segmenter)
     values = _label_values(options, target, segmenter)
@@ -304,8 +326,8 @@ def segment(options: SegmentOptions, progress: Progress) -> SegmentationResult:
     neighbours: dict[str, Mask] = {}
     if options.neighbours:
         request = replace(request, progress=part_of(progress, 0.4, 0.95))
-        neighbours, model = _neighbours(target, request, _organ_mask(prediction, target))
-        provenance["models"] += [] if model in provenance["models"] else [model]
+        neighbours, ours = _neighbours(target, pipeline.main, request, _organ_mask(prediction, target))
+        provenance["models"] += [] if ours in provenance["models"] else [ours]
     result = _result(target, volume, prediction, values, neighbours, provenance)
     if options.uncertainty is not None:
         write_image_file(result.uncertainty(), Path(options.uncertainty))

@@ -69,6 +69,18 @@ def outlined(odds: np.ndarray, grid: Grid, settings: Settings) -> tuple[list[Les
     return found, sum(lesion.volume_ml for lesion in found) < marked_ml
 
 
+def at_marks(prediction: Prediction, marked: Sequence[Lesion]) -> list[Lesion]:
+    odds = logit(prediction.foreground)
+    return [replace(outline_at(odds, prediction.region, finding.position), name=finding.name) for finding in marked]
+
+
+def with_chances(prediction: Prediction, found: Sequence[Lesion]) -> Prediction:
+    """The lesions come with log odds as their scores."""
+    chances = expit([lesion.score for lesion in found]).tolist()
+    lesions = tuple(replace(lesion, score=own, presence=own) for lesion, own in zip(found, chances, strict=True))
+    return replace(prediction, lesions=lesions, score=max(chances, default=0.0))
+
+
 class LesionFinder(Pipeline):
     """The region is the gland on the T2's grid, and `earlier` holds its zones."""
 
@@ -104,22 +116,14 @@ class LesionFinder(Pipeline):
 
     def decide(self, prediction: Prediction, request: Request) -> Prediction:
         """Each lesion's mask is on the prediction's region, and its score is its highest probability."""
-        odds = logit(prediction.foreground)
-        region = prediction.region
-        settings = self.settings
         if request.marked is not None:
-            found = [
-                replace(outline_at(odds, region, finding.position), name=finding.name) for finding in request.marked
-            ]
-        else:
-            limits = replace(settings, most_ml=None) if request.whole_outlines else settings
-            found, is_tightened = outlined(odds, region, limits)
-            if is_tightened:
-                prediction = prediction.noting(
-                    f"The lesser lesions are outlined tightly, to mark no more than about {settings.most_ml:g} ml. "
-                    "Measuring a study outlines them whole. Or pass --whole-outlines."
-                )
-            found = list(as_candidates(found))
-        chances = expit([lesion.score for lesion in found]).tolist()
-        lesions = tuple(replace(lesion, score=own, presence=own) for lesion, own in zip(found, chances, strict=True))
-        return replace(prediction, lesions=lesions, score=max(chances, default=0.0))
+            return with_chances(prediction, at_marks(prediction, request.marked))
+        settings = self.settings
+        limits = replace(settings, most_ml=None) if request.whole_outlines else settings
+        found, is_tightened = outlined(logit(prediction.foreground), prediction.region, limits)
+        if is_tightened:
+            prediction = prediction.noting(
+                f"The lesser lesions are outlined tightly, to mark no more than about {settings.most_ml:g} ml. "
+                "Measuring a study outlines them whole. Or pass --whole-outlines."
+            )
+        return with_chances(prediction, as_candidates(found))

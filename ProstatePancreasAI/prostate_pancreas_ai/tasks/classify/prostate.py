@@ -27,6 +27,7 @@ from ...measure.meaning import findings_in
 from ...measure.measured import Metrics
 from ...measure.placement import check_on_scan
 from ...models.catalogue import ALL_FINDING_MODELS
+from ...models.defaults import default_lesion_model
 from ...models.device import most_telling
 from ...pipelines.base import Pipeline, Request
 from ...pipelines.findings.patches import EQUALISED
@@ -81,7 +82,7 @@ def _open_models(options: ClassifyProstateOptions) -> list[Pipeline]:
     names: Sequence[PathLike] = [options.model] if isinstance(options.model, str | Path) else options.model or ()  # type: ignore[assignment]
     if list(names) == [ALL_FINDING_MODELS]:
         names = sorted(finding_models(), key=lambda name: name != DEFAULT_MODEL)
-    names = names or [DEFAULT_MODEL if options.maps is None else DEFAULT_MAPS_MODEL]
+    names = names or [default_lesion_model() if options.maps is None else DEFAULT_MAPS_MODEL]
     pipelines = [open_for("classification", name, "prostate") for name in names]
     for pipeline in pipelines:
         name, has_features = pipeline.card.name, isinstance(pipeline, StudyScorer)
@@ -257,6 +258,8 @@ def classify_prostate(options: ClassifyProstateOptions, progress: Progress) -> P
         "cut_off": sides,
         "notes": [*exam.notes, *prediction.notes, *cut_off_notes("prostate", sides), RESEARCH_ONLY],
     }
+    if prediction.is_disputed:
+        details["models_disagree"] = True
     if options.psa is not None:
         details["psa_density"] = options.psa / gland_ml
     if exam.shift is not None:

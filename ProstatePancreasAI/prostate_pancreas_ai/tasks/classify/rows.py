@@ -52,6 +52,7 @@ class ProstateDetails(Scores, _Details):
     models: list[dict[str, str | float]]
     """Each one's name, sha256, performance and threshold."""
     volumes_ml: dict[str, float]
+    models_disagree: NotRequired[bool]
     psa_density: NotRequired[float]
     diffusion_shift_mm: NotRequired[list[float]]
 

@@ -40,7 +40,7 @@ Series = Annotated[str | int | None, Flag("which series of a DICOM study to take
 MaskOut = Annotated[PathLike | None, writes(MASK_FORMATS, "OUT", required=True)]
 FigureOut = Annotated[PathLike | None, writes("also draw the case: .png, .svg or .pdf", "FILE")]
 Model = Annotated[PathLike | None, Flag("a model other than the default", "NAME_OR_FOLDER")]
-Download = Annotated[bool, switch("fetch what the model needs from huggingface.co")]
+Download = Annotated[bool, switch("fetch what the model needs from its publisher")]
 Overwrite = Annotated[bool, switch("replace existing output")]
 OrganOfScans = Annotated[
     str | None, Flag("prostate, pancreas or any structures; by default, prostate for MRI and pancreas for CT", "TARGET")

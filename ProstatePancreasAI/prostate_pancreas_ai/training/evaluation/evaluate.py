@@ -17,7 +17,8 @@ from ...migrations.training import adopt_model_folder
 from ...models.card import CARD_NAME, ModelCard
 from ...models.catalogue import Entry, find_model
 from ...models.seen import SeenScans
-from ...pipelines.registry import open_pipeline
+from ...pipelines.lesions.finder import LesionFinder
+from ...pipelines.registry import open_pipeline, pipeline_class
 from ..model_folder import write_readme
 from ..options import EvaluateOptions
 from ..recipes.registry import RECIPES, SEGMENTER_EVALUATOR, Recipe, load_module, recipe_name
@@ -47,6 +48,8 @@ class Evaluation(TypedDict):
 def _recipe(card: ModelCard) -> Recipe:
     if recipe_name(card) in RECIPES:
         return RECIPES[recipe_name(card)]
+    if issubclass(pipeline_class(card), LesionFinder):
+        return RECIPES["prostate-lesions"]
     if card.task not in ("segmentation", "refinement"):
         raise InputError(f"The {CARD_NAME} of {card.name} names no recipe, so there is no way to measure it.")
     return Recipe("", evaluator=SEGMENTER_EVALUATOR)

@@ -1,0 +1,1 @@
+"""U-Nets that others trained with torch, run on ONNX Runtime."""
