@@ -14,13 +14,16 @@ WITH_SLICERS_PACKAGES := \
 # Packages are installed uncompiled, which is quick only if Python may keep what it then compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-desktop test-slicer-5.10 lint published-branch sam-graphs system-packages
+.PHONY: demo quick test test-desktop test-slicer-5.10 lint published-branch sam-graphs system-packages
 
 demo: .venv/.base
 	$(BIN)/ppai demo -o ppai-demo --overwrite
 
 test: system-packages .venv/.everything
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_OPTIONS)
+
+quick: .venv/.everything
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_OPTIONS) --quick Testing/engine
 
 # --disable-settings keeps the run out of the user's own settings.
 test-desktop: .venv/.everything

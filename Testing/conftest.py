@@ -1,7 +1,11 @@
+import gc
+import inspect
 import json
 import locale
 import os
+import re
 import sys
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +16,27 @@ from Testing.helpers import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+# As in the command. With torch loaded, Python's frequent searches for garbage are slow.
+gc.set_threshold(100_000)
+
+SLOW_FIXTURES = {"data", "sam", "hub"}
+SLOW_WORDS = re.compile(r"\b(torch|train|subprocess)\b")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the tests with slow fixtures or words")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        slow = [item for item in items if SLOW_FIXTURES & set(item.fixturenames) or is_slow_source(item.function)]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
+
+
+@cache
+def is_slow_source(function):
+    return bool(SLOW_WORDS.search(inspect.getsource(function)))
 
 
 @pytest.fixture(autouse=True)
