@@ -2,6 +2,7 @@
 
 worker.py PACKAGES WORDS...   runs `ppai WORDS...`
 worker.py PACKAGES            stays, and runs the words of each JSON line on standard input
+worker.py PACKAGES --paths    prints where it finds its packages
 
 PACKAGES is the private folder, or empty for a Python that has the packages itself.
 """
@@ -66,7 +67,9 @@ if __name__ == "__main__":
     # Slicer's launcher sets this, and its ITK plugins do not fit the private SimpleITK.
     os.environ.pop("ITK_AUTOLOAD_PATH", None)
 
-    if sys.argv[1:]:
+    if sys.argv[1:] == ["--paths"]:
+        print(json.dumps(sys.path))
+    elif sys.argv[1:]:
         from prostate_pancreas_ai.cli import run
 
         run()

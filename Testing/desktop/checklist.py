@@ -1,4 +1,4 @@
-"""Goes through every tab as a user would, on synthetic phantoms, and saves a picture of each step.
+"""Goes through every tab as a user would, on synthetic phantoms, then the journeys, and saves a picture of each step.
 
 `make test-desktop` gives this file to desktop Slicer. It uses only what Slicer offers, so the tests can also run it
 in their stand-in.
@@ -8,8 +8,6 @@ import json
 import os
 import sys
 import tempfile
-import time
-import traceback
 from pathlib import Path
 
 import numpy as np
@@ -18,44 +16,13 @@ import slicer
 from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 
-LONGEST_STEP_SECONDS = 1800
+# Slicer runs this file as a script.
+sys.path.append(str(Path(__file__).resolve().parents[2]))
+from Testing.desktop.driver import Driver
+from Testing.desktop.journeys import Journeys
 
 
-class Checklist:
-    def __init__(self, tabs, scratch, spin, screenshot):
-        """`spin` runs the event loop once, and `screenshot` saves the window under a name."""
-        self.tabs, self.scratch, self.spin, self.screenshot = tabs, scratch, spin, screenshot
-        self.complaints = []
-
-    def wait_until(self, condition):
-        deadline = time.monotonic() + LONGEST_STEP_SECONDS
-        while not condition():
-            assert time.monotonic() < deadline, "It never finished."
-            assert not self.complaints, self.complaints[-1]
-            self.spin()
-            time.sleep(0.01)
-
-    def pause(self, seconds):
-        end = time.monotonic() + seconds
-        self.wait_until(lambda: time.monotonic() > end)
-
-    def show(self, panel):
-        slicer.util.selectModule("ProstatePancreasAI")
-        self.tabs.pages.setCurrentWidget(panel.widget)
-        return panel
-
-    def press(self, panel, button):
-        assert button.enabled, f"{button.text} is disabled. {panel.hint.text}"
-        button.click()
-        self.wait_until(lambda: panel.job is None)
-
-    def choose(self, box, value):
-        box.currentIndex = box.findData(value)
-        box.activated(box.currentIndex)
-
-    def voxels(self, selection):
-        return slicer.util.arrayFromSegmentBinaryLabelmap(*selection, self.tabs.settings.case.scan) > 0
-
+class Checklist(Driver):
     def segment_a_sample(self):
         panel = self.show(self.tabs.segment)
         self.press(panel, panel.sampleButton)
@@ -126,39 +93,33 @@ class Checklist:
 
     def assist(self):
         panel, bounds = self.show(self.tabs.assist), [0.0] * 6
-        target = panel.segmentation.currentNode()
-        target.GetRASBounds(bounds)
+        self.case.mask.GetRASBounds(bounds)
         self.choose(panel.segment.box, "new")
-        panel.includeButton.click()
-        panel.prompts["include"].AddControlPoint(*np.reshape(bounds, (3, 2)).mean(1))
-        self.wait_until(lambda: panel.addButton.enabled)
+        panel.buttons.includeButton.click()
+        panel.prompts.nodes["include"].AddControlPoint(*np.reshape(bounds, (3, 2)).mean(1))
+        self.preview()
         self.screenshot("assist-preview")
-        panel.addButton.click()
-        added = panel.case.selected
-        assert target.GetSegmentation().GetNumberOfSegments() == 3 and self.voxels(added).any()
-        slicer.util.getModuleWidget("SegmentEditor").editor.undo()
-        assert not self.voxels(added).any()
+        panel.buttons.addButton.click()
+        added = self.case.selected
+        assert len(self.case.segments()) == 3 and self.voxels(*added).any()
+        self.type_keys("Ctrl+Z")
+        assert not self.voxels(*added).any()
 
     def assist_in_the_segment_editor(self):
-        target, bounds = self.tabs.assist.segmentation.currentNode(), [0.0] * 6
-        target.GetRASBounds(bounds)
+        added, bounds = self.case.selected, [0.0] * 6
+        self.case.mask.GetRASBounds(bounds)
         slicer.util.selectModule("SegmentEditor")
-        editor, segment = (
-            slicer.util.getModuleWidget("SegmentEditor").editor,
-            target.GetSegmentation().AddEmptySegment(),
-        )
-        editor.setCurrentSegmentID(segment)
-        editor.setActiveEffectByName("ProstatePancreasAssist")
-        panel = editor.activeEffect().self().panel
-        panel.includeButton.click()
-        panel.prompts["include"].AddControlPoint(*np.reshape(bounds, (3, 2)).mean(1))
-        self.wait_until(lambda: panel.addButton.enabled)
+        self.editor.setActiveEffectByName("ProstatePancreasAssist")
+        buttons = self.editor.activeEffect().self().controls.buttons
+        buttons.includeButton.click()
+        self.tabs.assist.prompts.nodes["include"].AddControlPoint(*np.reshape(bounds, (3, 2)).mean(1))
+        self.preview()
         self.screenshot("effect-preview")
-        panel.addButton.click()
-        assert slicer.util.arrayFromSegmentBinaryLabelmap(target, segment, editor.sourceVolumeNode()).any()
-        editor.undo()
-        editor.setActiveEffectByName("")
-        target.GetSegmentation().RemoveSegment(segment)
+        buttons.addButton.click()
+        assert self.voxels(*added).any()
+        self.editor.undo()
+        self.editor.setActiveEffectByName("")
+        added.node.GetSegmentation().RemoveSegment(added.segmentId)
 
     def train_and_cancel(self):
         panel = self.show(self.tabs.train)
@@ -182,22 +143,8 @@ class Checklist:
             self.assist_in_the_segment_editor,
         ]
 
-    def run(self, steps):
-        """Each step's name, with "passed" or what went wrong."""
-        outcomes = {}
-        for step in steps:
-            self.complaints.clear()
-            try:
-                step()
-                self.pause(0.3)
-                outcomes[step.__name__] = "passed"
-            except Exception:
-                outcomes[step.__name__] = traceback.format_exc()
-            self.screenshot(step.__name__)
-        return outcomes
 
-
-def run_in_desktop(output, python_with_torch):
+def run_in_desktop(output, python_with_torch, data):
     def screenshot(name):
         slicer.util.forceRenderAllViews()
         slicer.util.mainWindow().grab().save(str(output / f"{name}.png"))
@@ -215,6 +162,10 @@ def run_in_desktop(output, python_with_torch):
         outcomes = checklist.run(checklist.steps())
         tabs.computer.python.currentPath = python_with_torch
         outcomes |= checklist.run([checklist.train_and_cancel])
+        journeys = Journeys(tabs, Path(scratch), slicer.app.processEvents, screenshot)
+        journeys.complaints = checklist.complaints
+        journeys.data = data if data.is_dir() else None
+        outcomes |= journeys.run(journeys.steps())
         tabs.review.logic.close()
     (output / "outcomes.json").write_text(json.dumps(outcomes, indent=2), encoding="utf-8")
     for name, outcome in outcomes.items():
@@ -225,7 +176,8 @@ def run_in_desktop(output, python_with_torch):
 if __name__ == "__main__":
     passed = False
     try:
-        passed = run_in_desktop(Path(os.environ["PPAI_SCREENSHOTS"]), os.environ["PPAI_PYTHON"])
+        data = Path(os.environ.get("PPAI_DATA") or Path(__file__).resolve().parents[3] / "shared/data")
+        passed = run_in_desktop(Path(os.environ["PPAI_SCREENSHOTS"]), os.environ["PPAI_PYTHON"], data)
     finally:
         sys.stdout.flush()
         slicer.util.exit(0 if passed else 1)

@@ -62,6 +62,18 @@ class ModuleDescription:
     __slots__ = ("acknowledgementText", "categories", "contributors", "dependencies", "helpText", "title")
 
 
+class ModuleSelector:
+    def __init__(self):
+        self.slots = []
+
+    def connect(self, signal, slot):
+        assert signal == "moduleSelected(QString)"
+        self.slots.append(slot)
+
+    def disconnect(self, signal, slot):
+        self.slots.remove(slot)
+
+
 class Host:
     """One for each process. `reset` starts a test; `dialogs` and `answer` stand for the user."""
 
@@ -115,14 +127,30 @@ class Host:
         slicer.util.showStatusMessage = lambda message: None
         slicer.util.selectModule = self.select_module
         slicer.util.selectedModule = lambda: self.module
-        slicer.util.getModuleWidget = lambda name: {"SegmentEditor": types.SimpleNamespace(editor=self.editor)}[name]
+        slicer.util.getModuleWidget = lambda name: (
+            self.widget
+            if name == "ProstatePancreasAI"
+            else {"SegmentEditor": types.SimpleNamespace(editor=self.editor)}[name]
+        )
+        slicer.util.moduleSelector = lambda: self._selector
 
     def select_module(self, name):
         before, self.module = self.module, name
-        if before == "SegmentEditor" != name:
+        if before == name:
+            return
+        if before == "SegmentEditor":
             self.editor.setActiveEffectByName("")
-        if name == "ProstatePancreasAI" != before:
+            while self._editor_keys:
+                self._editor_keys.pop().setParent(None)
+        if name == "SegmentEditor" and self.window:
+            actions = {"Ctrl+Z": self.editor.undo, "Z": self.editor.undo}
+            for keys, action in (actions | {"Esc": lambda: self.editor.setActiveEffectByName("")}).items():
+                self._editor_keys.append(QtGui.QShortcut(QtGui.QKeySequence(keys), self.window))
+                self._editor_keys[-1].activated.connect(lambda action=action: action())
+        if name == "ProstatePancreasAI":
             self.widget.enter()
+        for slot in self._selector.slots:
+            slot()
 
     def reset(self, folder):
         slicer.mrmlScene.Clear(0)
@@ -131,6 +159,8 @@ class Host:
         (folder / "temporary").mkdir(exist_ok=True)
         self.dialogs, self.opened, self.answer, self.module = [], [], True, "ProstatePancreasAI"
         self.editor = editor.SegmentEditor()
+        self._selector, self._editor_keys = ModuleSelector(), []
+        slicer.mrmlScene.AddNode(slicer.vtkMRMLCrosshairNode()).SetCursorPositionInvalid()
         slicer.app = types.SimpleNamespace(
             temporaryPath=str(folder / "temporary"),
             slicerUserSettingsFilePath=str(folder / "Slicer.ini"),

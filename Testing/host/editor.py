@@ -130,6 +130,7 @@ class SegmentEditor:
             effect._editor, effect._frame = self, QtWidgets.QFrame()
             QtWidgets.QFormLayout(effect._frame)
         self._active = self._effects.get(name)
+        self.logic.GetSegmentEditorNode().SetActiveEffectName(name)
         if self._active:
             interaction.SwitchToViewTransformMode()
             self._active.self().activate()

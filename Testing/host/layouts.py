@@ -1,8 +1,10 @@
 """Slicer's layout manager without its widgets: the real layout, slice and link logics."""
 
+from collections import defaultdict
 from types import SimpleNamespace
 
 import slicer
+import vtk
 
 _ORIENTATIONS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
 
@@ -16,6 +18,7 @@ class LayoutManager:
         for logic in (self._layouts, self._links):
             logic.SetMRMLApplicationLogic(application)
             logic.SetMRMLScene(slicer.mrmlScene)
+        self._interactors = defaultdict(vtk.vtkGenericRenderWindowInteractor)
         self.reset()
 
     def reset(self):
@@ -39,7 +42,9 @@ class LayoutManager:
 
     def setLayout(self, layout):
         self._layouts.GetLayoutNode().SetViewArrangement(layout)
+        description = self._layouts.GetLayoutNode().GetCurrentLayoutDescription()
         for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            node.SetMappedInLayout(f'"{node.GetLayoutName()}"' in description)
             if node.GetLayoutName() not in self._views:
                 view = self._views[node.GetLayoutName()] = slicer.vtkMRMLSliceLogic()
                 view.SetMRMLApplicationLogic(self._application)
@@ -60,7 +65,10 @@ class LayoutManager:
     def sliceWidget(self, name):
         view = self._views[name]
         return SimpleNamespace(
-            sliceLogic=lambda: view, mrmlSliceNode=view.GetSliceNode, mrmlSliceCompositeNode=view.GetSliceCompositeNode
+            sliceView=lambda: SimpleNamespace(interactor=lambda: self._interactors[name]),
+            sliceLogic=lambda: view,
+            mrmlSliceNode=view.GetSliceNode,
+            mrmlSliceCompositeNode=view.GetSliceCompositeNode,
         )
 
     def mrmlSliceLogics(self):

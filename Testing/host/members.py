@@ -4,8 +4,8 @@ Add a name only after finding it in PythonQt or in Slicer's source; a test check
 """
 
 MEMBERS = {
-    "QObject": ("objectName", "setParent blockSignals", ""),
-    "QWidget": ("enabled visible toolTip statusTip minimumHeight maximumHeight styleSheet", "", ""),
+    "QObject": ("objectName", "setParent blockSignals findChildren inherits", ""),
+    "QWidget": ("enabled visible toolTip statusTip minimumHeight maximumHeight styleSheet", "parentWidget", ""),
     "QLabel": ("text textFormat wordWrap textInteractionFlags", "", ""),
     "QPushButton": ("text", "click", "clicked"),
     "QCheckBox": ("text checked", "setChecked click", "toggled clicked"),
@@ -45,8 +45,8 @@ MEMBERS = {
         "setMRMLScene setCurrentNode currentNode",
         "currentNodeChanged nodeAboutToBeRemoved",
     ),
-    "QShortcut": ("autoRepeat", "setKey", "activated"),
-    "QKeySequence": ("", "", ""),
+    "QShortcut": ("autoRepeat enabled key", "setKey", "activated"),
+    "QKeySequence": ("", "toString", ""),
     "QIcon": ("", "", ""),
     "QUrl": ("", "", ""),
     "QAbstractButton": ("text", "", ""),

@@ -58,6 +58,10 @@ class Proxy:
         if name in _allowed(target, 0):
             own = isinstance(getattr(type(target), name, None), property) or name in vars(target)
             return wrap(getattr(target, name) if own and not callable(getattr(target, name)) else target.property(name))
+        if name == "findChildren":
+            return lambda className: wrap(
+                [one for one in target.findChildren(QtCore.QObject) if one.inherits(className)]
+            )
         if name in _allowed(target, 1):
             return _call(getattr(target, name))
         if name in _allowed(target, 2):

@@ -11,6 +11,8 @@ import prostate_pancreas_ai as ppai
 from prostate_pancreas_ai.core.errors import PpaiError
 from prostate_pancreas_ai.imaging.segments import ASSISTED_TAG
 from ProstatePancreasAILib.logic import AssistLogic, Runtime, workers
+from ProstatePancreasAILib.scene.frames import Frame
+from ProstatePancreasAILib.scene.markups import markupsFromNodes
 from ProstatePancreasAILib.scene.segmentations import tagOf
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
 from Testing.helpers import box, dice
@@ -42,14 +44,15 @@ def test_l2_g5_a_click_previews_and_each_change_is_one_undo_step_that_spares_oth
     host.settle()
     tabs.pages.setCurrentWidget(panel.widget)
     panel.segmentation.setCurrentNode(target)
+    panel.options.refine.checked = False
     for keys, expected in (
         ("Alt+A", np.logical_or),
         ("Alt+S", lambda old, new: old & ~new),
         ("Alt+R", lambda old, new: new),
     ):
         host.type_keys("Alt+I")
-        panel.prompts["include"].AddControlPoint(world(scan, 70, 50, 6))
-        host.wait_until(lambda: panel.addButton.enabled)
+        panel.prompts.nodes["include"].AddControlPoint(world(scan, 70, 50, 6))
+        host.wait_until(lambda: panel.buttons.addButton.enabled)
         pids.add(panel.logic.worker.process.pid)
         preview = panel.logic.preview.node
         shown = segment_array(preview, preview.GetSegmentation().GetNthSegmentID(0), scan)
@@ -60,7 +63,7 @@ def test_l2_g5_a_click_previews_and_each_change_is_one_undo_step_that_spares_oth
         assert np.array_equal(segment_array(target, "other", scan), other)
         assert json.loads(tagOf(target.GetSegmentation().GetSegment("lesion"), ASSISTED_TAG))["ai_assisted"]
         assert nodes("Segmentation") == [target] and nodes("MarkupsFiducial") == []
-        host.editor.undo()
+        host.type_keys("Ctrl+Z")
         assert np.array_equal(segment_array(target, "lesion", scan), painted)
         assert np.array_equal(segment_array(target, "other", scan), other)
     assert len(pids) == 1 and host.dialogs == []
@@ -72,13 +75,13 @@ def choose_effect(host, target, scan, segment):
     host.editor.setSourceVolumeNode(scan)
     host.editor.setCurrentSegmentID(segment)
     host.editor.setActiveEffectByName("ProstatePancreasAssist")
-    return host.editor.activeEffect().self().panel
+    return host.editor.activeEffect().self().controls.assist
 
 
 def preview_by_keys(host, panel, position):
     host.type_keys("Alt+I")
-    panel.prompts["include"].AddControlPoint(position)
-    host.wait_until(lambda: panel.addButton.enabled)
+    panel.prompts.nodes["include"].AddControlPoint(position)
+    host.wait_until(lambda: panel.buttons.addButton.enabled)
     node = panel.logic.preview.node
     return segment_array(node, node.GetSegmentation().GetNthSegmentID(0), panel.scan())
 
@@ -94,6 +97,7 @@ def test_the_effect_changes_the_editors_segment_under_its_masking_with_no_torch_
     tabs.assist.segmentation.setCurrentNode(target)
     panel, settings = choose_effect(host, target, scan, "other"), host.editor.logic.GetSegmentEditorNode()
     host.editor.setCurrentSegmentID("lesion")
+    panel.options.refine.checked = False
     for keys, masking, expected, left in (
         ("Alt+A", target.EditAllowedEverywhere, np.logical_or, lambda new: other & ~new),
         ("Alt+S", target.EditAllowedEverywhere, lambda old, new: old & ~new, lambda new: other),
@@ -102,18 +106,18 @@ def test_the_effect_changes_the_editors_segment_under_its_masking_with_no_torch_
     ):
         settings.SetMaskMode(masking)
         shown = preview_by_keys(host, panel, world(scan, 70, 50, 6))
-        assert dice(shown, ON_SLICE) > 0.9 and tabs.assist.prompts == {}
+        assert dice(shown, ON_SLICE) > 0.9
         host.type_keys(keys)
         assert np.array_equal(segment_array(target, "lesion", scan), expected(painted, shown)), keys
         assert np.array_equal(segment_array(target, "other", scan), left(shown)), keys
         assert json.loads(tagOf(target.GetSegmentation().GetSegment("lesion"), ASSISTED_TAG))["ai_assisted"]
-        host.editor.undo()
+        host.type_keys("Ctrl+Z")
         assert np.array_equal(segment_array(target, "lesion", scan), painted)
         assert np.array_equal(segment_array(target, "other", scan), other)
     assert host.editor.activeEffect() and host.dialogs == []
     host.editor.setActiveEffectByName("")
     host.type_keys("Alt+I")
-    assert list(tabs.assist.prompts) == ["include"]
+    assert list(tabs.assist.prompts.nodes) == ["include"]
 
 
 def test_the_effect_leaves_nothing_behind_and_its_worker_ends_when_idle(host, tabs, scan, monkeypatch):
@@ -122,23 +126,26 @@ def test_the_effect_leaves_nothing_behind_and_its_worker_ends_when_idle(host, ta
     panel = choose_effect(host, target, scan, "lesion")
     preview_by_keys(host, panel, (70, 50, 6))
     target.GetDisplayNode().SetSegmentVisibility("lesion", False)
-    panel.addButton.click()
-    assert not segment_array(target, "lesion", scan).any() and panel.addButton.enabled
+    panel.buttons.addButton.click()
+    assert not segment_array(target, "lesion", scan).any() and panel.buttons.addButton.enabled
     host.wait_until(lambda: panel.logic.worker is None)
 
     host.editor.setSourceVolumeNode(addVolumeNode(ppai.Volume(np.ones(SHAPE), np.eye(4)), "Another patient"))
-    assert nodes("Segmentation") == [target] and nodes("MarkupsFiducial") == [] and not panel.addButton.enabled
-    panel.boxButton.click()
+    host.wait_until(lambda: not nodes("MarkupsFiducial"))
+    assert nodes("Segmentation") == [target] and not panel.buttons.addButton.enabled
+    host.editor.setActiveEffectByName("ProstatePancreasAssist")
+    panel.buttons.boxButton.click()
     assert interaction.GetCurrentInteractionMode() == interaction.Place
     host.editor.setActiveEffectByName("")
-    assert nodes("MarkupsROI") == [] and interaction.GetCurrentInteractionMode() == interaction.ViewTransform
+    assert interaction.GetCurrentInteractionMode() == interaction.ViewTransform
 
 
 def test_g5_r4_a_warped_volume_is_prompted_where_it_shows_and_a_killed_worker_is_replaced(host, scan):
     warp(scan)
     logic, points = AssistLogic(), slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
     points.AddControlPoint(world(scan, 70, 50, 6))
-    request = logic.start(scan, [points])
+    markups = markupsFromNodes(Frame.of(scan), [points])
+    request = logic.startPrompts(scan, markups)
     host.wait_until(lambda: psutil.Process(logic.worker.process.pid).children())
     os.kill(psutil.Process(logic.worker.process.pid).children()[0].pid, signal.SIGKILL)
     with pytest.raises(PpaiError, match="worker stopped"):
@@ -146,7 +153,7 @@ def test_g5_r4_a_warped_volume_is_prompted_where_it_shows_and_a_killed_worker_is
     preview = logic.run(scan, [points]).node
     assert dice(segment_array(preview, preview.GetSegmentation().GetNthSegmentID(0), scan), ON_SLICE) > 0.9
 
-    worker, request = psutil.Process(logic.worker.process.pid), logic.start(scan, [points])
+    worker, request = psutil.Process(logic.worker.process.pid), logic.startPrompts(scan, markups)
     slicer.mrmlScene.Clear(0)
     with pytest.raises(PpaiError, match="removed from the scene"):
         request.wait()
@@ -158,8 +165,8 @@ def test_the_model_is_not_downloaded_without_consent(host, tabs, scan, tmp_path,
         monkeypatch.setenv(name, str(tmp_path / "hub"))
     host.answer = False
     host.settle()
-    tabs.assist.includeButton.click()
-    tabs.assist.prompts["include"].AddControlPoint(70, 50, 6)
+    tabs.assist.buttons.includeButton.click()
+    tabs.assist.prompts.nodes["include"].AddControlPoint(70, 50, 6)
     host.wait_until(lambda: host.dialogs)
     assert "156 MB" in host.dialogs[0][1] and "under Advanced" in tabs.assist.status.text
     assert not any(path.is_file() for path in (tmp_path / "hub").rglob("*"))

@@ -155,17 +155,17 @@ def test_the_views_never_stop_between_two_slices(host, seed):
 
 def test_assist_waits_for_the_whole_box_and_leaves_no_place_mode_behind(host, tabs, volume):
     panel, interaction = tabs.assist, host.logic.GetInteractionNode()
-    panel.boxButton.click()
-    drawn = panel.prompts["box"]
+    panel.buttons.boxButton.click()
+    drawn = panel.prompts.nodes["box"]
     drawn.AddControlPoint(-60, -60, 30)
     drawn.SetNthControlPointPosition(0, -60, -60, 30, drawn.PositionPreview)
     drawn.AddControlPoint(-80, -80, 30)
     assert min(drawn.GetSize()) > 0
     host.wait_until(lambda: not panel.timer.active or panel.job)
-    assert panel.logic.worker is None
-    panel.includeButton.click()
+    assert panel.logic.worker.requests == 0
+    panel.buttons.includeButton.click()
     assert interaction.GetCurrentInteractionMode() == interaction.Place
-    panel.clearButton.click()
+    panel.buttons.clearButton.click()
     assert interaction.GetCurrentInteractionMode() == interaction.ViewTransform
 
 

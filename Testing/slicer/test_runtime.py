@@ -74,7 +74,7 @@ def test_r1_no_network_and_an_interruption_leave_nothing_and_a_retry_works(wheel
 
 def test_another_tab_and_another_volume_leave_a_running_install_alone(host, tabs, volume, wheels):
     tabs.assist.logic.runtime = tabs.bias.logic.runtime = wheels
-    tabs.assist.includeButton.click()
+    tabs.assist.buttons.includeButton.click()
     installing = tabs.assist.job
     tabs.bias.withRuntime(wheels, lambda: None)
     tabs.assist.volume.setCurrentNode(None)
@@ -142,8 +142,8 @@ def test_a_package_can_come_without_its_dependencies(wheels, tmp_path):
 def test_on_macos_torch_is_not_offered_and_an_external_python_runs_natively(host, tabs, volume, monkeypatch):
     pretend(monkeypatch, "Darwin", "x86_64", "Darwin Kernel Version 24.1.0: root:xnu-11215/RELEASE_ARM64_T6000")
     shutil.rmtree(runtimeWith("torch").folder, ignore_errors=True)
-    tabs.assist.includeButton.click()
-    assert host.dialogs == [] and "include" in tabs.assist.prompts
+    tabs.assist.buttons.includeButton.click()
+    assert host.dialogs == [] and "include" in tabs.assist.prompts.nodes
     tabs.train.guard(lambda: tabs.train.withRuntime(tabs.train.logic.runtime, print))()
     assert [kind for kind, _ in host.dialogs] == ["error"] and "External Python" in tabs.train.status.text
     Runtime().externalPython = sys.executable

@@ -11,7 +11,6 @@ from typing import Any
 import qt
 import slicer
 from SegmentEditorEffects import AbstractScriptedSegmentEditorEffect
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 
 def newEffect() -> Any:
@@ -27,7 +26,7 @@ class ProstatePancreasAssistEffect(AbstractScriptedSegmentEditorEffect):
         scriptedEffect.name, scriptedEffect.title = "ProstatePancreasAssist", "Assist"
         scriptedEffect.showEffectCursorInSliceView = False
         AbstractScriptedSegmentEditorEffect.__init__(self, scriptedEffect)
-        self.panel: Any = None
+        self.controls: Any = None
 
     def clone(self) -> Any:
         return newEffect()
@@ -36,30 +35,27 @@ class ProstatePancreasAssistEffect(AbstractScriptedSegmentEditorEffect):
         return qt.QIcon(slicer.modules.ProstatePancreasAIInstance.resourcePath("Icons/ProstatePancreasAI.png"))
 
     def helpText(self) -> str:
-        return "Outline or correct any structure with a box and clicks.<br>It runs on this computer. For research only."
+        return "AI help, on this computer. For research only."
 
     def activate(self) -> None:
-        if self.panel is None:
-            from ProstatePancreasAILib.logic import AssistLogic
-            from ProstatePancreasAILib.panels.assist_in_editor import EditorAssistPanel
-            from ProstatePancreasAILib.panels.settings import Settings
+        from ProstatePancreasAILib.panels.assist_in_editor import EffectControls
 
-            # The settings are those of the module's own panels.
-            module = ScriptedLoadableModuleLogic()
-            module.moduleName = "ProstatePancreasAI"
-            self.panel = EditorAssistPanel(AssistLogic(), Settings(module.getParameterNode), self.scriptedEffect)
-            self.scriptedEffect.addOptionsWidget(self.panel.widget)
-        self.panel.setActive(True)
+        assist = slicer.util.getModuleWidget("ProstatePancreasAI").tabs.assist
+        # Reloading the module makes another.
+        if self.controls is None or self.controls.assist is not assist:
+            if self.controls:
+                self.controls.widget.visible = False
+            self.controls = EffectControls(assist)
+            self.scriptedEffect.addOptionsWidget(self.controls.widget)
+        assist.useEffect(self.scriptedEffect)
+        self.controls.comeIntoView()
 
     def deactivate(self) -> None:
-        if self.panel:
-            self.panel.setActive(False)
+        if self.controls and self.controls.assist.effect:
+            self.controls.assist.useEffect(None)
 
     def interactionNodeModified(self, interactionNode: Any) -> None:
         """Left to itself, an effect ends as soon as a point is to be placed."""
 
     def cleanup(self) -> None:
-        panel, self.panel = self.panel, None
-        if panel:
-            panel.cleanup()
-            panel.settings.cleanup()
+        self.controls = None

@@ -18,7 +18,9 @@ from prostate_pancreas_ai.review.workflow.overview import CaseRow, case_row
 from prostate_pancreas_ai.review.workflow.store import Review
 
 from .job import Job
+from .readers import lendReaders, returnReaders
 from .review_case import AdjudicatedCase, OpenCase
+from .review_scans import ScansAhead
 from .runtime import Runtime, runtimeFor
 
 AUTOSAVE_SECONDS = 10
@@ -32,6 +34,8 @@ class ReviewLogic:
         self.index = 0
         self.current: OpenCase | None = None
         self.job: Job | None = None
+        self._following: int | None = None
+        self.ahead = ScansAhead()
         self.waiting = False
         """The case at `index` is wanted, but its AI mask is not ready."""
         self.problem = ""
@@ -63,6 +67,7 @@ class ReviewLogic:
     ) -> None:
         """Start or resume, at the first case without a decision. Then call `poll` regularly, or `wait`."""
         self.close()
+        lendReaders(self.runtime)
         self._review = Review(folder, reader, cohort, organ, model)
         hasLearned = self.review.rounds.done or self.review.rounds.blind
         self.cases = self.review.most_useful_first() if hasLearned else list(self.review.cohort.cases)
@@ -78,6 +83,7 @@ class ReviewLogic:
         atHand = self.cases[self.index]
         self.cases = self.review.most_useful_first(atHand)
         self.index = self.cases.index(atHand)
+        self._following = None
         self._attempted, self._ready, self._aiProblems, self._rows = set(), set(), {}, {}
 
     def outlook(self) -> Outlook:
@@ -94,6 +100,7 @@ class ReviewLogic:
     ) -> None:
         """Go through those cases. Without `ranked`, this blocks while they are found."""
         self.close()
+        lendReaders(self.runtime)
         adjudication = Adjudication(folder, name, cohort or None)
         ranked = self.startRanking(folder, cohort).wait().summary["cases"] if ranked is None else ranked
         if not ranked:
@@ -121,6 +128,7 @@ class ReviewLogic:
     def goTo(self, index: int) -> None:
         self._leaveCase()
         self._ready.clear()
+        self._following = None
         self.index = min(max(index, 0), len(self.cases) - 1)
         self.waiting = True
         self.problem = ""
@@ -157,7 +165,16 @@ class ReviewLogic:
         if self.waiting and not self._toSort and not self._compute([self.cases[self.index]]):
             self._load()
         if not self.waiting:
-            self._compute(self.cases[self.index + 1 : self.index + 2])
+            self._prepareNext()
+
+    def _prepareNext(self) -> None:
+        """The case that a decision leads to, or else the one after this."""
+        if self._following is None:
+            undecided = self._nextUndecided(self.index + 1)
+            self._following = self.index + 1 if undecided is None or undecided == self.index else undecided
+        for case in self.cases[self._following : self._following + 1]:
+            if not self._compute([case]):
+                self.ahead.prepare(self.review, case)
 
     def wait(self) -> OpenCase | None:
         """Block until the wanted case is loaded, for scripts. None if it cannot be; `problem` says why."""
@@ -194,6 +211,8 @@ class ReviewLogic:
         self._leaveCase()
         if self._review is not None and not self.differences:
             self._review.write_table()
+        self.ahead.forget()
+        returnReaders()
         self._review = None
         self.cases = []
         self.differences = {}
@@ -215,10 +234,11 @@ class ReviewLogic:
         case = self.cases[self.index]
         try:
             review = self.review
+            scans = self.ahead.take(review, case)
             self.current = (
-                AdjudicatedCase(review, case)
+                AdjudicatedCase(review, case, scans)
                 if isinstance(review, Adjudication)
-                else OpenCase(review, case, self._blind)
+                else OpenCase(review, case, scans, self._blind)
             )
         except (InputError, OSError, MemoryError) as error:
             self.problem = f"Case {case.id} cannot be loaded: {describe(error)}"

@@ -14,13 +14,11 @@ from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.alignment import on_grid
 from prostate_pancreas_ai.imaging.checks.suitability import has_hounsfield_units
 from prostate_pancreas_ai.imaging.formats.suffixes import is_study
-from prostate_pancreas_ai.imaging.reading import read_volume
 from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.study import SEQUENCES
 from prostate_pancreas_ai.measure.reader_lesions import split_off_lesions, with_lesions
 from prostate_pancreas_ai.review.stored.verdicts import DECISIONS, Verdict
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication
-from prostate_pancreas_ai.review.workflow.sequences import further_sequences
 from prostate_pancreas_ai.review.workflow.store import Review, SavedAside
 
 from ..scene.exams import joinExam, startExam
@@ -30,6 +28,7 @@ from ..scene.reading import addOutlines, addSequenceNode, isBlind, setBlind
 from ..scene.segmentations import DISCARDED, EDIT_EVENTS, addSegmentationNode, keptFromNode
 from ..scene.snapshots import keepOriginal
 from ..scene.views import showCase
+from .review_scans import CaseScans
 
 _LONGEST_PAUSE_SECONDS = 60
 # The views outlive a case that a script never closes, and must not call one that has been collected.
@@ -46,15 +45,12 @@ _READER_COLORS = {
 class OpenCase:
     """Its nodes are an exam of their own, which the tabs can take as the current case."""
 
-    def __init__(self, review: Review, case: Case, blind: bool = False) -> None:
-        if case.image is None:
-            raise InputError(f"Case {case.id} has no image.")
+    def __init__(self, review: Review, case: Case, scans: CaseScans, blind: bool = False) -> None:
         self.case = case
         self._review = review
         self.hasZones = review.target.has_zones
-        scan = read_volume(case.image, review.target.modality, case.series)
-        further, lacking = further_sequences(case, scan) if self.hasZones else ({}, [])
-        self.notes = [*filter(None, [review.begin(case, scan)]), *scan.notes, *lacking]
+        scan, further, notes = scans
+        self.notes = [*filter(None, [review.begin(case, scan)]), *notes]
         self._grid = scan.grid
         self._readsLesions = review.protocol.lesions and bool(further)
         own = review.own_mask(case)
@@ -78,7 +74,7 @@ class OpenCase:
         isCt = review.target.modality == "CT" or scan.modality == "CT" or has_hounsfield_units(scan.array)
         self.volume = addSequenceNode(scan, "ct" if isCt else "t2", case.id)
         startExam(self.volume)
-        if is_study(case.image):
+        if case.image and is_study(case.image):
             keepStudy(self.volume, case.image, review.target.modality, case.series)
         self.sequences = {
             name: addSequenceNode(one, name, f"{case.id} {SEQUENCES[name]}") for name, one in further.items()
@@ -244,10 +240,10 @@ class OpenCase:
 class AdjudicatedCase(OpenCase):
     """It starts empty under the readers' outlines, so that no one's mask is the default."""
 
-    def __init__(self, adjudication: Adjudication, case: Case) -> None:
+    def __init__(self, adjudication: Adjudication, case: Case, scans: CaseScans) -> None:
         self._adjudication = adjudication
         self._masks = adjudication.team.read(case).masks()
-        super().__init__(adjudication, case)
+        super().__init__(adjudication, case, scans)
 
     def _firstMask(self) -> Segmentation:
         return self._emptyMask()

@@ -1,55 +1,38 @@
-"""Assist's controls inside a Segment Editor, whose volume, segment, masking and undo they use."""
+"""Assist's controls inside a Segment Editor, whose volume, segment, masking and undo it then uses."""
 
-from typing import Any
+import qt
 
-import vtk
+from .assist import AssistPanel
+from .assist_controls import AssistOptions, PromptButtons, SpreadButtons, StatusLine
+from .form import Form
 
-from prostate_pancreas_ai.core.errors import InputError
-
-from ..scene.editing import changeSelectedSegment
-from .prompting import PromptingPanel
-from .settings import Settings
+_LAID_OUT_MS = 100
+_STATUS_PIXELS = 55
 
 
-class EditorAssistPanel(PromptingPanel):
-    purpose = "Draw a box or click, and apply the preview to the selected segment."
+class EffectControls:
+    def __init__(self, assist: AssistPanel) -> None:
+        self.assist = assist
+        self.widget = qt.QWidget()
+        form = Form(self.widget, assist.settings, assist.guard)
+        form.layout.setContentsMargins(0, 0, 0, 0)
+        # The editor's own controls leave little room on a laptop, so what is used most comes first.
+        self.buttons = PromptButtons(form, assist)
+        self.spreading = SpreadButtons(form, assist)
+        self.status = StatusLine(form, assist)
+        self.options = AssistOptions(form, assist)
+        self._timer = qt.QTimer()
+        self._timer.interval = _LAID_OUT_MS
+        self._timer.connect("timeout()", self._scroll)
 
-    def __init__(self, logic: Any, settings: Settings, effect: Any) -> None:
-        self._effect = effect
-        self._worksOn: Any = None
-        super().__init__(logic, settings)
-        settings.onNewScene.append(self.clear)
+    def comeIntoView(self) -> None:
+        """Once the editor has made room for them."""
+        self._timer.start()
 
-    def scan(self) -> Any:
-        editor = self._effect.parameterSetNode()
-        return editor and editor.GetSourceVolumeNode()
-
-    def target(self) -> tuple[Any, str]:
-        editor = self._effect.parameterSetNode()
-        return (editor.GetSegmentationNode(), editor.GetSelectedSegmentID() or "") if editor else (None, "")
-
-    def setActive(self, active: bool) -> None:
-        super().setActive(active)
-        # Our own tab has its own panel.
-        self.shortcuts.tabIsOpen = False
-        self.settings.removeObservers(self._editorChanged)
-        if active:
-            self.settings.addObserver(
-                self._effect.parameterSetNode(), vtk.vtkCommand.ModifiedEvent, self._editorChanged
-            )
-            self._worksOn = self.scan(), self.target()[0]
-        self.clear()
-
-    def _editorChanged(self, *_: Any) -> None:
-        """Prompts go with the volume. Another segment keeps them, since people often choose it last."""
-        before, self._worksOn = self._worksOn, (self.scan(), self.target()[0])
-        if before != self._worksOn:
-            self.clear()
-        else:
-            self._promptsChanged()
-            self.refresh()
-
-    def change(self, operation: str) -> None:
-        if not self._effect.confirmCurrentSegmentVisible():
-            raise InputError("The selected segment is hidden, and was not changed.")
-        changeSelectedSegment(self._effect, self.logic.preview.node, operation)
+    def _scroll(self) -> None:
+        self._timer.stop()
+        holder = self.widget.parentWidget()
+        while holder is not None and not holder.inherits("QScrollArea"):
+            holder = holder.parentWidget()
+        if holder is not None:
+            holder.ensureWidgetVisible(self.spreading.spreadButton, 0, _STATUS_PIXELS)

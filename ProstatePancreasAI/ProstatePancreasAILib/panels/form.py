@@ -127,8 +127,9 @@ class Form:
         )
         return self.add(label, box, tip)
 
-    def flag(self, text: str, key: str, tip: str) -> Any:
+    def flag(self, text: str, key: str, tip: str, checked: bool = False) -> Any:
         box = qt.QCheckBox(text)
+        box.checked = checked
         self._settings.bindText(
             key, box, ["toggled(bool)"], lambda: box.checked, lambda value: box.setChecked(value == "True")
         )

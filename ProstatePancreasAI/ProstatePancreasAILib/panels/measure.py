@@ -63,13 +63,13 @@ class MeasurePanel(Panel):
             "Outline and measure", "The AI outlines the organ, and a prostate's lesions, and measures them.", self.run
         )
         self.legend = LegendTable(form)
-        self.listed = LesionList(form.group(), self.settings, self.guard)
         self.lesions = form.table([], "Click a lesion to go there. Its table node has every column.")
         # It is said of one mask, so it is not among the settings that are remembered.
         self.accepted = form.add("", qt.QCheckBox("I have checked the AI's tumor"), "Only then does it get a T class.")
         self.accepted.connect("toggled(bool)", self.guard(self.refresh))
         self.structures = form.table([], "Its table node has every column.")
         self.figures = form.table([], "The organ as a whole.")
+        self.listed = LesionList(form.group(), self.settings, self.guard)
         self.lesions.connect("cellClicked(int,int)", self.guard(lambda: self.goTo(self.lesions.currentRow())))
 
         saving = below.section("Report and tables")

@@ -16,18 +16,21 @@ from prostate_pancreas_ai.review.workflow.start import start_review
 from prostate_pancreas_ai.training.recipes.registry import STRUCTURES
 
 from ..logic.job import Result
+from ..logic.readers import lendReaders
 from ..logic.runtime import runtimeFor
 from ..scene.case import ADC, HIGH_B, MASK, SCAN, Selection
 from ..scene.editor import activeEffectName, isBeingEdited, openInEditor, takeUp
+from .assist import AssistPanel
+from .assist_controls import SpreadButtons, StatusLine
 from .form import Form, plainLabel, setChoices
 from .keys import Shortcuts
 from .lesion_list import LesionList
 from .model_choice import offerOf
 from .panel import Panel
-from .prompting import PromptingPanel
 from .review_learning import Learning
 from .review_parts import CaseTable, StudyFields
 from .segment_choice import SegmentChoice
+from .settings import Settings
 
 # A held key repeats, and a double click is two, so a decision needs this long a pause before it.
 LOOK_SECONDS = 0.8
@@ -44,6 +47,10 @@ def _shown(value: float | None, digits: int) -> str:
 class ReviewPanel(Panel):
     title = "Review"
     purpose = "Go through a cohort: correct each mask, then accept or reject it."
+
+    def __init__(self, logic: Any, settings: Settings, assist: AssistPanel) -> None:
+        self._assist = assist
+        super().__init__(logic, settings)
 
     def build(self, form: Form, below: Form) -> None:
         self._shown: Any = None
@@ -67,6 +74,8 @@ class ReviewPanel(Panel):
         )
         self.onCase = form.group()
         self.segment = SegmentChoice(self.onCase, self.settings, self.guard)
+        self.spreading = SpreadButtons(self.onCase, self._assist)
+        self.assistStatus = StatusLine(self.onCase, self._assist)
         self.lesions = LesionList(self.onCase.group(), self.settings, self.guard)
         self.fields = StudyFields(form.group(), self._noteChanged)
         self.ratingRow = form.group()
@@ -167,6 +176,7 @@ class ReviewPanel(Panel):
     def _startStudy(self) -> None:
         model = self.model.currentData
         share = self.blindShare.currentData
+        lendReaders(self.logic.runtime)
         start_review(
             self._cohort,
             self.folder.currentPath,
@@ -259,7 +269,7 @@ class ReviewPanel(Panel):
         if self.logic.current is None:
             return
         if keepsWork:
-            PromptingPanel.finishAll()
+            self._assist.finish()
         selected = self.case.selected
         self._inHand = (selected.segmentId if selected.node is self.case.mask else "", activeEffectName())
 

@@ -7,7 +7,7 @@ import slicer
 import vtk
 from slicer.util import VTKObservationMixin
 
-from ..migrations import upgradeScene
+from ..migrations.scenes import upgradeScene
 from ..scene.case import MASK, CurrentCase
 from ..scene.exams import setRole
 from ..scene.lesions import ListedLesion
@@ -33,7 +33,7 @@ class Settings(VTKObservationMixin):
         self.case = CurrentCase(self.nodeOf, self.setNodes)
         self.listedLesions: list[ListedLesion] = []
         self._carriedOver: dict[str, str] = {}
-        self._changingScene = False
+        self.isChangingScene = False
         self._attach()
         scene = slicer.mrmlScene
         for event in (scene.StartCloseEvent, scene.StartImportEvent):
@@ -43,7 +43,7 @@ class Settings(VTKObservationMixin):
             self.addObserver(scene, event, self._attach, priority=-1.0)
 
     def _sceneIsChanging(self, *_: Any) -> None:
-        self._changingScene = True
+        self.isChangingScene = True
         keys = [key for key in self.node.GetParameterNames() if key.startswith(_OUTLAST_A_SCENE)]
         self._carriedOver |= {key: self.node.GetParameter(key) for key in keys}
 
@@ -55,14 +55,14 @@ class Settings(VTKObservationMixin):
             self.node.SetParameter(key, self._carriedOver[key])
         self._carriedOver = {}
         self.addObserver(self.node, vtk.vtkCommand.ModifiedEvent, self.refresh)
-        self._changingScene = False
+        self.isChangingScene = False
         for adopt in self.onNewScene:
             adopt()
         self.refresh()
 
     @property
     def _busy(self) -> bool:
-        return self._showing or self._changingScene or slicer.mrmlScene.IsClosing() or slicer.mrmlScene.IsImporting()
+        return self._showing or self.isChangingScene or slicer.mrmlScene.IsClosing() or slicer.mrmlScene.IsImporting()
 
     def refresh(self, *_: Any) -> None:
         if self._busy:
@@ -80,7 +80,7 @@ class Settings(VTKObservationMixin):
             keepIfUnedited(mask)
 
     def caseChanged(self) -> None:
-        if self._changingScene:
+        if self.isChangingScene:
             return
         self.listedLesions = self.case.listLesions()
         for show in self.onCaseChanged:

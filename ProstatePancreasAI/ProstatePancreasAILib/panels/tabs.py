@@ -33,7 +33,7 @@ class Tabs:
         self.segment = SegmentPanel(logic.segmentation, self.settings)
         self.assist = AssistPanel(logic.assist, self.settings)
         self.compare = ComparePanel(logic.comparison, self.settings)
-        self.review = ReviewPanel(logic.review, self.settings)
+        self.review = ReviewPanel(logic.review, self.settings, self.assist)
         self.train = TrainPanel(logic.training, self.settings)
         self.bias = BiasCorrectionPanel(logic.biasCorrection, self.settings)
         self.classify = ClassifyPanel(logic.classification, self.settings)

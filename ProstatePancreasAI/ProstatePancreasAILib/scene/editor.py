@@ -42,8 +42,7 @@ def _keepingScansInView() -> Iterator[None]:
 
 
 def activeEffectName() -> str:
-    effect = editorWidget().activeEffect() if editorIsOpen() else None
-    return effect.name if effect else ""
+    return (editorNode().GetActiveEffectName() or "") if editorIsOpen() else ""
 
 
 def selectInEditor(segmentation: Any, segmentId: str, volume: Any) -> Any:

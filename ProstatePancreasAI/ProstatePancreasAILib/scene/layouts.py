@@ -15,6 +15,7 @@ _VIEW = """<item><view class="vtkMRMLSliceNode" singletontag="{}">
 <property name="viewcolor" action="default">#9FB4C7</property>
 <property name="viewgroup" action="default">{}</property>
 </view></item>"""
+_NARROWEST_VIEW = 150
 _BEFORE_PLOT = "ProstatePancreasAI.LayoutBeforePlot"
 
 
@@ -37,6 +38,9 @@ def enterSideBySide() -> list[Any]:
         return []
     registerLayouts()
     manager.setLayout(SIDE_BY_SIDE)
+    # Left to their toolbars, three views would push the window past a laptop's screen.
+    for name in VIEW_NAMES:
+        manager.sliceWidget(name).minimumWidth = _NARROWEST_VIEW
     # New views take their size only now, and would lose any position and zoom that they had been given before.
     slicer.app.sendPostedEvents()
     views = [manager.sliceWidget(name).mrmlSliceCompositeNode() for name in VIEW_NAMES]

@@ -1,6 +1,7 @@
 """Markups nodes as the engine's boxes and points."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,14 @@ def _isHalfDrawn(box: Any) -> bool:
     return box.PositionPreview in states
 
 
+def toEngine(frame: Frame, world: Any) -> np.ndarray:
+    """A position in world RAS, as the engine's LPS."""
+    return _TO_LPS @ frame.transformFrom(None).TransformPoint(*world)
+
+
 def markupsFromNodes(frame: Frame, nodes: Iterable[Any], excluded: Any = None) -> Markups:
     """The points of the list `excluded` count as unselected, whatever their own state."""
-    fromWorld = frame.transformFrom(None)
-
-    def placed(world: Any) -> np.ndarray:
-        return _TO_LPS @ fromWorld.TransformPoint(*world)
-
+    placed = partial(toEngine, frame)
     boxes, points = [], []
     for node in filter(None, (*nodes, excluded)):
         if node.IsA("vtkMRMLMarkupsROINode"):
@@ -74,8 +76,14 @@ def startPlacing(node: Any, keepPlacing: bool = False) -> None:
     interaction.SetCurrentInteractionMode(interaction.Place)
 
 
+def isPlacing(node: Any) -> bool:
+    application = slicer.app.applicationLogic()
+    interaction = application.GetInteractionNode()
+    isActive = application.GetSelectionNode().GetActivePlaceNodeID() == node.GetID()
+    return isActive and interaction.GetCurrentInteractionMode() == interaction.Place
+
+
 def stopPlacing(node: Any) -> None:
     """Place mode outlasts its node, and the next click would then go to another one."""
-    application = slicer.app.applicationLogic()
-    if application.GetSelectionNode().GetActivePlaceNodeID() == node.GetID():
-        application.GetInteractionNode().SwitchToViewTransformMode()
+    if isPlacing(node):
+        slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()

@@ -18,6 +18,7 @@ from prostate_pancreas_ai.imaging.segments import (
     ASSISTED_TAG,
     DRAWN_TAG,
     FINGERPRINT_TAG,
+    FIXED_TAG,
     PIRADS_TAG,
     PROBABILITY_TAG,
     PROVENANCE_TAG,
@@ -41,7 +42,16 @@ KEPT, DISCARDED, UNDER_THRESHOLD = "kept", "discarded", "under the threshold"
 LIGHT_FILL = 0.15
 _SEE_THROUGH = 0.45
 _TERMINOLOGY_TAG = "TerminologyEntry"
-_KEPT_TAGS = (PROVENANCE_TAG, PROBABILITY_TAG, ASSISTED_TAG, DRAWN_TAG, FINGERPRINT_TAG, PIRADS_TAG, DECISION_TAG)
+_KEPT_TAGS = (
+    PROVENANCE_TAG,
+    PROBABILITY_TAG,
+    ASSISTED_TAG,
+    DRAWN_TAG,
+    FINGERPRINT_TAG,
+    PIRADS_TAG,
+    FIXED_TAG,
+    DECISION_TAG,
+)
 
 
 def tagOf(segment: Any, name: str) -> str:

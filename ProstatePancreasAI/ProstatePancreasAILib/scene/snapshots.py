@@ -21,10 +21,10 @@ from .volumes import gridOf
 _ORIGINAL = "ProstatePancreasAI.Original"
 
 
-def onScan(node: Any, scan: Any) -> Segmentation:
-    """Every segment of the node, in its order, on exactly the scan's grid."""
+def onScan(node: Any, scan: Any, only: str = "") -> Segmentation:
+    """The node's segments, or only one, on exactly the scan's grid."""
     grid = gridOf(scan)
-    return on_grid(segmentationFromNode(node, Frame.of(scan), grid), grid)
+    return on_grid(segmentationFromNode(node, Frame.of(scan), grid, only), grid)
 
 
 def packMask(mask: Mask) -> dict[str, Any]:

@@ -4,12 +4,12 @@ from typing import Any
 
 import slicer
 
-from .scene.case import MASK
-from .scene.exams import setRole
-from .scene.lesions import lesionsOf, makeLesionsOf, markUnderThreshold
-from .scene.provenance import provenanceOf
-from .scene.segmentations import referenceVolume
-from .scene.snapshots import keepIfUnedited
+from ..scene.case import MASK
+from ..scene.exams import setRole
+from ..scene.lesions import lesionsOf, makeLesionsOf, markUnderThreshold
+from ..scene.provenance import provenanceOf
+from ..scene.segmentations import referenceVolume
+from ..scene.snapshots import keepIfUnedited
 
 FORMAT_VERSION = "2"
 # Up to 0.3.0, each tab had a mask of its own.
