@@ -60,6 +60,8 @@ def files(study, ct_slab, phantom, tmp_path_factory):
     write_markups(Markups(points=(Point("1", inside),)), folder / "points.mrk.json")
     write_markups(Markups(points=(Point("1", np.array([25.7, 31.9, -38.5])),)), folder / "findings.mrk.json")
     reviewed(folder, dict.fromkeys("abcd", phantom))
+    (folder / "corrected").mkdir()
+    write_segmentation(phantom[1], folder / "corrected/a.seg.nrrd")
     (folder / "cases.csv").write_text(
         "case,image,mask,split\na,t2.nii.gz,manual.nii.gz,test\n"
         + "".join(f"{one},scans/{one}.nrrd,review/readers/ann/{one}.seg.nrrd,train\n" for one in "bc")
@@ -83,7 +85,8 @@ def test_the_examples_run(page, files, tmp_path, monkeypatch, capsys):
     for table in blocks(page, "csv"):
         Path("cohort.csv").write_text(table)
     for words in commands(page):
-        assert main([*words, *(["--steps=2", "--no-pretrained"] if words[0] == "train" else [])]) == 0, (
+        shortened = {"train": ["--steps=2", "--no-pretrained"], "review-learn": ["--steps=2"]}.get(words[0], [])
+        assert main([*words, *shortened]) == 0, (
             words,
             capsys.readouterr().err,
         )

@@ -1,6 +1,7 @@
 """From masks made elsewhere into a review, and from a review's accepted cases to better drafts."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -113,7 +114,7 @@ def test_the_loop_drafts_only_unread_cases_and_only_with_a_better_model(ppai, tm
     assert api.learn_from_review(folder, anyway=True).model.name == review.rounds.drafting.model != second.model.name
 
     progress = ppai("review-progress", folder, "--figure", tmp_path / "plot.svg")
-    assert not mismatches(vars(progress), ProgressSummary) and "Drawn blind" in (tmp_path / "plot.svg").read_text()
+    assert not mismatches(vars(progress), ProgressSummary) and "crosses" in (tmp_path / "plot.svg").read_text()
     assert (progress.accepted, progress.unread) == (6, 6) and [row["case"] for row in progress.readings[:2]] == blind
 
 
@@ -124,6 +125,21 @@ def test_a_reader_study_keeps_its_model(ppai, tmp_path, protocol):
     for more in ((), ("--blind", 1)):
         assert "its model never changes" in ppai("review-learn", folder, *more, code=2).error
     assert not (folder / "learning").exists()
+
+
+def test_unchanged_drafts_are_called_that_before_the_first_step(tmp_path, monkeypatch):
+    with_small_patches(monkeypatch)
+    api.train("structures", write_blobs(tmp_path / "first", 1, ["Orb"], first=9), tmp_path / "model", steps=15)
+    api.start_review(write_blobs(tmp_path / "scans", 5, []), tmp_path / "review", model=tmp_path / "model")
+    api.review_masks(tmp_path / "review")
+    review = Review(tmp_path / "review", "Ann")
+    for case in review.cohort.cases[:4]:
+        review.save(case, review.ai_mask(case), Verdict("accepted"))
+    heard = []
+    learned = api.learn_from_review(review.folder, steps=2, progress=lambda _, message: heard.append(message))
+    before = " ".join(takewhile(lambda message: not message.startswith("Step"), heard))
+    assert "pass --blind 3" in before and "Dice of 1.00 with model, so they are its own drafts" in before
+    assert (learned.verdict, learned.is_used, learned.drafted) == ("unknown", False, 0)
 
 
 def held_out_case(name, drawn):

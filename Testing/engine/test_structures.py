@@ -6,6 +6,7 @@ import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import torch
@@ -274,6 +275,31 @@ def test_further_channels_reach_the_network_by_position(ppai, tmp_path, layout):
     shutil.copy(first.with_name("c1_0001.nii.gz"), first.with_name("c0_0001.nii.gz"))
     again = api.batch_segment(tmp_path / "cases.csv", tmp_path / "out", model=model, threshold=0.1, refresh=True)
     assert [record["reused"] for record in again.records] == [False, True]
+
+
+def test_a_decathlon_scan_gives_all_its_sequences(tmp_path):
+    scan, masks = blob_case(0)
+    sequences = np.stack([2000 - scan.array, scan.array + 1100], -1).transpose(2, 1, 0, 3)
+    for name, array in (("imagesTr", sequences), ("labelsTr", masks["Orb"].T.astype(np.uint8))):
+        (tmp_path / name).mkdir()
+        nibabel.save(nibabel.Nifti1Image(array, AFFINE), tmp_path / name / "one.nii.gz")
+    (tmp_path / "dataset.json").write_text(json.dumps({"modality": {"0": "ADC", "1": "T2"}, "labels": {"1": "orb"}}))
+    plan, _ = planned(tmp_path, tmp_path)
+    images, labels, _ = plan.spec.batch(np.random.default_rng(0))
+    t2, adc = (channel[labels == 1].mean() - channel[labels == 0].mean() for channel in images.unbind(1))
+    assert plan.card.inputs == ["MRI", "channel_adc"] and t2 > 0 > adc
+
+
+def test_an_interrupted_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
+    def interrupt(fraction, message):
+        if message.startswith("Step 3"):
+            raise KeyboardInterrupt
+
+    cases = write_blobs(tmp_path / "cases", 2)
+    with pytest.raises(KeyboardInterrupt):
+        api.train("structures", cases, tmp_path / "broken", steps=4, progress=interrupt)
+    resumed, whole = (api.train("structures", cases, tmp_path / name, steps=4) for name in ("broken", "whole"))
+    assert resumed.sha256 == whole.sha256 and resumed.steps == 4
 
 
 def test_each_further_cohort_has_a_legend_of_its_own(ppai, tmp_path):

@@ -14,6 +14,8 @@ from ..scene.tables import addPlotNode, setPlotLines
 from .job import Job
 from .runtime import runtimeFor, runtimeWith
 
+_ROOM_FOR_LEGEND = 1.35
+
 
 class LearningLogic:
     def __init__(self) -> None:
@@ -42,6 +44,7 @@ class LearningLogic:
             ],
         }
         if self._plot is None or not slicer.mrmlScene.IsNodePresent(self._plot):
-            self._plot = addPlotNode("Review progress", {}, "y", "", ("case", "Case, in the order read"))
+            along = ("case", "Case, in the order read")
+            self._plot = addPlotNode("Review progress", {}, "y", "", along, _ROOM_FOR_LEGEND)
         setPlotLines(self._plot, lines, "y", "case")
         return self._plot

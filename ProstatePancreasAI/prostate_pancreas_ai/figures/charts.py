@@ -57,6 +57,8 @@ class Chart:
     y_limits: Limits = (None, None)
     categories: Sequence[str] = ()
     """Names for x = 0, 1, ..., instead of numbers."""
+    counts: bool = field(default=False, kw_only=True)
+    """Whether x takes only whole numbers."""
     marks: list[Mark] = field(default_factory=list)
     levels: list[Level] = field(default_factory=list)
     is_square: bool = False
@@ -113,6 +115,8 @@ def _draw(chart: Chart, axes: "Axes") -> None:
             range(len(chart.categories)), [textwrap.fill(as_label(category), letters) for category in chart.categories]
         )
         axes.set_xlim(-0.6, len(chart.categories) - 0.4)
+    if chart.counts:
+        axes.locator_params("x", integer=True)
     _set_limits(axes, chart.y_limits)
     _label_levels(axes, chart.levels)
     axes.set(title=textwrap.fill(as_label(chart.title), 46), xlabel=chart.x_label, ylabel=chart.y_label)

@@ -12,7 +12,6 @@ from ..core.errors import InputError, private
 from ..core.files import write_bytes
 from ..core.progress import Notice, Progress, part_of
 from ..core.wording import counted
-from ..migrations.training import run_without_fingerprints
 from ..models.card import ITSELF, ModelCard
 from ..models.catalogue import Entry, companion, shipped_models
 from ..models.seen import FINGERPRINTS, PREDECESSOR, SeenScans
@@ -21,7 +20,7 @@ from .added_structures import AddedStructures
 from .evaluation.evaluate import for_card, measure
 from .evaluation.old_and_new import Judges, old_against_new
 from .evaluation.selection import has_test_rows
-from .held_out import with_held_out
+from .held_out import split_cohort
 from .model_folder import MODEL_FILES, check_free, with_parts
 from .model_run import Places, prepare_run, run_recipe
 from .recipes.registry import FINE_TUNING, SECOND_STAGE, STRUCTURES, recipe_name
@@ -31,19 +30,8 @@ from .scans import Scan, list_scans
 _FEW_PATIENTS = 15
 _FEW_PATIENTS_NOTE = (
     "Only {} will be learned from. So few may adapt a model to your scanner or your way of outlining, but seldom mend "
-    "its hard cases: six corrected scans did not improve the pancreas model on the next twelve."
+    "its hard cases: in a trial, six corrected scans left the pancreas no better on the next twelve."
 )
-
-
-def _split_cohort(base: Entry, cohort: Cohort, folder: Path) -> Cohort:
-    seen = SeenScans.of(base)
-    scans = list_scans(cohort, base.card.organ)
-    if has_test_rows(scans):
-        return cohort
-    # A run that began without fingerprints must hold out the same patients when it resumes.
-    by_id = bool(run_without_fingerprints(folder))
-    known = {scan.patient for scan in scans if seen.include("" if by_id else scan.fingerprint, scan.patient)}
-    return with_held_out(cohort, known)
 
 
 def _refiner(base: Entry) -> Entry | None:
@@ -99,7 +87,7 @@ def fine_tune(setup: Setup, steps: int | None, places: Places, overwrite: bool, 
     base = setup.base
     assert base
     if not is_slice_table(setup.data):
-        setup = replace(setup, cohort=_split_cohort(base, setup.cohort or read_cohort(setup.data), places.folder))
+        setup = replace(setup, cohort=split_cohort(base, setup.cohort or read_cohort(setup.data), places.folder))
     elif not has_test_rows(list_scans(setup.data, base.card.organ)):
         raise InputError(f"{private(setup.data)} has no rows with split test to judge the new model on. Add some.")
     data = setup.cohort or setup.data

@@ -3,10 +3,16 @@
 import hashlib
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 from ..cohort.case import Case, Cohort
 from ..core.errors import InputError, private
+from ..migrations.training import run_without_fingerprints
+from ..models.catalogue import Entry
+from ..models.seen import SeenScans
 from ..review.stored.verdicts import CONSENSUS, DRAWN_COLUMN, WITHOUT_AI
+from .evaluation.selection import has_test_rows
+from .scans import list_scans
 
 FEWEST_TO_JUDGE = 2
 FEWEST_TO_TUNE = 4
@@ -51,3 +57,15 @@ def with_held_out(cohort: Cohort, seen: set[str]) -> Cohort:
             f"{private(cohort.source)} has {len(patients)}. Annotate more cases."
         )
     return holding_out(cohort, max(FEWEST_TO_JUDGE, round(HELD_OUT_SHARE * len(patients))), seen)
+
+
+def split_cohort(base: Entry, cohort: Cohort, folder: Path) -> Cohort:
+    """To judge `base` against the model that is trained into `folder`."""
+    seen = SeenScans.of(base)
+    scans = list_scans(cohort, base.card.organ)
+    if has_test_rows(scans):
+        return cohort
+    # A run that began without fingerprints must hold out the same patients when it resumes.
+    by_id = bool(run_without_fingerprints(folder))
+    known = {scan.patient for scan in scans if seen.include("" if by_id else scan.fingerprint, scan.patient)}
+    return with_held_out(cohort, known)

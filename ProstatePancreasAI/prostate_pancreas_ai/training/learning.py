@@ -18,6 +18,7 @@ from ..core.task import task
 from ..core.wording import counted, listed
 from ..models.card import CARD_NAME, ModelCard
 from ..models.catalogue import Entry, find_model, remember_model
+from ..models.seen import SeenScans, models_in
 from ..pipelines.registry import open_segmenter
 from ..review.stored.references import Team, accepted_cohort
 from ..review.stored.rounds import LEARNING, Round, Rounds
@@ -33,9 +34,10 @@ from ..review.workflow.outlook import (
 )
 from ..review.workflow.store import Review
 from .evaluation.old_and_new import Judges, old_against_new
-from .held_out import FEWEST_TO_TUNE, HELD_OUT_SHARE, with_held_out
+from .held_out import FEWEST_TO_TUNE, HELD_OUT_SHARE, split_cohort
 from .options import LearnOptions, TrainOptions
 from .recipes.registry import FINE_TUNING, STRUCTURES, recipe_name
+from .scans import list_scans
 from .train import train_on
 
 _USEFUL_DICE = 0.2
@@ -94,8 +96,12 @@ def _judged_against_other(old: Entry, new: Entry, cohort: Cohort, progress: Prog
     cases = cohort.rows("test")
     selection = Selection(cohort, frozenset(case.person for case in cases))
     before, after = (measure(model, selection, progress, cohort.organ) for model in (old, new))
+    scans = list_scans(replace(cohort, cases=cases), cohort.organ)
+    known = SeenScans.by(*(model.card for own in (old, new) for model in models_in(own)))
+    seen = {scan.patient for scan in scans if known.include(scan.fingerprint, scan.patient)}
+    after |= {"seen_ids": seen, "unseen_patients": len(selection.patients - seen)}
     added = after["dice"].keys() - before["dice"].keys()
-    comparison = old_against_new(old.card.name, before, after, [], Judges.among(cases), added)
+    comparison = old_against_new(old.card.name, before, after, [], Judges.among(cases, seen), added)
     return comparison["verdict"], comparison["summary"]
 
 
@@ -119,12 +125,13 @@ def _train_round(review: Review, cohort: Cohort, options: LearnOptions, progress
             f"{old.card.name}, accept at least {FEWEST_TO_TUNE}."
         )
     if old and not is_tunable:
-        cohort = with_held_out(cohort, set())
+        cohort = split_cohort(old, cohort, folder)
     wishes = TrainOptions(
         None if is_tunable else STRUCTURES,
         review.folder,
         folder,
         from_model=old.key if old and is_tunable else None,
+        organ=None if old and is_tunable and recipe_name(old.card) != STRUCTURES else review.organ,
         steps=options.steps,
         validation_fraction=None if old else HELD_OUT_SHARE,
     )
@@ -160,6 +167,9 @@ def learn_from_review(options: LearnOptions, progress: Progress) -> Learned:
     review = Review(options.review, "AI", options.cohort)
     check_may_learn(review)
 
+    def training(fraction: float, message: str) -> None:
+        progress(0.85 * fraction, Notice(options.fit_advice(message)) if isinstance(message, Notice) else message)
+
     def result(latest: Round | None, drafted: int, notes: list[str]) -> Learned:
         outlook = outlook_of(review, Team(review.folder, review.cohort).readers)
         unread = [case.id for case in review.most_useful_first() if review.is_untouched(case)]
@@ -182,7 +192,7 @@ def learn_from_review(options: LearnOptions, progress: Progress) -> Learned:
         else:
             if warning := result(None, 0, []).outlook.warning:
                 progress(0.0, Notice(f"{warning} To have some drawn, stop and pass --blind {BLIND_CASES}."))
-            latest = _train_round(review, cohort, options, part_of(progress, 0, 0.85))
+            latest = _train_round(review, cohort, options, training)
         latest = replace(latest, is_used=latest.is_used or options.anyway)
         _record(review, latest)
         unread = [case.id for case in review.cohort.cases if review.is_untouched(case) and review.needs_ai(case)]

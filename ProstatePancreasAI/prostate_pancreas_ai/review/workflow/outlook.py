@@ -16,7 +16,7 @@ from ...core.ownership import BOOKKEEPING
 from ...core.progress import Progress
 from ...core.task import task
 from ...core.wording import counted, in_minutes, listed
-from ...figures.charts import Chart, write_charts
+from ...figures.charts import COLORS, Chart, write_charts
 from ..stored.references import Team
 from ..stored.reviews import ReaderView
 from ..stored.rounds import LEARNING, LIGHTLY_CORRECTED, Rounds
@@ -72,12 +72,15 @@ class Outlook:
         return f"{self.accepted} of {counted(self.cases, 'case')} accepted. {self.unread} unread{left}."
 
     def charts(self) -> list[Chart]:
-        minutes = Chart("Reading time", "Case, in the order read", "Minutes", (0, None))
+        along = "Case, in the order read"
+        minutes = Chart("Reading time", along, "Minutes", (0, None), counts=True)
         minutes.line([(row["number"], row["minutes"]) for row in self.readings if row["minutes"]], dots=True)
-        dice = Chart("The draft against the accepted mask", "Case, in the order read", "Dice", (0, 1))
         scored = [row for row in self.readings if row["dice"] is not None]
-        dice.line([(row["number"], row["dice"]) for row in scored if not row["blind"]], "Corrected", dots=True)
-        dice.add("crosses", [(row["number"], row["dice"]) for row in scored if row["blind"]], "#d55e00", "Drawn blind")
+        blind = [(row["number"], row["dice"]) for row in scored if row["blind"]]
+        title = "The draft against the accepted mask" + (". Drawn blind: crosses" if blind else "")
+        dice = Chart(title, along, "Dice", (0, 1), counts=True)
+        dice.line([(row["number"], row["dice"]) for row in scored if not row["blind"]], dots=True)
+        dice.add("crosses", blind, COLORS[4])
         return [minutes, dice]
 
     def summary(self) -> ProgressSummary:

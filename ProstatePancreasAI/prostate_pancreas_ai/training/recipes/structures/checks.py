@@ -106,7 +106,8 @@ def _outliers(name: str, cases: Sequence[Surveyed]) -> Iterator[str]:
             yield f"Check case {case}: {title} lies on {shape.values[1]:.0f} HU, and usually on {usual_hu:.0f}."
 
 
-def notes_on(cases: Sequence[Surveyed], structures: Sequence[str]) -> Iterator[str]:
+def notes_on(cases: Sequence[Surveyed], structures: Sequence[str], known: Collection[str]) -> Iterator[str]:
+    """`known` are further names that the model has a use for."""
     for name in structures:
         title = structure_of(name).title
         if lacking := [case.id for case in cases if name not in case.names]:
@@ -114,7 +115,7 @@ def notes_on(cases: Sequence[Surveyed], structures: Sequence[str]) -> Iterator[s
         if sparse := [f"{case.id} ({case.sparse[name]})" for case in cases if name in case.sparse]:
             yield f"{title} is drawn on single slices, so the other slices count as unknown: {listed(sparse)}."
         yield from _outliers(name, cases)
-    if others := sorted({name for case in cases for name in (*case.names, *case.unnamed)} - set(structures)):
+    if others := sorted({name for case in cases for name in (*case.names, *case.unnamed)} - {*structures, *known}):
         yield f"Also in the masks, and not learned as a structure of its own: {listed(others)}."
     sequences = Counter(case.sequence for case in cases if case.sequence)
     for sequence, _ in sequences.most_common()[1:]:

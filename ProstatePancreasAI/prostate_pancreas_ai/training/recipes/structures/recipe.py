@@ -95,8 +95,12 @@ def _structures(setup: Setup, cases: Sequence[Surveyed]) -> list[str]:
         target = target_of(setup.organ)
         lacking = [name for name in target.others if name not in structures]
         lacking += [] if set(target.members) & set(structures) else [target.organ]
+        sentence = f"No mask outlines {listed(lacking)}. They hold {listed(structures_in(cases)) or 'nothing'}."
+        # A review's structures are spelt right, and a rare one may not have come up yet.
+        if lacking and not (structures and setup.cohort and setup.cohort.organ == setup.organ):
+            raise NothingToLearn(sentence)
         if lacking:
-            raise NothingToLearn(f"No mask outlines {listed(lacking)}. They hold {listed(structures_in(cases))}.")
+            setup.progress(0.5, Notice(sentence))
     if not structures:
         raise NothingToLearn("Every mask is empty, so there is nothing to learn. Outline some cases.")
     if len(structures) > _MOST_STRUCTURES:
@@ -151,7 +155,8 @@ def plan(setup: Setup) -> Plan:
     channels = _channels(setup, [*training, *held_out])
     cases = _surveyed(setup, [*training, *held_out], channels)[: len(training)]
     structures = _structures(setup, cases)
-    notes = list(notes_on(cases, structures))
+    reviewed = target_of(setup.cohort.organ).members if setup.cohort and setup.cohort.organ else ()
+    notes = list(notes_on(cases, structures, [*label_names(structures), *reviewed]))
     if setup.base:
         _check_same_kind(setup.base.card, cases)
         card = continued_card(setup.base.card, cases, structures)
