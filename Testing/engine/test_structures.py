@@ -15,17 +15,19 @@ import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
 from prostate_pancreas_ai.core.progress import Notice
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
+from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import Mask
+from prostate_pancreas_ai.imaging.slices import Slice, fixed_tag
 from prostate_pancreas_ai.imaging.volume import Volume
 from prostate_pancreas_ai.pipelines.structures import strongest_pieces
 from prostate_pancreas_ai.training.losses import UNKNOWN
 from prostate_pancreas_ai.training.recipes.structures import planner, recipe
 from prostate_pancreas_ai.training.recipes.structures.loss import ambiguous_label_loss, training_labels
-from prostate_pancreas_ai.training.recipes.structures.outlines import Outlines
+from prostate_pancreas_ai.training.recipes.structures.outlines import Outlines, read_outlines
 from prostate_pancreas_ai.training.recipes.structures.survey import survey
 from prostate_pancreas_ai.training.run_setup import Member, Setup
 from Testing.blobs import AFFINE, blob_case, with_small_patches, write_blob_mask, write_blobs
-from Testing.helpers import ROOT, box, dice, save, without_torch
+from Testing.helpers import ROOT, box, dice, named, save, without_torch
 
 
 class Heard(list):
@@ -187,6 +189,25 @@ def test_what_nobody_has_outlined_or_checked_is_unknown():
     at = allowed({"gland": liver}, zones)
     assert at(9, 9, 9) == set(zones) and at(1, 1, 1) == {"background"}
     assert allowed({"gland": liver, "central_gland": tumor}, zones)(9, 9, 9) == {"peripheral_zone"}
+
+
+def test_a_spread_mask_teaches_its_fixed_slices_until_a_review_accepts_it(tmp_path):
+    scan, masks = blob_case(0)
+    middle = int(masks["Orb"].sum((1, 2)).argmax())
+    drawn = named({"Orb": masks["Orb"]}, AFFINE)
+    spread = replace(drawn.segments[0], tags=fixed_tag([Slice("axial", middle)], scan.grid))
+    write_segmentation(replace(drawn, segments=(spread,)), write_blobs(tmp_path / "cases", 1, []) / "masks/c0.seg.nrrd")
+
+    def labels_in(source):
+        cohort = read_cohort(source)
+        return training_labels(read_outlines(Member(cohort.cases[0], cohort)), ["background", "orb"], ())[0]
+
+    labels = labels_in(tmp_path / "cases")
+    assert np.array_equal(labels[middle], masks["Orb"][middle]) and (labels[:, 0, 0] == 0).all()
+    assert (labels[middle + 1][masks["Orb"][middle + 1]] == UNKNOWN).all()
+    api.start_review(tmp_path / "cases", tmp_path / "review", organ="orb")
+    api.import_masks(tmp_path / "review", tmp_path / "cases/masks", "Ann")
+    assert np.array_equal(labels_in(tmp_path / "review"), masks["Orb"])
 
 
 def test_the_loss_is_content_with_any_class_that_a_label_may_be():

@@ -113,7 +113,7 @@ def notes_on(cases: Sequence[Surveyed], structures: Sequence[str], known: Collec
         if lacking := [case.id for case in cases if name not in case.names]:
             yield f"{title} counts as unknown where the mask does not outline it: {listed(lacking)}."
         if sparse := [f"{case.id} ({case.sparse[name]})" for case in cases if name in case.sparse]:
-            yield f"{title} is drawn on single slices, so the other slices count as unknown: {listed(sparse)}."
+            yield f"{title} is drawn on, or spread from, a few slices. The others count as unknown: {listed(sparse)}."
         yield from _outliers(name, cases)
     if others := sorted({name for case in cases for name in (*case.names, *case.unnamed)} - {*structures, *known}):
         yield f"Also in the masks, and not learned as a structure of its own: {listed(others)}."

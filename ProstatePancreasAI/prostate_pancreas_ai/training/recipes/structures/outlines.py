@@ -1,7 +1,7 @@
 """A case's scans, and what its mask knows about each structure that it names."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,14 +14,19 @@ from ....imaging.alignment import on_grid
 from ....imaging.checks.suitability import check_values
 from ....imaging.formats.segment_files import read_segmentation
 from ....imaging.reading import read_volume
-from ....imaging.segments import Mask, Segmentation
+from ....imaging.segments import Mask, Segment, Segmentation
+from ....imaging.slices import fixed_slices
 from ....imaging.study import read_further
 from ....imaging.volume import Grid, Volume, to_axial
 from ....measure.legend_doubts import Setting
 from ....measure.legends import with_meaning
 from ....measure.placement import check_belongs_to
+from ....review.stored.verdicts import DRAWN_COLUMN
 from ...run_setup import Member
 
+Checked = dict[int, list[int]]
+"""Slices, by the axis that they are counted along."""
+_BEYOND_SPREAD_MM = 10
 _FLAT = 6
 """What lies on one slice, and is this many times wider than that is thick, goes on beyond it."""
 
@@ -36,14 +41,16 @@ class Outlines:
     """What the mask itself marks as not labelled."""
     unnamed: list[str]
     """The values that hold something and have no name."""
+    spread: dict[str, Checked] = field(default_factory=dict)
+    """The structures that a model spread from a few slices, where nobody has accepted the rest."""
 
     @property
     def grid(self) -> Grid:
         return self.scans[0].grid
 
     @cached_property
-    def sparse(self) -> dict[str, tuple[int, np.ndarray]]:
-        """The structures that were drawn only on single slices, each with the axis and those slices."""
+    def sparse(self) -> dict[str, Checked]:
+        """The structures that are known only on some slices: spread from those, or drawn on them alone."""
         sparse = {}
         for name, mask in self.masks.items():
             size_mm = mask.voxels.shape * self.grid.spacing
@@ -51,29 +58,50 @@ class Outlines:
                 filled = np.flatnonzero(np.moveaxis(mask.voxels, axis, 0).any((1, 2)))
                 is_flat = np.delete(size_mm, axis).min() > _FLAT * size_mm[axis]
                 if np.mean(np.diff(filled) > 1) >= 0.5 if len(filled) > 1 else is_flat:
-                    sparse[name] = axis, filled + mask.box[axis].start
-        return sparse
+                    sparse[name] = {axis: (filled + mask.box[axis].start).tolist()}
+        return sparse | self.spread
 
     def unchecked(self, names: Iterable[str]) -> np.ndarray:
-        """The slices that leave one of these structures open."""
+        """The voxels that leave one of these structures open. It is not sought far beyond where it was spread."""
         is_open = np.zeros(self.grid.shape, bool)
-        for axis, drawn in (self.sparse[name] for name in names if name in self.sparse):
-            np.moveaxis(is_open, axis, 0)[np.setdiff1d(np.arange(is_open.shape[axis]), drawn)] = True
+        for name in self.sparse.keys() & set(names):
+            reach = self.grid.box
+            if name in self.spread:
+                reach = self.grid.box_within(self.grid.region(self.masks[name].box).corners(), _BEYOND_SPREAD_MM)
+            own = np.zeros(self.grid.shape, bool)
+            own[reach] = True
+            for axis, checked in self.sparse[name].items():
+                np.moveaxis(own, axis, 0)[checked] = False
+            is_open |= own
         return is_open
 
     def label_map(self, values: Mapping[str, int]) -> np.ndarray:
-        """Where structures overlap, the smaller wins."""
+        """Of what has been checked. Where structures overlap, the smaller wins."""
         labels = np.zeros(self.grid.shape, np.uint8)
         for name in sorted(values.keys() & self.masks.keys(), key=lambda name: (-self.masks[name].count, name)):
-            labels[self.masks[name].box][self.masks[name].voxels] = values[name]
+            mask = self.masks[name]
+            checked = mask.voxels & ~self.unchecked([name])[mask.box] if name in self.spread else mask.voxels
+            labels[mask.box][checked] = values[name]
         return labels
+
+
+def _name_of(segment: Segment) -> str:
+    return PANCREAS.undivided if segment.structure == PANCREAS.whole else segment.structure
+
+
+def _spread(drawn: Segmentation) -> dict[str, Checked]:
+    spread: dict[str, Checked] = {}
+    for segment in drawn.filled:
+        for fixed in sorted(fixed_slices(segment, drawn.grid)):
+            spread.setdefault(_name_of(segment), {}).setdefault(fixed.axis(drawn.grid), []).append(fixed.index)
+    return spread
 
 
 def _by_structure(drawn: Segmentation) -> dict[str, Mask]:
     """An empty segment may only be waiting to be drawn, so it says nothing."""
     masks: dict[str, Mask] = {}
     for segment in drawn.segments:
-        name = PANCREAS.undivided if segment.structure == PANCREAS.whole else segment.structure
+        name = _name_of(segment)
         if not segment.is_unnamed and (segment.mask.count or name == "tumor"):
             masks[name] = Mask.union([masks[name], segment.mask]) if name in masks else segment.mask
     return masks
@@ -97,4 +125,6 @@ def read_outlines(member: Member, channels: Collection[str] = (), organ: str = "
     drawn = on_grid(with_meaning(drawn, Setting(target_of(organ)) if organ else None), scan.grid)
     masks = _by_structure(drawn)
     ignored = masks.pop(IGNORE, Mask.union([]))
-    return Outlines([scan, *further], masks, ignored, [segment.label for segment in drawn.filled if segment.is_unnamed])
+    unnamed = [segment.label for segment in drawn.filled if segment.is_unnamed]
+    is_accepted = bool(case.columns.get(DRAWN_COLUMN))
+    return Outlines([scan, *further], masks, ignored, unnamed, {} if is_accepted else _spread(drawn))

@@ -47,7 +47,7 @@ class Surveyed:
     shapes: dict[str, Shape]
     """Of the structures that hold something."""
     sparse: dict[str, int]
-    """The number of slices of each structure that is drawn only on some."""
+    """The number of slices of each structure that is known only on some."""
     nested: set[tuple[str, str]]
     """Each structure that lies in another, with that one."""
     unnamed: list[str]
@@ -111,8 +111,8 @@ def survey(member: Member, channels: Collection[str], organ: str) -> Surveyed:
         scan.grid.spacing,
         scan.grid.spacing * scan.grid.shape,
         frozenset(outlines.masks),
-        {name: _shape(mask, scan, sparse[name][0] if name in sparse else None) for name, mask in filled.items()},
-        {name: len(slices) for name, (_, slices) in sparse.items()},
+        {name: _shape(mask, scan, next(iter(sparse.get(name, ())), None)) for name, mask in filled.items()},
+        {name: sum(map(len, checked.values())) for name, checked in sparse.items()},
         _nested(outlines),
         outlines.unnamed,
     )
