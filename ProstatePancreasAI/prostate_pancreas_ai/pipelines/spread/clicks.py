@@ -7,9 +7,12 @@ from scipy import ndimage
 
 from ...imaging.segments import Mask, enclosing_box
 from ...imaging.slices import Slice
-from .fixed import on_slices
+from .fixed import on_slices, pieces_at
 from .network import Mark, Spreader
 
+_LEANING = 0.15
+_STRAY_SHARE = 0.2
+"""A separate piece that is smaller than this goes whole."""
 _SQUARE = np.ones((1, 3, 3), bool)
 
 
@@ -26,12 +29,17 @@ def after_mark(spreader: Spreader, mask: Mask, marks: Sequence[Mark], fixed: Col
     # A mark on a fixed slice says that the slice was not right after all.
     fixed = [one for one in fixed if not on_slices([one], mark.mask.box, spreader.grid)[mark.mask.voxels].any()]
     answer = spreader.ask(mask, mask, fixed, marks)
-    change = ((answer.probability > 0.5) == mark.includes) & (answer.draft != mark.includes)
+    # The user has said that something is wrong here, so the benefit of the doubt is theirs.
+    threshold = 0.5 - _LEANING if mark.includes else 0.5 + _LEANING
+    change = ((answer.probability > threshold) == mark.includes) & (answer.draft != mark.includes)
     part = _marked_part(change, mark.on(answer.box, answer.lattice))
 
     box = enclosing_box([answer.box, mask.box])
-    changes = (answer.over(box, part) > 0.5) & ((answer.over(box) > 0.5) == mark.includes)
+    changes = (answer.over(box, part) > 0.5) & ((answer.over(box) > threshold) == mark.includes)
     voxels = mask.over(box)
+    if not mark.includes:
+        piece = pieces_at(voxels, mark.mask.over(box))
+        changes |= piece & (np.count_nonzero(piece) < _STRAY_SHARE * mask.count)
     voxels[changes & ~on_slices(fixed, box, spreader.grid)] = mark.includes
     for one in marks:
         voxels[one.mask.over(box)] = one.includes

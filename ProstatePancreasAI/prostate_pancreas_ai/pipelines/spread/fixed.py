@@ -15,6 +15,7 @@ from .network import Spreader
 SURE = 2.0
 """Above every probability: a person drew it, or it is not being spread."""
 _BENEFIT_MM = 4.0
+_DOUBT_PER_MM = 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ def on_slices(slices: Collection[Slice], box: Box, grid: Grid) -> np.ndarray:
     return voxels
 
 
-def _pieces_at(voxels: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+def pieces_at(voxels: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     pieces = components(voxels)
     is_wanted = np.zeros(pieces.max() + 1, bool)
     is_wanted[pieces[seeds & voxels]] = True
@@ -73,7 +74,7 @@ def spread(spreader: Spreader, draft: Mask, mask: Mask, fixed: Collection[Slice]
     both = Mask.union([draft, mask])
     if not both.count:
         return Belief.sure_of(mask)
-    concerned = Mask.of(_pieces_at(both.voxels, on_slices(fixed, both.box, grid)), both.box)
+    concerned = Mask.of(pieces_at(both.voxels, on_slices(fixed, both.box, grid)), both.box)
     apart = mask.without(concerned)
     within = _before_the_ends(mask.without(apart), fixed, grid)
     standing = mask.without(apart).cut_to(within)
@@ -88,7 +89,7 @@ def spread(spreader: Spreader, draft: Mask, mask: Mask, fixed: Collection[Slice]
     drawn = mask.over(box)
     values[is_fixed] = SURE * drawn[is_fixed]
     is_inside = values > 0.5
-    values[is_inside & ~_pieces_at(is_inside, standing.over(box))] = 0
+    values[is_inside & ~pieces_at(is_inside, standing.over(box))] = 0
     values[apart.over(box)] = SURE
     return Belief(box, values)
 
@@ -114,11 +115,17 @@ def spread_zones(
 
 
 def most_worth_fixing(beliefs: Sequence[Belief], fixed: Collection[Slice], view: str, grid: Grid) -> Slice | None:
-    """The slice with the most doubt on and near it, since a correction helps its neighbours too."""
+    """The slice with the most doubt on and near it, since a correction helps its neighbours too.
+
+    The network can be sure and wrong, so all that lies far from a fixed slice is doubted a little.
+    """
     axis = axis_of(view, grid)
-    doubt = np.zeros(grid.shape[axis])
+    doubt, area = np.zeros((2, grid.shape[axis]))
     for belief in beliefs:
         doubt[belief.box[axis]] += counts_by_slice(np.minimum(belief.values, 1 - belief.values).clip(0), axis)
-    worth = ndimage.gaussian_filter1d(doubt, _BENEFIT_MM / grid.spacing[axis], mode="constant") * (doubt > 1)
-    worth[[one.index for one in fixed if one.view == view]] = 0
+        area[belief.box[axis]] += counts_by_slice((belief.values > 0.5) & (belief.values < SURE), axis)
+    is_open = ~np.isin(np.arange(len(area)), [one.index for one in fixed if one.view == view])
+    distance_mm = ndimage.distance_transform_edt(is_open, grid.spacing[axis])
+    doubt += np.sqrt(area * area.max()) * _DOUBT_PER_MM * distance_mm
+    worth = ndimage.gaussian_filter1d(doubt, _BENEFIT_MM / grid.spacing[axis], mode="constant") * (doubt > 1) * is_open
     return Slice(view, int(worth.argmax())) if worth.any() else None
