@@ -1,12 +1,13 @@
 """A mask as closed surfaces in STL files, in LPS millimetres."""
 
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.files import safe_name, write_bytes
+from ...core.files import safe_name, whole_file
 from ..segments import Mask, Segmentation
 from ..volume import Grid
 
@@ -15,42 +16,61 @@ _HEADER = b"ProstatePancreasAI, for research only. SPACE=LPS".ljust(80)
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
 _MARGIN = 3
 _LEVELS = (0.01, 0.9)
+_VOLUME_TOLERANCE = 1e-3
+_FACES_AT_ONCE = 20_000
 
 
-def _signed_mm3(triangles: np.ndarray) -> float:
-    return float(np.sum(triangles[:, 0] * np.cross(triangles[:, 1], triangles[:, 2])) / 6)
+def _in_parts(vertices: np.ndarray, faces: np.ndarray) -> Iterator[np.ndarray]:
+    """The triangles' corners. A whole body has millions, so they come a few at a time."""
+    for start in range(0, len(faces), _FACES_AT_ONCE):
+        yield vertices[faces[start : start + _FACES_AT_ONCE]].astype(float)
 
 
-def surface_of(mask: Mask, grid: Grid) -> np.ndarray:
-    """Triangles that face outwards, and enclose the volume of the voxels."""
+def _signed_volume(vertices: np.ndarray, faces: np.ndarray) -> float:
+    parts = _in_parts(vertices, faces)
+    return sum(float(np.vdot(part[:, 0], np.cross(part[:, 1], part[:, 2]))) for part in parts) / 6
+
+
+def surface_of(mask: Mask, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Vertices, and the triangles among them, which face outwards and enclose the volume of the voxels."""
     from scipy import ndimage, optimize
     from skimage.measure import marching_cubes
 
-    voxels = np.pad(mask.voxels, _MARGIN).astype(np.float32)
+    voxels = np.pad(mask.voxels, _MARGIN)
+    field = ndimage.gaussian_filter(voxels, 0.7, output=np.float32, mode="constant", radius=_MARGIN - 1)
     # Blurring alone would wipe out what is one voxel thin.
-    field = 0.3 * voxels + 0.7 * ndimage.gaussian_filter(voxels, 0.7, mode="constant", radius=_MARGIN - 1)
+    field *= 0.7
+    field[voxels] += 0.3
+
+    @lru_cache(maxsize=1)
+    def at_level(level: float) -> tuple[np.ndarray, np.ndarray]:
+        vertices, faces, _, _ = marching_cubes(field, level, method="lorensen")
+        return vertices, faces
 
     @cache
-    def at_level(level: float) -> np.ndarray:
-        vertices, faces, _, _ = marching_cubes(field, level, method="lorensen")
-        return vertices.astype(float)[faces]
-
     def excess(level: float) -> float:
-        return abs(_signed_mm3(at_level(level))) / mask.count - 1 if level < field.max() else -1
+        share = abs(_signed_volume(*at_level(level))) / mask.count - 1 if level < field.max() else -1
+        return 0.0 if abs(share) < _VOLUME_TOLERANCE else share
 
     # At one half, the rounded corners would cost a small lesion a tenth of its volume.
-    level = optimize.brentq(excess, *_LEVELS, xtol=2e-4)
-    triangles = grid.region(mask.box).positions(at_level(level) - _MARGIN)
-    return triangles if _signed_mm3(triangles) > 0 else triangles[:, ::-1]
+    level = 0.5
+    if excess(level):
+        level = optimize.brentq(excess, level, _LEVELS[excess(level) > 0], xtol=2e-4)
+    vertices, faces = at_level(level)
+    positions = grid.region(mask.box).positions(vertices.astype(float) - _MARGIN)
+    return positions, faces if _signed_volume(positions, faces) > 0 else faces[:, ::-1]
 
 
 def write_stl(mask: Mask, grid: Grid, path: Path) -> None:
-    triangles = surface_of(mask, grid)
-    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-    facets = np.zeros(len(triangles), _FACET)
-    facets["corners"] = triangles
-    facets["normal"] = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
-    write_bytes(path, _HEADER + len(facets).to_bytes(4, "little") + facets.tobytes())
+    vertices, faces = surface_of(mask, grid)
+    with whole_file(path) as draft, draft.open("wb") as file:
+        file.write(_HEADER + len(faces).to_bytes(4, "little"))
+        for triangles in _in_parts(vertices, faces):
+            normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+            facets = np.zeros(len(triangles), _FACET)
+            facets["corners"] = triangles
+            facets["normal"] = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+            file.write(facets.tobytes())
 
 
 def stl_files(segmentation: Segmentation, path: Path) -> dict[Path, Mask]:
