@@ -63,8 +63,12 @@ class ModuleDescription:
 
 
 class ModuleSelector:
-    def __init__(self):
-        self.slots = []
+    def __init__(self, host):
+        self.slots, self._host = [], host
+
+    @property
+    def selectedModule(self):
+        return self._host.module
 
     def connect(self, signal, slot):
         assert signal == "moduleSelected(QString)"
@@ -81,7 +85,7 @@ class Host:
         self.application = QtWidgets.QApplication([])
         self._start_scene(folder)
         self._provide_modules()
-        self.window = None
+        self.window, self._selector = None, ModuleSelector(self)
         self.reset(folder)
 
     def _start_scene(self, folder):
@@ -159,7 +163,7 @@ class Host:
         (folder / "temporary").mkdir(exist_ok=True)
         self.dialogs, self.opened, self.answer, self.module = [], [], True, "ProstatePancreasAI"
         self.editor = editor.SegmentEditor()
-        self._selector, self._editor_keys = ModuleSelector(), []
+        self._selector.slots, self._editor_keys = [], []
         slicer.mrmlScene.AddNode(slicer.vtkMRMLCrosshairNode()).SetCursorPositionInvalid()
         slicer.app = types.SimpleNamespace(
             temporaryPath=str(folder / "temporary"),

@@ -13,8 +13,9 @@ from prostate_pancreas_ai.models.hub import SAM, DownloadNeeded
 from ..logic import workers
 from ..logic.job import Result
 from ..logic.previews import PreviewChain
-from ..scene.case import MASK, SCAN, Selection, moduleIsOpen
+from ..scene.case import MASK, SCAN, Selection
 from ..scene.editor import activeEffectName, editorIsOpen, editorNode, editorWidget, selectInEditor
+from ..scene.modules import moduleIsOpen
 from ..scene.prompts import Prompts
 from ..scene.segmentations import EDIT_EVENTS
 from ..scene.slices import goToSlice, sliceInView

@@ -6,8 +6,8 @@ import qt
 import slicer
 import vtk
 
-from ..scene.case import moduleIsOpen
 from ..scene.editor import editorNode
+from ..scene.modules import moduleIsOpen
 from ..scene.segmentations import EDIT_EVENTS
 from .settings import Settings
 

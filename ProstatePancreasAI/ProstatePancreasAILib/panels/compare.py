@@ -123,8 +123,8 @@ class ComparePanel(Panel):
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _sceneChanged(self, scene: Any, _: str, node: Any) -> None:
-        if node.IsA(MASKS[0]) or (self.result and node is self.result.node):
-            self.settings.refresh()
+        if (node.IsA(MASKS[0]) or (self.result and node is self.result.node)) and not self.settings.isChangingScene:
+            self.refresh()
 
     def _chosenReaders(self) -> list:
         return [node for row, (node, _) in enumerate(self._listed) if self.readers.item(row).isSelected()]

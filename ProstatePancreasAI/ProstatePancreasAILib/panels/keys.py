@@ -6,8 +6,8 @@ from typing import Any
 import qt
 import slicer
 
-from ..scene.case import moduleIsOpen
 from ..scene.editor import isBeingEdited
+from ..scene.modules import moduleIsOpen, moduleSelector
 
 _OURS = "ProstatePancreasAI.Undo"
 _UNDO = ("Ctrl+Z", "Z")
@@ -56,7 +56,7 @@ class UndoKeys:
         if self._window:
             self._shortcuts = {"Ctrl+Z": self._add("Ctrl+Z", undo), "Z": self._add("Z", undo)}
             self._shortcuts |= {keys: self._add(keys, redo) for keys in ("Ctrl+Y", "Ctrl+Shift+Z")}
-            slicer.util.moduleSelector().connect("moduleSelected(QString)", self.update)
+            moduleSelector().connect("moduleSelected(QString)", self.update)
 
     def _add(self, keys: str, action: Callable[[], None]) -> Any:
         shortcut = qt.QShortcut(self._window)
@@ -86,5 +86,5 @@ class UndoKeys:
             shortcut.disconnect("activated()")
             shortcut.setParent(None)
         if self._window:
-            slicer.util.moduleSelector().disconnect("moduleSelected(QString)", self.update)
+            moduleSelector().disconnect("moduleSelected(QString)", self.update)
         self._shortcuts, self._window = {}, None

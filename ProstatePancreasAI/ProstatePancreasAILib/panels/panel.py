@@ -14,8 +14,8 @@ from prostate_pancreas_ai.tasks.wording import result_lines
 
 from ..logic.job import Cancelled, Job, Result
 from ..logic.runtime import Runtime
-from ..scene.case import moduleIsOpen
 from ..scene.layouts import leavePlot
+from ..scene.modules import moduleIsOpen
 from ..scene.views import showPlot
 from .advice import forPanel
 from .form import Form, plainLabel, setAvailable

@@ -275,7 +275,8 @@ class ReviewPanel(Panel):
 
     def goTo(self, index: int) -> None:
         self._beforeLeaving()
-        self.logic.goTo(index)
+        with slicer.util.NodeModify(self.settings.node):
+            self.logic.goTo(index)
         self._showCase()
 
     def step(self, by: int) -> None:
@@ -291,7 +292,9 @@ class ReviewPanel(Panel):
             self._returnToCase()
             raise InputError("Not decided: another mask was being shown. This is the one that the review saves.")
         self._beforeLeaving(keepsWork=accepted)
-        self.logic.decide(accepted)
+        # The tabs follow once, and not for each node that goes.
+        with slicer.util.NodeModify(self.settings.node):
+            self.logic.decide(accepted)
         self._showCase()
 
     def edit(self) -> None:

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import slicer
-
 from prostate_pancreas_ai.anatomy.targets import PRESETS, Target, preset_for
 from prostate_pancreas_ai.imaging.segments import Segmentation
 
@@ -123,7 +121,3 @@ class CurrentCase:
 
     def show(self, overlay: Any = None, sideBySide: bool = False) -> None:
         showCase(self.scan, [self.mask, self.lesions], overlay, self.diffusion if sideBySide else ())
-
-
-def moduleIsOpen() -> bool:
-    return slicer.util.selectedModule() == "ProstatePancreasAI"

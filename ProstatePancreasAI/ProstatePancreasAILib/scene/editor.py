@@ -6,6 +6,8 @@ from typing import Any
 
 import slicer
 
+from .modules import moduleIsOpen
+
 _MODULE = "SegmentEditor"
 
 
@@ -24,7 +26,7 @@ def editorWidget() -> Any:
 
 
 def editorIsOpen() -> bool:
-    return slicer.util.selectedModule() == _MODULE
+    return moduleIsOpen(_MODULE)
 
 
 def isBeingEdited(segmentation: Any) -> bool:

@@ -37,12 +37,14 @@ def enterSideBySide() -> list[Any]:
     if manager is None:
         return []
     registerLayouts()
+    isNew = manager.layout != SIDE_BY_SIDE
     manager.setLayout(SIDE_BY_SIDE)
     # Left to their toolbars, three views would push the window past a laptop's screen.
     for name in VIEW_NAMES:
         manager.sliceWidget(name).minimumWidth = _NARROWEST_VIEW
-    # New views take their size only now, and would lose any position and zoom that they had been given before.
-    slicer.app.sendPostedEvents()
+    if isNew:
+        # New views take their size only now, and would lose any position and zoom that they had been given before.
+        slicer.app.sendPostedEvents()
     views = [manager.sliceWidget(name).mrmlSliceCompositeNode() for name in VIEW_NAMES]
     for view in views:
         view.SetLinkedControl(True)
