@@ -13,6 +13,7 @@ from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentatio
 from prostate_pancreas_ai.imaging.registration import translated
 from prostate_pancreas_ai.review.stored.verdicts import Verdict
 from prostate_pancreas_ai.review.workflow.store import Review
+from ProstatePancreasAILib.scene.drafts import Drafts, segmentsOnScan
 from ProstatePancreasAILib.scene.segmentations import addSegmentationNode, keptFromNode
 from ProstatePancreasAILib.scene.snapshots import originalOf
 from ProstatePancreasAILib.scene.tables import addPlotNode
@@ -175,3 +176,25 @@ def test_review_reads_nifti_2_and_a_workbook_with_the_workers_packages(host, rev
     review.cohortTable.currentPath, review.structures.text = str(tmp_path / "cases.xlsx"), "spleen"
     review.openButton.click()
     assert host.dialogs == [] and np.array_equal(slicer.util.arrayFromVolume(review.logic.current.volume), array.T)
+
+
+def test_a_discarded_lesion_does_not_count_in_the_file_that_slicer_saves(host, tabs, tmp_path):
+    slicer.mrmlScene.ReadFromMRB(str(ROOT / "Testing/released/0.3.0/scene.mrb"))
+    host.settle()
+    lesions = tabs.settings.case.lesions
+    lesions.GetStorageNode().SetFileName(str(tmp_path / "lesions.seg.nrrd"))
+    for names in (["Candidate 1"], []):
+        assert lesions.GetStorageNode().WriteData(lesions)
+        assert [one.name for one in ppai.read_segmentation(tmp_path / "lesions.seg.nrrd").filled] == names
+        tabs.measure.listed.keepBoxes[0].click()
+
+
+def test_a_loaded_mask_that_was_painted_before_the_module_opened_has_its_file_as_the_draft(host, tmp_path):
+    cube = box((10, 20), (10, 20), (10, 20))
+    volume = addVolumeNode(ppai.Volume(cube.astype(np.int16) * 500, np.eye(4)), "Scan")
+    write_image_file(ppai.Volume(cube.astype(np.uint8), np.eye(4)), tmp_path / "theirs.nii.gz")
+    node = slicer.modules.segmentations.logic().LoadSegmentationFromFile(str(tmp_path / "theirs.nii.gz"))
+    (segment,) = node.GetSegmentation().GetSegmentIDs()
+    paint(host.editor, node, segment, volume, np.s_[12, 5:9, 5:9])
+    now = segmentsOnScan(node, [segment], volume)
+    assert (now[segment].mask.count, Drafts().of(node, now, volume).mask().count) == (1016, 1000)

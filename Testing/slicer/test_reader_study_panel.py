@@ -114,6 +114,14 @@ def test_a_reader_keeps_deletes_adds_and_scores_lesions_on_every_sequence(host, 
     assert (len(nodes("ScalarVolume")), len(nodes("Segmentation")), host.dialogs) == (3, 2, [])
 
 
+def test_a_review_that_is_opened_with_another_model_says_which_it_goes_on_with(host, panel, bpmri):
+    panel.openButton.click()
+    choose(panel.model, "prostate-vit")
+    panel.openButton.click()
+    ((kind, text),) = host.dialogs
+    assert kind == "warning" and "goes on with prostate-zones" in text
+
+
 def test_the_lot_decides_which_case_is_blind_and_that_shows_nothing_of_the_ai(host, panel, bpmri):
     choose(panel.blindShare, "0.5")
     panel.openButton.click()

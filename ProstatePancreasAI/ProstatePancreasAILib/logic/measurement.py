@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from prostate_pancreas_ai.imaging.decisions import UNDER_THRESHOLD
 from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation, write_segmentation
 from prostate_pancreas_ai.measure.candidates import with_uncounted
 from prostate_pancreas_ai.measure.reader_lesions import split_off_lesions, with_lesions
@@ -11,7 +12,7 @@ from ..scene.frames import WORLD, Frame
 from ..scene.lesions import listLesions, withListedLesions
 from ..scene.measurements import renewMeasurements
 from ..scene.provenance import recordProvenance
-from ..scene.segmentations import UNDER_THRESHOLD, addSegmentationNode, keptFromNode
+from ..scene.segmentations import addSegmentationNode, keptFromNode
 from ..scene.views import jumpSlices
 from ..scene.volumes import exportBeside
 from .follow_up import FollowUpLogic

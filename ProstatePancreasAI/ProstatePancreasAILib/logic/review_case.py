@@ -13,6 +13,7 @@ from prostate_pancreas_ai.cohort.case import Case
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.alignment import on_grid
 from prostate_pancreas_ai.imaging.checks.suitability import has_hounsfield_units
+from prostate_pancreas_ai.imaging.decisions import DISCARDED
 from prostate_pancreas_ai.imaging.formats.suffixes import is_study
 from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.study import SEQUENCES
@@ -25,7 +26,7 @@ from ..scene.exams import joinExam, startExam
 from ..scene.headers import keepStudy
 from ..scene.lesions import joinLesions, lesionsOf, listLesions, withDecision, withListedLesions
 from ..scene.reading import addOutlines, addSequenceNode, isBlind, setBlind
-from ..scene.segmentations import DISCARDED, EDIT_EVENTS, addSegmentationNode, keptFromNode
+from ..scene.segmentations import EDIT_EVENTS, addSegmentationNode, keptFromNode
 from ..scene.snapshots import keepOriginal
 from ..scene.views import showCase
 from .review_scans import CaseScans
@@ -138,6 +139,7 @@ class OpenCase:
         self.segmentation = self._observe(addSegmentationNode(anatomy, name, self.volume, surface=False))
         self._lesions = None
         if len(anatomy.segments) < len(mask.segments):
+            self._readsLesions = True
             joinLesions(self.volume, [], lesions)
             self._listDiscarded()
             self._lesions = self._observe(lesionsOf(self.volume))
@@ -180,7 +182,9 @@ class OpenCase:
         self.unsavedSince = self.unsavedSince or time.monotonic()
 
     def mask(self) -> Segmentation:
-        mask = withListedLesions(keptFromNode(self.segmentation, grid=self._grid), self.lesions)
+        """A lesion that was added and never drawn does not show that any were looked for."""
+        isListed = self.lesions is not None and self.lesions.GetSegmentation().GetNumberOfSegments() > 0
+        mask = withListedLesions(keptFromNode(self.segmentation, grid=self._grid), self.lesions if isListed else None)
         return with_lesions(mask, ()) if self._readsLesions else mask
 
     def save(self) -> None:

@@ -41,7 +41,10 @@ def fillTable(table: Any, rows: Sequence[Sequence[Any]]) -> None:
         for column, value in enumerate(values):
             text = "" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
             table.setItem(row, column, qt.QTableWidgetItem(text))
+    # Only setting it anew makes the last column fill the table again.
+    table.horizontalHeader().stretchLastSection = False
     table.resizeColumnsToContents()
+    table.horizontalHeader().stretchLastSection = True
     # Left to its layout, a table in Slicer's scrolling panel shrinks to one row. One more is for the scroll bar.
     height = (min(len(rows), _MOST_ROWS_SHOWN) + 1.7) * table.verticalHeader().defaultSectionSize
     table.minimumHeight = table.maximumHeight = round(height)

@@ -5,12 +5,12 @@ from typing import Any
 
 import qt
 
+from prostate_pancreas_ai.imaging.decisions import UNDER_THRESHOLD
 from prostate_pancreas_ai.measure.reader_lesions import PIRADS_SCORES
 
 from ..scene.case import Selection
 from ..scene.editor import openInEditor
 from ..scene.lesions import ListedLesion, decideLesion, scoreLesion
-from ..scene.segmentations import UNDER_THRESHOLD
 from ..scene.views import jumpSlices
 from .form import Form, fillTable, setAvailable, setChoices
 from .settings import Settings

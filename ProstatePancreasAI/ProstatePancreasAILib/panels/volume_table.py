@@ -20,7 +20,7 @@ def _volumes(mask: Segmentation, target: Target) -> dict[str, str]:
 class VolumeTable:
     def __init__(self, form: Form, settings: Settings) -> None:
         self._case = settings.case
-        self.table = form.table(["Structure", "Volume (ml)", "The AI's (ml)"], "It follows your edits.")
+        self.table = form.table([], "It follows your edits.")
         settings.onCaseChanged.append(self.show)
 
     def show(self) -> None:
@@ -31,5 +31,7 @@ class VolumeTable:
         target, original = self._case.target, originalOf(node)
         now = _volumes(keptFromNode(node, self._case.frame), target)
         before = _volumes(original, target) if original else {}
-        fillTable(self.table, [(name, ml, before.get(name)) for name, ml in now.items()])
-        self.table.setColumnHidden(2, all(before.get(name, ml) == ml for name, ml in now.items()))
+        columns = 3 if any(before.get(name, ml) != ml for name, ml in now.items()) else 2
+        self.table.columnCount = columns
+        self.table.setHorizontalHeaderLabels(["Structure", "Volume (ml)", "The AI's (ml)"][:columns])
+        fillTable(self.table, [(name, ml, before.get(name))[:columns] for name, ml in now.items()])

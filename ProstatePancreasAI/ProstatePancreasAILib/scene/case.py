@@ -4,7 +4,6 @@ It holds nothing itself. All is in the scene, so every tab, the Segment Editor a
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from prostate_pancreas_ai.anatomy.targets import PRESETS, Target, preset_for
@@ -113,7 +112,9 @@ class CurrentCase:
         for entry in self.listLesions() if replacing else ():
             if entry.isUntouched:
                 entry.node.GetSegmentation().RemoveSegment(entry.segmentId)
-        joinLesions(self.scan, self.listLesions(), replace(found, notes=()))
+        joinLesions(self.scan, self.listLesions(), found)
+        if self.segmentation and self.segmentation.GetSegmentation().ContainsRepresentation("Closed surface"):
+            self.lesions.CreateClosedSurfaceRepresentation()
 
     def showMasks(self) -> None:
         """Those of this case, where the views are."""

@@ -6,13 +6,16 @@ The node holds the drafts, and a tag of each segment names its own. Undo restore
 import json
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from prostate_pancreas_ai.anatomy.targets import PRESETS
+from prostate_pancreas_ai.core.errors import InputError
+from prostate_pancreas_ai.imaging.alignment import on_grid
+from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation
 from prostate_pancreas_ai.imaging.segments import ASSISTED_TAG, FIXED_TAG, Mask, Segment, Segmentation
 
 from .segmentations import keyOf, tagOf
@@ -40,24 +43,43 @@ def segmentsOnScan(node: Any, segmentIds: list[str], scan: Any) -> dict[str, Seg
 
 def _isSketch(mask: Mask) -> bool:
     """A few slices with nothing between them: someone has begun to draw it."""
-    filled = (mask.voxels.any(axes) for axes in ((1, 2), (0, 2), (0, 1)))
-    return bool(mask.count) and any(slices.size == 1 or np.mean(slices) < 0.5 for slices in filled)
+    filled = (np.asarray(mask.voxels.any(axes)) for axes in ((1, 2), (0, 2), (0, 1)))
+    return bool(mask.count) and any(2 * np.sum(slices[1:] & slices[:-1]) < np.sum(slices) for slices in filled)
+
+
+def _asLoaded(node: Any, segmentId: str, scan: Any) -> Mask | None:
+    """The segment in the node's file, if it has been edited since that was read."""
+    file = node.GetStorageNode() and node.GetStorageNode().GetFileName()
+    if not file or not node.GetModifiedSinceRead() or node.GetParentTransformNode() or scan.GetParentTransformNode():
+        return None
+    with suppress(InputError):
+        loaded = read_segmentation(file)
+        name = Segment(node.GetSegmentation().GetSegment(segmentId).GetName(), Mask.union([]))
+        for one in loaded.segments:
+            if one.name == name.name or (one.is_unnamed and one.number == name.number):
+                return on_grid(replace(loaded, segments=(one,)), gridOf(scan)).mask()
+    return None
 
 
 class Drafts:
     def __init__(self) -> None:
         self._sighted: dict[tuple[str, str, str], Mask] = {}
+        self._cameLate = True
 
     def forget(self) -> None:
         self._sighted.clear()
 
     def notice(self, node: Any, segmentId: str, scan: Any) -> None:
-        """Call it when a segment is selected, which is before it can be painted on."""
+        """Call it when a segment is selected, which is before it can be painted on.
+
+        Only the first may have been painted on before anyone was watching. Its file then shows how it was.
+        """
         for one in fellowsOf(node, segmentId):
             key = (node.GetID(), one, scan.GetID())
             if key not in self._sighted:
-                mask = onScan(node, scan, one).mask()
+                mask = (self._cameLate and _asLoaded(node, one, scan)) or onScan(node, scan, one).mask()
                 self._sighted[key] = Mask.union([]) if _isSketch(mask) else mask
+        self._cameLate = False
         self._sighted = dict(list(self._sighted.items())[-_MOST_SIGHTED:])
 
     def _maskOf(self, node: Any, segmentId: str, scan: Any) -> Mask:

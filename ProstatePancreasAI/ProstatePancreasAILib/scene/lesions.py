@@ -12,24 +12,14 @@ from typing import Any, NamedTuple
 from prostate_pancreas_ai.anatomy.structures import STRUCTURES
 from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
 from prostate_pancreas_ai.imaging.authorship import Author, segment_origin
+from prostate_pancreas_ai.imaging.decisions import DECISION_TAG, DISCARDED, KEPT, UNDER_THRESHOLD, is_left_out
 from prostate_pancreas_ai.imaging.segments import PIRADS_TAG, PROBABILITY_TAG, Mask, Segment, Segmentation
 from prostate_pancreas_ai.measure.lesions import Lesion, pair_lesions
 from prostate_pancreas_ai.measure.reader_lesions import pirads_in, with_lesions
 
 from .exams import newestWithRole, setRole
 from .frames import WORLD, Frame
-from .segmentations import (
-    DECISION_TAG,
-    DISCARDED,
-    KEPT,
-    UNDER_THRESHOLD,
-    addEmptySegmentationNode,
-    addSegment,
-    isLeftOut,
-    keptFromNode,
-    keyOf,
-    segmentationFromNode,
-)
+from .segmentations import addEmptySegmentationNode, addSegment, keptFromNode, keyOf, segmentationFromNode
 
 TUMOR = STRUCTURES["tumor"]
 _ROLE = "lesions"
@@ -46,7 +36,7 @@ class ListedLesion(NamedTuple):
 
     @property
     def isKept(self) -> bool:
-        return not isLeftOut(self.decision)
+        return not is_left_out(self.decision)
 
 
 def lesionsOf(scan: Any) -> Any:

@@ -10,9 +10,9 @@ import vtk
 from vtkmodules.util import numpy_support
 
 from prostate_pancreas_ai.anatomy.structures import key_for
-from prostate_pancreas_ai.anatomy.targets import PRESETS
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.imaging.alignment import on_lattice, on_own_region
+from prostate_pancreas_ai.imaging.decisions import DECISION_TAG, is_left_out, only_kept
 from prostate_pancreas_ai.imaging.formats.segment_files import segmentation_of_labels, write_segmentation
 from prostate_pancreas_ai.imaging.segments import (
     ASSISTED_TAG,
@@ -27,7 +27,6 @@ from prostate_pancreas_ai.imaging.segments import (
     Segmentation,
 )
 from prostate_pancreas_ai.imaging.volume import Grid, swap_lps_ras
-from prostate_pancreas_ai.measure.reader_lesions import with_lesions
 
 from .frames import WORLD, Frame, addNode, matrixFrom
 from .volumes import volumeFromNode
@@ -37,8 +36,6 @@ EDIT_EVENTS = tuple(
     getattr(slicer.vtkSegmentation, name)
     for name in ("SourceRepresentationModified", "SegmentAdded", "SegmentRemoved", "SegmentModified")
 )
-DECISION_TAG = "ProstatePancreasAI.Decision"
-KEPT, DISCARDED, UNDER_THRESHOLD = "kept", "discarded", "under the threshold"
 LIGHT_FILL = 0.15
 _SEE_THROUGH = 0.45
 _TERMINOLOGY_TAG = "TerminologyEntry"
@@ -61,10 +58,6 @@ def tagOf(segment: Any, name: str) -> str:
 
 def keyOf(segment: Any) -> str | None:
     return key_for(segment.GetName(), tagOf(segment, _TERMINOLOGY_TAG))
-
-
-def isLeftOut(decision: str) -> bool:
-    return decision in (DISCARDED, UNDER_THRESHOLD)
 
 
 def referenceVolume(node: Any) -> Any:
@@ -102,7 +95,7 @@ def addSegment(node: Any, drawn: Segment, ijkToRas: Any) -> None:
     segments = node.GetSegmentation()
     segments.AddSegment(segment, drawn.key if drawn.key and not segments.GetSegment(drawn.key) else "")
     segmentId = segments.GetSegmentIdBySegment(segment)
-    node.GetDisplayNode().SetSegmentVisibility(segmentId, not isLeftOut(drawn.tags.get(DECISION_TAG, "")))
+    node.GetDisplayNode().SetSegmentVisibility(segmentId, not is_left_out(drawn.tags.get(DECISION_TAG, "")))
     # In 3D, a tumor must show inside its organ.
     node.GetDisplayNode().SetSegmentOpacity3D(segmentId, 1.0 if drawn.key == "tumor" else _SEE_THROUGH)
 
@@ -181,19 +174,8 @@ def segmentationFromNode(node: Any, frame: Frame = WORLD, grid: Grid | None = No
 
 
 def keptFromNode(node: Any, frame: Frame = WORLD, grid: Grid | None = None) -> Segmentation:
-    """Without the lesions that were discarded. Where one was a part of its organ, that gets the voxels back."""
-    drawn = segmentationFromNode(node, frame, grid)
-    leftOut = [segment for segment in drawn.segments if isLeftOut(segment.tags.get(DECISION_TAG, ""))]
-    hosts = [preset.undivided for preset in PRESETS.values() if "tumor" in preset.parts]
-    kept = []
-    for segment in (segment for segment in drawn.segments if segment not in leftOut):
-        tags = {name: value for name, value in segment.tags.items() if name != DECISION_TAG}
-        returned = [one.mask for one in leftOut if segment.key in hosts]
-        kept.append(
-            replace(segment, tags=tags, mask=Mask.union([segment.mask, *returned]) if returned else segment.mask)
-        )
-    result = replace(drawn, segments=tuple(kept))
-    return with_lesions(result, ()) if leftOut else result
+    """Without the lesions that were discarded."""
+    return only_kept(segmentationFromNode(node, frame, grid))
 
 
 def exportSegmentation(node: Any, path: Path, frame: Frame = WORLD) -> Path:

@@ -11,11 +11,11 @@ from prostate_pancreas_ai.anatomy.structures import NEIGHBOURS
 from .exams import examOf
 from .frames import WORLD, Frame, matrixFrom
 from .grey_levels import setWindowOnce, showSoftTissue
-from .layouts import enterSideBySide, leavePlot, leaveSideBySide, rememberLayout
+from .layouts import VIEW_NAMES, enterSideBySide, leavePlot, leaveSideBySide, rememberLayout
 from .provenance import provenanceOf
 from .segmentations import LIGHT_FILL, segmentationFromNode
 
-_SMALLEST_VIEW_MM = 110
+_SMALLEST_ORGAN_MM = 55
 
 
 def _nearestVoxelCentre(volume: Any, ras: Sequence[float]) -> Sequence[float]:
@@ -27,12 +27,13 @@ def _nearestVoxelCentre(volume: Any, ras: Sequence[float]) -> Sequence[float]:
     return world
 
 
-def _centreSlices(ras: Sequence[float], volume: Any) -> None:
+def _centreSlices(ras: Sequence[float], volume: Any, unpanned: Sequence[str] = ()) -> None:
     """On a voxel's centre, since a view that lies between two slices lets one stroke of Paint change both."""
     if volume is not None and volume.GetImageData() is not None:
         ras = _nearestVoxelCentre(volume, ras)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        view.JumpSliceByCentering(*ras)
+        jump = view.JumpSliceByOffsetting if view.GetLayoutName() in unpanned else view.JumpSliceByCentering
+        jump(*ras)
 
 
 def _shownVolume() -> Any:
@@ -41,8 +42,9 @@ def _shownVolume() -> Any:
 
 
 def jumpSlices(lps: Sequence[float], frame: Frame = WORLD) -> None:
-    """To a position that the engine gave."""
-    _centreSlices(frame.transformFrom(None).GetInverse().TransformPoint(-lps[0], -lps[1], lps[2]), _shownVolume())
+    """To a position that the engine gave. The narrow views side by side keep the whole gland in sight."""
+    ras = frame.transformFrom(None).GetInverse().TransformPoint(-lps[0], -lps[1], lps[2])
+    _centreSlices(ras, _shownVolume(), unpanned=VIEW_NAMES)
 
 
 def _extent(node: Any) -> np.ndarray | None:
@@ -67,7 +69,7 @@ def _organExtent(node: Any) -> np.ndarray | None:
 def _zoomTo(sizeMm: float) -> None:
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         width, height, depth = view.GetFieldOfView()
-        scale = max(sizeMm, _SMALLEST_VIEW_MM) / min(width, height)
+        scale = sizeMm / min(width, height)
         view.SetFieldOfView(width * scale, height * scale, depth)
 
 
@@ -134,7 +136,8 @@ def _fillViews(volume: Any, masks: list[Any], overlay: Any, linked: Sequence[Any
     _fillMasks(masks, isFilled=not beside)
     organ = next((extent for extent in map(_organExtent, masks) if extent is not None), None)
     if organ is not None:
-        _zoomTo(2 * np.ptp(organ, axis=0).max())
+        # Side by side, the views are narrow.
+        _zoomTo((1.4 if beside else 2) * max(np.ptp(organ, axis=0).max(), _SMALLEST_ORGAN_MM))
     if (target := _extent(volume) if organ is None else organ) is not None:
         _centreSlices(target.mean(0), volume)
     for index in range(manager.threeDViewCount if hasViews else 0):

@@ -13,6 +13,7 @@ from ...anatomy.structures import plain_name
 from ...core.errors import InputError, private
 from ...core.files import PathLike
 from ..alignment import on_lattice
+from ..decisions import only_kept
 from ..segments import EMPTY_BOX, MAX_LABELS, Mask, Segment, Segmentation
 from ..volume import Grid, Volume, bounding_box
 from .image_files import read_image_file, write_image_file
@@ -82,7 +83,7 @@ def _read_segments(volume: Volume, header: dict[str, str], path: Path) -> Segmen
         segments = [
             replace(segment, value=value) if segment.name else segment for value, segment in enumerate(segments, 1)
         ]
-    return Segmentation(Grid(layers.shape[:3], volume.affine), tuple(segments))
+    return only_kept(Segmentation(Grid(layers.shape[:3], volume.affine), tuple(segments)))
 
 
 def _read_file(path: Path, like: Grid | None) -> Segmentation:
