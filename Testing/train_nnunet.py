@@ -4,6 +4,7 @@ Run as: python -m Testing.train_nnunet SCANS_FOLDER PREDICTIONS_FOLDER, with nnU
 """
 
 import json
+import multiprocessing.dummy
 import os
 import shutil
 import sys
@@ -17,6 +18,8 @@ def main(scans, predictions):
     from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
     from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
+    # Its three pools would each start a Python that imports torch again, to read seven tiny scans.
+    multiprocessing.get_context = lambda method=None: multiprocessing.dummy
     planning.extract_fingerprints([1], num_processes=1, check_dataset_integrity=True)
     planning.plan_experiments([1])
     (prepared,) = Path(os.environ["nnUNet_preprocessed"]).iterdir()  # noqa: SIM112
