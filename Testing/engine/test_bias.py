@@ -7,6 +7,8 @@ import torch
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.networks.hadamard import HadamardUNet, hadamard_matrix, walsh_hadamard
+from prostate_pancreas_ai.pipelines.hadamard import log_trend
+from Testing.cohorts import small_table
 from Testing.helpers import box, dice, geometry, load, save
 
 QUICK_N4 = ("--levels", 2, "--iterations", 20)
@@ -124,3 +126,22 @@ def test_a_batch_gives_a_cohort_of_corrected_scans(ppai, t2_path, tmp_path):
     (tmp_path / "a.csv").write_text(f"case,image\nx,{t2_path}\n")
     ppai("batch", "correct-bias", tmp_path / "a.csv", "-o", tmp_path / "out")
     assert ppai("batch", "segment", tmp_path / "out", "-o", tmp_path / "masks").ok == 1
+
+
+def test_the_trend_is_the_least_squares_polynomial_of_each_slice():
+    logs = np.random.default_rng(0).normal(0, 0.3, (2, 24, 24)) + np.linspace(-0.5, 0.5, 24)
+    terms = np.polynomial.polynomial.polyvander2d(*np.indices((24, 24)).reshape(2, -1) / 24, (3, 3))
+    fitted = terms @ np.linalg.lstsq(terms, (logs - logs.mean()).reshape(2, -1).T)[0]
+    assert np.allclose(log_trend(np.exp(logs), 3), fitted.T.reshape(logs.shape), atol=1e-4)
+
+
+@pytest.mark.parametrize("without", [(), ("our-changes",)])
+def test_the_recipe_makes_a_model_that_corrects(data, tmp_path, monkeypatch, without):
+    monkeypatch.setattr("prostate_pancreas_ai.tasks.correct_bias.n4_log_field", lambda image, *_: 0 * image)
+    cases = small_table(
+        data / "prostate_sites/cases.csv", tmp_path / "a.csv", lambda row: row["case"] in ("ucl_26", "ucl_34")
+    )
+    card = api.train("hadamard-bias", cases, tmp_path / "model", steps=1, without=without, validation_fraction=0)
+    assert ("trend_degree" in card.preprocessing) == (not without)
+    result = api.correct_bias(data / "prostate_sites/ucl_26.nii.gz", model=tmp_path / "model")
+    assert np.isfinite(result.corrected.array).all() and result.field.array.std() > 0

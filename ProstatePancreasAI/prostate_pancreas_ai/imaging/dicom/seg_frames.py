@@ -78,7 +78,7 @@ def _items_and_masks(dataset: Any, frames: list[Tags]) -> list[tuple[Any, dict[i
     items = list(dataset.SegmentSequence)
     kind = dataset.SegmentationType
     pixels: Iterable[np.ndarray] = stored_frames(dataset, "it")
-    half = 0
+    half = 0.0
     if kind == "FRACTIONAL":
         pixels = list(pixels)
         # Some writers call a binary mask fractional, and store 0 and 1 under a maximum of 255.
