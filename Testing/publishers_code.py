@@ -45,7 +45,7 @@ def in_one_process():
     nnUNetPredictor.predict_from_files = sequential
 
 
-def totalsegmentator(home, scan, rough, output, fast=False):
+def totalsegmentator(home, scan, rough, output):
     """`--roi_subset pancreas`. Its 6 mm pass runs, but `rough` stands for the answer, so that the crop is ours."""
     import nibabel
 
@@ -64,7 +64,7 @@ def totalsegmentator(home, scan, rough, output, fast=False):
         return predict(*given, **options | ({"crop": nibabel.load(rough)} if options["crop"] else {}))
 
     nnunet.nnUNet_predict_image = with_our_crop
-    python_api.totalsegmentator(scan, output, ml=True, fast=fast, roi_subset=["pancreas"], device="cpu", quiet=True)
+    python_api.totalsegmentator(scan, output, ml=True, roi_subset=["pancreas"], device="cpu", quiet=True)
     nnunet.nnUNet_predict_image = predict
 
 

@@ -7,6 +7,7 @@ import torch
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.imaging.formats.markups import Markups, Point
+from prostate_pancreas_ai.models import runner
 from prostate_pancreas_ai.training import loop
 
 FELL_BACK = "CPU, because the GPU failed"
@@ -54,6 +55,15 @@ def test_r2_assist_finishes_on_the_cpu_and_says_so(sam, phantom, monkeypatch):
     with api.on_device("gpu"):
         summary = api.assist(phantom[0], Markups(points=(Point("1", centre),)), model=sam).summary()
     assert summary["device"] == FELL_BACK and summary["volume_ml"] > 0
+
+
+def test_cudas_libraries_from_pip_are_loaded_before_a_session_asks_for_them(phantom, monkeypatch):
+    loaded = []
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: loaded.append(True))
+    runner._cached.cache_clear()
+    assert api.segment("prostate", phantom[0]).provenance["device"] == FELL_BACK and loaded
+    runner._cached.cache_clear()
 
 
 def test_the_chosen_device_is_obeyed_in_a_batch_too(ppai, t2_path, tmp_path, monkeypatch):

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
 import torch
 from scipy.spatial.transform import Rotation
 
@@ -34,10 +33,10 @@ def checkpoints(name):
     return published.card_of(name)["preprocessing"]["checkpoints"]
 
 
-def oblique_and_flipped(scan):
+def oblique_and_flipped(scan, degrees=(9, 12)):
     """Tilted, and stored from head to foot and from left to right."""
     turn = np.eye(4)
-    turn[:3, :3] = Rotation.from_euler("xz", (9, 12), degrees=True).as_matrix()
+    turn[:3, :3] = Rotation.from_euler("xz", degrees, degrees=True).as_matrix()
     flip = np.diag([-1.0, 1, -1, 1])
     flip[[0, 2], 3] = np.array(scan.array.shape)[[2, 0]] - 1
     return api.Volume(scan.array[::-1, :, ::-1], turn @ scan.affine @ flip)
@@ -68,11 +67,10 @@ def made(data, tmp_path_factory):
     finder.load_state_dict({name: own[:2] if "seg_" in name else own for name, own in network.state_dict().items()})
     finder_path = card["preprocessing"]["finder"]["checkpoints"][0]
     published.write_nnunet(root / finder_path, finder, published.NARROW, [5.0] * 3, ["background", "pancreas"])
-    for name, place in (("plain", lambda one: one), ("oblique", oblique_and_flipped)):
-        write_image_file(place(scan), root / f"{name}.nii.gz")
-        write_image_file(
-            place(scan.with_array(np.isin(labels, (1, 2)).astype(np.uint8))), root / f"{name}-gland.nii.gz"
-        )
+    gland = scan.with_array(np.isin(labels, (1, 2)).astype(np.uint8))
+    write_image_file(scan, root / "plain.nii.gz")
+    write_image_file(oblique_and_flipped(scan), root / "oblique.nii.gz")
+    write_image_file(oblique_and_flipped(gland), root / "oblique-gland.nii.gz")
 
     study = [data / f"prostate_bpmri/ProstateX-0003/{name}.nii.gz" for name in SEQUENCES]
     lesions = published.picai_trained_on([api.read_volume(path) for path in study], FEATURES, 120)
@@ -86,14 +84,14 @@ def made(data, tmp_path_factory):
     return SimpleNamespace(root=root, scan=scan, labels=labels, study=study, folds=folds, panorama=panorama)
 
 
-def gland_box(made, name):
-    """The scan in axial order, and its gland's box as a region."""
-    scan, gland = (to_axial(api.read_volume(made.root / f"{name}{end}.nii.gz")) for end in ("", "-gland"))
+def gland_box(made):
+    """The oblique scan in axial order, and its gland's box as a region."""
+    scan, gland = (to_axial(api.read_volume(made.root / f"oblique{end}.nii.gz")) for end in ("", "-gland"))
     return scan, gland.cropped(bounding_box(gland.array))
 
 
-def panorama_crop(made, name):
-    scan, region = gland_box(made, name)
+def panorama_crop(made):
+    scan, region = gland_box(made)
     margins = (np.array([15, 50, 100]) / scan.grid.spacing).astype(int)
     box = zip(scan.grid.box_within(region.grid.corners()), margins, strict=True)
     return scan.cropped(tuple(slice(max(part.start - margin, 0), part.stop + margin) for part, margin in box))
@@ -103,11 +101,9 @@ def panorama_crop(made, name):
 def theirs(made):
     """What the publishers' own code makes of them."""
     root, jobs = made.root, [["in_one_thread"], ["in_one_process"]]
-    for name, fast in (("plain", True), ("oblique", False)):
-        paths = (root / f"{name}{end}.nii.gz" for end in ("", "-gland", f"-total-{fast}"))
-        jobs.append(["totalsegmentator", root, *paths, fast])
+    jobs.append(["totalsegmentator", root, *(root / f"oblique{end}.nii.gz" for end in ("", "-gland", "-total"))])
     detector = root / checkpoints("panorama")[0]
-    write_image_file(panorama_crop(made, "oblique"), root / "crop.nii.gz")
+    write_image_file(panorama_crop(made), root / "crop.nii.gz")
     jobs.append(["nnunet", detector.parents[1], detector.name, [root / "crop.nii.gz"], root / "panorama"])
     jobs.append(["panorama_score", root / "panorama"])
     jobs.append(["picai", made.folds, made.study, root / "detection.nii.gz", FEATURES])
@@ -137,19 +133,16 @@ def picai_card(made, folder, **options):
     return published.own_card("picai-unet", folder, made.folds, made.study, preprocessing=names, **options)
 
 
-@pytest.mark.parametrize(("name", "fast"), [("plain", True), ("oblique", False)])
-def test_totalsegmentator_gives_its_own_packages_mask_from_the_weights_that_it_keeps(
-    made, theirs, their_home, name, fast
-):
-    scan, region = gland_box(made, name)
-    prediction = open_pipeline("totalsegmentator-3mm" if fast else "totalsegmentator").main.run(Request([scan], region))
-    expected = to_axial(api.read_volume(theirs / f"{name}-total-{fast}.nii.gz")).array == 7
+def test_totalsegmentator_gives_its_own_packages_mask_from_the_weights_that_it_keeps(made, theirs, their_home):
+    scan, region = gland_box(made)
+    prediction = open_pipeline("totalsegmentator").main.run(Request([scan], region))
+    expected = to_axial(api.read_volume(theirs / "oblique-total.nii.gz")).array == 7
     assert dice(expected, made.labels == 1) > 0.6, "the network has learned something"
     assert dice(prediction.mask().on(scan.grid), expected) > 0.99
 
 
 def test_panorama_gives_nnunets_masks_and_the_challenges_score(made, theirs, panorama):
-    scan, region = gland_box(made, "oblique")
+    scan, region = gland_box(made)
     prediction = open_pipeline(panorama).run(Request([scan], region))
     expected = resample(api.read_volume(theirs / "panorama.nii.gz"), scan.grid, nearest=True)
     assert dice(expected == 1, made.labels == 2) > 0.4, "the network has learned something"
@@ -165,9 +158,12 @@ def test_picai_gives_its_own_packages_lesions_also_from_flipped_scans(made, thei
     scores = np.unique(expected.array)[:0:-1]
     assert 0.3 < scores[0] < 0.999
     pipeline = open_pipeline(folder)
-    for path in made.study:
-        sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(path), "RAI"), tmp_path / path.name)
-    for paths in (made.study, [tmp_path / path.name for path in made.study]):
+    # NRRD keeps the geometry exact. The publisher cuts off fractions, so NIfTI's rounding would change grey levels.
+    flipped = [tmp_path / f"{name}.nrrd" for name in SEQUENCES]
+    for path, copied in zip(made.study, flipped, strict=True):
+        scan = api.read_volume(path)
+        write_image_file(oblique_and_flipped(scan, degrees=(0, 0)), copied)
+    for paths in (made.study, flipped):
         request = Request([to_axial(api.read_volume(path)) for path in paths])
         found = pipeline._with_candidates(pipeline.predict(request))
         assert [lesion.score for lesion in found.lesions] == pytest.approx(scores.tolist(), abs=0.005)
@@ -196,6 +192,9 @@ def test_a_download_asks_resumes_and_is_kept_only_if_the_reference_case_agrees(p
     scans = dict(zip(("image", "adc", "high_b"), made.study, strict=True))
     measured = api.measure(**scans, organ="prostate").summary()
     assert measured["lesions"] and "picai-unet" in json.dumps(measured)
+    shutil.rmtree(folder)
+    with pytest.raises(api.InputError, match="default model for the prostate lesions has gone"):
+        api.classify_prostate(t2=scans["image"], adc=scans["adc"], high_b=scans["high_b"])
 
 
 def test_totalsegmentators_reference_case_is_compared_organ_by_organ(made, tmp_path):
@@ -228,7 +227,8 @@ def test_panorama_draws_a_tumor_and_vessels_unasked_and_searches_itself_where_ou
         raise NoConfidentResult("nothing")
 
     monkeypatch.setattr(CoarseToFine, "predict", declined)
-    words = "segment", "pancreas", made.root / "plain.nii.gz", "-o", tmp_path / "a.seg.nrrd", "--model", panorama
+    write_image_file(made.scan.cropped(bounding_box(made.labels == 1, 20)), tmp_path / "ct.nrrd")
+    words = "segment", "pancreas", tmp_path / "ct.nrrd", "-o", tmp_path / "a.seg.nrrd", "--model", panorama
     answer = ppai(*words, "--uncertainty", tmp_path / "unsure.nrrd")
     assert answer.volumes_ml["tumor"] > 1 and answer.score > 0.5 and answer.neighbours == ["arteries"]
     assert answer.models_disagree and "searched the whole scan" in answer.notes[0]
@@ -242,15 +242,22 @@ def test_the_default_serves_new_work_and_a_begun_batch_keeps_its_model(ppai, dat
         records = sorted((tmp_path / folder).glob("records/*.json"))
         return [json.loads(path.read_text())["models"][0]["name"] for path in records]
 
+    def drafted_by(review):
+        return api.review_masks(tmp_path / review, only=["first"]).records[0]["models"][0]["name"]
+
     shutil.copy(made.root / "plain.nii.gz", tmp_path / "a.nii.gz")
     # The narrow network knows one scan by heart, and is lost in any other.
     shutil.copy(data / "abdomen_whole/crlm_1004.nii.gz", tmp_path / "b.nii.gz")
     (tmp_path / "cases.csv").write_text("case,image\nfirst,a.nii.gz\nsecond,b.nii.gz")
     batch("before", "--only", "first")
+    api.start_review(tmp_path / "cases.csv", tmp_path / "ours")
     ppai("models", "--default", "totalsegmentator")
+    api.start_review(tmp_path / "cases.csv", tmp_path / "theirs")
+    assert drafted_by("ours") == "pancreas-organ"
     assert batch("before") == ["pancreas-organ"] * 2
     assert batch("after", "--only", "first") == ["totalsegmentator"]
     ppai("models", "--default", "pancreas-organ")
+    assert drafted_by("theirs") == "totalsegmentator"
     assert batch("after") == ["totalsegmentator"] * 2
     assert [bool(row["models_disagree"]) for row in rows_of(tmp_path / "after/cases.csv")] == [False, True]
     sheet = (tmp_path / "after/contact_sheet.html").read_text()

@@ -38,7 +38,8 @@ class DefaultModel:
     def make(self, model: str, then: Callable[[], None] = lambda: None) -> None:
         panel, entry = self._panel, find_model(model)
         terms = download_text(entry.card)
-        question = f"Download {entry.card.name}?\n\n{terms}.\n\n{entry.card.performance} No scan leaves this computer."
+        card = entry.card
+        question = "\n\n".join([f"Download {card.name}?", f"{terms}.", card.performance, *card.limits[:1]])
         if terms and not slicer.util.confirmOkCancelDisplay(question):
             panel.status.text = "Nothing was downloaded."
             return

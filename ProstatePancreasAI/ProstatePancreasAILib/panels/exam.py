@@ -8,7 +8,7 @@ import vtk
 
 from prostate_pancreas_ai.anatomy.targets import PANCREAS, PROSTATE
 from prostate_pancreas_ai.core.hybrid_names import DEFAULT_FINDINGS_MODEL, DEFAULT_PANCREAS_CLASSIFIER, TISSUE_MAPS
-from prostate_pancreas_ai.models.defaults import default_lesion_model, default_segmenter
+from prostate_pancreas_ai.models.defaults import LESIONS, defaults_by_role
 
 from ..scene.case import ADC, HIGH_B, MASK, SCAN
 from ..scene.exams import examOf, mainScanAmong, newestWithRole, sequenceBeside
@@ -38,9 +38,10 @@ _SETTLE_MS = 200
 
 def _usualModels() -> dict[str, tuple[str, str]]:
     """For an MRI, and for a CT."""
+    defaults = defaults_by_role()
     return {
-        "Segment.Model": (default_segmenter(PROSTATE), default_segmenter(PANCREAS)),
-        "Classify.Model": (default_lesion_model(), DEFAULT_PANCREAS_CLASSIFIER),
+        "Segment.Model": (defaults[PROSTATE.name], defaults[PANCREAS.name]),
+        "Classify.Model": (defaults[LESIONS], DEFAULT_PANCREAS_CLASSIFIER),
     }
 
 

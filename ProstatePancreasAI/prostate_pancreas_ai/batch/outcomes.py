@@ -19,6 +19,7 @@ from ..imaging.segments import PROBABILITY_TAG
 from ..measure.detection import POINT_TOLERANCE_MM
 from ..measure.lesions import Lesion, LesionMatch
 from ..models.card import ModelCard
+from ..models.defaults import default_segmenter
 from ..models.seen import SeenScans
 from ..report.document import in_words, write_document
 from ..report.methods import LESION_RULE
@@ -26,7 +27,7 @@ from ..report.scores import CohortScores, ModelScores
 from ..report.scores_page import scores_document
 from ..review.stored.references import AIDED
 from ..review.stored.verdicts import DRAWN_COLUMN, EDITED_FROM_AI, UNCHANGED_AI
-from .records import Record, task_in
+from .records import Record, defaults_of, task_in
 from .rows import BatchDetails
 from .run import BatchResult
 from .work import TaskWork, cards_behind
@@ -203,7 +204,8 @@ def write_outcome_report(
             f"In {counted(given, 'case')}, the models were given the organ's outline from the cohort's mask."
         )
     if outlined := sum(not case.mask for case in cases if case.id in outcomes):
-        cards = cards_behind(target_of(runs[0].cards[0].organ).default_model)
+        with defaults_of(folder):
+            cards = cards_behind(default_segmenter(target_of(runs[0].cards[0].organ)))
         outliners = in_words([str(Maker(card.name, card.sha256)) for card in cards])
         methods.append(f"In {counted(outlined, 'case')}, the organ was outlined by {outliners}.")
     report = write_document(scores_document(cohort, methods, notes), folder, results_of(runs))

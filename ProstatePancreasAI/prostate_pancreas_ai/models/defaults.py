@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from ..anatomy.targets import PRESETS, Target
-from ..core.errors import InputError
+from ..core.errors import InputError, private
 from ..core.files import read_versioned, write_json
 from ..core.hybrid_names import DEFAULT_FINDINGS_MODEL
 from .card import ModelCard
@@ -45,12 +45,22 @@ def with_defaults(defaults: Mapping[str, str]) -> Iterator[None]:
         _in_force.reset(token)
 
 
+def _default(role: str, ours: str) -> str:
+    key = chosen_defaults().get(role, ours)
+    if Path(key).is_absolute() and not Path(key).exists():
+        raise InputError(
+            f"The default model for the {role} has gone from {private(key, 'its folder')}. Bring it back, or choose "
+            "another with: ppai models --default NAME"
+        )
+    return key
+
+
 def default_segmenter(target: Target) -> str:
-    return chosen_defaults().get(target.name, target.default_model)
+    return _default(target.name, target.default_model)
 
 
 def default_lesion_model() -> str:
-    return chosen_defaults().get(LESIONS, DEFAULT_FINDINGS_MODEL)
+    return _default(LESIONS, DEFAULT_FINDINGS_MODEL)
 
 
 def defaults_by_role() -> dict[str, str]:

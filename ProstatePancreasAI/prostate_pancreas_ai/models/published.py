@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from ..core.errors import InputError
 from ..core.files import safe_name
 from ..core.locks import locked
-from ..core.progress import Progress, part_of, silent
+from ..core.progress import Notice, Progress, part_of, silent
 from .card import ModelCard
 from .catalogue import user_folder
 from .download import download, matches
@@ -86,7 +86,7 @@ class Published:
         with locked(self._home / ".lock", wait_seconds=-1):
             if found := self.found():
                 return found
-            progress(0.0, self.consent_text)
+            progress(0.0, Notice(f"Downloading {self.card.name}: {self.terms}."))
             for index, (file, path) in enumerate(zip(files, paths, strict=True)):
                 share = part_of(progress, 0.6 * index / len(files), 0.6 * (index + 1) / len(files))
                 try:

@@ -13,6 +13,7 @@ from ...batch.segment import SegmentWork, segment_work
 from ...cohort.case import Case
 from ...cohort.case_rows import public_message
 from ...core.errors import InputError, PpaiError
+from ...core.hybrid_names import DEFAULT_FINDINGS_MODEL
 from ...core.locks import locked
 from ...core.ownership import BOOKKEEPING, own_folder
 from ...core.progress import Progress
@@ -65,7 +66,7 @@ class ZonesAndLesions(Drafts):
         """Only those that pass the model's threshold: they are what it calls a lesion."""
         scans: dict[str, Any] = {"study" if is_study(case.image or Path()) else "t2": case.image}
         scans |= {name: case.others.get(name) for name in ("adc", "high_b")}
-        scores = classify_prostate(**scans, series=case.series, mask=zones, model=self.lesion_model or None)
+        scores = classify_prostate(**scans, series=case.series, mask=zones, model=self.lesion_model)
         candidates = scores.candidates.segments if scores.candidates else ()
         rows = scores.summary().get("candidates", [])
         called = [candidate for candidate, row in zip(candidates, rows, strict=True) if row["above_threshold"]]
@@ -103,10 +104,10 @@ def review_masks(options: ReviewMasksOptions, progress: Progress) -> BatchResult
         raise InputError(f"This review has no model for the {review.target.title}, so its readers draw every case.")
     folder = review.ai_folder
     cases = review.cohort.named(options.only)
-    batch = BatchSegmentOptions(review.cohort.source, folder, model=review.model or None)
+    batch = BatchSegmentOptions(review.cohort.source, folder, model=review.ai_model)
     work = segment_work(batch, _drawn_by_ai(review), progress)
     settings = {entry.name: getattr(work, entry.name) for entry in fields(work)}
-    lesion_model = review.protocol.lesion_model
+    lesion_model = review.protocol.lesion_model or DEFAULT_FINDINGS_MODEL
     work = ZonesAndLesions(**settings, lesion_model=lesion_model) if review.protocol.lesions else Drafts(**settings)
 
     replaced: list[str] = []

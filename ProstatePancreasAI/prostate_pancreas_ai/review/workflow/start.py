@@ -14,6 +14,7 @@ from ...core.files import PathLike, write_json
 from ...core.progress import Progress
 from ...core.task import task
 from ...models.catalogue import find_model
+from ...models.defaults import LESIONS, chosen_defaults
 from ...pipelines.registry import open_segmenter
 from ..stored.protocol import Field, Protocol
 from ..stored.reviews import SETTINGS_NAME
@@ -87,10 +88,13 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
     # Lesions alone are read together with their organ, which the scans tell.
     organ = organ_for(cohort, options.organ or (None if named == "tumor" else named), options.model)
     target = target_of(organ)
+    # Written down now, so that all readers get the same models, whatever their own defaults are or become.
+    defaults = chosen_defaults()
+    model = options.model or defaults.get(target.name)
     protocol = Protocol(
         [Field.typed(text) for text in options.fields],
         options.lesions and target.has_zones,
-        _lesion_model_key(options.lesion_model, target),
+        _lesion_model_key(options.lesion_model or (defaults.get(LESIONS) if target.has_zones else None), target),
         options.blind_share,
         options.seed,
         fixed_model=options.fixed_model,
@@ -99,7 +103,7 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
         "format_version": FORMAT_VERSION,
         "cohort": relative_path(cohort.source, folder),
         "organ": organ,
-        "model": _model_key(options.model, organ),
+        "model": _model_key(model, organ),
         "protocol": protocol.to_json(),
     }
     if options.labels:
@@ -107,4 +111,4 @@ def start_review(options: StartReviewOptions, progress: Progress) -> StartedRevi
     # Reading a large cohort takes long enough for another reader to have come first.
     _check_unstarted(folder)
     write_json(folder / SETTINGS_NAME, settings)
-    return StartedReview(cohort, organ, protocol, bool(options.model or target.default_model))
+    return StartedReview(cohort, organ, protocol, bool(model or target.default_model))
