@@ -11,6 +11,8 @@ from pytest import approx
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.batch.contact_sheet import doubts_of
 from prostate_pancreas_ai.batch.records import Record
+from prostate_pancreas_ai.core.wording import MEASURED_AS_PART
+from prostate_pancreas_ai.figures import case_report
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
 from prostate_pancreas_ai.imaging.segments import Mask
@@ -157,3 +159,13 @@ def test_radiomics_goes_out_with_its_settings_and_skips_what_is_too_small(tmp_pa
     assert float(large["stat_median"]) == approx(700, abs=30) and small["stat_median"] == ""
     assert "Lesion 2 has too few voxels" in " ".join(result.notes)
     assert json.loads((tmp_path / "radiomics_settings.json").read_text())["images"]["adc"]["bin_width"] == 50
+
+
+def test_the_report_names_its_case_and_only_models_that_were_measured(tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr(case_report._Page, "text", lambda page, x, text, *_, **style: said.append(text))
+    result = api.measure(prostate(GRID, {}), tmp_path / "out", name="p001", save_mask=True)
+    assert said[0] == "Prostate measurements: p001" and (tmp_path / "out/segmentation.seg.nrrd").exists()
+    models = [{"name": "whole", "performance": "Dice 0.8."}, {"name": "fold-1", "performance": MEASURED_AS_PART}]
+    case_report.case_report(result.view, result.measurements, result.summary() | {"models": models}, "")
+    assert "whole: Dice 0.8." in said[-1] and "fold-1" not in said[-1]

@@ -162,6 +162,7 @@ def test_d1_an_rgb_volume_is_refused():
 def test_the_pancreas_is_segmented_inside_an_roi(host, tabs, ct_slab):
     volume = addVolumeNode(ct_slab, "CT")
     roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+    roi.CreateDefaultDisplayNodes()
     roi.SetCenter(*(ct_slab.grid.positions([2.5, 235, 270]) * [-1, -1, 1]))
     roi.SetSize(60 * ct_slab.grid.spacing[2], 100, 30)
     panel = tabs.segment
@@ -170,6 +171,7 @@ def test_the_pancreas_is_segmented_inside_an_roi(host, tabs, ct_slab):
     host.press(panel, panel.runButton)
     columns = np.nonzero(segment_array(nodes("Segmentation")[0], "pancreas", volume))[2]
     assert len(columns) > 1000 and columns.min() >= 240 and columns.max() <= 300
+    assert not roi.GetDisplayVisibility()
 
 
 def test_the_users_own_pancreas_is_kept_and_gets_a_tumor_only_in_the_run_that_asks(host, tabs, ct_slab):
