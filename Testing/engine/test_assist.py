@@ -69,8 +69,8 @@ def test_refining_changes_only_what_was_clicked(session):
         Markups(points=(point(80, 50, 20), point(30, 50, 20, include=False))),
         start=named({"x": start}, AFFINE),
     )
-    assert dice(mask[5], BALL[5]) > 0.9
-    assert np.array_equal(mask & (X > 50) & (X < 70), start & (X > 50) & (X < 70))
+    assert dice(mask, BALL) > 0.95 and not mask[NEIGHBOUR].any()
+    assert np.array_equal(mask & (X > 45) & (X < 60), start & (X > 45) & (X < 60))
 
 
 def test_clicks_in_a_3d_box_leave_the_other_slices_of_a_good_mask_alone(data, sam):

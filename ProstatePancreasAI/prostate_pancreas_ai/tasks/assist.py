@@ -138,7 +138,8 @@ class AssistSession:
             models = list({model["name"]: model for model in drawing.models}.values())
             points = [one for one in points if Slice.through(one.position, view, axial).index in drawing.unused_slices]
         devices = [self.drawer.sam.placement.description] if self._sam_identity in models else []
-        if corrections := [*points, *markups.curves]:
+        corrections: list[Point | Curve] = [*points, *markups.curves]
+        if corrections:
             fixed = fixed_slices(segment, grid)
             if draft is not None:
                 fixed |= changed_slices(given_segments(draft, grid).mask(), segment.mask, grid)

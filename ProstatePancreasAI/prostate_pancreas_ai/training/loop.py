@@ -33,6 +33,10 @@ def adamw(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
     return torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)
 
 
+def unchanged(network: nn.Module, batch: Batch) -> Batch:
+    return batch
+
+
 @dataclass(frozen=True)
 class TrainingSpec:
     """What a recipe hands to the loop."""
@@ -49,7 +53,7 @@ class TrainingSpec:
     accumulation: int = 1
     optimiser: Callable[[nn.Module, float], Any] = adamw
     """Given the network and the weight decay."""
-    prepare: Callable[[nn.Module, Batch], Batch] | None = None
+    prepare: Callable[[nn.Module, Batch], Batch] = unchanged
     """Finishes a batch on the device, for inputs that depend on the network's own answers."""
 
 
@@ -87,7 +91,7 @@ def _step(spec: TrainingSpec, optimiser: torch.optim.Optimizer, batches: list[Ba
     total = 0.0
     for batch in batches:
         batch = tuple(tensor.to(device) for tensor in batch)
-        inputs, *targets = spec.prepare(spec.network, batch) if spec.prepare else batch
+        inputs, *targets = spec.prepare(spec.network, batch)
         with fast_precision(device):
             outputs = spec.network(inputs)
         loss = spec.loss(outputs, *targets) / spec.accumulation

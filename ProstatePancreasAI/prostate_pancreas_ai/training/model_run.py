@@ -102,7 +102,7 @@ class _Run:
             progress = part_of(progress, 0.8, 1)
         network, curve = fit(plan.spec, steps, seed, places.folder / CHECKPOINT_NAME, run, progress)
         card = plan.finish(network, card) if plan.finish else card
-        inputs = plan.spec.batch(np.random.default_rng(seed))[0]
+        inputs = plan.spec.prepare(network.eval(), plan.spec.batch(np.random.default_rng(seed)))[0]
         example = inputs[[0, 1, 0]]  # three samples, however few a batch has
         weights = places.staged / card.weights
         outcome = {

@@ -1,4 +1,4 @@
-"""A click, a scribble or a lasso takes or drops the whole part that it lies in, and changes nothing else."""
+"""A click, a scribble or a lasso takes or drops the whole part that it lies in, and mends the edge near it."""
 
 from collections.abc import Collection, Sequence
 
@@ -7,12 +7,13 @@ from scipy import ndimage
 
 from ...imaging.segments import Mask, enclosing_box
 from ...imaging.slices import Slice
+from ...imaging.volume import voxel_distances_mm
 from .fixed import on_slices, pieces_at
 from .network import Mark, Spreader
 
 _LEANING = 0.15
-_STRAY_SHARE = 0.2
-"""A separate piece that is smaller than this goes whole."""
+_STRAY_SHARE, _DOUBTED_SHARE = 0.2, 0.3
+_STEP_PIXELS, _NEAR_PIXELS = np.array([2, 1, 1]), 26
 _SQUARE = np.ones((1, 3, 3), bool)
 
 
@@ -20,7 +21,15 @@ def _marked_part(change: np.ndarray, marked: np.ndarray) -> np.ndarray:
     # Slivers along the edge would join the marked part to all the others.
     solid = ndimage.binary_opening(change, _SQUARE) | marked
     parts = ndimage.label(solid)[0]
-    return ndimage.binary_dilation(np.isin(parts, np.unique(parts[marked])), _SQUARE, iterations=2)
+    own = ndimage.binary_dilation(np.isin(parts, np.unique(parts[marked])), _SQUARE, iterations=2)
+    return own | (voxel_distances_mm(marked.shape, np.argwhere(marked).mean(0), _STEP_PIXELS) < _NEAR_PIXELS)
+
+
+def _is_false(piece: np.ndarray, dropped: np.ndarray, whole_count: int) -> bool:
+    """A separate piece goes whole if it is small, or if the network would drop much of it."""
+    count = np.count_nonzero(piece)
+    is_doubted = np.count_nonzero(dropped[piece]) > _DOUBTED_SHARE * count
+    return bool(count < whole_count and (is_doubted or count < _STRAY_SHARE * whole_count))
 
 
 def after_mark(spreader: Spreader, mask: Mask, marks: Sequence[Mark], fixed: Collection[Slice]) -> Mask:
@@ -37,10 +46,13 @@ def after_mark(spreader: Spreader, mask: Mask, marks: Sequence[Mark], fixed: Col
     box = enclosing_box([answer.box, mask.box])
     changes = (answer.over(box, part) > 0.5) & ((answer.over(box) > threshold) == mark.includes)
     voxels = mask.over(box)
+    is_fixed = on_slices(fixed, box, spreader.grid)
     if not mark.includes:
         piece = pieces_at(voxels, mark.mask.over(box))
-        changes |= piece & (np.count_nonzero(piece) < _STRAY_SHARE * mask.count)
-    voxels[changes & ~on_slices(fixed, box, spreader.grid)] = mark.includes
+        vouched_for = is_fixed | Mask.union(one.mask for one in marks if one.includes).over(box)
+        if _is_false(piece, changes, mask.count) and not vouched_for[piece].any():
+            changes |= piece
+    voxels[changes & ~is_fixed] = mark.includes
     for one in marks:
         voxels[one.mask.over(box)] = one.includes
     return Mask.of(voxels, box)

@@ -12,11 +12,12 @@ from ...imaging.slices import VIEWS, Slice, scanned_view
 from ...imaging.volume import Box, Volume, bounding_box, to_axial
 from ...models.runner import Model
 from ..volumes import probability_of
-from .scaling import DOT_PIXELS, MOST_SLICES, pixel_mm_for, standardised
+from .scaling import DOT_PIXELS, pixel_mm_for, standardised
 
 _MARGIN = np.array([4, 12, 12])
 _FINEST_SHARE, _THINNEST_SLICE_PIXELS = 0.7, 1.3
 _LEAST_SHAPE = np.array([24, 48, 48])
+_MOST_SLICES = 56
 _MOST_TRIES = 4
 _DOT = np.hypot(*np.mgrid[-2:3, -2:3])[None] <= DOT_PIXELS - 0.2
 
@@ -82,7 +83,7 @@ class Spreader:
         spacing = self.grid.spacing
         size = np.array(box_shape(extent))
         pixel_mm = max(pixel_mm_for(size * spacing), _FINEST_SHARE * spacing[1:].min())
-        slices = max(np.ceil(size[0] / MOST_SLICES), round(_THINNEST_SLICE_PIXELS * pixel_mm / spacing[0]), 1)
+        slices = max(np.ceil(size[0] / _MOST_SLICES), round(_THINNEST_SLICE_PIXELS * pixel_mm / spacing[0]), 1)
         step = np.array([slices, *(pixel_mm / spacing[1:])])
         wanted = np.maximum(np.ceil((size / step + 2 * _MARGIN) / 8) * 8, _LEAST_SHAPE)
         before = np.floor((wanted * step - size) / 2)

@@ -8,7 +8,6 @@ CHANNELS = ("scan", "draft", "fixed slices", "marks")
 """The last two are 1 where the user says inside, -1 where outside, and 0 elsewhere."""
 DOT_PIXELS = 2.5
 """The radius of a click, and half the width of a scribble."""
-MOST_SLICES = 40
 _PIXELS_ACROSS = 72
 _MOST_CONTRAST = 2.5
 

@@ -54,7 +54,7 @@ def _groups(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
 
 def _were_apart(first: Mask, second: Mask) -> bool:
     shared = np.count_nonzero(first.voxels & second.over(first.box))
-    return shared <= _STRAY_OVERLAP * min(first.count, second.count)
+    return bool(shared <= _STRAY_OVERLAP * min(first.count, second.count))
 
 
 def _without_overlap(segment: Segment, beliefs: dict[Segment, Belief], segments: Sequence[Segment]) -> Mask:
@@ -89,8 +89,10 @@ def spread_segments(
         if not slices or not any(segment in wanted for segment in group):
             continue
         earlier, now = [drafts[segment].mask for segment in group], [segment.mask for segment in group]
-        own = spread_zones(spreader, earlier, now, slices) if group[1:] else [spread(spreader, *earlier, *now, slices)]
-        beliefs |= zip(group, own, strict=True)
+        if len(group) > 1:
+            beliefs |= zip(group, spread_zones(spreader, earlier, now, slices), strict=True)
+        else:
+            beliefs[group[0]] = spread(spreader, earlier[0], now[0], slices)
         fixed |= dict.fromkeys(group, slices)
     if not beliefs:
         raise InputError("No slice differs from the draft. Correct a slice, or mark one as right, and spread again.")

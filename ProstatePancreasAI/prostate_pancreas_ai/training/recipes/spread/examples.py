@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ....imaging.segments import Mask
 from ....imaging.volume import Box
-from ....pipelines.spread.scaling import MOST_SLICES, pixel_mm_for, standardised
+from ....pipelines.spread.scaling import pixel_mm_for, standardised
 from ...augment import log_uniform
 from ...loop import Batch
 from ...volumes.filters import blurred, noise
@@ -43,7 +43,7 @@ def _placed(random: Generator, box: Box, spacing_mm: np.ndarray, keeps_slices: b
     low, high = np.array([[part.start, part.stop] for part in box]).T
     size_mm = (high - low) * spacing_mm
     pixel_mm = max(pixel_mm_for(size_mm) * np.exp(random.normal(0.05, 0.2)), random.uniform(0.6, 1) * spacing_mm[1])
-    step = max((high - low)[0] / log_uniform(random, _FEWEST_SLICES, MOST_SLICES), 1)
+    step = max((high - low)[0] / log_uniform(random, _FEWEST_SLICES, _PATCH[0]), 1)
     step = round(step) if keeps_slices else step
     grid = PatchGrid(_PATCH, (step * spacing_mm[0], pixel_mm, pixel_mm))
     centre = (low + high - 1) / 2 + random.normal(0, _OFF_CENTRE * grid.size_mm) / spacing_mm
@@ -71,7 +71,7 @@ class RealStructures:
     chances: Chances
 
     def __call__(self, random: Generator) -> Example:
-        own = self.structures[random.integers(len(self.structures))]
+        own = self.structures[int(random.integers(len(self.structures)))]
         indices, grid = _placed(random, own.mask.box, own.spacing_mm, keeps_slices=True)
         corner = torch.tensor([part.start - 1 for part in own.mask.box])[:, None, None, None]
         structure = linear(np.pad(own.mask.voxels, 1)[None], indices - corner)[0].numpy() > 0.5
@@ -88,8 +88,8 @@ class PaintedStructures:
         self._kinds = kinds
 
     def __call__(self, random: Generator) -> Example:
-        codes = self._anatomies[random.integers(len(self._anatomies))].codes
-        kind = self._kinds[random.integers(len(self._kinds))]
+        codes = self._anatomies[int(random.integers(len(self._anatomies)))].codes
+        kind = self._kinds[int(random.integers(len(self._kinds)))]
         is_wanted = any_of(np.arange(len(Tissue)), kind).repeat(DEPTHS)
         boxes = ndimage.find_objects(is_wanted.view(np.uint8).take(codes[::2, ::2, ::2]))
         if not boxes:
@@ -126,9 +126,9 @@ class Disguised:
 
     def __call__(self, random: Generator) -> Example:
         example = self.examples(random)
-        axes = [axis for axis in range(3) if random.random() < self.chance]
+        axes = tuple(axis for axis in range(3) if random.random() < self.chance)
         if self.is_symmetric and random.random() < 0.5:
-            axes = sorted({*axes, 2})
+            axes = tuple({*axes, 2})
         image = example.image.flip(axes) * (-1 if random.random() < self.chance / 2 else 1)
         return replace(
             example, image=image, structure=np.flip(example.structure, axes), is_beyond=np.flip(example.is_beyond, axes)
