@@ -7,7 +7,7 @@ liver     Or spleen: from 8 CTs with model-labelled masks, on two other patients
 memory    The peak from 8 cases and from 80, which are the same ones ten times
 nnunet    nnU-Net on the cases of `zones`, for STEPS steps. Without STEPS, it times three
 
-A model that FOLDER already holds is only measured.
+A training takes about 7 CPU minutes, and `memory` one. A model that FOLDER already holds is only measured.
 """
 
 import csv
