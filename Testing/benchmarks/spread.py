@@ -9,7 +9,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import slicer
+import vtk
 from scipy import ndimage
+from vtk.util import numpy_support
 
 import prostate_pancreas_ai as api
 from prostate_pancreas_ai.cohort.cases import read_cohort
@@ -109,10 +112,6 @@ def slices():
 
 def filled_between(voxels):
     """Slicer's own filter for Fill between slices."""
-    import slicer
-    import vtk
-    from vtk.util import numpy_support
-
     box = bounding_box(voxels, 2)
     image = vtk.vtkImageData()
     image.SetDimensions(*voxels[box].shape[::-1])

@@ -12,7 +12,8 @@ from .fixed import on_slices, pieces_at
 from .network import Mark, Spreader
 
 _LEANING = 0.15
-_STRAY_SHARE, _DOUBTED_SHARE = 0.2, 0.3
+_STRAY_SHARE = 0.2
+_MIDDLE_DEVIATIONS = 0.6
 _STEP_PIXELS, _NEAR_PIXELS = np.array([2, 1, 1]), 26
 _SQUARE = np.ones((1, 3, 3), bool)
 
@@ -25,11 +26,13 @@ def _marked_part(change: np.ndarray, marked: np.ndarray) -> np.ndarray:
     return own | (voxel_distances_mm(marked.shape, np.argwhere(marked).mean(0), _STEP_PIXELS) < _NEAR_PIXELS)
 
 
-def _is_false(piece: np.ndarray, dropped: np.ndarray, whole_count: int) -> bool:
-    """A separate piece goes whole if it is small, or if the network would drop much of it."""
-    count = np.count_nonzero(piece)
-    is_doubted = np.count_nonzero(dropped[piece]) > _DOUBTED_SHARE * count
-    return bool(count < whole_count and (is_doubted or count < _STRAY_SHARE * whole_count))
+def _is_meant_whole(piece: np.ndarray, marked: np.ndarray, whole_count: int) -> bool:
+    """A separate piece goes whole if it is small, or if the mark lies in its very middle."""
+    voxels = np.argwhere(piece)
+    if len(voxels) in (0, whole_count):
+        return False
+    off_centre = (np.argwhere(marked).mean(0) - voxels.mean(0)) / (voxels.std(0) + 0.5)
+    return bool(len(voxels) < _STRAY_SHARE * whole_count or np.linalg.norm(off_centre) < _MIDDLE_DEVIATIONS)
 
 
 def after_mark(spreader: Spreader, mask: Mask, marks: Sequence[Mark], fixed: Collection[Slice]) -> Mask:
@@ -50,7 +53,7 @@ def after_mark(spreader: Spreader, mask: Mask, marks: Sequence[Mark], fixed: Col
     if not mark.includes:
         piece = pieces_at(voxels, mark.mask.over(box))
         vouched_for = is_fixed | Mask.union(one.mask for one in marks if one.includes).over(box)
-        if _is_false(piece, changes, mask.count) and not vouched_for[piece].any():
+        if _is_meant_whole(piece, mark.mask.over(box), mask.count) and not vouched_for[piece].any():
             changes |= piece
     voxels[changes & ~is_fixed] = mark.includes
     for one in marks:
