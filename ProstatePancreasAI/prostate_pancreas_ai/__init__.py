@@ -10,7 +10,7 @@ from typing import Any
 
 from .core import no_telemetry  # noqa: F401
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "InputError": "core.errors",
