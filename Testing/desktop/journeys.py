@@ -239,7 +239,7 @@ class Journeys(Driver):
         assert spread("Alt+G").startswith("2 slices are fixed"), "Undo takes the draft back too."
         once, others = current(), np.r_[:7, 8:12, 13:22]
         assert np.array_equal(once[:, [7, 12]], truth[:, [7, 12]]) and not once.all(0).any()
-        assert not np.array_equal(once[:, others], edited[:, others])
+        assert dice(once[:, others], truth[:, others]) > dice(edited[:, others], truth[:, others]) + 0.02
         self.screenshot("spread")
 
         shown = round(slicer.app.layoutManager().sliceWidget("Red").mrmlSliceNode().GetSliceOffset() / 3.3)

@@ -23,7 +23,8 @@ from .job import Result, errorFrom
 from .runtime import Runtime
 from .workers import Request, Worker
 
-_PREVIEW_COLOR = (1.0, 0.85, 0.2)
+# Unlike any of our organs' colours.
+_PREVIEW_COLOR = (0.6, 1.0, 0.2)
 _MOST_SCANS = 3
 
 

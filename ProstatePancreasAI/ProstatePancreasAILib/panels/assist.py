@@ -105,8 +105,6 @@ class AssistPanel(Panel):
         self._watchEditor()
         if effect is None:
             self.prompts.stopPlacing()
-            if self.prompts.given:
-                self.status.text = _UNAPPLIED
         self._targetChanged()
 
     def _watchEditor(self) -> None:
@@ -208,8 +206,8 @@ class AssistPanel(Panel):
             self.watch(request, self._promptsChanged)
             self._keepWorker()
         elif self.logic.preview:
-            summary = self.logic.preview.summary
-            self.status.text = f"Preview: {summary['volume_ml']:.1f} ml, from {summary['models'][-1]['name']}."
+            how = "Replace (Alt+R) applies it." if self.logic.corrected else "Add (Alt+A) or Replace (Alt+R)."
+            self.status.text = f"Preview: {self.logic.preview.summary['volume_ml']:.1f} ml. {how}"
         elif not self.prompts.given:
             self.status.text = ""
 
