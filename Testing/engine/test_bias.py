@@ -42,7 +42,7 @@ def test_the_grid_and_scale_are_kept_and_an_added_ramp_is_found(ppai, t2_path, t
         assert load(out)[tissue].mean() == pytest.approx(values[tissue].mean(), rel=0.02)
         fields.append(np.log(load(field)))
     left = (np.log(ramp) - fields[1] + fields[0])[tissue].std() / np.log(ramp).std()
-    assert left < (0.5 if "hadamard" in options else 0.95)
+    assert left < (0.2 if "hadamard" in options else 0.95)
     assert np.abs(np.diff(fields[0], 2, axis=0)).mean() < 0.01
 
 

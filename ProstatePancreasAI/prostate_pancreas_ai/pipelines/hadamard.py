@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from ..imaging.resample import resize
 from ..imaging.volume import bounding_box, whole_box
@@ -13,6 +13,7 @@ from .prediction import Prediction
 
 _SLICES_PER_RUN = 16
 _AIR_WEIGHT = 0.02
+_WAVES = 12
 _DARKEST_IN_TREND = 0.01
 """Muscle lies near the usual limit of tissue, and a field must not move it out of the fit."""
 
@@ -63,6 +64,12 @@ def log_trend(stack: np.ndarray, degree: int) -> np.ndarray:
     return basis @ coefficients.reshape(-1, terms, terms) @ basis.T
 
 
+def _as_waves(fields: np.ndarray) -> np.ndarray:
+    """Only the cosines that the network can give too. It could not take back a polynomial's steep ends."""
+    waves = fft.dctn(fields, axes=(1, 2), norm="ortho")[:, :_WAVES, :_WAVES]
+    return fft.idctn(waves, s=fields.shape[1:], axes=(1, 2), norm="ortho")
+
+
 def prominence(image: np.ndarray, log_field: np.ndarray) -> float:
     """The field's spread against that of the tissue it leaves. Uneven anatomy alone gives the network some field."""
     tissue = tissue_mask(image)
@@ -82,7 +89,7 @@ def hadamard_log_field(image: np.ndarray, slice_mm: float, model: Model) -> tupl
     answers = [model.run(inputs[at : at + _SLICES_PER_RUN]) for at in range(0, len(inputs), _SLICES_PER_RUN)]
     rest, deviation = (np.concatenate(parts) for parts in zip(*answers, strict=True))
     maps = []
-    for by_slice in (resize(trend, rest.shape) + rest, deviation):
+    for by_slice in (_as_waves(resize(trend, rest.shape)) + rest, deviation):
         coarse = ndimage.gaussian_filter1d(by_slice, settings.across_slices_mm / slice_mm, axis=0, mode="nearest")
         margins = [(part.start, size - part.stop) for part, size in zip(box, image.shape, strict=True)]
         maps.append(np.pad(resize(coarse, image[box].shape), margins, "edge"))

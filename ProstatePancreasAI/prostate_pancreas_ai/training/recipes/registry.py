@@ -74,7 +74,7 @@ RECIPES = {
     "pancreas-tumor": Recipe("recipes.pancreas.tumor", 5000, "recipes.pancreas.tumor_metrics", FineTuning(200, 3e-4)),
     STRUCTURES: Recipe("recipes.structures.recipe", 0, "evaluation.structures", FineTuning(1000, 3e-3)),
     "spread": Recipe("recipes.spread.recipe", 10300, "recipes.spread.metrics"),
-    "hadamard-bias": Recipe("recipes.bias.hadamard", 8000, "evaluation.bias"),
+    "hadamard-bias": Recipe("recipes.bias.hadamard", 6000, "evaluation.bias"),
     "tissue-autoencoder": Recipe(
         "recipes.hybrid.tissue_autoencoder", 10000, "evaluation.tissue_signals", needs_data=False
     ),

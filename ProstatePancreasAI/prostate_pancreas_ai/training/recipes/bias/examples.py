@@ -1,6 +1,7 @@
 """What the T2 network learns from: real scans with N4's field, the slope across their glands, and added fields."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from torch.nn import functional
 from ....cohort.labelled import read_case
 from ....imaging.reading import read_volume
 from ....imaging.resample import resize
-from ....imaging.volume import to_axial
+from ....imaging.volume import to_axial, whole_box
 from ....networks.hadamard import FIELD_PIXELS
 from ....pipelines.hadamard import Settings, log_trend, network_input
 from ....tasks.correct_bias import correct_bias
@@ -19,7 +20,7 @@ from ... import augment
 from ...run_setup import Member, Setup
 from .synthetic_fields import coil_log_field, random_log_field
 
-_DRAWN = 3
+SLICES_PER_VIEW = 3
 _MOST_DEVIATION = 0.4
 _MOST_POWER = 1.25
 _TEACHER_SHRINK = 8
@@ -39,17 +40,17 @@ class Example:
     is_n4_right: bool
 
 
-def log_slope(image: np.ndarray, zones: np.ndarray) -> np.ndarray:
-    """The plane that best fits the gland's log intensity. Each zone has its own level, so contrast is no slope."""
+def log_slope(image: np.ndarray, zones: np.ndarray, curved: bool = False) -> np.ndarray:
+    """The plane or quadric that best fits the gland's log intensity. Each zone has its own level."""
     inside = (zones > 0) & (image > 0)
-    positions = np.argwhere(inside)
+    axes = [np.broadcast_to(axis.astype(np.float32), image.shape) for axis in np.ogrid[whole_box(image.shape)]]
+    axes = [(axis - axis[inside].mean()) / size for axis, size in zip(axes, image.shape, strict=True)]
+    terms = axes + [first * second for first, second in combinations_with_replacement(axes, 2) if curved]
     levels = zones[inside][:, None] == np.unique(zones[inside])
-    weights = np.linalg.lstsq(np.hstack([positions, levels]), np.log(image[inside]))[0][:3]
-    k, j, i = (
-        np.arange(size, dtype=np.float32) * float(weight) for size, weight in zip(image.shape, weights, strict=True)
-    )
-    plane = k[:, None, None] + j[:, None] + i
-    return plane - plane[inside].mean()
+    design = np.column_stack([*(term[inside] for term in terms), levels])
+    weights = np.linalg.lstsq(design.astype(float), np.log(image[inside]))[0]
+    surface = np.tensordot(weights[: len(terms)].astype(np.float32), np.stack(terms), 1)
+    return surface - surface[inside].mean()
 
 
 def read_example(member: Member, setup: Setup, pixels: int) -> Example:
@@ -74,8 +75,10 @@ def read_example(member: Member, setup: Setup, pixels: int) -> Example:
     left = log_slope(scan.array / np.exp(resize(field, scan.grid.shape)), zones)[labelled.whole].std()
     field = resize(field, coarse)
     gland = resize(labelled.whole.astype(np.float32), coarse)
-    slope = resize(log_slope(scan.array, zones), coarse)
-    return Example(image, field, gland, slope, size_mm, left < _MOST_SLOPE_LEFT)
+    is_n4_right = left < _MOST_SLOPE_LEFT
+    # A coil's gain falls steeply at first. In a gland with little field, such a curve would be anatomy.
+    slope = resize(log_slope(scan.array, zones, curved=not is_n4_right), coarse)
+    return Example(image, field, gland, slope, size_mm, is_n4_right)
 
 
 def _with_coil(random: Generator, example: Example, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,7 +132,7 @@ def _changed(random: Generator, example: Example, chosen: np.ndarray) -> tuple[T
 def view(random: Generator, example: Example, settings: Settings, as_published: bool) -> tuple[Tensor, ...]:
     """A few slices' input; the wanted field, where it counts, and the image; the gland's slope and the gland."""
     # The intensity level comes from the whole scan, so the slices are spread over it.
-    chosen = ((np.arange(_DRAWN) + random.random()) * len(example.image) / _DRAWN).astype(int)
+    chosen = ((np.arange(SLICES_PER_VIEW) + random.random()) * len(example.image) / SLICES_PER_VIEW).astype(int)
     if as_published:
         slices = torch.from_numpy(example.image[chosen])
         added = np.zeros_like(example.field[chosen])
@@ -140,7 +143,9 @@ def view(random: Generator, example: Example, settings: Settings, as_published: 
     image = augment.sample(slices, positions, padding="border").numpy()
     targets = np.concatenate([example.field[chosen] + added, example.slope[chosen] + added, example.gland[chosen]])
     coarse_positions = (_coarse(positions) + 0.5) * FIELD_PIXELS / stored - 0.5
-    wanted, slope, gland = augment.sample(torch.from_numpy(targets), coarse_positions, padding="border").split(_DRAWN)
+    wanted, slope, gland = augment.sample(torch.from_numpy(targets), coarse_positions, padding="border").split(
+        SLICES_PER_VIEW
+    )
     if settings.trend_degree is not None:
         trend = log_trend(image, settings.trend_degree)
         image = image / np.exp(trend)

@@ -13,7 +13,7 @@ from ....pipelines.hadamard import Settings
 from ...loop import Batch, TrainingSpec
 from ...plan import Plan
 from ...run_setup import About, Setup, people
-from .examples import Example, read_example, view
+from .examples import SLICES_PER_VIEW, Example, read_example, view
 from .losses import Answer, field_loss, gland_loss, published_loss
 
 CARD = ModelCard(
@@ -32,6 +32,7 @@ ABOUT = About(
     limits=(
         "For axial prostate MRI; measured on T2 alone.",
         "Like N4, it also flattens large bright or dark anatomy, such as a full bladder.",
+        "It may take a dark part of the gland for a field, and so lowers the zones' contrast a little.",
         "The uncertainty is the spread of the latent, not a calibrated error.",
     ),
     thresholds="It has no threshold.",
@@ -75,7 +76,7 @@ def plan(setup: Setup) -> Plan:
     def loss(answer: Answer, wanted: Tensor, tissue: Tensor, image: Tensor, slope: Tensor, gland: Tensor) -> Tensor:
         if as_published:
             return published_loss(network, answer, wanted, tissue, image)
-        in_gland = gland_loss(network, answer, slope, gland)
+        in_gland = gland_loss(network, answer, slope, gland, SLICES_PER_VIEW)
         return field_loss(network, answer, wanted, tissue, image) + _GLAND_WEIGHT * in_gland
 
     def validate(trained: nn.Module) -> float:

@@ -37,9 +37,10 @@ def field_loss(network: HadamardUNet, answer: Answer, wanted: Tensor, tissue: Te
     return 10 * (field_error + 0.2 * (tissue * _image_error(sampled, wanted, image).clamp_max(1)).mean() + penalties)
 
 
-def gland_loss(network: HadamardUNet, answer: Answer, slope: Tensor, gland: Tensor) -> Tensor:
+def gland_loss(network: HadamardUNet, answer: Answer, slope: Tensor, gland: Tensor, slices_per_scan: int) -> Tensor:
     """How far the field's shape inside the gland is from `slope`. The gland says nothing of the field's level."""
     error = network.field_at(answer[0], answer[1][:, 0]) - slope
-    area = gland.sum((1, 2), keepdim=True) + 1
-    level = (error * gland).sum((1, 2), keepdim=True) / area
+    error, gland = (part.reshape(len(part) // slices_per_scan, -1) for part in (error, gland))
+    area = gland.sum(1, keepdim=True) + 1
+    level = (error * gland).sum(1, keepdim=True) / area
     return 10 * ((error - level).square() * gland).sum() / area.sum().clamp_min(100)
