@@ -10,7 +10,7 @@ from prostate_pancreas_ai.demo.phantom import prostate_phantom
 from prostate_pancreas_ai.imaging.fingerprint import fingerprint
 from prostate_pancreas_ai.imaging.formats.image_files import write_image_file
 from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentation
-from prostate_pancreas_ai.training.fine_tune import with_held_out
+from prostate_pancreas_ai.training.held_out import with_held_out
 from Testing.helpers import box
 
 
