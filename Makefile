@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_OPTIONS := -n 2 --dist loadfile
-# Mesa renders the slice views; the other libraries are what offscreen Qt loads.
+# Mesa renders the slice views; the other libraries are what offscreen Qt loads. Plastimatch reads RTSTRUCT back.
 SYSTEM_PACKAGES := cmake util-linux libgl1 libgl1-mesa-dri libegl1 libosmesa6 libglib2.0-0 libxkbcommon0 libdbus-1-3 \
-	libfontconfig1 fonts-dejavu-core
+	libfontconfig1 fonts-dejavu-core $(if $(filter x86_64,$(shell uname -m)),plastimatch)
 # A version manager may have a python3.12 on the PATH that does not run.
 PYTHON_3_12 ?= $(shell python3.12 --version >/dev/null 2>&1 && echo python3.12 || echo .venv/python-3.12/bin/python)
 # What reads, writes, measures or makes nodes, and needs no torch.

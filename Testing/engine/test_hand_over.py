@@ -1,5 +1,6 @@
 """RTSTRUCT, STL and workbooks, each read back by another program."""
 
+import os
 import shutil
 import subprocess
 
@@ -76,7 +77,9 @@ def test_an_rtstruct_names_the_frames_of_an_enhanced_scan(tmp_path):
     assert (contour.ContourData[2], contour.ContourImageSequence[0].ReferencedFrameNumber) == (0, 2)
 
 
-@pytest.mark.skipif(not shutil.which("plastimatch"), reason="Plastimatch is not installed.")
+@pytest.mark.skipif(
+    not (shutil.which("plastimatch") or os.environ.get("PPAI_REQUIRE_DATA")), reason="Plastimatch is not installed."
+)
 def test_plastimatch_reads_an_rtstruct_with_its_holes(tmp_path):
     mask = nested((13, 224, 224))
     write_stack(tmp_path / "ct", np.zeros(mask.shape, np.int16), modality="CT")
@@ -85,6 +88,16 @@ def test_plastimatch_reads_an_rtstruct_with_its_holes(tmp_path):
     words = ["--input", "x.rtstruct.dcm", "--referenced-ct", "ct", "--output-prefix", "read"]
     subprocess.run(["plastimatch", "convert", *words], check=True, capture_output=True, cwd=tmp_path)
     assert dice(load(tmp_path / "read/Ring.mha"), mask) > 0.999
+
+
+def test_a_dicom_mask_is_not_written_again_under_another_patients_name(ppai, tmp_path):
+    for name, frame in (("a", "1.2.3"), ("b", "1.2.4")):
+        write_stack(tmp_path / name, np.zeros((3, 8, 8), np.int16), PatientID=name, FrameOfReferenceUID=frame)
+    spot = named({"Spot": box((0, 2), (2, 5), (2, 5), shape=(3, 8, 8))}, api.read_volume(tmp_path / "a").affine)
+    api.convert(spot, tmp_path / "a.rtstruct.dcm", image=tmp_path / "a")
+    words = "convert", tmp_path / "a.rtstruct.dcm", "-o", tmp_path / "again.rtstruct.dcm", "--image"
+    assert "two patients" in ppai(*words, tmp_path / "b", code=2).error
+    ppai(*words, tmp_path / "a")
 
 
 def by_vtk(path):

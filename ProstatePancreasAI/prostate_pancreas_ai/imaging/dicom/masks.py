@@ -73,12 +73,32 @@ def _read(file: StudyFile, study: Path, like: Grid | None) -> Segmentation:
     return read(dataset, like, partial(_scan_heights, _referenced_series(dataset), study))
 
 
+def _mask_and_study(source: Path) -> tuple[StudyFile, Path]:
+    if source.is_dir() or is_zip_name(source):
+        return _the_mask_in(source), source
+    return file_at(source), source.absolute().parent
+
+
+def check_same_patient(source: Path, scan: Any) -> None:
+    """Before a mask is written again under the patient's name in the header `scan`."""
+    names = ["PatientID", "FrameOfReferenceUID"]
+    differs = False
+    # What is no DICOM mask, or a broken one, is left to its reader.
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        mask = _mask_and_study(source)[0].read(stop_before_pixels=True, specific_tags=names)
+        differs = bool(mask.PatientID and scan.PatientID) and all(mask.get(name) != scan.get(name) for name in names)
+    if differs:
+        raise InputError(
+            f"By their headers, {private(source, 'the mask')} and the scan are of two patients. Check them. If only "
+            "the ids differ, convert the mask to .seg.nrrd first."
+        )
+
+
 def read_dicom_mask(source: Path, like: Grid | None) -> Segmentation:
     with warnings.catch_warnings(action="ignore"):
-        is_container = source.is_dir() or is_zip_name(source)
-        file = _the_mask_in(source) if is_container else file_at(source)
+        file, study = _mask_and_study(source)
         try:
-            return _read(file, source if is_container else source.absolute().parent, like)
+            return _read(file, study, like)
         except InputError as error:
             raise InputError(f"{file} {error.wording.removeprefix('it ')}") from error
         except (MemoryError, PermissionError):
