@@ -17,7 +17,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(206 if start else 200)
         self.send_header("X-Repo-Commit", "0" * 40)
         self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
-        self.send_header("Content-Length", str(len(content) - start))
+        for name, value in ({"Content-Length": len(content) - start} | self.server.headers).items():
+            if value is not None:
+                self.send_header(name, str(value))
         self.end_headers()
         return content[start:]
 
@@ -38,7 +40,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.files, self.bytes_sent, self.in_transit = {}, 0, bytes
-        self.asked = []
+        self.asked, self.headers = [], {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def publish(self, folder):

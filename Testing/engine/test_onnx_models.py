@@ -91,7 +91,9 @@ def test_an_added_model_is_known_by_its_name_until_it_is_removed(ppai, scan, tmp
     folder = brightness_model(tmp_path / "mine")
     assert ppai("models", "--add", folder).models[-1]["name"] == "mine"
     assert ppai("segment", "prostate", scan, "-o", tmp_path / "a.nrrd", "--model", "mine").models[0]["name"] == "mine"
-    assert "mine" not in [card["name"] for card in ppai("models", "--remove", "mine").models]
+    assert ppai("models", "--default", "mine").defaults["prostate"] == str(folder)
+    left = ppai("models", "--remove", "mine")
+    assert "mine" not in [card["name"] for card in left.models] and left.defaults["prostate"] == "prostate-zones"
     (folder / "model.json").unlink()
     assert "lacks a model.json that describes net.onnx" in ppai("models", "--add", folder, code=2).error
 

@@ -47,12 +47,13 @@ def _install(name: str, options: ModelsOptions) -> list[str]:
 
 
 def _changed(options: ModelsOptions) -> list[str]:
-    from ..models.catalogue import forget_model, remember_model
+    from ..models.catalogue import remember_model
+    from ..models.defaults import remove_model
 
     if options.add:
         remember_model(options.add)
     if options.remove:
-        forget_model(options.remove)
+        remove_model(options.remove)
     if (options.download or options.copies) and not (options.get or options.default):
         raise InputError("Name the model to install. Use --get or --default.")
     notes = _install(options.get, options) if options.get else []

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ..anatomy.targets import PRESETS, Target
 from ..core.errors import InputError, private
-from ..core.files import read_versioned, write_json
+from ..core.files import PathLike, read_versioned, write_json
 from ..core.hybrid_names import DEFAULT_FINDINGS_MODEL
 from .card import ModelCard
-from .catalogue import Entry, user_folder
+from .catalogue import Entry, find_model, forget_model, user_folder
 
 LESIONS = "prostate lesions"
 """The one role that is not an organ's name."""
@@ -77,10 +77,21 @@ def role_of(card: ModelCard) -> str | None:
     return None
 
 
-def choose_default(role: str, model: Entry) -> None:
+def _store(chosen: Mapping[str, str]) -> None:
     """Ours is never written down, so that a later release may ship another."""
-    chosen = chosen_defaults() | {role: model.key}
     with with_defaults({}):
         ours = defaults_by_role()
     models = {name: key for name, key in chosen.items() if key != ours.get(name)}
     write_json(_path(), {"format_version": _FORMAT_VERSION, "models": models})
+
+
+def choose_default(role: str, model: Entry) -> None:
+    _store(chosen_defaults() | {role: model.key})
+
+
+def remove_model(model: PathLike) -> None:
+    """From the list. Where it was the default, ours is so again."""
+    removed, chosen = find_model(model).key, chosen_defaults()
+    forget_model(model)
+    if removed in chosen.values():
+        _store({role: key for role, key in chosen.items() if key != removed})

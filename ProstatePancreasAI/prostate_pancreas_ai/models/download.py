@@ -15,6 +15,10 @@ _TIMEOUT_SECONDS = 60
 _RETRY = "A retry resumes."
 
 
+class _WebPage(Exception):
+    """Came in place of the file."""
+
+
 def matches(path: Path, checksum: str) -> bool:
     """Zenodo states MD5. The hub states SHA-256 for large files, and git's own hash for small ones."""
     if len(checksum) == 40:
@@ -32,6 +36,8 @@ def _append(url: str, partial: Path, size: int | None, progress: Progress, messa
     headers = {"Range": f"bytes={held}-"} if held else {}
     with get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=_TIMEOUT_SECONDS) as answer:
         answer.raise_for_status()
+        if answer.headers.get("content-type", "").startswith("text/html"):
+            raise _WebPage
         with partial.open("ab" if answer.status_code == 206 else "wb") as stream:
             shown = -1
             for chunk in answer.iter_bytes():
@@ -39,12 +45,16 @@ def _append(url: str, partial: Path, size: int | None, progress: Progress, messa
                 if size and (percent := 100 * stream.tell() // size) != shown:
                     shown = percent
                     progress(min(percent, 99) / 100, f"{message}: {stream.tell() / 1e6:.0f} of {size / 1e6:.0f} MB")
+            if size and stream.tell() < size:
+                raise EOFError
 
 
 def _cause(error: Exception) -> str:
     kind, text = type(error).__name__, str(error).lower()
     if kind == "OfflineModeIsEnabled":
         return "HF_HUB_OFFLINE forbids downloads. Unset it."
+    if isinstance(error, _WebPage):
+        return f"a web page came in its place, as when a network wants a login or blocks the site. {_RETRY}"
     if "socks" in text:
         return "a SOCKS proxy is set, which needs the package socksio. Install that, or set an HTTP proxy."
     if kind == "ProxyError":
