@@ -189,6 +189,28 @@ def test_the_methods_name_the_model_and_the_release_behind_our_table(phantom, tm
     assert "PSA density (ng/ml per ml)" in page and "DeLong et al" not in page
 
 
+def test_cases_join_though_a_spreadsheet_dropped_their_zeros_unless_that_tells_two_apart(tmp_path):
+    outcomes = table(tmp_path / "o.csv", case=ROW, outcome=TRUTH)
+    result = api.analyze(table(tmp_path / "t.csv", case=[f"{row:02}" for row in ROW], a=RISES), outcomes=outcomes)
+    assert (result.rows, result.markers[0]["auc"]) == (60, pytest.approx(0.809375))
+    assert api.analyze(table(tmp_path / "t.csv", case=[*ROW[:-1], "07"], a=RISES), outcomes=outcomes).rows == 59
+
+
+def test_a_patients_stand_in_is_not_taken_for_another_patients_id(tmp_path):
+    ours = table(tmp_path / "t.csv", case=ROW, patient=ROW // 2 * 2, a=RISES)
+    for ids in (ROW, CASES):
+        with pytest.raises(api.InputError, match="go by their cases' ids"):
+            api.analyze(ours, outcomes=table(tmp_path / "o.csv", patient=ids, outcome=TRUTH))
+    theirs = table(tmp_path / "t.csv", case=ROW, patient=ROW // 2, a=RISES)
+    assert api.analyze(theirs, outcomes=table(tmp_path / "o.csv", patient=ROW, outcome=TRUTH)).patients == 30
+
+
+def test_a_code_that_counts_as_negative_is_named_and_four_patients_get_no_p(tmp_path):
+    path = table(tmp_path / "t.csv", patient=ROW % 4, outcome=[99, *(1 * TRUTH[1:])], a=RISES)
+    result = api.analyze(path, positive=["1"])
+    assert result.notes[0].startswith("Counted as negative: 0, 99.") and result.markers[0]["p"] is None
+
+
 def test_each_lesion_may_have_its_own_outcome(tmp_path):
     ids = {"case": [f"c{row // 2}" for row in ROW], "name": [f"Lesion {row % 2 + 1}" for row in ROW]}
     lesions = table(tmp_path / "t.csv", **ids, volume_ml=RISES)

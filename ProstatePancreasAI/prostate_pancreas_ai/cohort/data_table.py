@@ -155,6 +155,20 @@ def _id_of(row: Row, keys: Sequence[str]) -> tuple[str, ...]:
     return tuple(row.identifier(key).casefold() for key in keys)
 
 
+def _ids_to_join(*sides: tuple[Sequence[Row], Sequence[str]]) -> list[list[tuple[str, ...]]]:
+    """Of each side's rows. Excel saves the case 007 as 7, so these are one, unless a table has both."""
+    typed = [[_id_of(row, keys) for row in rows] for rows, keys in sides]
+    plain = [[(re.sub(r"^0+(?=\d+$)", "", first), *rest) for first, *rest in ids] for ids in typed]
+    return plain if [len(set(ids)) for ids in plain] == [len(set(ids)) for ids in typed] else typed
+
+
+def _has_stand_ins(rows: Sequence[Row]) -> bool:
+    """In our tables, a patient goes by the id of their first case."""
+    patient_of = {row.identifier("case"): row.identifier("patient") for row in rows}
+    shared = patient_of.keys() & filter(None, patient_of.values())
+    return bool(shared) and all(patient_of[case] == case for case in shared)
+
+
 def _id_column(row: Row, order: Sequence[str]) -> str:
     if key := next((key for key in order if key in row.cells), None):
         return key
@@ -170,13 +184,21 @@ def _joined(rows: list[Row], others: list[Row]) -> DataTable:
         # Each lesion has its own outcome.
         ours.append("name")
         theirs.append("name")
+    our_ids, their_ids = _ids_to_join((rows, ours), (others, theirs))
     by_id: dict[tuple[str, ...], Row] = {}
-    for row in others:
-        if (first := by_id.setdefault(_id_of(row, theirs), row)).cells != row.cells:
+    for key, row in zip(their_ids, others, strict=True):
+        if (first := by_id.setdefault(key, row)).cells != row.cells:
             raise row.refuse(
                 f"its {theirs[0]} is also on line {first.line}. Keep one, or tell the lesions apart in a column name."
             )
-    partners = [by_id.get(_id_of(row, ours)) for row in rows]
+    partners = [by_id.get(key) for key in our_ids]
+    # Case 3 and patient 3 may be two people, where a match of P3 with P3 is no accident.
+    is_doubtful = not any(partners) or all(key[0].isdecimal() for key in our_ids)
+    if ours[0] == "patient" and is_doubtful and _has_stand_ins(rows):
+        raise InputError(
+            f"The patients of {private(rows[0].table)} go by their cases' ids, which need not be the second table's "
+            "patient ids. Give that table a column named case."
+        )
     if not any(partners):
         raise InputError(
             f"No {ours[0]} of {private(rows[0].table)} is in {private(others[0].table if others else 'the other')}. "
@@ -184,7 +206,7 @@ def _joined(rows: list[Row], others: list[Row]) -> DataTable:
         )
     counts = {
         "Rows that the second table lacks": partners.count(None),
-        "Rows of the second table that the first lacks": len(by_id.keys() - {_id_of(row, ours) for row in rows}),
+        "Rows of the second table that the first lacks": len(by_id.keys() - our_ids),
     }
     notes = tuple(f"{text}: {count}." for text, count in counts.items() if count)
     return DataTable(_variables(rows[0], rows), _variables(others[0], partners), notes)

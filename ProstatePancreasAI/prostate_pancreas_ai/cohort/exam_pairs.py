@@ -57,7 +57,7 @@ def exam_pairs(cohort: Cohort) -> tuple[Cohort, dict[str, str | None]]:
     if len(headings) != 1:
         raise InputError(
             f"{private(cohort.source)} has {len(headings) or 'no'} columns that say when each exam was. "
-            "Give a table with a row for each exam, and the columns patient, image, mask, and date or day."
+            "Give a table with a row for each exam, and the columns case, patient, image, mask, and date or day."
         )
     by_patient: dict[str, list[Case]] = {}
     for case in cohort.cases:

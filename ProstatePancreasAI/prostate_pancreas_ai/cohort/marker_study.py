@@ -104,6 +104,9 @@ def with_outcome(
         raise InputError(f"No row's {variable.heading} is {lacking}, so there is nothing to compare. Check the column.")
     known = np.array([truth is not None for truth in by_row])
     notes = [] if known.all() else [f"Rows left out, since they have no outcome: {(~known).sum()}."]
+    if positive and not negative and len(sides[1]) > 1:
+        # A code for unknown, such as 99, may be among them.
+        notes.append(f"Counted as negative: {listed(sides[1])}. To leave some out, name the others with --negative.")
     return table.only(known, *notes), Outcome(variable.heading, np.array(by_row)[known].astype(bool), *sides)
 
 

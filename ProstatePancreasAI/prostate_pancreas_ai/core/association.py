@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from .statistics import has_enough_patients
+
 MANN_WHITNEY = "the Mann-Whitney test"
 FISHER = "Fisher's exact test"
 CHI_SQUARED = "the chi-squared test"
@@ -18,7 +20,9 @@ class Association(NamedTuple):
 
 
 def _robust_score_test(truth: np.ndarray, columns: np.ndarray, patients: np.ndarray) -> Association:
-    """That of generalised estimating equations. Each patient's rows add up to one term."""
+    """That of generalised estimating equations. Each patient's rows add up to one term, and it takes many terms."""
+    if not has_enough_patients(patients, truth):
+        return Association()
     terms = (columns - columns.mean(0)) * (truth - truth.mean())[:, None]
     owner = np.unique(patients, return_inverse=True)[1]
     sums = np.column_stack([np.bincount(owner, column) for column in terms.T])
