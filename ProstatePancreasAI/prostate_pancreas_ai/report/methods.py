@@ -17,7 +17,7 @@ _HOW = {
     "automatic": "the unedited output of {by}",
     "guided": "the unedited output of {by}, within a region that a person gave",
     "edited": "edited or redrawn by a person, starting from the output of {by}",
-    "assisted": "drawn by a person with AI assistance ({by})",
+    "assisted": "drawn or corrected by a person with AI assistance ({by})",
     "blind": "drawn by a reader who had not seen the AI's mask",
     "shown": "drawn by a reader who had been shown the AI's mask",
     "manual": "declared to be drawn by hand",

@@ -6,16 +6,18 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from ..anatomy.legend_option import GivenLabels
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike
 from ..core.progress import Progress, silent
 from ..core.task import task
+from ..core.wording import listed
 from ..imaging.alignment import moved_mask
 from ..imaging.checks.suitability import check_values
 from ..imaging.formats.markups import Curve, Markups, Point, read_markups
 from ..imaging.formats.mask_output import MaskOutput
 from ..imaging.reading import read_volume
-from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
+from ..imaging.segments import ASSISTED_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
 from ..imaging.slices import VIEWS, Slice, changed_slices, fixed_slices
 from ..imaging.volume import Grid, Volume, to_axial
 from ..models.device import most_telling, wanted_device
@@ -28,9 +30,10 @@ from ..pipelines.spread.clicks import Clicks
 from ..pipelines.spread.fixed import on_slices
 from ..pipelines.spread.marks import mark_of
 from ..pipelines.spread.network import Spreader
+from ..pipelines.spread.segments import groups_of
 from .given_mask import given_segments
 from .options.assist import AssistOptions
-from .refine import AssistProvenance, assisted_by, named, segments_called, spread_network
+from .refine import AssistProvenance, assisted_by, named, segments_called, spread_network, write_corrected
 
 _COLOR = (1.0, 0.85, 0.2)
 
@@ -56,7 +59,10 @@ def _load_sam(folder: Path, device: str) -> Sam:
 def _segment_to_change(start: Segmentation, name: str | None) -> tuple[Segment, tuple[Segment, ...]]:
     """With the segments that the result is to hold. Without a name, all that `start` holds is one structure."""
     if name is None:
-        tags = start.segments[0].tags if len(start.segments) == 1 else {}
+        if len(start.segments) == 1 and not start.segments[0].is_unnamed:
+            return start.segments[0], start.segments
+        made = {key: text for one in start.segments for key, text in one.tags.items() if key == PROVENANCE_TAG}
+        tags = start.segments[0].tags if len(start.segments) == 1 else made
         whole = Segment("Assisted", start.mask(), 1, color=_COLOR, tags=tags)
         return whole, (whole,)
     if not name.strip():
@@ -118,6 +124,7 @@ class AssistSession:
         *,
         start: PathLike | Segmentation | None = None,
         draft: PathLike | Segmentation | None = None,
+        labels: GivenLabels = None,
         name: str | None = None,
         view: str | None = None,
         one_slice: bool = False,
@@ -126,7 +133,7 @@ class AssistSession:
     ) -> AssistResult:
         """With `start`, the prompts correct that mask. They spare its fixed slices, and those unlike `draft`'s."""
         grid, axial = self.volume.grid, self._axial.grid
-        given = Segmentation(grid, ()) if start is None else given_segments(start, grid)
+        given = given_segments(start, grid, labels)
         segment, everything = _segment_to_change(given, name)
         refining = bool(segment.mask.count)
         prompts = _usable_prompts(markups, axial, view, one_slice, refining)
@@ -153,9 +160,22 @@ class AssistSession:
         provenance = assisted_by(
             models, {"view": view, **counts, "refined": refining}, most_telling(devices or ["CPU"])
         )
-        drawn = replace(segment, mask=mask, tags={**segment.tags, ASSISTED_TAG: json.dumps(provenance)})
-        segments = tuple(drawn if one is segment else one for one in everything)
-        return AssistResult(Segmentation(grid, segments), provenance, drawn, self.volume.notes)
+        # What one zone gains, the others lose.
+        gained = mask.without(segment.mask)
+        zones = next(group for group in groups_of(everything) if segment in group)
+        masks = {one: rest for one in zones if (rest := one.mask.without(gained)).count < one.mask.count}
+        tag = {ASSISTED_TAG: json.dumps(provenance)}
+        changed = {
+            one: replace(one, mask=new, tags={**one.tags, **tag}) for one, new in (masks | {segment: mask}).items()
+        }
+        segments = tuple(changed.get(one, one) for one in everything)
+        notes = [*self.volume.notes, *given.notes]
+        if len(everything) < len(given.segments):
+            notes.append("The mask's segments were joined into one. To correct one and keep the others, use --name.")
+        elif given.segments and len(everything) > len(given.segments):
+            had = listed(one.label for one in given.segments)
+            notes.append(f"{segment.label} is a new segment, since the mask had only: {had}.")
+        return AssistResult(Segmentation(grid, segments), provenance, changed[segment], tuple(notes))
 
 
 def _usable_prompts(markups: Markups, axial: Grid, view: str | None, one_slice: bool, refining: bool) -> Prompts:
@@ -171,17 +191,21 @@ def assist(options: AssistOptions, progress: Progress) -> AssistResult:
     """A point or curve excludes if it is unselected, or if its label says exclude, negative or background."""
     target = None
     if options.output is not None:
-        target = MaskOutput(Path(options.output), options.overwrite, options.image, None, options.series)
+        target = MaskOutput(
+            Path(options.output), options.overwrite, options.image, "any", options.series, (options.start,)
+        )
     prompts = options.prompts
     markups = read_markups(*(prompts if isinstance(prompts, list | tuple) else [prompts]), curves=True)
-    volume = read_volume(options.image, series=options.series)
+    volume = read_volume(options.image, "any", options.series)
     result = AssistSession(volume, options.model, options.download, progress).segment(
         markups,
         start=options.start,
+        labels=options.labels,
         name=options.name,
         view=options.view,
         one_slice=options.one_slice,
         organ_models=options.organ_models,
         progress=progress,
     )
-    return replace(result, notes=(*result.notes, *target.write(result.segmentation))) if target else result
+    notes = write_corrected(target, result.segmentation, options.start, options.labels) if target else []
+    return replace(result, notes=(*result.notes, *notes))

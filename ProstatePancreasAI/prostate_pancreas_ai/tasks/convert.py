@@ -12,13 +12,12 @@ from ..imaging.alignment import on_lattice
 from ..imaging.authorship import declared
 from ..imaging.formats.mask_output import MaskOutput
 from ..imaging.formats.segment_files import read_segmentation
-from ..imaging.formats.suffixes import is_label_map
 from ..imaging.reading import read_volume
 from ..imaging.segments import Segmentation
 from ..imaging.volume import Grid
 from ..measure.legend_doubts import Setting
-from ..measure.legends import organ_of, with_meaning
-from .label_map import as_label_map
+from ..measure.legends import with_meaning
+from .label_map import as_file
 from .options.exchange import ConvertOptions
 
 
@@ -56,8 +55,5 @@ def convert(options: ConvertOptions, progress: Progress) -> list[str]:
     if scan:
         segmentation = _cut_to(segmentation, scan.grid)
     notes = [*(scan.notes if scan else ()), *segmentation.notes]
-    if is_label_map(path):
-        keeps_values = isinstance(options.mask, str | Path) and is_label_map(Path(options.mask)) and not options.labels
-        segmentation, remarks = as_label_map(segmentation, None if keeps_values else organ or organ_of(segmentation))
-        notes += remarks
-    return notes + target.write(segmentation)
+    segmentation, remarks = as_file(path, segmentation, options.mask, bool(options.labels), organ)
+    return notes + remarks + target.write(segmentation)

@@ -28,8 +28,10 @@ def _read(given: PathLike | Segmentation, grid: Grid, legend: Legend | None = No
     return on_lattice(drawn, grid)
 
 
-def given_segments(given: PathLike | Segmentation, grid: Grid, labels: GivenLabels = None) -> Segmentation:
+def given_segments(given: PathLike | Segmentation | None, grid: Grid, labels: GivenLabels = None) -> Segmentation:
     """All that was drawn, whatever it is."""
+    if given is None:
+        return Segmentation(grid, ())
     return _read(given, grid, legend_of_mask(labels, None)).without_background()
 
 

@@ -1,12 +1,15 @@
 """Named segments as the values of a plain label map, which has no names and no overlap."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from ..anatomy.legend import Legend
 from ..anatomy.legend_presets import documented_names
 from ..anatomy.targets import Target, target_of
 from ..core.errors import InputError
+from ..imaging.formats.suffixes import is_label_map
 from ..imaging.segments import Mask, Segment, Segmentation
+from ..measure.legends import organ_of
 
 
 def _with_our_values(segments: list[Segment], target: Target) -> list[Segment]:
@@ -46,3 +49,13 @@ def as_label_map(segmentation: Segmentation, organ: str | None) -> tuple[Segment
     if names:
         notes.append(f"Label values: {Legend(names).listing()}")
     return replace(segmentation, segments=(*wholes, *others, *lesions)), notes
+
+
+def as_file(
+    path: Path, segmentation: Segmentation, source: object, relabelled: bool, organ: str | None = None
+) -> tuple[Segmentation, list[str]]:
+    """As `path` can hold it. A `source` that was a label map keeps its values, unless it was `relabelled`."""
+    if not is_label_map(path):
+        return segmentation, []
+    keeps_values = isinstance(source, str | Path) and is_label_map(Path(source)) and not relabelled
+    return as_label_map(segmentation, None if keeps_values else organ or organ_of(segmentation))

@@ -13,9 +13,10 @@ from ..core.errors import InputError
 from ..core.files import PathLike
 from ..core.progress import Progress
 from ..core.task import task
-from ..imaging.alignment import moved_mask, on_grid
+from ..imaging.alignment import moved_mask, on_grid, on_own_region
 from ..imaging.checks.suitability import check_values
 from ..imaging.formats.mask_output import MaskOutput
+from ..imaging.formats.suffixes import image_suffix
 from ..imaging.reading import read_volume
 from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
 from ..imaging.slices import Slice, fixed_tag
@@ -24,7 +25,9 @@ from ..models.runner import OnnxModel
 from ..pipelines.registry import open_for
 from ..pipelines.spread.network import Spreader
 from ..pipelines.spread.segments import spread_segments
+from .edits import check_draft, continuing
 from .given_mask import given_segments
+from .label_map import as_file
 from .options.assist import RefineOptions
 
 
@@ -97,12 +100,10 @@ def spread_edits(
     draft: PathLike | Segmentation | None = None,
     right: Sequence[str | int] = (),
     segments: Sequence[str] = (),
-    labels: GivenLabels = None,
     model: PathLike | None = None,
 ) -> RefineResult:
     grid = volume.grid
-    now = given_segments(mask, grid, labels)
-    before = Segmentation(grid, ()) if draft is None else given_segments(draft, grid, labels)
+    now, before = given_segments(mask, grid), given_segments(draft, grid)
     if not now.filled and not before.filled:
         raise InputError("The mask is empty. Outline the structure on a slice or two, and spread again.")
     network = spread_network(model)
@@ -116,13 +117,22 @@ def spread_edits(
     results, changed = [], []
     for given, segment in zip(now.segments, own, strict=True):
         if segment in done.masks:
-            tags = {**given.tags, ASSISTED_TAG: json.dumps(provenance), **fixed_tag(done.fixed[segment], spreader.grid)}
-            given = replace(given, mask=_on_scan(done.masks[segment], given.mask, spreader.grid, grid), tags=tags)
+            new = _on_scan(done.masks[segment], given.mask, spreader.grid, grid)
+            tags = {**given.tags, **fixed_tag(done.fixed[segment], spreader.grid)}
+            if new.without(given.mask).count or given.mask.without(new).count:
+                tags[ASSISTED_TAG] = json.dumps(provenance)
+            given = replace(given, mask=new, tags=tags)
             changed.append(given)
         results.append(given)
     following = done.next_slice and done.next_slice.moved(spreader.grid, grid)
     whole = replace(now, segments=tuple(results))
     return RefineResult(whole, tuple(changed), tuple(fixed), following, provenance, (*volume.notes, *now.notes))
+
+
+def write_corrected(target: MaskOutput, segmentation: Segmentation, source: object, labels: GivenLabels) -> list[str]:
+    """With whatever of `source` lies beyond the scan. Returns what the user should know."""
+    fitted, notes = as_file(target.path, on_own_region(segmentation), source, bool(labels))
+    return notes + target.write(fitted)
 
 
 @task(RefineOptions)
@@ -131,12 +141,18 @@ def refine(options: RefineOptions, progress: Progress) -> RefineResult:
     target = None
     if options.output is not None:
         inputs = (options.mask, options.draft)
-        target = MaskOutput(Path(options.output), options.overwrite, options.image, None, options.series, inputs)
+        target = MaskOutput(Path(options.output), options.overwrite, options.image, "any", options.series, inputs)
     progress(0.0, "Reading the scan")
-    volume = read_volume(options.image, series=options.series)
+    volume = read_volume(options.image, "any", options.series)
     check_values(volume)
+    before = given_segments(options.draft, volume.grid, options.labels)
+    now = continuing(given_segments(options.mask, volume.grid, options.labels), before)
+    check_draft(now, before, _chosen(now.segments, options.segments))
     progress(0.5, "Spreading the corrections")
-    result = spread_edits(
-        volume, options.mask, options.draft, options.right, options.segments, options.labels, options.model
-    )
-    return replace(result, notes=(*result.notes, *target.write(result.segmentation))) if target else result
+    result = spread_edits(volume, now, before, options.right, options.segments, options.model)
+    if target is None:
+        return result
+    notes = write_corrected(target, result.segmentation, options.mask, options.labels)
+    if image_suffix(target.path) != ".seg.nrrd":
+        notes.append("Only a .seg.nrrd remembers which slices are yours. In a further round, name them with --right.")
+    return replace(result, notes=(*result.notes, *notes))

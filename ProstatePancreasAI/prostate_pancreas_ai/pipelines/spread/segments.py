@@ -14,6 +14,7 @@ from .fixed import SURE, Belief, most_worth_fixing, spread, spread_zones
 from .network import Spreader
 
 _STRAY_OVERLAP = 0.02
+_SAME_DICE = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,30 @@ class Spread:
     next_slice: Slice | None
 
 
-def _is_same(segment: Segment, other: Segment) -> bool:
-    if segment.is_unnamed or other.is_unnamed:
-        return segment.number == other.number
-    return segment.structure == other.structure
+def _shared(first: Mask, second: Mask) -> int:
+    return np.count_nonzero(first.voxels & second.over(first.box))
 
 
-def _drafts(segments: Sequence[Segment], before: Sequence[Segment]) -> dict[Segment, Segment]:
-    """By name. Several lesions are one structure, so their own names come first. What has no draft was empty."""
+def _is_named_alike(segment: Segment, other: Segment) -> bool:
+    return not segment.is_unnamed and segment.structure == other.structure
+
+
+def _lies_alike(segment: Segment, other: Segment) -> bool:
+    return 2 * _shared(segment.mask, other.mask) > _SAME_DICE * (segment.mask.count + other.mask.count)
+
+
+def _is_numbered_alike(segment: Segment, other: Segment) -> bool:
+    return (segment.is_unnamed or other.is_unnamed) and segment.number == other.number
+
+
+def drafts_of(segments: Sequence[Segment], before: Sequence[Segment]) -> dict[Segment, Segment]:
+    """By name, or else by place, since another program may rename and renumber. What has no draft was empty.
+
+    Several lesions are one structure, so their own names come first.
+    """
     left = list(before)
     drafts = {}
-    for matches in (lambda segment, other: segment.label == other.label, _is_same):
+    for matches in (lambda one, other: one.label == other.label, _is_named_alike, _lies_alike, _is_numbered_alike):
         for segment in (segment for segment in segments if segment not in drafts):
             if draft := next((other for other in left if matches(segment, other)), None):
                 drafts[segment] = draft
@@ -42,7 +56,8 @@ def _drafts(segments: Sequence[Segment], before: Sequence[Segment]) -> dict[Segm
     return {segment: drafts.get(segment) or Segment(segment.name, Mask.union([])) for segment in segments}
 
 
-def _groups(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
+def groups_of(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
+    """An organ's zones together, and every other segment alone."""
     left = list(segments)
     for zones in (preset.parts for preset in PRESETS.values() if preset.has_zones):
         together = [segment for segment in segments if segment.key in zones]
@@ -53,8 +68,7 @@ def _groups(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
 
 
 def _were_apart(first: Mask, second: Mask) -> bool:
-    shared = np.count_nonzero(first.voxels & second.over(first.box))
-    return bool(shared <= _STRAY_OVERLAP * min(first.count, second.count))
+    return bool(_shared(first, second) <= _STRAY_OVERLAP * min(first.count, second.count))
 
 
 def _without_overlap(segment: Segment, beliefs: dict[Segment, Belief], segments: Sequence[Segment]) -> Mask:
@@ -77,12 +91,12 @@ def spread_segments(
 ) -> Spread:
     """The `chosen` segments, or else those that were edited, or else all."""
     grid = spreader.grid
-    drafts = _drafts(segments, before)
+    drafts = drafts_of(segments, before)
     edited = {segment: changed_slices(drafts[segment].mask, segment.mask, grid) for segment in segments}
     wanted = chosen or [segment for segment in segments if edited[segment]] or segments
     beliefs: dict[Segment, Belief] = {}
     fixed: dict[Segment, set[Slice]] = {}
-    for group in _groups(segments):
+    for group in groups_of(segments):
         slices = set(right)
         for segment in group:
             slices |= edited[segment] | fixed_slices(segment, grid) | fixed_slices(drafts[segment], grid)

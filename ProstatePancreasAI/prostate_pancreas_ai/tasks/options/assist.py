@@ -32,6 +32,7 @@ class AssistOptions(Options):
     _: KW_ONLY
     start: Annotated[MaskSource | None, reads("correct this mask instead of drawing a new one", "MASK")] = None
     name: Annotated[str | None, Flag("of the segment to draw, or of the one in --start to correct", "NAME")] = None
+    labels: Labels = None
     view: Annotated[
         str | None, Flag("default: the view that the prompts lie in", choices=("axial", "coronal", "sagittal"))
     ] = None
