@@ -12,6 +12,7 @@ from ..core.task import Options
 from ..tasks.options.assist import AssistOptions, RefineOptions
 from ..tasks.options.common import Model
 from .arguments import Answer
+from .console import asking_to_download
 
 _WARM_SCANS = 3
 
@@ -25,22 +26,8 @@ class WorkerOptions(Options):
     model: Model = None
 
 
-def _run_asking_to_download(options: AssistOptions) -> Any:
-    from ..models.hub import SAM, DownloadNeeded
-
-    try:
-        return options.run()
-    except DownloadNeeded:
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
-            raise
-        print(f"\r{SAM.consent_text} Download it now? [y/N] ", end="", file=sys.stderr, flush=True)
-        if input().strip().lower() not in ("y", "yes"):
-            raise
-    return replace(options, download=True).run()
-
-
 def assist(options: AssistOptions) -> Answer:
-    summary = _run_asking_to_download(options).summary()
+    summary = asking_to_download(lambda agreed: replace(options, download=agreed).run(), options.download).summary()
     names = " and ".join(model["name"] for model in summary["models"])
     return Answer(
         {"output": str(options.output), **summary},

@@ -4,10 +4,11 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from ..core.advice import sentences
 from ..core.progress import Notice, Progress, silent
 
 _LOG_EVERY_SECONDS = 10
@@ -16,6 +17,21 @@ _LOG_EVERY_SECONDS = 10
 def _as_json(fraction: float, message: str) -> None:
     notice = {"notice": True} if isinstance(message, Notice) else {}
     print(json.dumps({"progress": fraction, "message": message, **notice}), file=sys.stderr, flush=True)
+
+
+def asking_to_download(run: Callable[[bool], Any], agreed: bool) -> Any:
+    """`run` is told whether it may download. On a terminal, the user is asked once that is needed."""
+    from ..models.hub import DownloadNeeded
+
+    try:
+        return run(agreed)
+    except DownloadNeeded as needed:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            raise
+        print(f"\r{sentences(str(needed))[0]} Download it now? [y/N] ", end="", file=sys.stderr, flush=True)
+        if input().strip().lower() not in ("y", "yes"):
+            raise
+    return run(True)
 
 
 @contextmanager

@@ -1,17 +1,15 @@
 """ppai models, ppai train and ppai evaluate."""
 
-import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from ..core.advice import sentences
 from ..core.errors import InputError
 from ..core.task import Flag, Options
 from ..tasks.options.common import Download
 from ..training.options import EvaluateOptions, TrainOptions
 from .arguments import Answer
-from .console import table
+from .console import asking_to_download, table
 
 
 @dataclass(frozen=True)
@@ -32,18 +30,11 @@ class ModelsOptions(Options):
 
 
 def _install(name: str, options: ModelsOptions) -> list[str]:
-    from ..models.hub import DownloadNeeded
     from ..tasks.choose_model import install_model
 
-    try:
-        return install_model(name, options.download, options.copies, options.progress)
-    except DownloadNeeded as needed:
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
-            raise
-        print(f"\r{sentences(str(needed))[0]} Download it now? [y/N] ", end="", file=sys.stderr, flush=True)
-        if input().strip().lower() not in ("y", "yes"):
-            raise
-        return install_model(name, True, None, options.progress)
+    return asking_to_download(
+        lambda agreed: install_model(name, agreed, options.copies, options.progress), options.download
+    )
 
 
 def _changed(options: ModelsOptions) -> list[str]:

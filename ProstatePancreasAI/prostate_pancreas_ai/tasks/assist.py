@@ -33,7 +33,7 @@ from ..pipelines.spread.network import Spreader
 from ..pipelines.spread.segments import groups_of
 from .given_mask import given_segments
 from .options.assist import AssistOptions
-from .refine import AssistProvenance, assisted_by, named, segments_called, spread_network, write_corrected
+from .refine import AssistProvenance, assisted_by, back_on_scan, named, segments_called, spread_network, write_corrected
 
 _COLOR = (1.0, 0.85, 0.2)
 
@@ -116,7 +116,7 @@ class AssistSession:
             box = Mask.union([before, after]).box
             here = Mask(box, on_slices([Slice.through(place, only_in, own) for place in places], box, own))
             after = Mask.union([before.without(here), after.without(after.without(here))])
-        return Mask.union([moved_mask(after, own, grid), mask.without(mask.within(grid))])
+        return back_on_scan(after, mask, own, grid)
 
     def segment(
         self,

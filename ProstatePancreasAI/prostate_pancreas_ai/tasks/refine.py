@@ -89,8 +89,8 @@ def _chosen(segments: Sequence[Segment], names: Sequence[str]) -> list[Segment]:
     return [segment for name in names for segment in segments_called(name, segments)]
 
 
-def _on_scan(new: Mask, old: Mask, source: Grid, grid: Grid) -> Mask:
-    """What was drawn beyond the scan is not Spread's to judge."""
+def back_on_scan(new: Mask, old: Mask, source: Grid, grid: Grid) -> Mask:
+    """What was drawn beyond the scan stays as it was."""
     return Mask.union([moved_mask(new, source, grid), old.without(old.within(grid))])
 
 
@@ -117,7 +117,7 @@ def spread_edits(
     results, changed = [], []
     for given, segment in zip(now.segments, own, strict=True):
         if segment in done.masks:
-            new = _on_scan(done.masks[segment], given.mask, spreader.grid, grid)
+            new = back_on_scan(done.masks[segment], given.mask, spreader.grid, grid)
             tags = {**given.tags, **fixed_tag(done.fixed[segment], spreader.grid)}
             if new.without(given.mask).count or given.mask.without(new).count:
                 tags[ASSISTED_TAG] = json.dumps(provenance)

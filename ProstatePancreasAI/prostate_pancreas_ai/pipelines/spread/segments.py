@@ -26,7 +26,7 @@ class Spread:
 
 
 def _shared(first: Mask, second: Mask) -> int:
-    return np.count_nonzero(first.voxels & second.over(first.box))
+    return int(np.count_nonzero(first.voxels & second.over(first.box)))
 
 
 def _is_named_alike(segment: Segment, other: Segment) -> bool:
@@ -68,7 +68,7 @@ def groups_of(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
 
 
 def _were_apart(first: Mask, second: Mask) -> bool:
-    return bool(_shared(first, second) <= _STRAY_OVERLAP * min(first.count, second.count))
+    return _shared(first, second) <= _STRAY_OVERLAP * min(first.count, second.count)
 
 
 def _without_overlap(segment: Segment, beliefs: dict[Segment, Belief], segments: Sequence[Segment]) -> Mask:
