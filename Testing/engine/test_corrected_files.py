@@ -76,13 +76,13 @@ def test_a_study_gives_its_axial_t2_as_for_other_commands(data):
     assert api.refine(study, named({"x": drawn}, scan.affine)).summary()["fixed"] == ["axial:8"]
 
 
-def test_a_click_moves_the_border_between_zones_also_in_a_label_map(tmp_path):
+def test_a_click_moves_the_border_between_zones_and_a_label_map_keeps_its_values(tmp_path):
     start = save(
-        sum(at * zone for at, zone in enumerate(ZONES.values(), 1)).astype(np.uint8), tmp_path / "a.nrrd", SPACING
+        sum(at * zone for at, zone in enumerate(ZONES.values(), 4)).astype(np.uint8), tmp_path / "a.nrrd", SPACING
     )
-    api.assist(SCAN, CLICK, tmp_path / "b.nrrd", start=start, labels="1=pz,2=tz", name="pz")
+    api.assist(SCAN, CLICK, tmp_path / "b.nrrd", start=start, labels="4=pz,5=tz", name="pz")
     labels = load(tmp_path / "b.nrrd")
-    assert labels[15, 52, 60] == 1 and (labels > 0)[ORGAN].all() and (labels == 2).any()
+    assert labels[15, 52, 60] == 4 and (labels > 0)[ORGAN].all() and (labels == 5).any()
     scribble = Curve(np.array([[50.0, 60, 45], [70, 60, 45]]), closed=False)
     assert "new segment" in api.assist(SCAN, Markups(curves=(scribble,)), start=start, name="pz").notes[0]
 

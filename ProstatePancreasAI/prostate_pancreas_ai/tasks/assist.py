@@ -207,5 +207,5 @@ def assist(options: AssistOptions, progress: Progress) -> AssistResult:
         organ_models=options.organ_models,
         progress=progress,
     )
-    notes = write_corrected(target, result.segmentation, options.start, options.labels) if target else []
+    notes = write_corrected(target, result.segmentation, options.start) if target else []
     return replace(result, notes=(*result.notes, *notes))

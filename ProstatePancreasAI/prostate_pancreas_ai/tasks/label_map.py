@@ -52,7 +52,7 @@ def as_label_map(segmentation: Segmentation, organ: str | None) -> tuple[Segment
 
 
 def as_file(
-    path: Path, segmentation: Segmentation, source: object, relabelled: bool, organ: str | None = None
+    path: Path, segmentation: Segmentation, source: object, relabelled: bool = False, organ: str | None = None
 ) -> tuple[Segmentation, list[str]]:
     """As `path` can hold it. A `source` that was a label map keeps its values, unless it was `relabelled`."""
     if not is_label_map(path):

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from .. import __version__
-from ..anatomy.legend_option import GivenLabels
 from ..anatomy.targets import structure_key
 from ..core.errors import InputError
 from ..core.files import PathLike
@@ -129,9 +128,9 @@ def spread_edits(
     return RefineResult(whole, tuple(changed), tuple(fixed), following, provenance, (*volume.notes, *now.notes))
 
 
-def write_corrected(target: MaskOutput, segmentation: Segmentation, source: object, labels: GivenLabels) -> list[str]:
+def write_corrected(target: MaskOutput, segmentation: Segmentation, source: object) -> list[str]:
     """With whatever of `source` lies beyond the scan. Returns what the user should know."""
-    fitted, notes = as_file(target.path, on_own_region(segmentation), source, bool(labels))
+    fitted, notes = as_file(target.path, on_own_region(segmentation), source)
     return notes + target.write(fitted)
 
 
@@ -152,7 +151,7 @@ def refine(options: RefineOptions, progress: Progress) -> RefineResult:
     result = spread_edits(volume, now, before, options.right, options.segments, options.model)
     if target is None:
         return result
-    notes = write_corrected(target, result.segmentation, options.mask, options.labels)
+    notes = write_corrected(target, result.segmentation, options.mask)
     if image_suffix(target.path) != ".seg.nrrd":
         notes.append("Only a .seg.nrrd remembers which slices are yours. In a further round, name them with --right.")
     return replace(result, notes=(*result.notes, *notes))
