@@ -14,6 +14,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return b""
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        if start >= len(content) > 0:
+            self.send_error(416)
+            return b""
         self.send_response(206 if start else 200)
         self.send_header("X-Repo-Commit", "0" * 40)
         self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')

@@ -57,7 +57,7 @@ def scores(case, mask, without=()):
 
 def at_once(case, draft, slices):
     edited = with_slices_fixed(draft, truth_of(case), slices)
-    return edited, api.refine(case.scan, edited, draft=draft, right=slices)
+    return edited, api.refine(case.scan, edited, draft=draft, slices=slices)
 
 
 def as_suggested(case, draft):

@@ -30,7 +30,7 @@ def origins(result):
 def test_a_label_map_finds_its_draft_by_place_and_gets_back_its_name_and_maker(tmp_path):
     mask = save(edited(SHORT, [12, 18]).astype(np.uint8), tmp_path / "mask.nii.gz", SPACING)
     result = api.refine(SCAN, mask, draft=by_a_model({"Liver": OTHER, "Pancreas": SHORT}))
-    assert result.summary()["fixed"] == ["axial:12", "axial:18"]
+    assert result.summary()["fixed"] == [12, 18]
     origin = origins(result)["Pancreas"]
     assert (origin.author, origin.makers[0].name) == (Author.EDITED, "drafter")
 
@@ -46,16 +46,16 @@ def test_a_draft_that_would_pass_a_models_slices_for_a_persons_is_refused():
         (spread, None, "Give the last result"),
     ):
         with pytest.raises(api.InputError, match=cause):
-            api.refine(SCAN, given, draft=wrong, right=[18])
+            api.refine(SCAN, given, draft=wrong)
 
 
 def test_a_lesion_that_spread_left_alone_is_still_the_models_and_survives_in_a_label_map(tmp_path):
     draft = by_a_model({"Lesion 1": LESION, **ZONES})
-    result = api.refine(SCAN, draft, tmp_path / "out.nii.gz", draft=draft, right=[10])
+    result = api.refine(SCAN, draft, tmp_path / "out.nii.gz", draft=draft, slices=[10])
     assert origins(result)["Lesion 1"].author is Author.MODEL
     labels = load(tmp_path / "out.nii.gz")
     assert np.array_equal(labels == 3, LESION) and (labels[15, 62, 60], labels[15, 40, 60]) == (1, 2)
-    assert "1=peripheral_zone,2=central_gland,3=tumor" in result.notes[1] and "--right" in result.notes[2]
+    assert "1=peripheral_zone,2=central_gland,3=tumor" in result.notes[1] and "--slices" in result.notes[2]
 
 
 @pytest.mark.parametrize("name", ["out.seg.nrrd", "out.nii.gz"])
@@ -73,7 +73,7 @@ def test_a_study_gives_its_axial_t2_as_for_other_commands(data):
     scan = api.read_volume(study, "MR")
     drawn = np.zeros(scan.array.shape, bool)
     drawn[8, 180:210, 175:210] = True
-    assert api.refine(study, named({"x": drawn}, scan.affine)).summary()["fixed"] == ["axial:8"]
+    assert api.refine(study, named({"x": drawn}, scan.affine)).summary()["fixed"] == [8]
 
 
 def test_a_click_moves_the_border_between_zones_and_a_label_map_keeps_its_values(tmp_path):

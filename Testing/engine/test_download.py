@@ -41,3 +41,13 @@ def test_a_terminal_is_asked_with_the_size_and_licence_before_a_download(monkeyp
     with nullcontext() if answer else pytest.raises(DownloadNeeded):
         assert asking_to_download(run, False) == "fetched"
     assert f"{SAM.consent_text} Download it now?" in capsys.readouterr().err
+
+
+def test_a_download_that_broke_off_after_its_last_byte_is_finished_by_a_retry(hub, tmp_path):
+    content = hub.files["weights"] = bytes(range(256))
+    words = f"{hub.address}/weights", tmp_path / "w", None, hashlib.md5(content).hexdigest(), "it", silent
+    hub.headers = {"Content-Length": 300}
+    with pytest.raises(InputError, match="broke off"):
+        download(*words)
+    download(*words)
+    assert (tmp_path / "w").read_bytes() == content

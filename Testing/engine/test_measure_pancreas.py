@@ -224,7 +224,10 @@ def test_our_own_pancreas_has_its_neighbours_as_landmarks_and_no_count_of_tumors
     def segment(organ, image, neighbours, candidate, progress):
         assert neighbours and not candidate
         drawn = named(masks, ABDOMEN.affine)
-        return SimpleNamespace(segmentation=drawn, confidence=0.8, notes=[], summary=lambda: {"models": []})
+        agreed = SimpleNamespace(is_disputed=False)
+        return SimpleNamespace(
+            segmentation=drawn, prediction=agreed, confidence=0.8, notes=[], summary=lambda: {"models": []}
+        )
 
     monkeypatch.setattr("prostate_pancreas_ai.tasks.outline_case.segment", segment)
     scan = Volume(np.random.default_rng(0).integers(-100, 200, ABDOMEN.shape), ABDOMEN.affine, "CT")

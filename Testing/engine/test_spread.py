@@ -57,10 +57,21 @@ def test_three_corrected_slices_bring_back_a_missed_end_and_stay_as_drawn():
     truth = ORGAN.copy()
     truth[15, 48:53, 58:63] = False
     result = api.refine(SCAN, organ(edited(SHORT, [9, 15, 21], truth)), draft=organ(SHORT))
-    assert result.summary()["fixed"] == ["axial:9", "axial:15", "axial:21"]
+    assert result.summary()["fixed"] == [9, 15, 21]
     assert np.array_equal(first(result)[[9, 15, 21]], truth[[9, 15, 21]])
     assert dice(first(result) & (X > 80), ORGAN & (X > 80)) > 0.85
     assert result.next_slice.index not in (9, 15, 21) and ORGAN[result.next_slice.index - 1 :][:3].any()
+
+
+@pytest.mark.parametrize("draft", [SHORT, np.zeros(SHAPE, bool)], ids=["a draft", "nothing"])
+def test_named_slices_need_no_draft_file_and_count_along_the_files_third_axis(ppai, tmp_path, draft):
+    scan = save(SCAN.array, tmp_path / "scan.nii.gz", SPACING)
+    mask = save(edited(draft, [9, 15, 21]).astype(np.uint8), tmp_path / "mask.nii.gz", SPACING)
+    answer = ppai("refine", scan, "--mask", mask, "--slices", "9,15,21", "-o", tmp_path / "out.nii.gz", "--download")
+    spread = load(tmp_path / "out.nii.gz") > 0
+    assert answer.fixed == [9, 15, 21] and np.array_equal(spread[answer.fixed], ORGAN[answer.fixed])
+    assert dice(spread & (X > 80), ORGAN & (X > 80)) > 0.85 and dice(spread, ORGAN) > 0.93
+    assert answer.next_slice not in answer.fixed and ORGAN[answer.next_slice - 1 :][:3].any()
 
 
 def test_it_draws_from_nothing_beyond_the_outermost_slices():
@@ -82,10 +93,12 @@ def test_slices_stay_fixed_from_one_command_to_the_next_whatever_the_files_order
     write_segmentation(named({"x": SHORT}, placed), tmp_path / "draft.seg.nrrd")
     write_segmentation(named({"x": edited(SHORT, [12], truth)}, placed), tmp_path / "mask.seg.nrrd")
     once = tmp_path / "once.seg.nrrd"
-    assert ppai("refine", scan, tmp_path / "mask.seg.nrrd", "--draft", tmp_path / "draft.seg.nrrd", "-o", once).fixed
+    assert ppai(
+        "refine", scan, "--mask", tmp_path / "mask.seg.nrrd", "--draft", tmp_path / "draft.seg.nrrd", "-o", once
+    ).fixed
     flipped = api.Volume(SCAN.array[::-1], placed @ [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, -1, 29], [0, 0, 0, 1]])
-    again = api.refine(flipped, once, draft=once, right=[10])
-    assert again.summary()["fixed"] == ["axial:10", "axial:17"]
+    again = api.refine(flipped, once, draft=once, slices=[10])
+    assert again.summary()["fixed"] == [10, 17]
     assert np.array_equal(first(again)[::-1][12], truth[12])
 
 
@@ -95,7 +108,7 @@ def test_a_plain_label_map_is_spread_value_by_value_and_the_unchanged_one_is_lef
     draft = save((SHORT + 2 * neighbour).astype(np.uint8), tmp_path / "draft.nii.gz", SPACING)
     now = edited(SHORT, [12, 18], ORGAN & ~neighbour) + 2 * neighbour
     mask = save(now.astype(np.uint8), tmp_path / "mask.nii.gz", SPACING)
-    answer = ppai("refine", scan, mask, "--draft", draft, "-o", tmp_path / "out.nii.gz")
+    answer = ppai("refine", scan, "--mask", mask, "--draft", draft, "-o", tmp_path / "out.nii.gz")
     labels = load(tmp_path / "out.nii.gz")
     assert answer.spread == ["1"] and np.array_equal(labels == 2, neighbour)
     assert dice(labels == 1, ORGAN & ~neighbour) > 0.93
@@ -105,10 +118,10 @@ def test_a_plain_label_map_is_spread_value_by_value_and_the_unchanged_one_is_lef
     ("options", "cause"),
     [
         ({}, "No slice differs from the draft"),
-        ({"right": [30]}, "axial slices 0 to 29"),
-        ({"right": ["oblique:3"]}, "names no slice"),
-        ({"right": [12], "segments": ["liver"]}, "no segment 'liver'"),
-        ({"right": [12], "model": "prostate-zones"}, "not a model for this task"),
+        ({"slices": [30]}, "axial slices 0 to 29"),
+        ({"slices": ["oblique:3"]}, "names no slice"),
+        ({"slices": [12], "segments": ["liver"]}, "no segment 'liver'"),
+        ({"slices": [12], "model": "prostate-zones"}, "not a model for this task"),
     ],
 )
 def test_what_cannot_be_spread_is_refused_with_its_cause(options, cause):

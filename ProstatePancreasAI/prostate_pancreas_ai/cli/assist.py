@@ -38,8 +38,8 @@ def assist(options: AssistOptions) -> Answer:
 def refine(options: RefineOptions) -> Answer:
     summary = options.run().summary()
     lines = [f"{name}: {volume_ml:.1f} ml" for name, volume_ml in summary["volume_ml"].items()]
-    lines.append(f"Kept as they were: {', '.join(summary['fixed'])}. Wrote {options.output}")
-    if summary["next_slice"]:
+    lines.append(f"Slices kept as they were: {', '.join(map(str, summary['fixed']))}. Wrote {options.output}")
+    if summary["next_slice"] is not None:
         lines.append(f"Most worth fixing next: {summary['next_slice']}")
     return Answer({"output": str(options.output), **summary}, [*lines, *summary["notes"]])
 

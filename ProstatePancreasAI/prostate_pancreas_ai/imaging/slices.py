@@ -38,11 +38,11 @@ class Slice:
 
     @classmethod
     def named(cls, name: "str | int | Slice", grid: Grid) -> "Slice":
-        """A number alone is a slice as it was scanned."""
+        """A number alone counts along the file's third axis."""
         found = _NAME.fullmatch(str(name).strip().lower())
         if not found or found[1] not in (None, *VIEWS):
             raise InputError(f"{name!r} names no slice. Give its number, or a view and a number, such as coronal:40.")
-        named = cls(found[1] or scanned_view(grid), int(found[2]))
+        named = cls(found[1] or VIEWS[AxialView(grid).order.index(0)], int(found[2]))
         if not named.lies_in(grid):
             count = grid.shape[named.axis(grid)]
             raise InputError(f"The scan has {named.view} slices 0 to {count - 1}, and no slice {named.index}.")
@@ -51,6 +51,10 @@ class Slice:
     @classmethod
     def through(cls, position: np.ndarray, view: str, grid: Grid) -> "Slice":
         return cls(view, round(grid.indices(position)[axis_of(view, grid)]))
+
+    def spelt(self, grid: Grid) -> int | str:
+        """As `named` reads it: the number alone, where that is enough."""
+        return self.index if self.axis(grid) == 0 else str(self)
 
     def axis(self, grid: Grid) -> int:
         return axis_of(self.view, grid)

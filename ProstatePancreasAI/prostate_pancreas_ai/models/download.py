@@ -35,6 +35,8 @@ def _append(url: str, partial: Path, size: int | None, progress: Progress, messa
         return
     headers = {"Range": f"bytes={held}-"} if held else {}
     with get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=_TIMEOUT_SECONDS) as answer:
+        if held and answer.status_code == 416:  # nothing is left to send, so the checksum decides
+            return
         answer.raise_for_status()
         if answer.headers.get("content-type", "").startswith("text/html"):
             raise _WebPage

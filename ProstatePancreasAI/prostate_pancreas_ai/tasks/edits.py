@@ -44,12 +44,12 @@ def check_draft(now: Segmentation, before: Segmentation, chosen: Collection[Segm
         if fixed_slices(segment, grid) - fixed_slices(draft, grid):
             raise InputError(
                 f"The segment {segment.label} has been spread before, so not every difference is yours. Give the last "
-                "result, as it was before your new edits, as --draft."
+                "result, as it was before your new edits, as --draft. Or name your slices with --slices."
             )
         if PROVENANCE_TAG in segment.tags and not before.segments:
             raise InputError(
                 f"A model drew {segment.label}, so not every slice is yours. Give the mask as it was before your edits "
-                "as --draft."
+                "as --draft. Or name your slices with --slices."
             )
         drafted = _outlined(draft, grid) & _outlined(segment, grid)
         if len(drafted) > _MOST_SLICES_OF_A_SMALL_ONE and drafted <= changed_slices(draft.mask, segment.mask, grid):

@@ -1,6 +1,7 @@
 """Spread: fix a few slices, and the rest follows."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -67,8 +68,8 @@ class RefineResult:
         return {
             "spread": [segment.label for segment in self.spread],
             "volume_ml": {segment.label: segment.mask.count * grid.voxel_ml for segment in self.spread},
-            "fixed": list(map(str, self.fixed)),
-            "next_slice": self.next_slice and str(self.next_slice),
+            "fixed": [one.spelt(grid) for one in self.fixed],
+            "next_slice": self.next_slice and self.next_slice.spelt(grid),
             "next_position": self.next_slice and self.next_slice.centre(grid).tolist(),
             "notes": list(self.notes),
             **self.provenance,
@@ -100,7 +101,9 @@ def spread_edits(
     right: Sequence[str | int] = (),
     segments: Sequence[str] = (),
     model: PathLike | None = None,
+    draft_is_lost: bool = False,
 ) -> RefineResult:
+    """Without a draft, every outlined slice is the user's. If the draft is lost, only those in `right` are."""
     grid = volume.grid
     now, before = given_segments(mask, grid), given_segments(draft, grid)
     if not now.filled and not before.filled:
@@ -109,7 +112,8 @@ def spread_edits(
     spreader = Spreader(volume, network)
     own = on_grid(now, spreader.grid).segments
     checked = [Slice.named(name, grid).moved(grid, spreader.grid) for name in right]
-    done = spread_segments(spreader, own, on_grid(before, spreader.grid).segments, checked, _chosen(own, segments))
+    drafts = None if draft_is_lost else on_grid(before, spreader.grid).segments
+    done = spread_segments(spreader, own, drafts, checked, _chosen(own, segments))
 
     fixed = sorted({one.moved(spreader.grid, grid) for slices in done.fixed.values() for one in slices})
     provenance = assisted_by([named(network)], {"fixed_slices": len(fixed)}, network.placement.description)
@@ -136,7 +140,7 @@ def write_corrected(target: MaskOutput, segmentation: Segmentation, source: obje
 
 @task(RefineOptions)
 def refine(options: RefineOptions, progress: Progress) -> RefineResult:
-    """The slices where `mask` differs from `draft` never change, nor do those in `right` or fixed in earlier rounds."""
+    """`slices` never change, nor do those where `mask` differs from `draft`, or that earlier rounds fixed."""
     target = None
     if options.output is not None:
         inputs = (options.mask, options.draft)
@@ -146,12 +150,16 @@ def refine(options: RefineOptions, progress: Progress) -> RefineResult:
     check_values(volume)
     before = given_segments(options.draft, volume.grid, options.labels)
     now = continuing(given_segments(options.mask, volume.grid, options.labels), before)
-    check_draft(now, before, _chosen(now.segments, options.segments))
+    given = options.slices
+    slices = re.findall(r"[^,;\s]+", given if isinstance(given, str) else ",".join(map(str, given)))
+    draft_is_lost = options.draft is None and bool(slices)
+    if not draft_is_lost:
+        check_draft(now, before, _chosen(now.segments, options.segments))
     progress(0.5, "Spreading the corrections")
-    result = spread_edits(volume, now, before, options.right, options.segments, options.model)
+    result = spread_edits(volume, now, before, slices, options.segments, options.model, draft_is_lost)
     if target is None:
         return result
     notes = write_corrected(target, result.segmentation, options.mask)
     if image_suffix(target.path) != ".seg.nrrd":
-        notes.append("Only a .seg.nrrd remembers which slices are yours. In a further round, name them with --right.")
+        notes.append("Only a .seg.nrrd remembers which slices are yours. In a further round, name them with --slices.")
     return replace(result, notes=(*result.notes, *notes))

@@ -14,6 +14,7 @@ from .network import Spreader
 
 SURE = 2.0
 """Above every probability: a person drew it, or it is not being spread."""
+_BLEND_MM = 1.5
 _BENEFIT_MM = 4.0
 _DOUBT_PER_MM = 0.015
 
@@ -66,6 +67,21 @@ def _before_the_ends(mask: Mask, fixed: Collection[Slice], grid: Grid) -> Box:
         above = min((at for at in indices if at > max(outlined)), default=len(counts))
         box[axis] = slice(below + 1, above)
     return tuple(box)
+
+
+def presumed_draft(mask: Mask, fixed: Collection[Slice], grid: Grid) -> Mask:
+    """Where the draft is lost, the nearest other slices tell what the fixed ones were, and so what was corrected."""
+    voxels = mask.voxels.copy()
+    for view in sorted({one.view for one in fixed}):
+        axis = axis_of(view, grid)
+        planes = np.moveaxis(voxels, axis, 0)
+        own = {one.index - mask.box[axis].start for one in fixed if one.view == view}
+        others = np.setdiff1d(np.arange(-1, len(planes) + 1), list(own))
+        for at in own.intersection(range(len(planes))):
+            beside = [*others[others < at][-1:], *others[others > at][:1]]
+            cover = sum((planes[near] for near in beside if 0 <= near < len(planes)), np.zeros(planes.shape[1:]))
+            planes[at] = ndimage.gaussian_filter(cover, _BLEND_MM / np.delete(grid.spacing, axis)) > 1
+    return Mask.of(voxels, mask.box)
 
 
 def spread(spreader: Spreader, draft: Mask, mask: Mask, fixed: Collection[Slice]) -> Belief:

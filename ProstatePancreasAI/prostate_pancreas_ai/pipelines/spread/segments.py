@@ -8,9 +8,9 @@ import numpy as np
 
 from ...anatomy.targets import PRESETS
 from ...core.errors import InputError
-from ...imaging.segments import Mask, Segment
+from ...imaging.segments import Mask, Segment, box_shape, shared_box
 from ...imaging.slices import Slice, changed_slices, fixed_slices
-from .fixed import SURE, Belief, most_worth_fixing, spread, spread_zones
+from .fixed import SURE, Belief, most_worth_fixing, presumed_draft, spread, spread_zones
 from .network import Spreader
 
 _STRAY_OVERLAP = 0.02
@@ -71,6 +71,15 @@ def _were_apart(first: Mask, second: Mask) -> bool:
     return _shared(first, second) <= _STRAY_OVERLAP * min(first.count, second.count)
 
 
+def _fill_one_organ(segments: Sequence[Segment]) -> bool:
+    """Two zones, or a pancreas and its tumor: by name, or by our values 1 and 2."""
+    parts = sorted(str(segment.number if segment.is_unnamed else segment.key) for segment in segments)
+    is_known = parts in (["1", "2"], *(sorted(preset.parts) for preset in PRESETS.values()))
+    if not is_known or not all(box_shape(shared_box(segments[0].mask.box, segments[1].mask.box))):
+        return False
+    return _were_apart(segments[0].mask, segments[1].mask)
+
+
 def _without_overlap(segment: Segment, beliefs: dict[Segment, Belief], segments: Sequence[Segment]) -> Mask:
     """Segments that did not overlap stay so: the likelier one gets a voxel. What a person drew stays theirs."""
     belief = beliefs[segment]
@@ -85,24 +94,27 @@ def _without_overlap(segment: Segment, beliefs: dict[Segment, Belief], segments:
 def spread_segments(
     spreader: Spreader,
     segments: Sequence[Segment],
-    before: Sequence[Segment],
+    before: Sequence[Segment] | None,
     right: Collection[Slice],
     chosen: Collection[Segment],
 ) -> Spread:
-    """The `chosen` segments, or else those that were edited, or else all."""
+    """The `chosen` segments, or else those that were edited, or else all. Without `before`, only `right` is fixed."""
     grid = spreader.grid
-    drafts = drafts_of(segments, before)
+    drafts = drafts_of(segments, segments if before is None else before)
     edited = {segment: changed_slices(drafts[segment].mask, segment.mask, grid) for segment in segments}
     wanted = chosen or [segment for segment in segments if edited[segment]] or segments
     beliefs: dict[Segment, Belief] = {}
     fixed: dict[Segment, set[Slice]] = {}
-    for group in groups_of(segments):
+    is_one_organ = before is None and not chosen and _fill_one_organ(segments)
+    for group in [list(segments)] if is_one_organ else groups_of(segments):
         slices = set(right)
         for segment in group:
             slices |= edited[segment] | fixed_slices(segment, grid) | fixed_slices(drafts[segment], grid)
         if not slices or not any(segment in wanted for segment in group):
             continue
         earlier, now = [drafts[segment].mask for segment in group], [segment.mask for segment in group]
+        if before is None:
+            earlier = [presumed_draft(mask, right, grid) for mask in now]
         if len(group) > 1:
             beliefs |= zip(group, spread_zones(spreader, earlier, now, slices), strict=True)
         else:

@@ -52,20 +52,26 @@ class RefineOptions(Options):
     function = "refine"
 
     image: Image
-    mask: Annotated[MaskSource, reads("the mask, with some slices corrected or drawn", "MASK", positional=True)]
+    mask: Annotated[MaskSource, reads("the mask, with some slices corrected or drawn", "MASK")]
     output: MaskOut = None
     _: KW_ONLY
-    draft: Annotated[
-        MaskSource | None, reads("the mask before your edits; without it, every outlined slice is yours", "MASK")
-    ] = None
-    right: Annotated[
-        Sequence[str | int],
-        Flag("unchanged or empty slices that are right, from 0: 12, or coronal:40", "SLICE", repeated=True, nargs="+"),
+    slices: Annotated[
+        Sequence[str | int] | str,
+        Flag(
+            "the slices that are right, such as 61,67,73: along the file's third axis, from 0. Or as in coronal:40",
+            "SLICES",
+            repeated=True,
+            nargs="+",
+        ),
     ] = ()
+    draft: Annotated[
+        MaskSource | None, reads("the mask before your edits: the slices that differ from it are right too", "MASK")
+    ] = None
     segments: Annotated[
         Sequence[str], Flag("default: every segment that you changed", "NAME", name="--segment", repeated=True)
     ] = ()
     labels: Labels = None
     model: Model = None
+    download: Annotated[bool, switch("has no effect, since the model ships with the package")] = False
     series: Series = None
     overwrite: Overwrite = False
