@@ -66,7 +66,7 @@ def test_areas_intervals_and_delongs_test_are_procs_and_the_direction_is_stated(
     assert ends(falls) == pytest.approx([0.6369214662, 0.76375, 0.8905785338])
     assert (rises["direction"], falls["direction"], rises["p"]) == ("higher", "lower", pytest.approx(0.0001063688535))
     (compared,) = answer.comparisons
-    assert (compared["difference"], compared["p"]) == pytest.approx((0.76375 - 0.809375, 0.6074444434))
+    assert (compared["difference"], compared["p"]) == pytest.approx((0.809375 - 0.76375, 0.6074444434))
     assert not mismatches(answer.markers, list[MarkerRow]) and not mismatches([compared], list[ComparisonRow])
     assert falls["sensitivity"] == np.mean(FALLS[TRUTH] <= falls["cut_off"])
     assert falls["specificity"] == pytest.approx(np.mean(FALLS[~TRUTH] > falls["cut_off"]))

@@ -40,6 +40,7 @@ def test_a_draft_that_would_pass_a_models_slices_for_a_persons_is_refused():
     mask = replace(draft, segments=(replace(draft.segments[0], mask=Mask.of(edited(SHORT, [12]))),))
     spread = api.refine(SCAN, mask, draft=draft).segmentation
     for given, wrong, cause in (
+        (organ(SHORT), None, "nothing says which are yours"),
         (mask, None, "A model drew Pancreas"),
         (mask, by_a_model({"Pancreas": np.roll(SHORT, 3, 1)}), "none is left to follow"),
         (spread, draft, "Give the last result"),

@@ -28,7 +28,7 @@ def analyze(options: AnalyzeOptions) -> Answer:
     rows = [(row["name"], row["direction"], row["rows"], *figures(row, "auc")) for row in markers]
     lines += table([("marker", "suspicious when", "n", "AUC (95% interval)", "p", "adjusted"), *rows])
     if rows := [
-        (f"{row['second']} minus {row['first']}", row["rows"], *figures(row, "difference"))
+        (f"{row['first']} minus {row['second']}", row["rows"], *figures(row, "difference"))
         for row in data["comparisons"]
     ]:
         lines += ["", *table([("DeLong's test", "n", "difference in AUC", "p", "adjusted"), *rows])]

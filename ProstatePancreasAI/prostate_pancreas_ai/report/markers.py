@@ -45,7 +45,7 @@ class ComparisonRow(TypedDict):
     second: str
     rows: int
     difference: float | None
-    """The second's AUC minus the first's, on the rows that have both."""
+    """The first's AUC minus the second's, on the rows that have both."""
     low: float | None
     high: float | None
     p: float | None
@@ -144,8 +144,8 @@ class Analysis:
 
     def _comparison(self, first: Marker, second: Marker) -> ComparisonRow:
         both = ~np.isnan(first.values + second.values)
-        scores = (self.sign(marker) * marker.values[both] for marker in (first, second))
-        difference, p = auc_difference(self.truth[both], next(scores), next(scores), self.patients[both])
+        of_first, of_second = (self.sign(marker) * marker.values[both] for marker in (first, second))
+        difference, p = auc_difference(self.truth[both], of_second, of_first, self.patients[both])
         return ComparisonRow(
             first=first.name,
             second=second.name,

@@ -69,7 +69,7 @@ def _marker_tables(analysis: Analysis) -> list[Part]:
         note += " *Taken from the data, so that the AUC is never under 0.5."
     titles = {marker.name: marker.title for marker in analysis.markers}
     differences = [
-        {**row, "pair": f"{titles[row['second']]} minus {titles[row['first']]}"}
+        {**row, "pair": f"{titles[row['first']]} minus {titles[row['second']]}"}
         | {"difference": _estimate(row, "difference")}
         for row in analysis.comparisons
     ]
