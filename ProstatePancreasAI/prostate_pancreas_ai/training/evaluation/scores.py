@@ -107,8 +107,9 @@ def dice_report(model: DiceTally, baseline: DiceTally, baseline_name: str, selec
         + (f" on {len(per_patient[structure])} of them" if len(per_patient[structure]) < count else "")
         for structure, entry in estimates.items()
     ]
+    interval = " (95% interval)" if any(entry["low"] is not None for entry in estimates.values()) else ""
     return {
-        "summary": f"Mean Dice (95% interval) on {selection.who(count)}: {', '.join(phrases) or 'undefined'}.",
+        "summary": f"Mean Dice{interval} on {selection.who(count)}: {', '.join(phrases) or 'undefined'}.",
         "patients": count,
         "dice": {structure: entry["value"] for structure, entry in estimates.items()},
         "dice_interval": {structure: [entry["low"], entry["high"]] for structure, entry in estimates.items()},
