@@ -1,6 +1,7 @@
 """Prompts and Spread, through a worker that stays alive between clicks."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from prostate_pancreas_ai.core.errors import InputError, PpaiError
 from prostate_pancreas_ai.imaging.alignment import on_grid
 from prostate_pancreas_ai.imaging.formats.markups import Markups, write_markups
 from prostate_pancreas_ai.imaging.formats.segment_files import read_segmentation, write_segmentation
-from prostate_pancreas_ai.imaging.segments import Mask, Segment, Segmentation
+from prostate_pancreas_ai.imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
 from prostate_pancreas_ai.imaging.slices import Slice
 
+from ..scene.borders import keptApart
 from ..scene.drafts import Drafts, fellowsOf, segmentsOnScan
 from ..scene.editing import Change, changeSegments, changeSelectedSegment
 from ..scene.frames import Frame
@@ -175,11 +177,25 @@ class AssistLogic:
 
         def finish(answer: dict[str, Any], spread: Segmentation) -> Result:
             after = dict(zip(now, spread.segments, strict=True))
-            changeSegments(segmentation, {one: Change.between(now[one], after[one]) for one in now}, volume)
-            self.drafts.keep(segmentation, {one: segment.mask for one, segment in after.items()}, volume)
+            self._applySpread(segmentation, now, after, volume)
             return Result(segmentation, answer, {"volume": volume})
 
         return self._ask({"action": "spread", "mask": mask, "options": options}, finish, volume, inputs=[segmentation])
+
+    def _applySpread(self, node: Any, now: dict[str, Segment], after: dict[str, Segment], volume: Any) -> None:
+        spread = {one: segment.mask for one, segment in after.items()}
+        reach = Mask.union(spread.values())
+        rest = segmentsOnScan(node, [one for one in node.GetSegmentation().GetSegmentIDs() if one not in now], volume)
+        others = {one: segment.mask for one, segment in rest.items() if segment.mask.cut_to(reach.box).count}
+        drafts = self.drafts.masksOf(node, others, volume)
+        masks = keptApart(Mask.union(segment.mask for segment in now.values()), spread, others, drafts)
+        changes = {one: Change.between(now[one], replace(after[one], mask=masks[one])) for one in now}
+        for one in masks.keys() - now.keys():
+            lost = others[one].without(masks[one])
+            changes[one] = Change(Mask.union([]), lost, {ASSISTED_TAG: next(iter(after.values())).tags[ASSISTED_TAG]})
+            masks[one] = drafts[one].without(lost)
+        changeSegments(node, changes, volume)
+        self.drafts.keep(node, masks, volume)
 
     def clearPreview(self) -> None:
         preview, self.preview, self.corrected = self.preview, None, None

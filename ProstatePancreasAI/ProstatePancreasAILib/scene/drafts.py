@@ -5,7 +5,7 @@ The node holds the drafts, and a tag of each segment names its own. Undo restore
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -94,6 +94,9 @@ class Drafts:
         self.notice(node, segmentId, scan)
         return self._sighted[node.GetID(), segmentId, scan.GetID()]
 
+    def masksOf(self, node: Any, segmentIds: Iterable[str], scan: Any) -> dict[str, Mask]:
+        return {one: self._maskOf(node, one, scan) for one in segmentIds}
+
     def of(self, node: Any, now: Mapping[str, Segment], scan: Any) -> Segmentation:
         """The drafts of the segments `now`, by their IDs."""
         segments = (replace(segment, mask=self._maskOf(node, one, scan)) for one, segment in now.items())
@@ -121,11 +124,11 @@ class Drafts:
     def following(self, node: Any, segmentId: str, scan: Any) -> Iterator[None]:
         """For a change by a model. It goes into the draft too, unless it is the outline of a single slice."""
         before = segmentsOnScan(node, fellowsOf(node, segmentId), scan)
-        drafts = dict(zip(before, self.of(node, before, scan).segments, strict=True))
+        drafts = self.masksOf(node, before, scan)
         yield
         masks = {}
         for one, after in segmentsOnScan(node, list(before), scan).items():
             added, removed = after.mask.without(before[one].mask), before[one].mask.without(after.mask)
             isDeep = min(Mask.union([added, removed]).voxels.shape) > 1
-            masks[one] = Mask.union([drafts[one].mask, added]).without(removed) if isDeep else drafts[one].mask
+            masks[one] = Mask.union([drafts[one], added]).without(removed) if isDeep else drafts[one]
         self.keep(node, masks, scan)
