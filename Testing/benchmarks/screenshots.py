@@ -39,7 +39,7 @@ def main(home, pictures):
     shoot(tabs.compare, tabs.compare.runButton)
     shoot(tabs.bias, tabs.bias.runButton)
     tabs.assist.includeButton.click()
-    tabs.assist.prompts["include"].AddControlPoint(
+    tabs.assist.prompts.nodes["include"].AddControlPoint(
         *host.view.GetSliceNode().GetSliceToRAS().MultiplyPoint([0, 0, 0, 1])[:3]
     )
     host.wait_until(lambda: tabs.assist.addButton.enabled)

@@ -5,7 +5,12 @@ Add a name only after finding it in PythonQt or in Slicer's source; a test check
 
 MEMBERS = {
     "QObject": ("objectName", "setParent blockSignals findChildren inherits", ""),
-    "QWidget": ("enabled visible toolTip statusTip minimumHeight maximumHeight styleSheet", "parentWidget", ""),
+    "QWidget": (
+        "enabled visible toolTip statusTip minimumHeight maximumHeight styleSheet",
+        "parentWidget clearFocus setSizePolicy",
+        "",
+    ),
+    "QSizePolicy": ("", "", ""),
     "QLabel": ("text textFormat wordWrap textInteractionFlags", "", ""),
     "QPushButton": ("text", "click", "clicked"),
     "QCheckBox": ("text checked", "setChecked click", "toggled clicked"),

@@ -3,7 +3,7 @@
 import enum
 import inspect
 
-from PySide6 import QtCore
+from PySide6 import QtCore, QtWidgets
 
 from .members import MEMBERS
 
@@ -62,6 +62,8 @@ class Proxy:
             return lambda className: wrap(
                 [one for one in target.findChildren(QtCore.QObject) if one.inherits(className)]
             )
+        if name == "setSizePolicy":
+            return lambda *policies: target.setSizePolicy(*map(QtWidgets.QSizePolicy.Policy, policies))
         if name in _allowed(target, 1):
             return _call(getattr(target, name))
         if name in _allowed(target, 2):

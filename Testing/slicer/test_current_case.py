@@ -13,13 +13,16 @@ from prostate_pancreas_ai.imaging.formats.segment_files import write_segmentatio
 from prostate_pancreas_ai.imaging.registration import translated
 from prostate_pancreas_ai.review.stored.verdicts import Verdict
 from prostate_pancreas_ai.review.workflow.store import Review
+from ProstatePancreasAILib.scene.case import ADC, HIGH_B, SCAN, Selection
 from ProstatePancreasAILib.scene.drafts import Drafts, segmentsOnScan
+from ProstatePancreasAILib.scene.layouts import VIEW_NAMES
 from ProstatePancreasAILib.scene.segmentations import addSegmentationNode, keptFromNode
 from ProstatePancreasAILib.scene.snapshots import originalOf
 from ProstatePancreasAILib.scene.tables import addPlotNode
+from ProstatePancreasAILib.scene.views import showCase
 from ProstatePancreasAILib.scene.volumes import addVolumeNode, gridOf
 from Testing.helpers import ROOT, box, named
-from Testing.host.actions import move, nodes, paint, shift
+from Testing.host.actions import draw, move, nodes, paint, segment_array, shift
 from Testing.readers import GRID, empty_study, outline
 
 
@@ -198,3 +201,57 @@ def test_a_loaded_mask_that_was_painted_before_the_module_opened_has_its_file_as
     paint(host.editor, node, segment, volume, np.s_[12, 5:9, 5:9])
     now = segmentsOnScan(node, [segment], volume)
     assert (now[segment].mask.count, Drafts().of(node, now, volume).mask().count) == (1016, 1000)
+
+
+def test_classify_shows_the_diffusion_where_it_is_measured_and_leaves_the_users_volumes(host, tabs, data):
+    study = data / "prostate_bpmri/ProstateX-0003"
+    t2, case = addVolumeNode(ppai.read_volume(study / "t2.nii.gz"), "T2"), tabs.settings.case
+    stated = [ppai.read_volume(study / f"{name}.nii.gz") for name in ("adc", "high_b")]
+    given = [addVolumeNode(translated(one, np.array([0, 8.0, 0])), "Diffusion") for one in stated]
+    host.settle()
+    tabs.settings.setNodes({SCAN: t2, ADC: given[0], HIGH_B: given[1]})
+    case.setMask(
+        addSegmentationNode(ppai.segment("prostate", study / "t2.nii.gz").segmentation, "AI", t2, surface=False)
+    )
+    for _ in range(2):
+        tabs.classify.sideBySideButton.click()
+        host.settle()
+    assert case.diffusion == given and case.scan is t2 and len(nodes("ScalarVolume")) == 5
+    for name, own, node in zip(VIEW_NAMES[1:], stated, given, strict=True):
+        shown = host.layouts.sliceWidget(name).sliceLogic().GetBackgroundLayer().GetVolumeNode()
+        assert gridOf(shown).affine == pytest.approx(own.affine, abs=3)
+        assert gridOf(node).affine[1, 3] == pytest.approx(own.affine[1, 3] + 8)
+
+
+def test_views_side_by_side_have_one_scale_whatever_their_widths(host, tabs, volume, phantom):
+    mask = addSegmentationNode(phantom[1], "Zones", volume, surface=False)
+    showCase(volume, [mask], beside=[volume, volume])
+    host.layouts.sliceWidget(VIEW_NAMES[1]).sliceLogic().ResizeSliceNode(300, 400)
+    showCase(volume, [mask], beside=[volume, volume])
+    views = [host.layouts.sliceWidget(name).mrmlSliceNode() for name in VIEW_NAMES]
+    assert np.ptp([view.GetFieldOfView()[0] / view.GetDimensions()[0] for view in views]) < 1e-6
+
+
+@pytest.mark.parametrize("spread", ["Organ", "Spot"])
+def test_spread_keeps_apart_what_did_not_overlap(host, tabs, volume, phantom, spread):
+    gland = phantom[1].mask().on(phantom[1].grid)
+    spot = np.zeros_like(gland)
+    spot[9:13, 103:111, 107:115] = True
+    drawn = {"Organ": gland & ~spot, "Spot": spot}
+    node = draw(volume, "Mask", **drawn)
+    tabs.settings.case.setMask(node)
+    tabs.settings.case.select(Selection(node, spread))
+    paint(
+        host.editor, node, spread, volume, np.s_[10, 96:118, 100:122] if spread == "Spot" else np.s_[5, 70:90, 100:120]
+    )
+    before = {name: segment_array(node, name, volume) for name in drawn}
+    tabs.assist.logic.startSpread(node, spread, volume).wait()
+    after = {name: segment_array(node, name, volume) for name in drawn}
+    assert not (after["Organ"] & after["Spot"]).any()
+    if spread == "Spot":
+        assert after["Spot"][[9, 11]].sum() > spot[[9, 11]].sum()
+        assert np.array_equal(after["Organ"], before["Organ"] & ~after["Spot"])
+    else:
+        assert np.array_equal(after["Spot"], spot)
+    host.editor.undo()
+    assert all(np.array_equal(segment_array(node, name, volume), before[name]) for name in drawn)

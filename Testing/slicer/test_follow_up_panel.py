@@ -6,6 +6,7 @@ from pytest import approx
 
 import prostate_pancreas_ai as api
 from ProstatePancreasAILib.scene.layouts import TWO_EXAMS, TWO_EXAMS_VIEWS
+from ProstatePancreasAILib.scene.measurements import linesOf
 from ProstatePancreasAILib.scene.segmentations import addSegmentationNode
 from ProstatePancreasAILib.scene.volumes import addVolumeNode
 from Testing.dicom_files import needs_seg_writer
@@ -108,3 +109,11 @@ def test_a_mask_is_exported_as_rtstruct_and_as_stl_which_slicer_puts_on_it(host,
     storage.SetFileName(str(tmp_path / "out/Mine.stl"))
     assert storage.ReadData(model)
     assert RAS * model.GetMesh().GetCenter() == approx(grid.positions(np.argwhere(drawn).mean(0)), abs=0.3)
+
+
+def test_an_exams_diameters_are_not_drawn_over_the_other(host, tabs, exams):
+    host.press(tabs.measure, tabs.measure.runButton)
+    host.press(tabs.measure.followUp, tabs.measure.followUp.runButton)
+    views = [host.layouts.sliceWidget(name).mrmlSliceNode().GetID() for name in TWO_EXAMS_VIEWS]
+    shown = {tuple(map(line.GetDisplayNode().IsDisplayableInView, views)) for line in linesOf(exams[0][1][1])}
+    assert shown == {(False, True)}

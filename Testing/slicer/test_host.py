@@ -63,3 +63,12 @@ def test_every_control_has_a_tooltip_and_the_panel_fits_slicers_width(host, tabs
     assert [one for one in controls if not (one.toolTip() or one.parent().toolTip())] == []
     assert host.window.minimumSizeHint().width() <= 440
     assert host.window.findChild(QtWidgets.QTabBar).sizeHint().width() <= 415
+
+
+def test_a_long_message_does_not_widen_the_panel(host, tabs):
+    page = pythonqt.unwrap(tabs.measure.widget)
+    tabs.pages.setCurrentWidget(tabs.measure.widget)
+    before = page.sizeHint().width()
+    tabs.measure.status.text = "A long message, with many lines. " * 60
+    host.settle()
+    assert page.sizeHint().width() == before

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -89,3 +90,11 @@ def test_the_manuals_console_example_runs(volume, phantom):
     (example,) = [block for block in blocks if "ProstatePancreasAILib" in block]
     exec(example, {"getNode": slicer.util.getNode})
     assert len(nodes("Table")) > 0
+
+
+def test_a_model_with_a_channel_of_its_own_says_where_it_runs(host, tabs, volume, tmp_path):
+    folder = shutil.copytree(ROOT / "models/prostate-vit", tmp_path / "mine")
+    card = json.loads((folder / "model.json").read_text())
+    (folder / "model.json").write_text(json.dumps(card | {"inputs": [*card["inputs"], "channel_dce"]}))
+    tabs.segment.model.folder.currentPath = str(folder)
+    assert "also takes dce" in tabs.segment.hint.text and not tabs.segment.runButton.enabled

@@ -1,6 +1,7 @@
 """The offer of a published model, its download, and the default. The network is a stand-in that marks soft tissue."""
 
 import shutil
+import socket
 
 import pytest
 import torch
@@ -68,3 +69,18 @@ def test_a_download_states_its_licence_and_then_becomes_the_default(host, tabs, 
     host.press(panel, panel.default.button)
     assert "from 127.0.0.1, Apache-2.0" in host.dialogs[0][1] and hub.bytes_sent == archive.stat().st_size
     assert chosen_defaults() == {"pancreas": catalogue.find_model(folder).key} and panel.model.chosen == str(folder)
+
+
+def test_without_a_network_the_message_leads_to_copied_weights(host, tabs, tmp_path):
+    (tmp_path / "copies").mkdir()
+    archive = published.zipped(write_weights(tmp_path / "made"), tmp_path / "copies")
+    panel = tabs.segment
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        panel.model.folder.currentPath = str(published.own_card(NAME, tmp_path / "card", [archive], address=address))
+        host.press(panel, panel.default.button)
+        assert "no network" in panel.status.text and "Copied weights" in panel.status.text and not chosen_defaults()
+        panel.default.copies.currentPath = str(archive.parent)
+        host.press(panel, panel.default.button)
+    assert "pancreas" in chosen_defaults()

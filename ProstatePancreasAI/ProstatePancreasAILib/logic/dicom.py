@@ -25,6 +25,8 @@ from ..scene.volumes import volumeFromNode
 from .job import Job
 from .runtime import Runtime
 
+_OTHERWISE = "or use Slicer's own Save, which writes .seg.nrrd."
+
 
 def _liesOn(series: Series, grid: Grid) -> bool:
     with suppress(InputError):
@@ -40,14 +42,14 @@ def _sourceSeries(volume: Any, folder: str) -> tuple[Path, Series]:
     if study and _liesOn(series := choose_series(*study), grid):
         return study[0], series
     if not folder and file is None:
-        raise InputError(f"{volume.GetName()} was not loaded from DICOM. Choose its series' folder. Or: {NOT_DICOM}")
+        raise InputError(f"{volume.GetName()} was not loaded from DICOM. Choose its series' folder, {_OTHERWISE}")
     place = Path(folder) if folder or file is None else file.parent
     suited = [series for series in find_series(place) if _liesOn(series, grid)]
     suited = [series for series in suited if any(image.path == file for image in series.slices)] or suited
     if len(suited) != 1:
         raise InputError(
             f"That folder holds {len(suited) or 'no'} series with the size and position of {volume.GetName()}. "
-            f"Choose its series' own folder. Or: {NOT_DICOM}"
+            f"Choose its series' own folder, {_OTHERWISE}"
         )
     return place, suited[0]
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import slicer
@@ -22,6 +23,7 @@ from prostate_pancreas_ai.review.stored.verdicts import DECISIONS, Verdict
 from prostate_pancreas_ai.review.workflow.adjudication import Adjudication
 from prostate_pancreas_ai.review.workflow.store import Review, SavedAside
 
+from ..scene.diffusion import markPlaced
 from ..scene.exams import joinExam, startExam
 from ..scene.headers import keepStudy
 from ..scene.lesions import joinLesions, lesionsOf, listLesions, withDecision, withListedLesions
@@ -83,6 +85,7 @@ class OpenCase:
         self.beside = list(self.sequences.values())
         for node in self.beside:
             joinExam(node, self.volume)
+            markPlaced(node)
         self._addMask(start)
         self._keepAi()
         self.reveal()
@@ -121,8 +124,12 @@ class OpenCase:
         empty = [Segment.known(key, Mask.union([])) for key in keys if key not in present]
         return replace(mask, segments=(*mask.segments, *empty))
 
+    @cached_property
+    def _ai(self) -> Segmentation | None:
+        return self._review.ai_mask(self.case, self._grid)
+
     def _firstMask(self) -> Segmentation:
-        ai = None if self.verdict.blind else self._review.ai_mask(self.case, self._grid)
+        ai = None if self.verdict.blind else self._ai
         if ai is None:
             return self._emptyMask()
         self._review.note_ai_shown(self.case)
@@ -149,7 +156,7 @@ class OpenCase:
         if self.verdict.blind and self.verdict.status not in DECISIONS:
             return None
         with suppress(InputError):
-            return self._review.ai_mask(self.case, self._grid)
+            return self._ai
         return None
 
     def _listDiscarded(self) -> None:
@@ -220,7 +227,7 @@ class OpenCase:
         if isBlind(self.volume):
             return
         try:
-            if self.verdict.blind and not self.revealed and (ai := self._review.ai_mask(self.case, self._grid)):
+            if self.verdict.blind and not self.revealed and (ai := self._ai):
                 self.revealed = addOutlines(ai, f"{self.case.id} (AI)", self.volume)
             if not self.earlier and (manual := self._review.earlier_mask(self.case, self._grid)):
                 self.earlier = addOutlines(manual, f"{self.case.id} (manual)", self.volume)

@@ -17,6 +17,7 @@ _CONTROLS = {
     "--restart": "Start over",
 }
 _PAIR = r"""--pair[ =]("[^"]+"|'[^']+'|\S+=[^\s.,;]+)"""
+_COPIES = re.compile(r"(?<=: )ppai models --get \S+ --from DIR")
 _OUR_COMMAND = re.compile(r"\bppai [a-z]")
 
 
@@ -28,5 +29,6 @@ def _asPairing(flags: re.Match[str]) -> str:
 def forPanel(message: str) -> str:
     """A flag becomes the control that does its job. Advice that no control can follow is left out."""
     reworded = re.sub(f"{_PAIR}( {_PAIR})*", _asPairing, message)
+    reworded = _COPIES.sub("Copied weights, under Advanced, takes them with Make it my default.", reworded)
     cause, *advice = sentences(fit_advice(reworded, instead=_CONTROLS))
     return " ".join([cause, *(sentence for sentence in advice if not _OUR_COMMAND.search(sentence))])

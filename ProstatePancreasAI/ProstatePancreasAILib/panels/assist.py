@@ -1,4 +1,4 @@
-"""Assist: prompts with their preview, and Spread. There is one, wherever its buttons and keys are pressed."""
+"""Assist applies previews, and spreads. There is one, wherever its buttons and keys are pressed."""
 
 import time
 from typing import Any
@@ -12,18 +12,16 @@ from prostate_pancreas_ai.models.hub import SAM, DownloadNeeded
 
 from ..logic import workers
 from ..logic.job import Result
-from ..logic.previews import PreviewChain
 from ..scene.case import MASK, SCAN, Selection
-from ..scene.editor import activeEffectName, editorIsOpen, editorNode, editorWidget, selectInEditor
-from ..scene.modules import moduleIsOpen
-from ..scene.prompts import Prompts
-from ..scene.segmentations import EDIT_EVENTS
+from ..scene.editor import editorIsOpen, editorNode, selectInEditor
 from ..scene.slices import goToSlice, sliceInView
 from ..scene.snapshots import onScan
 from .advice import forPanel
 from .assist_controls import AssistOptions, PromptButtons, SpreadButtons
+from .assist_previews import Previews
+from .assist_undo import undoKeysFor
 from .form import SEGMENTATIONS, VOLUMES, Form
-from .keys import Shortcuts, UndoKeys
+from .keys import Shortcuts
 from .panel import NO_SCAN, Panel
 from .segment_choice import SegmentChoice
 
@@ -39,11 +37,8 @@ class AssistPanel(Panel):
         """Whatever shows its state, here or elsewhere."""
         self.effect: Any = None
         """The Segment Editor's effect, while that is in hand."""
-        self.prompts = Prompts(self._promptsChanged)
-        self._chain = PreviewChain(self.logic)
-        self._stale = False
-        self._promptedOn: Any = None
-        self._correcting = Selection()
+        self.previews = Previews(self)
+        self.prompts = self.previews.prompts
         self._told = ""
         self.volume = form.node("Scan", SCAN, VOLUMES, "Any CT or MRI volume.")
         self.segmentation = form.node("Mask", MASK, SEGMENTATIONS, "The mask to work on.", "A new one")
@@ -53,10 +48,10 @@ class AssistPanel(Panel):
         self.options = AssistOptions(below, self)
         self.shortcuts = Shortcuts(lambda: self.target().node)
         self.shortcuts.set({keys: self.guard(action) for keys, action in self._keys().items()})
-        self.undoKeys = UndoKeys(self.guard(self.undo), self.guard(self.redo), self._undoesPrompts)
+        self.undoKeys = undoKeysFor(self)
         self._idleTimer = qt.QTimer()
         self._idleTimer.connect("timeout()", self._releaseWorker)
-        self.settings.onChange.append(self._promptsChanged)
+        self.settings.onChange.append(self.previews.outdate)
         self.settings.onCaseChanged.append(self._targetChanged)
         self.settings.onNewScene.append(self._sceneChanged)
         self._watchEditor()
@@ -123,11 +118,11 @@ class AssistPanel(Panel):
         scan, target = self.scan(), self.target()
         if scan and scan.GetImageData() and target.segment:
             self.logic.drafts.notice(*target, scan)
-        self._promptsChanged()
+        self.previews.outdate()
         self.refresh()
 
     def isReady(self) -> bool:
-        return self.logic.hasPreview() and not self._stale
+        return self.logic.hasPreview() and not self.previews.isStale
 
     def refresh(self) -> None:
         self.hint.text = "" if self.scan() else NO_SCAN
@@ -139,7 +134,7 @@ class AssistPanel(Panel):
             slicer.util.showStatusMessage(self.status.text.replace("\n", " "))
         self._told = self.status.text
 
-    def _keepWorker(self) -> None:
+    def keepWorker(self) -> None:
         self.logic.modelFolder = self.options.folder.currentPath
         self.logic.readyWorker()
         self._idleTimer.interval = round(1000 * workers.IDLE_SECONDS)
@@ -152,72 +147,17 @@ class AssistPanel(Panel):
 
     def place(self, kind: str) -> None:
         def begin() -> None:
-            if self._promptedOn not in (None, self.scan()):
-                self.clear()
-            self._promptedOn = self.scan()
-            self.prompts.place(kind)
+            self.previews.place(kind)
             # It starts while the user aims.
             if not self.job:
-                self._keepWorker()
+                self.keepWorker()
 
         self.withRuntime(self.logic.runtime, begin)
 
-    def _promptsChanged(self, *_: Any) -> None:
-        if self._promptedOn is not None:
-            self._stale = True
-            self.timer.start()
-
     def poll(self) -> None:
         super().poll()
-        if self._stale and not self.job:
-            self._stale = False
-            self._update()
-
-    def _update(self) -> None:
-        """Prompts go with their scan, and a correction with its segment."""
-        scan, target = self.scan(), self.target()
-        if self._correcting.segment and self._correcting != target and self.logic.corrected and self.logic.hasPreview():
-            self.logic.apply(*self._correcting, "replace")
-            if target.segment:
-                selectInEditor(*target, scan)
-            self.clear()
-            self.status.text = "The correction went into the segment that it was made on."
-        elif scan is not self._promptedOn or scan is None:
-            self.clear()
-        else:
-            self._ask(scan, target)
-        self.refresh()
-
-    def _ask(self, scan: Any, target: Selection) -> None:
-        options = self.options
-        hasBox = any(prompt.kind == "box" for prompt in self.prompts.given)
-        corrects = options.refine.checked and target.segment is not None and not hasBox
-        self._follow(target if corrects else Selection())
-        self.logic.modelFolder = options.folder.currentPath
-        request = self._chain.advance(
-            scan,
-            self.prompts,
-            self._correcting,
-            view=options.view.currentData or None,
-            one_slice=options.oneSlice.checked,
-            organ_models=not options.samOnly.checked,
-        )
-        if request:
-            self.watch(request, self._promptsChanged)
-            self._keepWorker()
-        elif self.logic.preview:
-            how = "Replace (Alt+R) applies it." if self.logic.corrected else "Add (Alt+A) or Replace (Alt+R)."
-            self.status.text = f"Preview: {self.logic.preview.summary['volume_ml']:.1f} ml. {how}"
-        elif not self.prompts.given:
-            self.status.text = ""
-
-    def _follow(self, correcting: Selection) -> None:
-        """A correction is made again when its segment is painted on."""
-        if correcting != self._correcting:
-            self._correcting = correcting
-            self.settings.removeObservers(self._promptsChanged)
-            for event in EDIT_EVENTS if correcting.node else ():
-                self.settings.addObserver(correcting.node, event, self._promptsChanged)
+        if self.previews.isStale and not self.job:
+            self.previews.update()
 
     def report(self, error: Exception) -> None:
         if isinstance(error, DownloadNeeded):
@@ -226,8 +166,8 @@ class AssistPanel(Panel):
                 "" if self.logic.mayDownload else f"Without a download, choose a copy of {SAM.name} under Advanced."
             )
             if self.logic.mayDownload:
-                self._chain.forget()
-                self._promptsChanged()
+                self.previews.chain.forget()
+                self.previews.outdate()
         elif isinstance(error, InputError | NoConfidentResult):
             # A dialog after each stray click would be in the way.
             self.status.text = forPanel(str(error))
@@ -237,10 +177,10 @@ class AssistPanel(Panel):
 
     def forgetResult(self) -> None:
         super().forgetResult()
-        self._promptsChanged()
+        self.previews.outdate()
 
     def _catchUp(self) -> None:
-        while isinstance(self.job, workers.Request) or (self._stale and not self.job):
+        while isinstance(self.job, workers.Request) or (self.previews.isStale and not self.job):
             self.poll()
             time.sleep(0.01)
 
@@ -272,7 +212,7 @@ class AssistPanel(Panel):
             ):
                 raise InputError(_UNAPPLIED)
             self.apply("replace")
-        elif self.prompts.given and self._chain.hasAnswers:
+        elif self.prompts.given and self.previews.chain.hasAnswers:
             raise InputError("Assist's last prompt gave no preview. Take it back (Ctrl+Z), or Clear them all (Alt+C).")
 
     def spread(self, sliceIsRight: bool = False) -> None:
@@ -286,7 +226,7 @@ class AssistPanel(Panel):
         right = [sliceInView(scan, self.options.view.currentData)] if sliceIsRight else []
 
         def start() -> None:
-            self._keepWorker()
+            self.keepWorker()
             self.watch(self.logic.startSpread(*target, scan, right), self._showSpread)
 
         self.withRuntime(self.logic.runtime, start)
@@ -306,35 +246,12 @@ class AssistPanel(Panel):
             self.status.text = "No slice is fixed now."
             self.refresh()
 
-    def _undoesPrompts(self) -> bool:
-        """Not while another of the editor's tools is in hand, whose stroke was then the last thing done."""
-        return bool(self.prompts.given) and (self.effect is not None or not activeEffectName())
-
-    def undo(self) -> None:
-        if self._undoesPrompts():
-            self.prompts.takeBackLast()
-        else:
-            self._stepInEditor("undo")
-
-    def redo(self) -> None:
-        self._stepInEditor("redo")
-
-    def _stepInEditor(self, step: str) -> None:
-        """On our tabs, only for a mask that they show."""
-        if not moduleIsOpen() or editorNode().GetSegmentationNode() in self.case.editable:
-            getattr(editorWidget(), step)()
-            self.status.text = ""
-            self.settings.caseChanged()
-
     def clear(self) -> None:
         # An installation goes on, and so does Spread.
         if isinstance(self.job, workers.Request) and self.prompts.given:
             self.cancel()
-        self.prompts.clear()
-        self._follow(Selection())
-        self._chain.forget()
-        self.logic.clearPreview()
-        self._promptedOn, self._stale, self.status.text = None, False, ""
+        self.previews.clear()
+        self.status.text = ""
         self.refresh()
 
     def cleanup(self) -> None:

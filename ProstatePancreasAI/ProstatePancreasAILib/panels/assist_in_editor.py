@@ -4,7 +4,7 @@ import qt
 
 from .assist import AssistPanel
 from .assist_controls import AssistOptions, PromptButtons, SpreadButtons, StatusLine
-from .form import Form
+from .form import Form, scrollTo
 
 _LAID_OUT_MS = 100
 _STATUS_PIXELS = 55
@@ -31,8 +31,4 @@ class EffectControls:
 
     def _scroll(self) -> None:
         self._timer.stop()
-        holder = self.widget.parentWidget()
-        while holder is not None and not holder.inherits("QScrollArea"):
-            holder = holder.parentWidget()
-        if holder is not None:
-            holder.ensureWidgetVisible(self.spreading.spreadButton, 0, _STATUS_PIXELS)
+        scrollTo(self.spreading.spreadButton, _STATUS_PIXELS)

@@ -88,6 +88,7 @@ class ClassifyPanel(Panel):
         advanced = form.section("Advanced")
         self.steps = advanced.flag("Pancreas: keep each preprocessing step", "Classify.Steps", "Each becomes a volume.")
         self.model.addAdvancedRows(advanced, "A folder with a classifier's model.json.")
+        self.default.addAdvancedRows(advanced)
         self.enhancement = advanced.text(
             "Enhancement",
             "Classify.Enhancement",
@@ -195,11 +196,8 @@ class ClassifyPanel(Panel):
     def _showOtherScores(self, summary: dict[str, Any], isListed: bool) -> None:
         """Those that the list of lesions has no place for: of several models, or of another segmentation."""
         heading, *rows = scored_rows(summary) or [[]]
-        self.table.columnCount = len(heading)
-        self.table.setHorizontalHeaderLabels(
-            ["Finding" if title == "label" else re.sub("^probability", "Probability", title) for title in heading]
-        )
-        fillTable(self.table, [] if isListed and len(summary["models"]) < 2 else rows)
+        titles = ["Finding" if title == "label" else re.sub("^probability", "Probability", title) for title in heading]
+        fillTable(self.table, [] if isListed and len(summary["models"]) < 2 else rows, titles)
 
     def agreedToDownload(self) -> None:
         self.run(download=True)

@@ -208,8 +208,7 @@ class ComparePanel(Panel):
                 rows.append(
                     (title_of(structure["name"]), *(structure[key] for key in _SHOWN), structure["status"], paired)
                 )
-            self.table.setHorizontalHeaderLabels(_columns(result.summary["percentile"]))
-            fillTable(self.table, rows)
+            fillTable(self.table, rows, _columns(result.summary["percentile"]))
             self.table.selectRow(len(rows) - 1)
             self._compared = [node for node in (manual, ai, self.case.lesions) if node]
             differences = result.nodes["differences"]

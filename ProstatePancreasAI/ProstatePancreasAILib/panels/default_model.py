@@ -14,11 +14,12 @@ from prostate_pancreas_ai.models.published import download_text
 from ..logic.job import Result
 from ..logic.models import startMakingDefault
 from ..logic.runtime import runtimeFor
-from .form import Form, plainLabel
+from .form import Form, plainLabel, scrollTo
 from .model_choice import ModelChoice
 from .panel import Panel
 
 OFFER_SETTING = "ProstatePancreasAI/PublishedOfferAnswered"
+_MARGIN_PIXELS = 20
 
 
 class DefaultModel:
@@ -28,6 +29,10 @@ class DefaultModel:
         (self.button,) = form.buttons(
             ("Make it my default", "For new work, in Slicer and in the ppai command.", lambda: self.make(choice.chosen))
         )
+
+    def addAdvancedRows(self, advanced: Form) -> None:
+        tip = "The publisher's files, for a computer without a network. Make it my default then takes these."
+        self.copies = advanced.path("Copied weights", "Models.Copies", tip, folder=True)
 
     def refresh(self, card: ModelCard | None) -> None:
         """`card` is that of the chosen model."""
@@ -39,7 +44,9 @@ class DefaultModel:
         panel, entry = self._panel, find_model(model)
         terms = download_text(entry.card)
         card = entry.card
-        question = "\n\n".join([f"Download {card.name}?", f"{terms}.", card.performance, *card.limits[:1]])
+        copies = self.copies.currentPath if terms else ""
+        verb = f"Install, from the files in {copies}," if copies else "Download"
+        question = "\n\n".join([f"{verb} {card.name}?", f"{terms}.", card.performance, *card.limits[:1]])
         if terms and not slicer.util.confirmOkCancelDisplay(question):
             panel.status.text = "Nothing was downloaded."
             return
@@ -51,7 +58,7 @@ class DefaultModel:
             then()
 
         def start() -> None:
-            panel.watch(startMakingDefault(panel.logic.runtime, entry.key, download=bool(terms)), done)
+            panel.watch(startMakingDefault(panel.logic.runtime, entry.key, bool(terms) and not copies, copies), done)
 
         panel.withRuntime(runtimeFor(entry.key, panel.logic.runtime), start)
 
@@ -78,6 +85,8 @@ class PublishedOffer:
         self.label.text = "TotalSegmentator learned from far more CTs than our model. " + (
             f"It is a download: {terms}." if terms else "Its weights are on this computer already."
         )
+        if self.widget.visible:
+            scrollTo(self.acceptButton, _MARGIN_PIXELS)
 
     def _answered(self) -> None:
         qt.QSettings().setValue(OFFER_SETTING, "yes")

@@ -1,21 +1,19 @@
 """The Measure tab's section for two exams of one patient."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import qt
 import slicer
 
 from prostate_pancreas_ai.measure.change_words import KEY, lesion_table, patient_cells
-from prostate_pancreas_ai.tasks.outputs import RESULT_NAME
 
 from ..logic.job import Result
 from ..scene.exams import examOf, newestWithRole, sequenceBeside
 from ..scene.lesions import lesionsOf
 from ..scene.reading import isBlind
 from ..scene.two_exams import ExamNodes, LinkedExams
-from .form import MASKS, PATH_SIGNALS, VOLUMES, Form, fillTable, setChoices
+from .form import MASKS, PATH_SIGNALS, VOLUMES, Form, fillTable, fillTableWithHeadings, setChoices
 from .panel import BLIND, Panel
 
 _CORRECTIONS = "ProstatePancreasAI.Matches"
@@ -149,10 +147,7 @@ class FollowUpPanel(Panel):
     def _showResult(self, result: Result) -> None:
         self.result = result
         summary = result.summary
-        heading, *body = lesion_table(summary) or [[]]
-        self.lesions.columnCount = len(heading)
-        self.lesions.setHorizontalHeaderLabels(heading)
-        fillTable(self.lesions, body)
+        fillTableWithHeadings(self.lesions, lesion_table(summary))
         for box, key in ((self.earlierLesion, "before_name"), (self.laterLesion, "after_name")):
             setChoices(box, {row[key]: row[key] for row in summary["lesions"] if row[key]} | {"": "None"})
         lines = [*(f"{title}: {text}" for title, text in patient_cells(summary).items()), KEY, *summary["notes"]]
@@ -175,9 +170,7 @@ class FollowUpPanel(Panel):
             box.currentIndex = box.findData(lesion[key] or "")
 
     def save(self) -> None:
-        isUsed = Path(self.folder.currentPath, RESULT_NAME).exists()
-        if not isUsed or slicer.util.confirmOkCancelDisplay("This folder holds earlier results. Replace them?"):
-            self.run(self.folder.currentPath, isUsed)
+        self.saveIn(self.folder.currentPath, lambda overwrite: self.run(self.folder.currentPath, overwrite))
 
     def setOpen(self, isOpen: bool) -> None:
         self.isOpen = isOpen

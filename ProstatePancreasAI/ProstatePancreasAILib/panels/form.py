@@ -35,7 +35,10 @@ def plainLabel() -> Any:
     return label
 
 
-def fillTable(table: Any, rows: Sequence[Sequence[Any]]) -> None:
+def fillTable(table: Any, rows: Sequence[Sequence[Any]], headings: Sequence[str] | None = None) -> None:
+    if headings is not None:
+        table.columnCount = len(headings)
+        table.setHorizontalHeaderLabels(list(headings))
     table.rowCount = len(rows)
     for row, values in enumerate(rows):
         for column, value in enumerate(values):
@@ -51,6 +54,21 @@ def fillTable(table: Any, rows: Sequence[Sequence[Any]]) -> None:
     table.visible = bool(rows)
 
 
+def fillTableWithHeadings(table: Any, rows: Sequence[Sequence[Any]]) -> None:
+    """They are the first of the rows, if there are any."""
+    fillTable(table, rows[1:], rows[0] if rows else [])
+
+
+def scrollTo(widget: Any, marginPixels: int) -> None:
+    """In the module's panel, once that has been laid out anew."""
+    slicer.app.sendPostedEvents()
+    holder = widget.parentWidget()
+    while holder is not None and not holder.inherits("QScrollArea"):
+        holder = holder.parentWidget()
+    if holder is not None:
+        holder.ensureWidgetVisible(widget, 0, marginPixels)
+
+
 def setChoices(box: Any, options: dict[str, str]) -> None:
     """Replace a list's entries, keeping the choice if it is still there."""
     chosen = box.currentData
@@ -64,6 +82,9 @@ def setChoices(box: Any, options: dict[str, str]) -> None:
 
 def setAvailable(button: Any, reasonWhyNot: str) -> None:
     """A disabled button's tooltip says why it is disabled."""
+    if reasonWhyNot:
+        # Qt would pass the focus on, and scroll the panel to wherever that is.
+        button.clearFocus()
     button.enabled = not reasonWhyNot
     button.toolTip = reasonWhyNot or button.statusTip
 

@@ -1,14 +1,11 @@
-from pathlib import Path
 from typing import Any
 
 import qt
-import slicer
 
 from prostate_pancreas_ai.anatomy.targets import PRESETS
 from prostate_pancreas_ai.core.errors import describe
 from prostate_pancreas_ai.measure.reader_lesions import split_off_lesions
 from prostate_pancreas_ai.measure.words import lesion_table, patient_metrics, structure_table
-from prostate_pancreas_ai.tasks.outputs import RESULT_NAME
 from prostate_pancreas_ai.tasks.wording import result_lines
 
 from ..logic.job import Job, Result
@@ -18,7 +15,7 @@ from ..scene.measurements import showOnlyLines, tableOf
 from ..scene.reading import isBlind
 from ..scene.segmentations import EDIT_EVENTS, segmentationFromNode
 from .follow_up import FollowUpPanel
-from .form import MASKS, VOLUMES, Form, fillTable
+from .form import MASKS, VOLUMES, Form, fillTable, fillTableWithHeadings
 from .legend_table import LegendTable, suggestionIn
 from .lesion_list import LesionList
 from .model_choice import withoutIntervals
@@ -26,13 +23,6 @@ from .panel import BLIND, NO_SCAN, Panel
 
 # Long enough that a run of brush strokes is measured once.
 _SETTLE_MS = 700
-
-
-def _show(table: Any, rows: list[list[str]]) -> None:
-    heading, *body = rows or [[]]
-    table.columnCount = len(heading)
-    table.setHorizontalHeaderLabels(heading)
-    fillTable(table, body)
 
 
 class MeasurePanel(Panel):
@@ -182,9 +172,9 @@ class MeasurePanel(Panel):
             self.legend.ask(result.node, summary["suggested_labels"], self.run)
         else:
             self.legend.showRemembered([result.node], self.run)
-        _show(self.lesions, lesion_table(summary))
-        _show(self.structures, structure_table(summary))
-        _show(self.figures, [["Figure", "Value"], *map(list, patient_metrics(summary))])
+        fillTableWithHeadings(self.lesions, lesion_table(summary))
+        fillTableWithHeadings(self.structures, structure_table(summary))
+        fillTable(self.figures, list(patient_metrics(summary)), ["Figure", "Value"])
         showOnlyLines(result.node)
         models = [withoutIntervals(line) for line in result_lines({"models": summary["models"]})]
         self.say([*summary["notes"], *models, *([f"Wrote {summary['output']}"] if "output" in summary else [])])
@@ -235,9 +225,8 @@ class MeasurePanel(Panel):
         self._start()
 
     def save(self) -> None:
-        isUsed = Path(self.folder.currentPath, RESULT_NAME).exists()
-        if not isUsed or slicer.util.confirmOkCancelDisplay("This folder holds earlier results. Replace them?"):
-            self._start(self.folder.currentPath, self.radiomics.checked, isUsed)
+        folder = self.folder.currentPath
+        self.saveIn(folder, lambda overwrite: self._start(folder, self.radiomics.checked, overwrite))
 
     def goTo(self, row: int) -> None:
         lesions = self.result.summary["lesions"] if self.result else []

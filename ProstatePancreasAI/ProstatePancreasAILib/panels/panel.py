@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import qt
@@ -10,6 +11,7 @@ import slicer
 
 from prostate_pancreas_ai.core.errors import NoConfidentResult, PpaiError, describe
 from prostate_pancreas_ai.models.hub import DownloadNeeded
+from prostate_pancreas_ai.tasks.outputs import RESULT_NAME
 from prostate_pancreas_ai.tasks.wording import result_lines
 
 from ..logic.job import Cancelled, Job, Result
@@ -43,6 +45,8 @@ class Panel:
         self._then: Callable[[Any], None] = lambda _: None
         self.widget, self._progressRow = qt.QWidget(), qt.QWidget()
         self.status, self.progress, self.cancelButton = plainLabel(), qt.QProgressBar(), qt.QPushButton("Cancel")
+        # Slicer widens its panel to whatever a long message would like, and never narrows it again.
+        self.status.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
         self.cancelButton.toolTip = "Stop the work. Nothing is changed."
         self.cancelButton.connect("clicked()", self.guard(self.cancel))
         row = qt.QHBoxLayout(self._progressRow)
@@ -148,6 +152,12 @@ class Panel:
     def showWritten(self, result: Result) -> None:
         self.say([*result.summary.get("notes", []), f"Wrote {result.summary['output']}"])
 
+    def saveIn(self, folder: str, save: Callable[[bool], None]) -> None:
+        """`save` is told whether to overwrite."""
+        isUsed = Path(folder, RESULT_NAME).exists()
+        if not isUsed or slicer.util.confirmOkCancelDisplay("This folder holds earlier results. Replace them?"):
+            save(isUsed)
+
     def declined(self, message: str) -> None:
         slicer.util.warningDisplay(message)
 
@@ -180,6 +190,7 @@ class Panel:
             self.progress.setRange(0, 100 if job.fraction else 0)
             self.progress.value = round(100 * job.fraction)
             self.status.text = job.message
+            self._echo(job.message)
 
     def poll(self) -> None:
         job = self.job
@@ -198,6 +209,12 @@ class Panel:
         else:
             self._then(job.result)
             self.refresh()
+        self._echo(self.status.text)
+
+    def _echo(self, text: str) -> None:
+        """On a laptop's screen, the panel's own messages are often below the fold."""
+        if self.isOpen and moduleIsOpen():
+            slicer.util.showStatusMessage(" | ".join(text.splitlines()))
 
     def cancel(self) -> None:
         if self.job:

@@ -70,9 +70,7 @@ class CaseTable:
 
     def show(self, headings: Sequence[str], rows: Sequence[Sequence[str]], current: int) -> None:
         if (len(rows), len(headings)) != (len(self._rows), self.table.columnCount):
-            self.table.columnCount = len(headings)
-            self.table.setHorizontalHeaderLabels(list(headings))
-            fillTable(self.table, rows)
+            fillTable(self.table, rows, headings)
         else:
             changed = [index for index, row in enumerate(rows) if row != self._rows[index]]
             for index in changed:

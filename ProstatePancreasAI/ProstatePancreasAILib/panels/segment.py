@@ -4,6 +4,7 @@ import qt
 import slicer
 
 from prostate_pancreas_ai.anatomy.targets import PRESETS, PROSTATE, Target, target_of
+from prostate_pancreas_ai.core.columns import CHANNEL
 from prostate_pancreas_ai.core.errors import InputError
 from prostate_pancreas_ai.models.card import ModelCard
 
@@ -83,6 +84,7 @@ class SegmentPanel(Panel):
             "Show where the model is unsure", "Segment.Uncertainty", "As a heat map over the scan."
         )
         self.model.addAdvancedRows(advanced, "A folder with a model.json, nnU-Net's results, or a MONAI bundle.")
+        self.default.addAdvancedRows(advanced)
         self.runButton = form.mainButton("Segment", "Make a new segmentation. Existing ones are not changed.", self.run)
         self._tumorRow = form.group()
         self.candidateButton, self.clickButton = self._tumorRow.buttons(
@@ -175,10 +177,13 @@ class SegmentPanel(Panel):
         self.anywayButton.visible = self._hasNeighbours() and not self._request.get("anyway")
         self.correctBias.visible = self._mayBeMri()
         self.roi.enabled = not self._ownMask()
+        inputs = self._card.inputs if self._card else []
+        further = [name.removeprefix(CHANNEL) for name in inputs if name.startswith(CHANNEL)]
         needs = (
             (self.volume.currentNode(), "Load a scan first, or try a sample."),
             (not isBlind(self.case.scan), BLIND),
             (self._card, "Choose a usable model."),
+            (not further, f"This model also takes {', '.join(further)}. Use it in Review, or with ppai segment."),
             (all(self._neededSequences().values()), "Choose a volume for each sequence."),
         )
         self.allowMain(self.runButton, *needs)

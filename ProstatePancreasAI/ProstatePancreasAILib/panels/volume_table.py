@@ -32,6 +32,5 @@ class VolumeTable:
         now = _volumes(keptFromNode(node, self._case.frame), target)
         before = _volumes(original, target) if original else {}
         columns = 3 if any(before.get(name, ml) != ml for name, ml in now.items()) else 2
-        self.table.columnCount = columns
-        self.table.setHorizontalHeaderLabels(["Structure", "Volume (ml)", "The AI's (ml)"][:columns])
-        fillTable(self.table, [(name, ml, before.get(name))[:columns] for name, ml in now.items()])
+        rows = [(name, ml, before.get(name))[:columns] for name, ml in now.items()]
+        fillTable(self.table, rows, ["Structure", "Volume (ml)", "The AI's (ml)"][:columns])

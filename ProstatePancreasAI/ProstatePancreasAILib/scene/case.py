@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from prostate_pancreas_ai.anatomy.targets import PRESETS, Target, preset_for
 from prostate_pancreas_ai.imaging.segments import Segmentation
 
+from .diffusion import asRegistered
 from .editor import editorNode, selectInEditor
 from .exams import examOf
 from .frames import WORLD, Frame
@@ -121,4 +122,5 @@ class CurrentCase:
         showOnlyMasks(self.scan, self.editable)
 
     def show(self, overlay: Any = None, sideBySide: bool = False) -> None:
-        showCase(self.scan, [self.mask, self.lesions], overlay, self.diffusion if sideBySide else ())
+        masks = [self.mask, self.lesions]
+        showCase(self.scan, masks, overlay, asRegistered(self.scan, self.diffusion, masks) if sideBySide else ())

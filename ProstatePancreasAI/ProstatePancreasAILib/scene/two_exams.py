@@ -10,9 +10,10 @@ from slicer.util import VTKObservationMixin
 
 from prostate_pancreas_ai.imaging.volume import swap_lps_ras
 
-from .frames import matrixFrom
 from .grey_levels import showSoftTissue
 from .layouts import TWO_EXAMS, TWO_EXAMS_VIEWS, leavePlot, registerLayouts
+from .measurements import linesOf
+from .views import nearestVoxelCentre
 
 _LPS_TO_RAS = np.array([-1, -1, 1])
 
@@ -31,12 +32,7 @@ def _layoutNode() -> Any:
 
 def _centreOn(view: Any, ras: np.ndarray, scan: Any) -> None:
     """On the middle of one of the scan's own slices, where an outline is as it was drawn."""
-    own = [0.0] * 3
-    world = [0.0] * 3
-    scan.TransformPointFromWorld(ras.tolist(), own)
-    ijkToRas = matrixFrom(scan.GetIJKToRASMatrix)
-    scan.TransformPointToWorld((ijkToRas @ np.round(np.linalg.solve(ijkToRas, [*own, 1])))[:3].tolist(), world)
-    view.JumpSliceByCentering(*world)
+    view.JumpSliceByCentering(*nearestVoxelCentre(scan, ras.tolist()))
 
 
 class LinkedExams(VTKObservationMixin):
@@ -94,7 +90,8 @@ class LinkedExams(VTKObservationMixin):
         layers.SetForegroundVolumeID(None)
         layers.SetLabelVolumeID(exam.mask.GetID() if isLabelMap else None)
         views = [view for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode") if view is not otherView]
-        for node in dict.fromkeys(filter(None, (None if isLabelMap else exam.mask, exam.lesions))):
+        lines = [line for line in linesOf(exam.mask) if line.GetDisplayVisibility()]
+        for node in dict.fromkeys(filter(None, (None if isLabelMap else exam.mask, exam.lesions, *lines))):
             node.CreateDefaultDisplayNodes()
             display = node.GetDisplayNode()
             self._restricted.append((display, tuple(display.GetViewNodeIDs()), bool(display.GetVisibility())))

@@ -18,7 +18,7 @@ from .segmentations import LIGHT_FILL, segmentationFromNode
 _SMALLEST_ORGAN_MM = 55
 
 
-def _nearestVoxelCentre(volume: Any, ras: Sequence[float]) -> Sequence[float]:
+def nearestVoxelCentre(volume: Any, ras: Sequence[float]) -> Sequence[float]:
     own, world = [0.0] * 3, [0.0] * 3
     volume.TransformPointFromWorld(ras, own)
     ijkToRas = matrixFrom(volume.GetIJKToRASMatrix)
@@ -30,7 +30,7 @@ def _nearestVoxelCentre(volume: Any, ras: Sequence[float]) -> Sequence[float]:
 def _centreSlices(ras: Sequence[float], volume: Any, unpanned: Sequence[str] = ()) -> None:
     """On a voxel's centre, since a view that lies between two slices lets one stroke of Paint change both."""
     if volume is not None and volume.GetImageData() is not None:
-        ras = _nearestVoxelCentre(volume, ras)
+        ras = nearestVoxelCentre(volume, ras)
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         jump = view.JumpSliceByOffsetting if view.GetLayoutName() in unpanned else view.JumpSliceByCentering
         jump(*ras)
@@ -67,10 +67,13 @@ def _organExtent(node: Any) -> np.ndarray | None:
 
 
 def _zoomTo(sizeMm: float) -> None:
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        width, height, depth = view.GetFieldOfView()
-        scale = sizeMm / min(width, height)
-        view.SetFieldOfView(width * scale, height * scale, depth)
+    """Side by side, all get one scale, whatever widths they have at this moment."""
+    views = slicer.util.getNodesByClass("vtkMRMLSliceNode")
+    linked = [view for view in views if view.GetLayoutName() in VIEW_NAMES]
+    for view in views:
+        pixels = min(min(one.GetDimensions()[:2]) for one in (linked if view in linked else [view]))
+        width, height, _ = view.GetDimensions()
+        view.SetFieldOfView(width * sizeMm / pixels, height * sizeMm / pixels, view.GetFieldOfView()[2])
 
 
 def _aimCameras(extent: np.ndarray) -> None:
