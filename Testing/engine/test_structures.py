@@ -289,10 +289,11 @@ def test_further_channels_reach_the_network_by_position(ppai, tmp_path, layout):
     ]
     first = tmp_path / "set/imagesTr/c0_0000.nii.gz"
     words = "segment", "orb", first, "--model", model, "-o", tmp_path / "a.nrrd", "--threshold", 0.1
-    assert "--channel" in ppai(*words, code=2).error
+    assert "--channel late=FILE" in ppai(*words, code=2).error
     alone = ppai(*words, "--channel", f"late={first.with_name('c0_0001.nii.gz')}", "--figure", tmp_path / "a.png")
     batch = api.batch_segment(tmp_path / "cases.csv", tmp_path / "out", model=model, threshold=0.1)
     assert batch.records[0]["volumes_ml"] == alone.volumes_ml
+    assert "Mean Dice on 2 " in ppai("evaluate", model, "--data", tmp_path / "set").summary, "too few for an interval"
     shutil.copy(first.with_name("c1_0001.nii.gz"), first.with_name("c0_0001.nii.gz"))
     again = api.batch_segment(tmp_path / "cases.csv", tmp_path / "out", model=model, threshold=0.1, refresh=True)
     assert [record["reused"] for record in again.records] == [False, True]

@@ -234,7 +234,7 @@ class AssistPanel(Panel):
     def _showSpread(self, result: Result) -> None:
         summary, count = result.summary, len(result.summary["fixed"])
         following = "No other is in doubt."
-        if summary["next_slice"]:
+        if summary["next_slice"] is not None:
             goToSlice(result.nodes["volume"], summary["next_slice"])
             following = "Correct this one next, or say that it is right."
         self.say([f"{count} {'slice is' if count == 1 else 'slices are'} fixed. {following}", *summary["notes"]])

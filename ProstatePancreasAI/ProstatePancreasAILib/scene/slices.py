@@ -44,7 +44,7 @@ def sliceInView(scan: Any, plane: str = "") -> Slice:
     return shown
 
 
-def goToSlice(scan: Any, name: str) -> None:
+def goToSlice(scan: Any, name: str | int) -> None:
     """The views of its plane go there, and keep their zoom and pan."""
     grid = gridOf(scan)
     wanted = Slice.named(name, grid)

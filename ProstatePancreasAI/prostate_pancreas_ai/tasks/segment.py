@@ -10,6 +10,7 @@ import numpy as np
 from .. import __version__
 from ..anatomy.legend import Legend
 from ..anatomy.targets import Target, target_of
+from ..core.columns import CHANNEL
 from ..core.errors import InputError, NoConfidentResult
 from ..core.files import PathLike, check_output
 from ..core.progress import Progress, part_of
@@ -148,13 +149,18 @@ def _check_uncertainty_output(path: Path, options: SegmentOptions, pipeline: Pip
     check_output(path, options.overwrite)
 
 
+def _flag_for(name: str) -> str:
+    return f"--channel {name.removeprefix(CHANNEL)}=FILE" if name.startswith(CHANNEL) else f"--{name.replace('_', '-')}"
+
+
 def _further_scans(pipeline: Pipeline, offered: dict[str, PathLike | Volume | None]) -> dict[str, PathLike | Volume]:
     """In the order of the model's channels."""
     card = pipeline.main.card
     given = {name: source for name, source in offered.items() if source is not None}
-    wanted = [name for name in card.inputs[1:] if name in offered]
+    wanted = [name for name in card.inputs[1:] if name in offered or name.startswith(CHANNEL)]
     if set(given) != set(wanted):
-        raise InputError(f"{card.name} takes {', '.join(card.inputs)}. Give exactly those. Use --adc and --high-b.")
+        advice = f" Use {' and '.join(map(_flag_for, wanted))}." if wanted else ""
+        raise InputError(f"{card.name} takes {', '.join(card.inputs)}. Give exactly those.{advice}")
     return {name: given[name] for name in wanted}
 
 
