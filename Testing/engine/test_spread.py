@@ -160,6 +160,13 @@ def test_taking_back_a_click_gives_the_mask_before_it_without_running_the_networ
     assert np.array_equal(first(session.segment(Markups(points=clicks[:1]), start=organ(SHORT))), before)
 
 
+def test_a_later_spread_keeps_what_was_clicked_unless_it_has_been_painted_over(session):
+    clicked = session.segment(Markups(points=(point(60, 50, 54, include=False),)), start=organ(ORGAN)).segmentation
+    assert not first(api.refine(SCAN, clicked, draft=clicked, slices=[15, 21]))[18, 50, 60]
+    filled = replace(clicked, segments=(replace(clicked.segments[0], mask=Mask.of(ORGAN)),))
+    assert first(api.refine(SCAN, filled, draft=filled, slices=[15, 21]))[18, 50, 60]
+
+
 def test_a_click_spares_the_slices_that_were_drawn_by_hand(session):
     start = organ(edited(SHORT, [13], ORGAN & (X < 75)))
     mask = first(session.segment(Markups(points=(point(90, 50, 48),)), start=start, draft=organ(SHORT)))

@@ -1,9 +1,10 @@
-"""Slices of a scan by name, such as axial:12, and the ones that a person has fixed."""
+"""Slices of a scan by name, such as axial:12, and the slices and points that a person has fixed."""
 
 import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,16 @@ from .volume import AxialView, Grid
 
 VIEWS = ("axial", "coronal", "sagittal")
 _NAME = re.compile(r"(?:([a-z]+)\s*:\s*)?(\d{1,9})")
+_MANGLED = (ValueError, TypeError, KeyError, OverflowError)
 _CLEARLY = 3
 _LEAST_STROKE_VOXELS = 20
+
+
+class FixedPoints(NamedTuple):
+    """Where a person clicked or scribbled."""
+
+    positions: np.ndarray
+    are_inside: bool
 
 
 def scanned_view(grid: Grid) -> str:
@@ -102,14 +111,23 @@ def changed_slices(before: Mask, after: Mask, grid: Grid) -> set[Slice]:
 def fixed_slices(segment: Segment, grid: Grid) -> set[Slice]:
     """Those that its tag lists. A tag that another program has mangled lists none."""
     try:
-        listed = [(entry["view"], entry["position"]) for entry in json.loads(segment.tags.get(FIXED_TAG, "[]"))]
-        slices = {Slice.through(np.array(position, float), view, grid) for view, position in listed}
-    except (ValueError, TypeError, KeyError, OverflowError):
+        listed = [entry for entry in json.loads(segment.tags.get(FIXED_TAG, "[]")) if "view" in entry]
+        slices = {Slice.through(np.array(entry["position"], float), entry["view"], grid) for entry in listed}
+    except _MANGLED:
         return set()
     return {one for one in slices if one.lies_in(grid)}
 
 
-def fixed_tag(slices: Iterable[Slice], grid: Grid) -> dict[str, str]:
+def fixed_points(segment: Segment) -> list[FixedPoints]:
+    try:
+        listed = [entry for entry in json.loads(segment.tags.get(FIXED_TAG, "[]")) if "points" in entry]
+        return [FixedPoints(np.array(one["points"], float).reshape(-1, 3), bool(one["inside"])) for one in listed]
+    except _MANGLED:
+        return []
+
+
+def fixed_tag(slices: Iterable[Slice], points: Iterable[FixedPoints], grid: Grid) -> dict[str, str]:
     """By position, which stays true when the mask is cropped or stored in another order."""
-    listed = [{"view": one.view, "position": one.centre(grid).round(3).tolist()} for one in sorted(slices)]
-    return {FIXED_TAG: json.dumps(listed)}
+    planes = [{"view": one.view, "position": one.centre(grid).round(3).tolist()} for one in sorted(slices)]
+    marks = [{"points": one.positions.round(2).tolist(), "inside": one.are_inside} for one in points]
+    return {FIXED_TAG: json.dumps([*planes, *marks])}

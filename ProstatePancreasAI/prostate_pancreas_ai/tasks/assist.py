@@ -18,7 +18,7 @@ from ..imaging.formats.markups import Curve, Markups, Point, read_markups
 from ..imaging.formats.mask_output import MaskOutput
 from ..imaging.reading import read_volume
 from ..imaging.segments import ASSISTED_TAG, PROVENANCE_TAG, Mask, Segment, Segmentation
-from ..imaging.slices import VIEWS, Slice, changed_slices, fixed_slices
+from ..imaging.slices import VIEWS, Slice, changed_slices, fixed_points, fixed_slices, fixed_tag
 from ..imaging.volume import Grid, Volume, to_axial
 from ..models.device import most_telling, wanted_device
 from ..models.hub import SAM
@@ -28,7 +28,7 @@ from ..pipelines.prompted.drawing import Drawer
 from ..pipelines.prompted.prompts import Prompts, includes, slice_prompts
 from ..pipelines.spread.clicks import Clicks
 from ..pipelines.spread.fixed import on_slices
-from ..pipelines.spread.marks import mark_of
+from ..pipelines.spread.marks import mark_of, to_remember
 from ..pipelines.spread.network import Spreader
 from ..pipelines.spread.segments import groups_of
 from .given_mask import given_segments
@@ -168,6 +168,10 @@ class AssistSession:
         changed = {
             one: replace(one, mask=new, tags={**one.tags, **tag}) for one, new in (masks | {segment: mask}).items()
         }
+        if corrections:
+            marked = [*fixed_points(segment), *(to_remember(mark_of(one, grid), grid) for one in corrections)]
+            remembered = fixed_tag(fixed_slices(segment, grid), marked, grid)
+            changed[segment] = replace(changed[segment], tags={**changed[segment].tags, **remembered})
         segments = tuple(changed.get(one, one) for one in everything)
         notes = [*self.volume.notes, *given.notes]
         if len(everything) < len(given.segments):

@@ -19,7 +19,7 @@ from ..imaging.formats.mask_output import MaskOutput
 from ..imaging.formats.suffixes import image_suffix
 from ..imaging.reading import read_volume
 from ..imaging.segments import ASSISTED_TAG, Mask, Segment, Segmentation
-from ..imaging.slices import Slice, fixed_tag
+from ..imaging.slices import Slice, fixed_points, fixed_tag
 from ..imaging.volume import Grid, Volume
 from ..models.runner import OnnxModel
 from ..pipelines.registry import open_for
@@ -121,7 +121,7 @@ def spread_edits(
     for given, segment in zip(now.segments, own, strict=True):
         if segment in done.masks:
             new = back_on_scan(done.masks[segment], given.mask, spreader.grid, grid)
-            tags = {**given.tags, **fixed_tag(done.fixed[segment], spreader.grid)}
+            tags = {**given.tags, **fixed_tag(done.fixed[segment], fixed_points(given), spreader.grid)}
             if new.without(given.mask).count or given.mask.without(new).count:
                 tags[ASSISTED_TAG] = json.dumps(provenance)
             given = replace(given, mask=new, tags=tags)

@@ -10,7 +10,7 @@ from ...imaging.segments import Mask, box_shape, enclosing_box, laid_over
 from ...imaging.slices import Slice, axis_of, counts_by_slice
 from ...imaging.volume import Box, Grid
 from ..masks import components
-from .network import Spreader
+from .network import Mark, Spreader
 
 SURE = 2.0
 """Above every probability: a person drew it, or it is not being spread."""
@@ -84,7 +84,7 @@ def presumed_draft(mask: Mask, fixed: Collection[Slice], grid: Grid) -> Mask:
     return Mask.of(voxels, mask.box)
 
 
-def spread(spreader: Spreader, draft: Mask, mask: Mask, fixed: Collection[Slice]) -> Belief:
+def spread(spreader: Spreader, draft: Mask, mask: Mask, fixed: Collection[Slice], marks: Sequence[Mark] = ()) -> Belief:
     """`mask` is `draft` after the user's edits. A separate piece that no fixed slice crosses stays as it is."""
     grid = spreader.grid
     both = Mask.union([draft, mask])
@@ -97,10 +97,14 @@ def spread(spreader: Spreader, draft: Mask, mask: Mask, fixed: Collection[Slice]
     if not standing.count:
         return Belief.sure_of(apart)
     # The network may well join on a piece that lies near.
-    answer = spreader.ask(draft, mask.cut_to(within) if _lies_near(apart, standing) else standing, fixed)
+    shown = mask.cut_to(within) if _lies_near(apart, standing) else standing
+    answer = spreader.ask(draft, shown, fixed, [mark for mark in marks if _lies_near(mark.mask, shown)])
 
     box = enclosing_box([answer.box, mask.box])
-    values = answer.over(box) * laid_over(np.broadcast_to(True, box_shape(within)), within, box)
+    values = answer.over(box)
+    for mark in marks:
+        values[mark.mask.over(box)] = mark.includes
+    values *= laid_over(np.broadcast_to(True, box_shape(within)), within, box)
     is_fixed = on_slices(fixed, box, grid)
     drawn = mask.over(box)
     values[is_fixed] = SURE * drawn[is_fixed]
@@ -115,11 +119,17 @@ def _lies_near(piece: Mask, main: Mask) -> bool:
 
 
 def spread_zones(
-    spreader: Spreader, drafts: Sequence[Mask], masks: Sequence[Mask], fixed: Collection[Slice]
+    spreader: Spreader,
+    drafts: Sequence[Mask],
+    masks: Sequence[Mask],
+    fixed: Collection[Slice],
+    marks: Sequence[list[Mark]],
 ) -> list[Belief]:
     """The zones fill their organ between them, without overlap and without gaps."""
-    whole = spread(spreader, Mask.union(drafts), Mask.union(masks), fixed)
-    zones = [spread(spreader, draft, mask, fixed) for draft, mask in zip(drafts, masks, strict=True)]
+    whole = spread(
+        spreader, Mask.union(drafts), Mask.union(masks), fixed, [mark for own in marks for mark in own if mark.includes]
+    )
+    zones = [spread(spreader, draft, mask, fixed, own) for draft, mask, own in zip(drafts, masks, marks, strict=True)]
     box = enclosing_box(belief.box for belief in (whole, *zones))
     own = np.stack([zone.over(box) for zone in zones])
     organ = (whole.over(box) + own.sum(0)) / 2

@@ -1,15 +1,19 @@
 """From points and curves in patient space to the voxels that they mark."""
 
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...imaging.formats.markups import Curve, Point
-from ...imaging.segments import Mask
+from ...imaging.segments import Mask, Segment
+from ...imaging.slices import FixedPoints, fixed_points
 from ...imaging.volume import Grid
 from ..prompted.prompts import includes
 from .network import Mark
+
+_MOST_POINTS_KEPT = 24
 
 
 def _mask_at(indices: np.ndarray, grid: Grid) -> Mask:
@@ -47,3 +51,20 @@ def mark_of(prompt: Point | Curve, grid: Grid) -> Mark:
     corners = grid.indices(prompt.positions).clip(-size, 2 * size)
     is_lasso = prompt.closed and len(corners) > 2
     return Mark(_mask_at(_enclosed(corners) if is_lasso else _along(corners), grid), includes(prompt), not is_lasso)
+
+
+def to_remember(mark: Mark, grid: Grid) -> FixedPoints:
+    voxels = np.argwhere(mark.mask.voxels)
+    some = voxels[:: -(-len(voxels) // _MOST_POINTS_KEPT)]
+    return FixedPoints(grid.region(mark.mask.box).positions(some), mark.includes)
+
+
+def remembered_marks(segment: Segment, grid: Grid) -> list[Mark]:
+    """Those of its earlier marks that have not been painted over since."""
+    marks = []
+    for positions, are_inside in fixed_points(segment):
+        with suppress(InputError):
+            marked = _mask_at(grid.indices(positions), grid)
+            outside = marked.without(segment.mask)
+            marks.append(Mark(marked.without(outside) if are_inside else outside, are_inside))
+    return [mark for mark in marks if mark.mask.count]

@@ -11,6 +11,7 @@ from ...core.errors import InputError
 from ...imaging.segments import Mask, Segment, box_shape, shared_box
 from ...imaging.slices import Slice, changed_slices, fixed_slices
 from .fixed import SURE, Belief, most_worth_fixing, presumed_draft, spread, spread_zones
+from .marks import remembered_marks
 from .network import Spreader
 
 _STRAY_OVERLAP = 0.02
@@ -115,10 +116,11 @@ def spread_segments(
         earlier, now = [drafts[segment].mask for segment in group], [segment.mask for segment in group]
         if before is None:
             earlier = [presumed_draft(mask, right, grid) for mask in now]
+        marks = [remembered_marks(segment, grid) for segment in group]
         if len(group) > 1:
-            beliefs |= zip(group, spread_zones(spreader, earlier, now, slices), strict=True)
+            beliefs |= zip(group, spread_zones(spreader, earlier, now, slices, marks), strict=True)
         else:
-            beliefs[group[0]] = spread(spreader, earlier[0], now[0], slices)
+            beliefs[group[0]] = spread(spreader, earlier[0], now[0], slices, marks[0])
         fixed |= dict.fromkeys(group, slices)
     if not beliefs:
         raise InputError("No slice differs from the draft. Correct a slice, or mark one as right, and spread again.")
