@@ -195,7 +195,7 @@ def test_a_spread_mask_teaches_its_fixed_slices_until_a_review_accepts_it(tmp_pa
     scan, masks = blob_case(0)
     middle = int(masks["Orb"].sum((1, 2)).argmax())
     drawn = named({"Orb": masks["Orb"]}, AFFINE)
-    spread = replace(drawn.segments[0], tags=fixed_tag([Slice("axial", middle)], scan.grid))
+    spread = replace(drawn.segments[0], tags=fixed_tag([Slice("axial", middle)], [], scan.grid))
     write_segmentation(replace(drawn, segments=(spread,)), write_blobs(tmp_path / "cases", 1, []) / "masks/c0.seg.nrrd")
 
     def labels_in(source):
