@@ -58,3 +58,11 @@ def volume(request, host, phantom):
         request.getfixturevalue("tabs")
         host.settle()
     return node
+
+
+@pytest.fixture
+def review(tabs, tmp_path, monkeypatch):
+    monkeypatch.setattr("ProstatePancreasAILib.panels.review.LOOK_SECONDS", 0)
+    tabs.pages.setCurrentWidget(tabs.review.widget)
+    tabs.review.folder.currentPath, tabs.review.reader.text = str(tmp_path / "review"), "Ann"
+    return tabs.review

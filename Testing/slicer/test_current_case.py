@@ -27,14 +27,6 @@ from Testing.readers import GRID, empty_study, outline
 
 
 @pytest.fixture
-def review(tabs, tmp_path, monkeypatch):
-    monkeypatch.setattr("ProstatePancreasAILib.panels.review.LOOK_SECONDS", 0)
-    tabs.pages.setCurrentWidget(tabs.review.widget)
-    tabs.review.folder.currentPath, tabs.review.reader.text = str(tmp_path / "review"), "Ann"
-    return tabs.review
-
-
-@pytest.fixture
 def drafted(review, tmp_path):
     """Three cases with a draft, and no diffusion."""
     write_segmentation(outline(), tmp_path / "ai.seg.nrrd")

@@ -25,11 +25,8 @@ LEFT, RIGHT, MIDDLE = np.array([7, 6, 0]), np.array([-8, 6, 0]), np.s_[6:8, 14:1
 
 
 @pytest.fixture
-def panel(tabs, tmp_path, monkeypatch):
-    monkeypatch.setattr("ProstatePancreasAILib.panels.review.LOOK_SECONDS", 0)
-    tabs.pages.setCurrentWidget(tabs.review.widget)
-    tabs.review.folder.currentPath, tabs.review.reader.text = str(tmp_path / "review"), "Ann"
-    return tabs.review
+def panel(review):
+    return review
 
 
 @pytest.fixture

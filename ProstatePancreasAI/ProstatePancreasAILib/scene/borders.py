@@ -3,12 +3,7 @@
 from collections.abc import Mapping
 
 from prostate_pancreas_ai.imaging.segments import Mask
-
-_STRAY_OVERLAP = 0.02
-
-
-def _overlap(first: Mask, second: Mask) -> bool:
-    return first.count - first.without(second).count > _STRAY_OVERLAP * min(first.count, second.count)
+from prostate_pancreas_ai.measure.overlap import are_apart
 
 
 def keptApart(
@@ -19,8 +14,8 @@ def keptApart(
     Another gives way if it is the larger, as an organ does to its tumor, or if the user has painted into its draft.
     """
     masks = dict(spread)
-    apart = {one: other for one, other in others.items() if not _overlap(before, other)}
-    yielding = [one for one, other in apart.items() if other.count > before.count or _overlap(before, drafts[one])]
+    apart = {one: other for one, other in others.items() if are_apart(before, other)}
+    yielding = [one for one, other in apart.items() if other.count > before.count or not are_apart(before, drafts[one])]
     for one in apart.keys() - yielding:
         masks = {name: mask.without(apart[one].without(before)) for name, mask in masks.items()}
     gained = Mask.union(masks.values()).without(before)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..imaging.segments import Mask
+from ..imaging.segments import Mask, shared_box
+
+_STRAY_SHARE = 0.02
 
 
 def _ratio(top: float, bottom: float) -> float | None:
@@ -54,11 +56,14 @@ class Overlap:
         return _ratio(self.both, self.reference)
 
 
+def are_apart(first: Mask, second: Mask) -> bool:
+    """They share no more than a few stray voxels."""
+    return shared_voxels(first, second) <= _STRAY_SHARE * min(first.count, second.count)
+
+
 def shared_voxels(first: Mask, second: Mask) -> int:
     """Both are on one lattice."""
-    box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first.box, second.box, strict=True))
-    if any(part.stop <= part.start for part in box):
-        return 0
+    box = shared_box(first.box, second.box)
     return int(np.count_nonzero(first.over(box) & second.over(box)))
 
 

@@ -51,13 +51,14 @@ def check_draft(now: Segmentation, before: Segmentation, chosen: Collection[Segm
                 f"A model drew {segment.label}, so not every slice is yours. Give the mask as it was before your edits "
                 "as --draft. Or name your slices with --slices."
             )
-        outlined = sorted(one.index for one in _outlined(segment, grid))
-        if not before.segments and _MOST_SLICES_OF_A_SMALL_ONE < len(outlined) == outlined[-1] - outlined[0] + 1:
+        outlined = _outlined(segment, grid)
+        has_no_gap = len(outlined) == max(outlined).index - min(outlined).index + 1
+        if not before.segments and has_no_gap and len(outlined) > _MOST_SLICES_OF_A_SMALL_ONE:
             raise InputError(
                 f"The segment {segment.label} is outlined on {len(outlined)} slices in a row, and nothing says which "
                 "are yours. Name them with --slices, or give the mask as it was before your edits as --draft."
             )
-        drafted = _outlined(draft, grid) & _outlined(segment, grid)
+        drafted = _outlined(draft, grid) & outlined
         if len(drafted) > _MOST_SLICES_OF_A_SMALL_ONE and drafted <= changed_slices(draft.mask, segment.mask, grid):
             raise InputError(
                 f"The segment {segment.label} differs from the draft on all {len(drafted)} slices that both outline, "

@@ -21,8 +21,7 @@ _SQUARE = np.ones((1, 3, 3), bool)
 def _marked_part(change: np.ndarray, marked: np.ndarray) -> np.ndarray:
     # Slivers along the edge would join the marked part to all the others.
     solid = ndimage.binary_opening(change, _SQUARE) | marked
-    parts = ndimage.label(solid)[0]
-    own = ndimage.binary_dilation(np.isin(parts, np.unique(parts[marked])), _SQUARE, iterations=2)
+    own = ndimage.binary_dilation(pieces_at(solid, marked), _SQUARE, iterations=2)
     return own | (voxel_distances_mm(marked.shape, np.argwhere(marked).mean(0), _STEP_PIXELS) < _NEAR_PIXELS)
 
 
@@ -51,9 +50,10 @@ def after_mark(spreader: Spreader, mask: Mask, marks: Sequence[Mark], fixed: Col
     voxels = mask.over(box)
     is_fixed = on_slices(fixed, box, spreader.grid)
     if not mark.includes:
-        piece = pieces_at(voxels, mark.mask.over(box))
+        marked = mark.mask.over(box)
+        piece = pieces_at(voxels, marked)
         vouched_for = is_fixed | Mask.union(one.mask for one in marks if one.includes).over(box)
-        if _is_meant_whole(piece, mark.mask.over(box), mask.count) and not vouched_for[piece].any():
+        if _is_meant_whole(piece, marked, mask.count) and not vouched_for[piece].any():
             changes |= piece
     voxels[changes & ~is_fixed] = mark.includes
     for one in marks:

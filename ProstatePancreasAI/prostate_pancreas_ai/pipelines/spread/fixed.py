@@ -30,10 +30,6 @@ class Belief:
     def sure_of(cls, mask: Mask) -> "Belief":
         return cls(mask.box, mask.voxels * np.float32(SURE))
 
-    @property
-    def mask(self) -> Mask:
-        return Mask.of(self.values > 0.5, self.box)
-
     def over(self, box: Box) -> np.ndarray:
         return laid_over(self.values, self.box, box)
 
@@ -92,8 +88,9 @@ def spread(spreader: Spreader, draft: Mask, mask: Mask, fixed: Collection[Slice]
         return Belief.sure_of(mask)
     concerned = Mask.of(pieces_at(both.voxels, on_slices(fixed, both.box, grid)), both.box)
     apart = mask.without(concerned)
-    within = _before_the_ends(mask.without(apart), fixed, grid)
-    standing = mask.without(apart).cut_to(within)
+    crossed = mask.without(apart)
+    within = _before_the_ends(crossed, fixed, grid)
+    standing = crossed.cut_to(within)
     if not standing.count:
         return Belief.sure_of(apart)
     # The network may well join on a piece that lies near.

@@ -4,17 +4,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import mode
 
-import numpy as np
-
 from ...anatomy.targets import PRESETS
 from ...core.errors import InputError
 from ...imaging.segments import Mask, Segment, box_shape, shared_box
 from ...imaging.slices import Slice, changed_slices, fixed_slices
+from ...measure.overlap import are_apart, shared_voxels
 from .fixed import SURE, Belief, most_worth_fixing, presumed_draft, spread, spread_zones
 from .marks import remembered_marks
 from .network import Spreader
 
-_STRAY_OVERLAP = 0.02
 _SAME_DICE = 0.5
 
 
@@ -26,16 +24,12 @@ class Spread:
     next_slice: Slice | None
 
 
-def _shared(first: Mask, second: Mask) -> int:
-    return int(np.count_nonzero(first.voxels & second.over(first.box)))
-
-
 def _is_named_alike(segment: Segment, other: Segment) -> bool:
     return not segment.is_unnamed and segment.structure == other.structure
 
 
 def _lies_alike(segment: Segment, other: Segment) -> bool:
-    return 2 * _shared(segment.mask, other.mask) > _SAME_DICE * (segment.mask.count + other.mask.count)
+    return 2 * shared_voxels(segment.mask, other.mask) > _SAME_DICE * (segment.mask.count + other.mask.count)
 
 
 def _is_numbered_alike(segment: Segment, other: Segment) -> bool:
@@ -68,17 +62,13 @@ def groups_of(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
     yield from ([segment] for segment in left)
 
 
-def _were_apart(first: Mask, second: Mask) -> bool:
-    return _shared(first, second) <= _STRAY_OVERLAP * min(first.count, second.count)
-
-
 def _fill_one_organ(segments: Sequence[Segment]) -> bool:
     """Two zones, or a pancreas and its tumor: by name, or by our values 1 and 2."""
     parts = sorted(str(segment.number if segment.is_unnamed else segment.key) for segment in segments)
     is_known = parts in (["1", "2"], *(sorted(preset.parts) for preset in PRESETS.values()))
     if not is_known or not all(box_shape(shared_box(segments[0].mask.box, segments[1].mask.box))):
         return False
-    return _were_apart(segments[0].mask, segments[1].mask)
+    return are_apart(segments[0].mask, segments[1].mask)
 
 
 def _without_overlap(segment: Segment, beliefs: dict[Segment, Belief], segments: Sequence[Segment]) -> Mask:
@@ -86,7 +76,7 @@ def _without_overlap(segment: Segment, beliefs: dict[Segment, Belief], segments:
     belief = beliefs[segment]
     keeps = belief.values > 0.5
     for other in segments:
-        if other is not segment and _were_apart(segment.mask, other.mask):
+        if other is not segment and are_apart(segment.mask, other.mask):
             rival = beliefs.get(other) or Belief.sure_of(other.mask.cut_to(belief.box))
             keeps &= (belief.values > rival.over(belief.box)) | (belief.values >= SURE)
     return Mask.of(keeps, belief.box)
